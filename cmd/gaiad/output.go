@@ -1,0 +1,55 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/internal/plain"
+)
+
+// say prints a line of the result. Nothing in it can drive the terminal.
+func say(format string, args ...any) { fmt.Println(plain.Text(fmt.Sprintf(format, args...))) }
+
+// note prints progress or advice, which a script reading the result does not want.
+func note(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, plain.Text(fmt.Sprintf(format, args...)))
+}
+
+// jsonFlag adds --json to a command that lists or shows something.
+func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
+
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// table lines up rows of cells. Empty cells at the end of a row leave no trailing space.
+type table [][]string
+
+func (t *table) row(cells ...string) { *t = append(*t, cells) }
+
+func (t table) String() string {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, cells := range t {
+		for _, cell := range cells {
+			fmt.Fprint(columns, plain.Line(cell), "\t")
+		}
+		fmt.Fprintln(columns)
+	}
+	_ = columns.Flush()
+	var trimmed strings.Builder
+	for line := range strings.Lines(text.String()) {
+		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return trimmed.String()
+}
+
+func (t table) print() { fmt.Print(t) }

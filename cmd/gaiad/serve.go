@@ -1,0 +1,36 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/daemon"
+	"gaiad/instance"
+	"gaiad/internal/home"
+)
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon in the foreground",
+		Long:  "Run the daemon in the foreground until Ctrl+C. If one is running already, say so and exit 0.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			paths, err := home.Resolve()
+			if err != nil {
+				return err
+			}
+			err = daemon.Run(cmd.Context(), paths, os.Stderr)
+			if errors.Is(err, instance.ErrRunning) {
+				note("gaiad: %v", err)
+				return nil // a failure would have a service manager try again for ever
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringP("module", "m", "", "ignored; GAIA's tools look for `-m gaia.daemon` on the command line")
+	_ = cmd.Flags().MarkHidden("module")
+	return cmd
+}

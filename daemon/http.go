@@ -1,0 +1,87 @@
+package daemon
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+
+	"github.com/gin-gonic/gin"
+
+	"gaiad/internal/fault"
+	"gaiad/internal/jsonbody"
+)
+
+// reply turns a function into a handler that answers 200 with its result, or with its error's envelope.
+func reply[T any](handle func(*gin.Context) (T, error)) gin.HandlerFunc {
+	return replyWith(http.StatusOK, handle)
+}
+
+func replyWith[T any](status int, handle func(*gin.Context) (T, error)) gin.HandlerFunc {
+	return stream(func(c *gin.Context) error {
+		result, err := handle(c)
+		if err == nil {
+			c.PureJSON(status, result)
+		}
+		return err
+	})
+}
+
+// stream is reply for a handler that writes its own body. An error after the first byte cuts the
+// connection, so that the client cannot take a part for the whole.
+func stream(handle func(*gin.Context) error) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		err := handle(c)
+		if err != nil && c.Writer.Written() {
+			panic(http.ErrAbortHandler)
+		}
+		if err != nil {
+			fault.Write(c.Writer, err)
+		}
+	}
+}
+
+// decode reads a control request's JSON body. An absent one counts as {}.
+func decode[T any](c *gin.Context) (T, error) { return decodeUpTo[T](c, jsonbody.MaxSize) }
+
+func decodeUpTo[T any](c *gin.Context, limit int64) (value T, err error) {
+	body, err := jsonbody.Read(c.Writer, c.Request, limit)
+	if err != nil {
+		return value, err
+	}
+	return jsonbody.Parse[T](body)
+}
+
+// decodeLeniently is decode for the routes on which GAIA takes anything but an object as {}.
+func decodeLeniently[T any](c *gin.Context) (value T, err error) {
+	body, err := jsonbody.Read(c.Writer, c.Request, jsonbody.MaxSize)
+	if err != nil || !jsonbody.IsObject(body) {
+		return value, err
+	}
+	return jsonbody.Parse[T](body)
+}
+
+// param returns a path parameter, decoded. It can hold anything, slashes and dots included.
+func param(c *gin.Context, name string) string {
+	value, _ := url.PathUnescape(c.Param(name)) // net/http has refused bad escapes
+	return value
+}
+
+// connection returns the writer beneath gin's, whose Flush hides errors.
+func connection(c *gin.Context) *http.ResponseController {
+	c.Writer.WriteHeaderNow()
+	return http.NewResponseController(c.Writer.(interface{ Unwrap() http.ResponseWriter }).Unwrap())
+}
+
+// logPanic is deferred by every request. It aborts the connection where gin's Recovery would
+// finish a cut-off body as if it were whole.
+func (d *daemon) logPanic() {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	if err, ok := cause.(error); !ok || !errors.Is(err, http.ErrAbortHandler) {
+		d.events.Warn("daemon.bug", "", "a request hit a bug in gaiad, please report it: %v\n%s", cause, debug.Stack())
+	}
+	panic(http.ErrAbortHandler)
+}

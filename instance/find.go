@@ -1,0 +1,115 @@
+package instance
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"gaiad/internal/epoch"
+	"gaiad/internal/home"
+	"gaiad/internal/loopback"
+	"gaiad/internal/proc"
+	"gaiad/internal/safefile"
+	"gaiad/internal/textfile"
+)
+
+// The ways in which a daemon is not found.
+var (
+	ErrNotRunning = errors.New("gaiad is not running")
+	ErrBusy       = errors.New("gaiad is running but does not answer")
+)
+
+// These are GAIA's figures, so that its clients and ours judge a daemon alike.
+const (
+	probeLimit = 1500 * time.Millisecond
+	busyRetry  = 10 * time.Second
+	hungAfter  = 120 * time.Second
+	busyMemory = 60 * time.Second // misses further apart than this are separate spells
+
+	busyName = "busy_since.json"
+)
+
+// Find returns the daemon that answers for the home. With an error it still returns what the record says.
+func Find(ctx context.Context, paths home.Paths) (Record, error) {
+	record, err := Read(paths)
+	if err != nil {
+		return record, err
+	}
+	err = probe(ctx, record)
+	switch {
+	case ctx.Err() != nil:
+		return record, ctx.Err()
+	case errors.Is(err, ErrBusy):
+		noteMiss(paths, record.PID)
+		return record, err
+	}
+	_ = safefile.Remove(paths.InHost(busyName))
+	if err != nil {
+		return record, err
+	}
+	return record, record.checkVersion()
+}
+
+func probe(ctx context.Context, record Record) error {
+	if _, err := proc.Find(record.PID); errors.Is(err, proc.ErrGone) {
+		return ErrNotRunning
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	status, err := askStatus(ctx, record)
+	if err == nil && status.Service == service && status.PID == record.PID {
+		return nil
+	}
+	if _, isDaemon := record.Process(); isDaemon && ctx.Err() != nil {
+		return fmt.Errorf("%w (pid %d)", ErrBusy, record.PID)
+	}
+	return ErrNotRunning
+}
+
+func askStatus(ctx context.Context, record Record) (status Record, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, record.URL()+"/daemon/v1/status", nil)
+	if err != nil {
+		return status, err
+	}
+	request.Header.Set("Authorization", "Bearer "+record.Token)
+	response, err := loopback.Client.Do(request)
+	if err != nil {
+		return status, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 64<<10))
+	if err != nil || response.StatusCode != http.StatusOK {
+		return status, ErrNotRunning
+	}
+	return status, json.Unmarshal(body, &status)
+}
+
+// busySpell is busy_since.json, which GAIA's Python client keeps too.
+type busySpell struct {
+	PID   int     `json:"pid"`
+	Since float64 `json:"since"`
+	Last  float64 `json:"last"`
+}
+
+func currentSpell(paths home.Paths, pid int) busySpell {
+	now := epoch.Seconds(time.Now())
+	var spell busySpell
+	err := textfile.ReadJSON(paths.InHost(busyName), &spell)
+	if err != nil || spell.PID != pid || now-spell.Last > busyMemory.Seconds() || spell.Since > now {
+		spell = busySpell{PID: pid, Since: now}
+	}
+	spell.Last = now
+	return spell
+}
+
+func noteMiss(paths home.Paths, pid int) {
+	_ = safefile.WriteJSON(paths.InHost(busyName), currentSpell(paths, pid)) // without it, we only wait longer
+}
+
+func busyFor(paths home.Paths, pid int) time.Duration {
+	return time.Since(epoch.Time(currentSpell(paths, pid).Since))
+}

@@ -1,0 +1,125 @@
+package instance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"gaiad/internal/epoch"
+	"gaiad/internal/filelock"
+	"gaiad/internal/home"
+	"gaiad/internal/loopback"
+	"gaiad/internal/safefile"
+	"gaiad/internal/secret"
+)
+
+// ErrRunning means that another daemon serves the home.
+var ErrRunning = errors.New("another daemon is running")
+
+// handoverLimit is how long a daemon that is starting or stopping may hold the lock without answering.
+const handoverLimit = 45 * time.Second
+
+// Owner is the one daemon's hold on its home.
+type Owner struct {
+	paths     home.Paths
+	lock      *filelock.Lock
+	record    Record
+	published os.FileInfo
+}
+
+// Claim takes the lifetime lock, or returns ErrRunning. It never touches instance.lock,
+// which GAIA's clients hold while they wait for us.
+func Claim(ctx context.Context, paths home.Paths) (*Owner, error) {
+	if err := paths.MakeHost(); err != nil {
+		return nil, err
+	}
+	for deadline := time.Now().Add(handoverLimit); ; {
+		lock, lockErr := filelock.Wait(ctx, paths.InHost(lifetimeLock), 50*time.Millisecond)
+		if lockErr != nil && !errors.Is(lockErr, filelock.ErrHeld) {
+			return nil, lockErr
+		}
+		// Look even with the lock in hand: GAIA's own daemon does not take it.
+		if other, err := Find(ctx, paths); !errors.Is(err, ErrNotRunning) {
+			if lockErr == nil {
+				lock.Release()
+			}
+			return nil, errors.Join(ctx.Err(), fmt.Errorf("%w (pid %d)", ErrRunning, other.PID))
+		}
+		if lockErr == nil {
+			return &Owner{paths: paths, lock: lock}, nil
+		}
+		if time.Now().After(deadline) {
+			return nil, fmt.Errorf("%w, yet no daemon answers; run `gaiad stop`, then start again", lockErr)
+		}
+	}
+}
+
+// NewRecord describes this process, serving on port with a new token.
+func NewRecord(port int) Record {
+	return Record{
+		PID: os.Getpid(), Port: port, Token: secret.New(), Host: loopback.Host,
+		APIVersion: apiVersion, Service: service, StartedAt: epoch.Seconds(time.Now()),
+	}
+}
+
+// Publish writes instance.json. The port must be serving already.
+func (o *Owner) Publish(record Record) (err error) {
+	o.record = record
+	if err := safefile.WriteJSON(o.paths.InHost(recordName), record); err != nil {
+		return fmt.Errorf("%w; free some disk space or fix the folder's permissions", err)
+	}
+	o.published, _ = os.Stat(o.paths.InHost(recordName))
+	return nil
+}
+
+// ErrEvicted means that the daemon's files were deleted, which is a request to stop.
+var ErrEvicted = errors.New("its home or instance.json was deleted")
+
+// Check confirms that the home is still ours, and rewrites a record that was garbled.
+// It returns ErrEvicted, ErrRunning if another daemon has taken over, or the failure to repair.
+func (o *Owner) Check(ctx context.Context) (repaired bool, err error) {
+	now, err := os.Stat(o.paths.InHost(recordName))
+	if errors.Is(err, os.ErrNotExist) || (err == nil && !now.Mode().IsRegular()) {
+		return false, ErrEvicted
+	}
+	if err != nil {
+		return false, err
+	}
+	if !o.lock.Intact() {
+		lock, err := filelock.Try(o.paths.InHost(lifetimeLock))
+		if err != nil {
+			return false, ErrEvicted // the home was made anew, and belongs to someone else
+		}
+		o.lock.Release()
+		o.lock = lock
+	}
+	if was := o.published; was != nil && os.SameFile(was, now) && was.ModTime().Equal(now.ModTime()) && was.Size() == now.Size() {
+		return false, nil
+	}
+	found, _ := Read(o.paths)
+	if found == o.record {
+		o.published = now
+		return false, nil
+	}
+	if found.PID != o.record.PID && probe(ctx, found) == nil {
+		return false, fmt.Errorf("%w (pid %d)", ErrRunning, found.PID)
+	}
+	return true, o.Publish(o.record)
+}
+
+// Release withdraws the record, unless it names another daemon, and frees the lock.
+func (o *Owner) Release() {
+	if o.published != nil {
+		Withdraw(o.paths, o.record.PID)
+	}
+	o.lock.Release()
+}
+
+// Withdraw deletes instance.json unless it names a pid other than the one given.
+func Withdraw(paths home.Paths, pid int) {
+	if found, err := Read(paths); err != nil || found.PID == pid {
+		_ = safefile.Remove(paths.InHost(recordName)) // a leftover names a dead pid, which clients disregard
+	}
+}

@@ -1,0 +1,86 @@
+// Package instance keeps a home to one daemon: it publishes instance.json, holds the lifetime
+// lock, and finds, starts or reclaims the daemon on behalf of a client.
+package instance
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gaiad/internal/epoch"
+	"gaiad/internal/home"
+	"gaiad/internal/loopback"
+	"gaiad/internal/proc"
+	"gaiad/internal/textfile"
+)
+
+const (
+	service    = "gaia-daemon"
+	apiVersion = "1.5" // below this, GAIA's CLI replaces the daemon with its own
+
+	recordName   = "instance.json"
+	lifetimeLock = "daemon.lock"
+
+	// moduleName on the command line is how GAIA's tools know a daemon from a stranger.
+	moduleName = "gaia.daemon"
+)
+
+// Record is instance.json.
+type Record struct {
+	PID        int     `json:"pid"`
+	Port       int     `json:"port"`
+	Token      string  `json:"token"`
+	Host       string  `json:"host"`
+	APIVersion string  `json:"api_version"`
+	Service    string  `json:"service"`
+	StartedAt  float64 `json:"started_at"`
+}
+
+// URL is the daemon's address, without a path.
+func (r Record) URL() string { return "http://" + net.JoinHostPort(r.Host, strconv.Itoa(r.Port)) }
+
+// Read returns the published record without asking the daemon. A malformed one counts as no daemon.
+func Read(paths home.Paths) (Record, error) {
+	record := Record{Host: loopback.Host}
+	err := textfile.ReadJSON(paths.InHost(recordName), &record)
+	if err != nil || record.PID <= 0 || record.Port <= 0 || record.Token == "" || !loopback.IsHost(record.Host) {
+		return Record{}, ErrNotRunning
+	}
+	return record, nil
+}
+
+// Process returns the daemon that wrote the record, if it provably still has the record's pid.
+func (r Record) Process() (proc.Process, bool) {
+	entry, err := proc.Find(r.PID)
+	if err != nil || !isDaemon(entry.Process) {
+		return proc.Process{}, false
+	}
+	// A younger process inherited the pid, and may be the daemon of another home.
+	const clockSlack = 2 * time.Second
+	return entry.Process, r.StartedAt == 0 || entry.Started.Before(epoch.Time(r.StartedAt).Add(clockSlack))
+}
+
+// isDaemon recognises gaiad and GAIA's Python daemon by their command lines.
+func isDaemon(p proc.Process) bool {
+	args, err := p.Args()
+	if err != nil || len(args) < 2 {
+		return false
+	}
+	return slices.Equal(args[len(args)-2:], []string{"-m", moduleName}) ||
+		(strings.HasPrefix(strings.ToLower(filepath.Base(args[0])), "gaia") && slices.Contains(args[1:min(3, len(args))], "serve"))
+}
+
+func (r Record) checkVersion() error {
+	if major, _, _ := strings.Cut(r.APIVersion, "."); major != "1" && r.APIVersion != "" {
+		return fmt.Errorf("%w: the daemon (pid %d) speaks API %q, and this gaiad speaks 1.x; run `gaiad restart` to replace it",
+			errIncompatible, r.PID, r.APIVersion)
+	}
+	return nil
+}
+
+var errIncompatible = errors.New("incompatible daemon")

@@ -1,0 +1,153 @@
+package instance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"gaiad/internal/filelock"
+	"gaiad/internal/home"
+	"gaiad/internal/logfile"
+	"gaiad/internal/plain"
+	"gaiad/internal/proc"
+	"gaiad/internal/secret"
+)
+
+const (
+	launchLock   = "launch.lock" // orders our own launchers; GAIA's instance.lock may be held by our parent
+	startLimit   = 60 * time.Second
+	reclaimGrace = 5 * time.Second
+)
+
+// A Launcher sets a daemon going. If it can tell when that daemon exits, it reports so on the channel.
+type Launcher func(ctx context.Context) (exited <-chan error, err error)
+
+// Spawn launches program as a detached daemon that inherits none of our pipes.
+func Spawn(paths home.Paths, program string) Launcher {
+	return func(context.Context) (<-chan error, error) {
+		log, err := logfile.Append(paths.Log())
+		if err != nil {
+			return nil, fmt.Errorf("cannot open the daemon's log: %w; fix the folder's permissions", err)
+		}
+		defer log.Close()
+		cmd := exec.Command(program, "serve", "-m", moduleName) //nolint:noctx // it must outlive the caller
+		cmd.Env = secret.Without(secret.WithoutInternal(os.Environ()), "GAIA_HOST_CUSTODY_URL", "GAIA_MODEL_BROKER_URL")
+		cmd.Stdout, cmd.Stderr = log, log
+		if err := proc.StartDetached(cmd); err != nil {
+			return nil, fmt.Errorf("cannot run %s: %w", program, err)
+		}
+		exited := make(chan error, 1)
+		go func() { exited <- cmd.Wait() }()
+		return exited, nil
+	}
+}
+
+// Start returns the home's daemon, launching one if none runs. A hung one is replaced; a busy one is not.
+func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Record, launched bool, err error) {
+	if record, err = findPatiently(ctx, paths); !errors.Is(err, ErrNotRunning) {
+		return record, false, err
+	}
+	if err := paths.MakeHost(); err != nil {
+		return Record{}, false, err
+	}
+	turn, err := filelock.Wait(ctx, paths.InHost(launchLock), handoverLimit+startLimit)
+	if err != nil {
+		return Record{}, false, fmt.Errorf("cannot start gaiad: %w", err)
+	}
+	defer turn.Release()
+
+	if record, err = awaitHandover(ctx, paths); !errors.Is(err, ErrNotRunning) {
+		return record, false, err
+	}
+	if err := Reclaim(record); err != nil {
+		return Record{}, false, err
+	}
+	_, logEnd, _ := logfile.LastLines(paths.Log(), 0)
+	exited, err := launch(ctx)
+	if err != nil {
+		return Record{}, false, err
+	}
+	record, err = awaitAnswer(ctx, paths, exited)
+	if errors.Is(err, ErrNotRunning) {
+		err = fmt.Errorf("gaiad did not start: %s", lastWords(paths, logEnd))
+	}
+	return record, true, err
+}
+
+// findPatiently gives a busy daemon more time, and ends one that has been silent for two minutes.
+func findPatiently(ctx context.Context, paths home.Paths) (Record, error) {
+	for deadline := time.Now().Add(busyRetry); ; {
+		record, err := Find(ctx, paths)
+		if !errors.Is(err, ErrBusy) {
+			return record, err
+		}
+		if time.Now().Before(deadline) {
+			continue
+		}
+		if silent := busyFor(paths, record.PID); silent < hungAfter {
+			return record, fmt.Errorf("%w: silent for %s; try again, or run `gaiad restart` to replace it", err, plain.Duration(silent))
+		}
+		if err := Reclaim(record); err != nil {
+			return record, err
+		}
+		return record, ErrNotRunning
+	}
+}
+
+// awaitHandover waits while a daemon that is starting or stopping holds the lifetime lock.
+func awaitHandover(ctx context.Context, paths home.Paths) (Record, error) {
+	for deadline := time.Now().Add(handoverLimit); ; {
+		record, err := Find(ctx, paths)
+		if !errors.Is(err, ErrNotRunning) || time.Now().After(deadline) {
+			return record, err
+		}
+		lock, err := filelock.Wait(ctx, paths.InHost(lifetimeLock), 20*time.Millisecond)
+		if err == nil {
+			lock.Release()
+			return record, ErrNotRunning
+		}
+		if !errors.Is(err, filelock.ErrHeld) {
+			return record, err
+		}
+	}
+}
+
+func awaitAnswer(ctx context.Context, paths home.Paths, exited <-chan error) (Record, error) {
+	giveUp := time.After(startLimit)
+	for pause := time.Millisecond; ; pause = min(pause+pause/8, 50*time.Millisecond) {
+		select {
+		case <-time.After(pause):
+		case <-exited:
+			return Find(ctx, paths) // it may have made way for one that a GAIA client started
+		case <-giveUp:
+			return Find(ctx, paths)
+		}
+		if record, err := Find(ctx, paths); !errors.Is(err, ErrNotRunning) && !errors.Is(err, ErrBusy) {
+			return record, err
+		}
+	}
+}
+
+// lastWords is what the daemon logged after offset.
+func lastWords(paths home.Paths, offset int64) string {
+	_, end, _ := logfile.LastLines(paths.Log(), 0)
+	words := strings.TrimSpace(logfile.Tail(paths.Log(), min(max(end-offset, 0), 2000)))
+	if words == "" {
+		return "it logged nothing; run `gaiad serve` to see why"
+	}
+	return strings.TrimPrefix(words, "gaiad: ")
+}
+
+// Reclaim ends the record's daemon by force. A pid that is not provably that daemon is left alone.
+// Its sidecars die with it or are found in the ledger, and its Lemonade is taken over.
+func Reclaim(record Record) error {
+	daemon, proven := record.Process()
+	if !proven {
+		return nil
+	}
+	return proc.Stop(reclaimGrace, daemon)
+}

@@ -1,0 +1,113 @@
+// Package events is the daemon's one account of what happened and why: a line in the log,
+// and an entry in a bounded history. Never give it a secret, a prompt or an answer.
+package events
+
+import (
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"gaiad/internal/plain"
+)
+
+const (
+	historySize = 1024
+	maxMessage  = 2500
+)
+
+// Level says how much an event matters.
+type Level string
+
+// The levels. Routine events are too frequent for the log, and reach the history alone.
+const (
+	Routine Level = "routine"
+	Info    Level = "info"
+	Warning Level = "warning"
+)
+
+// Event is one change of state.
+type Event struct {
+	ID      uint64 // rises by one with each event, and across restarts
+	Time    time.Time
+	Level   Level
+	Kind    string // part.what, as in agent.crashed
+	Subject string // the agent, model or schedule concerned, if any
+	Message string // a sentence that gives the reason
+}
+
+// Journal records events. It is safe for concurrent use, and never waits for a reader.
+type Journal struct {
+	log io.Writer
+
+	mu      sync.Mutex // guards the rest
+	history []Event    // a ring
+	first   uint64
+	next    uint64
+	added   chan struct{} // closed by the next event; nil while nobody waits
+}
+
+// NewJournal returns a journal that logs to w, which must be safe for concurrent use.
+func NewJournal(w io.Writer) *Journal {
+	// Counting from the clock keeps an earlier daemon's ids below ours.
+	start := uint64(time.Now().UnixMicro())
+	return &Journal{log: w, first: start, next: start}
+}
+
+// Routine records a frequent event, in the history alone.
+func (j *Journal) Routine(kind, subject, format string, args ...any) {
+	j.record(Routine, kind, subject, fmt.Sprintf(format, args...))
+}
+
+// Info records a change of state.
+func (j *Journal) Info(kind, subject, format string, args ...any) {
+	j.record(Info, kind, subject, fmt.Sprintf(format, args...))
+}
+
+// Warn records something that went wrong.
+func (j *Journal) Warn(kind, subject, format string, args ...any) {
+	j.record(Warning, kind, subject, fmt.Sprintf(format, args...))
+}
+
+func (j *Journal) record(level Level, kind, subject, message string) {
+	event := Event{
+		Time: time.Now(), Level: level, Kind: kind,
+		Subject: plain.Line(subject), Message: plain.Line(plain.Cut(message, maxMessage)),
+	}
+	j.remember(event)
+	if level != Routine {
+		fmt.Fprintf(j.log, "%s %-7s %s: %s\n", event.Time.Format("2006-01-02T15:04:05.000Z07:00"), level, kind, event.Message)
+	}
+}
+
+func (j *Journal) remember(event Event) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	event.ID = j.next
+	if len(j.history) < historySize {
+		j.history = append(j.history, event)
+	} else {
+		j.history[(event.ID-j.first)%historySize] = event
+	}
+	j.next++
+	if j.added != nil {
+		close(j.added)
+		j.added = nil
+	}
+}
+
+// After returns the remembered events that follow id, and a channel that the next event closes.
+func (j *Journal) After(id uint64) ([]Event, <-chan struct{}) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var found []Event
+	for next := j.next - uint64(len(j.history)); next < j.next; next++ {
+		if next > id {
+			found = append(found, j.history[(next-j.first)%historySize])
+		}
+	}
+	if j.added == nil {
+		j.added = make(chan struct{})
+	}
+	return found, j.added
+}

@@ -1,0 +1,58 @@
+package logfile
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"strings"
+	"time"
+)
+
+// Tail returns up to the last limit bytes of a log, or "" if it cannot be read.
+func Tail(path string, limit int64) string {
+	text, _ := readFrom(path, max(0, sizeOf(path)-limit))
+	return strings.ToValidUTF8(string(text), "")
+}
+
+// LastLines returns the last count lines of a log, and the offset at which Follow can go on.
+func LastLines(path string, count int) (lines []byte, end int64, err error) {
+	offset := max(0, sizeOf(path)-MaxSize)
+	text, err := readFrom(path, offset)
+	if err != nil {
+		return nil, 0, err
+	}
+	start := len(text)
+	for ; count > 0 && start > 0; count-- {
+		start = bytes.LastIndexByte(text[:start-1], '\n') + 1
+	}
+	return text[start:], offset + int64(len(text)), nil
+}
+
+// Follow passes on what is added to a log after offset, until ctx ends. It survives a rotation,
+// and moves to another file when path names one, as it does after an agent restarts.
+func Follow(ctx context.Context, path func() string, offset int64, emit func([]byte)) {
+	for current := path(); ; {
+		if next := path(); next != current || sizeOf(current) < offset {
+			current, offset = next, 0
+		}
+		if text, _ := readFrom(current, offset); len(text) > 0 {
+			emit(text)
+			offset += int64(len(text))
+		}
+		select {
+		case <-time.After(200 * time.Millisecond):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func readFrom(path string, offset int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.NewSectionReader(file, offset, MaxSize))
+}

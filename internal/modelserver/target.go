@@ -1,0 +1,125 @@
+// Package modelserver finds the model server that a home uses, and chats with it.
+// It serves GAIA's own Lemonade and any other OpenAI-compatible server alike.
+package modelserver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"gaiad/internal/home"
+	"gaiad/internal/proc"
+	"gaiad/internal/settings"
+	"gaiad/internal/textfile"
+)
+
+// Where the choice of server comes from.
+const (
+	SourceGAIA   = "gaia"
+	SourceEnv    = "env"
+	SourceConfig = "config"
+)
+
+// Target is the choice between GAIA's own Lemonade and an external server.
+type Target struct {
+	Source  string
+	BaseURL string // empty for GAIA's own
+	Config  settings.Config
+}
+
+// External reports whether the server is someone else's, and so never started, unloaded or stopped.
+func (t Target) External() bool { return t.Source != SourceGAIA }
+
+// Choose applies this process's environment and the home's config.json, in that order.
+func Choose(paths home.Paths) (Target, error) {
+	config, err := settings.LoadConfig(paths.Config)
+	if err != nil {
+		return Target{}, err
+	}
+	if raw := strings.TrimSpace(os.Getenv("LEMONADE_BASE_URL")); raw != "" && os.Getenv("GAIA_LEMONADE_EMBEDDED") != "1" {
+		base, err := NormalizeURL(raw)
+		if err != nil {
+			return Target{}, fmt.Errorf("LEMONADE_BASE_URL %w; correct or unset it, then run `gaiad restart`", err)
+		}
+		if ignored, _ := NormalizeURL(config.LemonadeEnvURLIgnored); base != ignored {
+			return Target{Source: SourceEnv, BaseURL: base, Config: config}, nil
+		}
+	}
+	if config.LemonadeMode != "external" {
+		return Target{Source: SourceGAIA, Config: config}, nil
+	}
+	base, err := NormalizeURL(config.LemonadeBaseURL)
+	if err != nil {
+		return Target{}, fmt.Errorf("%s: lemonade_base_url %w; run `gaiad config set lemonade_base_url URL`", paths.Config, err)
+	}
+	return Target{Source: SourceConfig, BaseURL: base, Config: config}, nil
+}
+
+// NormalizeURL writes a server's address as GAIA does, which compares it letter for letter.
+// Its errors follow the name of the setting, and do not repeat a value that may hold a password.
+func NormalizeURL(raw string) (string, error) {
+	raw = strings.TrimRight(strings.TrimSpace(raw), "/")
+	parsed, err := url.Parse(raw)
+	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Hostname() == "" {
+		return "", errors.New("must be an http or https URL, such as http://localhost:13305/api/v1")
+	}
+	if parsed.User != nil || strings.ContainsAny(raw, "?#") {
+		return "", errors.New("must not have a user name, password, query or fragment")
+	}
+	if port, _ := strconv.Atoi(cmp.Or(parsed.Port(), "80")); port < 1 || port > 65535 {
+		return "", errors.New("must have a port from 1 to 65535")
+	}
+	if parsed.Path == "" {
+		raw += "/api/v1"
+	}
+	return raw, nil
+}
+
+// ErrStopped means that GAIA's own Lemonade is the server in use, and is not running.
+var ErrStopped = errors.New("GAIA's Lemonade is not running")
+
+// Locate returns the address and key of the server in use, or ErrStopped.
+func Locate(paths home.Paths) (Endpoint, error) {
+	target, err := Choose(paths)
+	if err != nil {
+		return Endpoint{}, err
+	}
+	if !target.External() {
+		return embedded(paths)
+	}
+	return Endpoint{BaseURL: target.BaseURL, Key: os.Getenv("LEMONADE_API_KEY"), External: true}, nil
+}
+
+// State is the part of Lemonade's state.json that a client needs.
+type State struct {
+	PID    int    `json:"pid"`
+	Port   int    `json:"port"`
+	APIKey string `json:"api_key"`
+}
+
+// StatePath is where the running server is recorded.
+func StatePath(paths home.Paths) string { return filepath.Join(paths.Lemonade, "state.json") }
+
+// Complete reports whether the record has what GAIA requires of it.
+func (s State) Complete() bool { return s.PID > 0 && s.Port > 0 && s.APIKey != "" }
+
+// Endpoint is the recorded server's address and key.
+func (s State) Endpoint() Endpoint {
+	return Endpoint{BaseURL: "http://127.0.0.1:" + strconv.Itoa(s.Port) + "/api/v1", Key: s.APIKey}
+}
+
+func embedded(paths home.Paths) (Endpoint, error) {
+	var state State
+	if textfile.ReadJSON(StatePath(paths), &state) != nil || !state.Complete() {
+		return Endpoint{}, ErrStopped
+	}
+	if _, err := proc.Find(state.PID); errors.Is(err, proc.ErrGone) {
+		return Endpoint{}, ErrStopped
+	}
+	return state.Endpoint(), nil
+}

@@ -1,0 +1,67 @@
+// Package plain makes text from elsewhere safe to print, and figures easy to read.
+package plain
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Text drops the control characters that could drive a terminal. Newlines and tabs stay.
+func Text(text string) string {
+	return strings.Map(func(char rune) rune {
+		if unicode.IsControl(char) && char != '\n' && char != '\t' {
+			return -1
+		}
+		return char
+	}, text)
+}
+
+// Line is Text for a log entry or a table cell, which must stay on one line and in reading order.
+func Line(text string) string {
+	return strings.Map(func(char rune) rune {
+		if unicode.IsSpace(char) || unicode.Is(unicode.Bidi_Control, char) {
+			return ' '
+		}
+		return char
+	}, Text(text))
+}
+
+// Cut shortens text to at most limit characters, the last of them an ellipsis.
+func Cut(text string, limit int) string {
+	chars := []rune(text)
+	if len(chars) <= limit {
+		return text
+	}
+	return string(chars[:limit-1]) + "…"
+}
+
+// Duration gives the two largest units, as in 3m12s or 2d4h.
+func Duration(d time.Duration) string {
+	seconds := int64(max(d, 0) / time.Second)
+	switch {
+	case seconds < 60:
+		return fmt.Sprintf("%ds", seconds)
+	case seconds < 3600:
+		return fmt.Sprintf("%dm%ds", seconds/60, seconds%60)
+	case seconds < 86400:
+		return fmt.Sprintf("%dh%dm", seconds/3600, seconds%3600/60)
+	}
+	return fmt.Sprintf("%dd%dh", seconds/86400, seconds%86400/3600)
+}
+
+// Seconds is Duration for the float seconds that the API uses.
+func Seconds(seconds float64) string { return Duration(time.Duration(seconds * float64(time.Second))) }
+
+// Bytes gives a size in binary units, as in 1.5 GiB.
+func Bytes(size int64) string {
+	if size < 1024 {
+		return fmt.Sprintf("%d B", size)
+	}
+	value, unit := float64(size)/1024, 0
+	for ; value >= 1024; unit++ {
+		value /= 1024
+	}
+	return fmt.Sprintf("%.1f %ciB", value, "KMGTPE"[unit])
+}

@@ -1,0 +1,162 @@
+// Package textfile reads JSON and TOML files as people's editors save them.
+package textfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+
+	"gaiad/internal/safefile"
+)
+
+// MaxSize is the largest file that Read accepts.
+const MaxSize = 16 << 20
+
+// SyntaxError is a fault in a file's content, as opposed to a failure to read it.
+type SyntaxError struct {
+	Path         string
+	Line, Column int // from 1; 0 when the fault has no one place
+	Reason       string
+}
+
+func (e *SyntaxError) Error() string {
+	if e.Line == 0 {
+		return e.Path + ": " + e.Reason
+	}
+	return fmt.Sprintf("%s, line %d, column %d: %s", e.Path, e.Line, e.Column, e.Reason)
+}
+
+// Read returns a file's text as UTF-8 without a byte-order mark. Line endings are kept.
+func Read(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, &SyntaxError{Path: path, Reason: "this is not a regular file"} // opening a pipe would block
+	}
+	file, err := safefile.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	raw, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(raw) > MaxSize {
+		return nil, &SyntaxError{Path: path, Reason: fmt.Sprintf("the file is over the limit of %d MiB", MaxSize>>20)}
+	}
+	return ToUTF8(path, raw)
+}
+
+// ToUTF8 decodes text that was saved as UTF-8 or UTF-16. The path is only for errors.
+func ToUTF8(path string, raw []byte) ([]byte, error) {
+	if order, found := utf16Order(raw); found {
+		return unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(raw)
+	}
+	text := bytes.TrimPrefix(raw, []byte("\xef\xbb\xbf"))
+	for offset := 0; offset < len(text); {
+		char, size := utf8.DecodeRune(text[offset:])
+		if char == utf8.RuneError && size == 1 {
+			return nil, errorAt(path, text, offset, "this is not UTF-8 text; save the file as UTF-8")
+		}
+		offset += size
+	}
+	return text, nil
+}
+
+// utf16Order recognises UTF-16 by its mark, or by the zero half of a first ASCII character.
+func utf16Order(raw []byte) (unicode.Endianness, bool) {
+	switch {
+	case len(raw) < 2:
+		return unicode.LittleEndian, false
+	case raw[0] == 0xfe && raw[1] == 0xff, raw[0] == 0 && raw[1] != 0:
+		return unicode.BigEndian, true
+	}
+	return unicode.LittleEndian, (raw[0] == 0xff && raw[1] == 0xfe) || (raw[0] != 0 && raw[1] == 0)
+}
+
+// ReadJSON decodes the file into value, ignoring keys that value does not have.
+func ReadJSON(path string, value any) error {
+	text, err := Read(path)
+	if err != nil {
+		return err
+	}
+	return ParseJSON(path, text, value)
+}
+
+// ParseJSON is ReadJSON for text that has been read already.
+func ParseJSON(path string, text []byte, value any) error {
+	err := json.Unmarshal(text, value)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return errorAt(path, text, int(syntax.Offset)-1, syntax.Error())
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return errorAt(path, text, int(mismatch.Offset)-1, DescribeMismatch(mismatch))
+	}
+	if err != nil {
+		return &SyntaxError{Path: path, Reason: err.Error()}
+	}
+	return nil
+}
+
+// ReadTOML decodes the file into value, ignoring keys that value does not have.
+func ReadTOML(path string, value any) error {
+	text, err := Read(path)
+	if err != nil {
+		return err
+	}
+	return ParseTOML(path, text, value)
+}
+
+// ParseTOML is ReadTOML for text that has been read already.
+func ParseTOML(path string, text []byte, value any) error {
+	err := toml.Unmarshal(text, value)
+	if err == nil {
+		return nil
+	}
+	syntax := &SyntaxError{Path: path, Reason: strings.TrimPrefix(err.Error(), "toml: ")}
+	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
+		syntax.Line, syntax.Column = located.Position()
+	}
+	return syntax
+}
+
+// DescribeMismatch words a JSON type error for someone who does not know our Go types.
+func DescribeMismatch(mismatch *json.UnmarshalTypeError) string {
+	wanted := "an object"
+	switch kind := mismatch.Type.Kind(); {
+	case kind == reflect.Bool:
+		wanted = "true or false"
+	case kind == reflect.String:
+		wanted = "a string"
+	case kind == reflect.Slice:
+		wanted = "an array"
+	case kind == reflect.Float64:
+		wanted = "a number"
+	case kind >= reflect.Int && kind <= reflect.Uint64:
+		wanted = "a whole number"
+	}
+	subject := "the value"
+	if mismatch.Field != "" {
+		subject = fmt.Sprintf("%q", mismatch.Field)
+	}
+	return fmt.Sprintf("%s must be %s, found %s", subject, wanted, mismatch.Value)
+}
+
+func errorAt(path string, text []byte, offset int, reason string) error {
+	before := text[:min(max(offset, 0), len(text))]
+	lineStart := bytes.LastIndexByte(before, '\n') + 1
+	return &SyntaxError{
+		Path:   path,
+		Line:   bytes.Count(before, []byte("\n")) + 1,
+		Column: utf8.RuneCount(before[lineStart:]) + 1,
+		Reason: reason,
+	}
+}
