@@ -1,0 +1,136 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"gaiad/integration/standin/lemond/script"
+	"gaiad/internal/loopback"
+)
+
+// model is a loaded model and its process.
+type model struct {
+	script.Model
+	contextSize int
+	process     *exec.Cmd
+	url         string
+	real        bool // the process is a real llama-server
+	exited      chan struct{}
+
+	requests, streams int
+	lastUse           int64
+}
+
+var errLoad = errors.New("llama-server failed to start")
+
+func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
+	behaviour := s.behaviour()
+	port, err := loopback.FreePort()
+	if err != nil || wanted.Broken {
+		return nil, errLoad
+	}
+	m := &model{
+		Model: wanted, contextSize: contextSize, url: loopback.URL(port),
+		real: behaviour.LlamaServer != "" && wanted.File != "", exited: make(chan struct{}),
+	}
+	args := []string{"--ctx-size", strconv.Itoa(contextSize), "--port", strconv.Itoa(port), "--jinja", "--metrics"}
+	if kind(wanted) == "embedding" {
+		args = append(args, "--embeddings")
+	}
+	if m.real {
+		m.process = exec.Command(behaviour.LlamaServer, append(args, "-m", wanted.File, "--threads", "1")...)
+		dieWithParent(m.process)
+	} else if m.process, err = s.ownBackend(args, behaviour); err != nil {
+		return nil, err
+	}
+	m.process.Stdout, m.process.Stderr = os.Stdout, os.Stderr
+	if err := m.process.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		_ = m.process.Wait()
+		close(m.exited)
+	}()
+	for m.real && !m.ready() {
+		if m.dead() {
+			return nil, errLoad
+		}
+		time.Sleep(poll)
+	}
+	return m, nil
+}
+
+// ownBackend prepares this program, from where the real server keeps its backends.
+func (s *server) ownBackend(args []string, behaviour script.Behaviour) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(s.cache, "bin", "llamacpp", "cpu", "llama-server"+filepath.Ext(self))
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(path); err != nil {
+		program, err := os.ReadFile(self)
+		if err := errors.Join(err, os.WriteFile(path, program, 0o700)); err != nil {
+			return nil, err
+		}
+	}
+	if behaviour.ChildOutlives {
+		args = append(args, "--outlive")
+	}
+	if behaviour.ChildWorks {
+		args = append(args, "--work")
+	}
+	cmd := exec.Command(path, args...)
+	_, err = cmd.StdinPipe() // it closes when we die
+	return cmd, err
+}
+
+func (m *model) ready() bool {
+	response, err := loopback.Client.Get(m.url + "/health")
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+func (m *model) dead() bool {
+	select {
+	case <-m.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+func (m *model) kill() {
+	_ = m.process.Process.Kill()
+	<-m.exited
+}
+
+// beModel is the process of a loaded model. It only exists: its parent writes the answers.
+func beModel(args []string) error {
+	if slices.Contains(args, "--work") {
+		go func() {
+			for range time.Tick(50 * time.Millisecond) {
+				for start := time.Now(); time.Since(start) < 10*time.Millisecond; {
+					continue
+				}
+			}
+		}()
+	}
+	_, err := io.Copy(io.Discard, os.Stdin)
+	if slices.Contains(args, "--outlive") {
+		time.Sleep(10 * time.Minute)
+	}
+	return err
+}

@@ -1,0 +1,221 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gaiad/integration/standin/lemond/script"
+	"gaiad/internal/loopback"
+	"gaiad/internal/safefile"
+	"gaiad/internal/secret"
+	"gaiad/internal/textfile"
+)
+
+// object is a JSON object. The stand-in spells its replies out, so that they owe nothing to gaiad's types.
+type object = map[string]any
+
+type server struct {
+	cache     string
+	born      time.Time
+	closing   chan struct{}
+	closePort func()
+
+	plainRequests, chats, finished atomic.Int64
+
+	loading sync.Mutex // one load at a time, which inference waits for
+	gate    sync.Mutex // held while a model is stopped, which health waits for
+
+	mu        sync.Mutex // guards the rest, and each model's fields
+	models    []*model   // most recently used last
+	jobs      []object
+	cloudKeys map[string]string
+}
+
+func newServer(cache string) *server {
+	s := &server{cache: cache, born: time.Now(), closing: make(chan struct{}), cloudKeys: map[string]string{}}
+	s.closePort = sync.OnceFunc(func() { close(s.closing) })
+	return s
+}
+
+func (s *server) behaviour() (b script.Behaviour) {
+	_ = textfile.ReadJSON(filepath.Join(s.cache, script.BehaviourFile), &b)
+	if b.Models == nil {
+		b.Models = script.DefaultModels()
+	}
+	if b.Reply == nil {
+		b.Reply = script.DefaultReply()
+	}
+	if b.Backends == nil {
+		b.Backends = script.DefaultBackends()
+	}
+	return b
+}
+
+func (s *server) held(step script.Step) bool { return slices.Contains(s.behaviour().Hold, step) }
+
+// hold waits while the test holds step, and reports false if gone closes first.
+func (s *server) hold(gone <-chan struct{}, step script.Step) bool {
+	for s.held(step) {
+		select {
+		case <-gone:
+			return false
+		case <-time.After(poll):
+		}
+	}
+	return true
+}
+
+const poll = 20 * time.Millisecond
+
+// pause takes as long as the real server does, or a hundredth of that.
+func (s *server) pause(length time.Duration) {
+	if !s.behaviour().RealPauses {
+		length /= 100
+	}
+	time.Sleep(length)
+}
+
+func (s *server) record(what, body string) { s.write(script.Entry{What: what, Body: body}) }
+
+func (s *server) write(entry script.Entry) {
+	entry.PID = os.Getpid()
+	if log, err := os.OpenFile(filepath.Join(s.cache, script.RecordFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+		_ = json.NewEncoder(log).Encode(entry)
+		_ = log.Close()
+	}
+}
+
+func (s *server) count(what string) int {
+	log, _ := os.ReadFile(filepath.Join(s.cache, script.RecordFile))
+	return bytes.Count(log, []byte(`"What":"`+what+`"`))
+}
+
+func (s *server) save(name string, value any) {
+	_ = safefile.WriteJSON(filepath.Join(s.cache, name), value)
+}
+
+// call is one request, with its body read.
+type call struct {
+	http.ResponseWriter
+	request *http.Request
+	body    []byte
+}
+
+func (s *server) routes() map[string]func(call) {
+	return map[string]func(call){
+		"GET /live":                         s.live,
+		"POST /internal/shutdown":           s.shutdown,
+		"GET /api/health":                   s.health,
+		"GET /api/stats":                    s.stats,
+		"GET /api/system-info":              s.systemInfo,
+		"GET /api/models":                   s.listModels,
+		"GET /api/models/{id}":              s.showModel,
+		"POST /api/load":                    s.load,
+		"POST /api/unload":                  s.unload,
+		"POST /api/chat/completions":        s.chat,
+		"POST /api/embeddings":              s.embeddings,
+		"POST /api/pull":                    s.pull,
+		"GET /api/downloads":                s.downloads,
+		"POST /api/install":                 s.install,
+		"POST /api/cloud/auth":              s.addCloudKey,
+		"DELETE /api/cloud/auth/{provider}": s.dropCloudKey,
+	}
+}
+
+var apiPrefix = regexp.MustCompile(`^(/api)?/v[01]/`)
+
+func (s *server) handler() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, handle := range s.routes() {
+		method, path, _ := strings.Cut(pattern, " ")
+		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			c := w.(call)
+			if c.request = r; r.Method != method {
+				c.refuse(http.StatusMethodNotAllowed, "Method Not Allowed. Use "+method+" for this endpoint")
+				return
+			}
+			handle(c)
+		})
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		c, asked := call{w, r, body}, r.URL.Path
+		s.write(script.Entry{What: r.Method + " " + apiPrefix.ReplaceAllString(asked, "/"), Body: string(body), Key: secret.Bearer(r)})
+		r.URL.Path, r.URL.RawPath = apiPrefix.ReplaceAllString(asked, "/api/"), ""
+		if !admit(c) {
+			return
+		}
+		if _, pattern := mux.Handler(r); pattern == "" {
+			c.reply(http.StatusNotFound, object{"error": object{"message": "The requested endpoint does not exist", "path": asked, "type": "not_found"}})
+			return
+		}
+		mux.ServeHTTP(c, r)
+	})
+}
+
+func admit(c call) bool {
+	key, token := os.Getenv("LEMONADE_API_KEY"), secret.Bearer(c.request)
+	admin := cmp.Or(os.Getenv("LEMONADE_ADMIN_API_KEY"), key)
+	origin, err := url.Parse(cmp.Or(c.request.Header.Get("Origin"), "http://localhost"))
+	switch path := c.request.URL.Path; {
+	case err != nil || !loopback.IsHost(origin.Host):
+		c.refuse(http.StatusForbidden, "Origin not allowed")
+	case strings.HasPrefix(path, "/internal/") && admin != "" && token != admin:
+		c.refuse(http.StatusUnauthorized, "Invalid or missing admin API key")
+	case path != "/live" && key != "" && token != key && token != admin:
+		c.refuse(http.StatusUnauthorized, "Invalid or missing API key")
+	default:
+		return true
+	}
+	return false
+}
+
+func (c call) gone() <-chan struct{} { return c.request.Context().Done() }
+
+func (c call) decode(value any) bool {
+	err := json.Unmarshal(c.body, value)
+	if err != nil {
+		c.refuse(http.StatusBadRequest, "Invalid JSON in request body: "+err.Error())
+	}
+	return err == nil
+}
+
+func (c call) reply(status int, body any) {
+	encoded, _ := json.Marshal(body)
+	c.Header().Set("Content-Type", "application/json")
+	c.Header().Set("Content-Length", fmt.Sprint(len(encoded)))
+	c.WriteHeader(status)
+	c.send(string(encoded))
+}
+
+func (c call) refuse(status int, message string) { c.reply(status, object{"error": message}) }
+
+// event sends one server-sent event, named unless name is empty.
+func (c call) event(name string, data object) {
+	encoded, _ := json.Marshal(data)
+	if name != "" {
+		name = "event: " + name + "\n"
+	}
+	c.send(name + "data: " + string(encoded) + "\n\n")
+}
+
+func (c call) send(text string) {
+	if c.Header().Get("Content-Type") == "" {
+		c.Header().Set("Content-Type", "text/event-stream")
+	}
+	_, _ = io.WriteString(c, text)
+	c.ResponseWriter.(http.Flusher).Flush()
+}
