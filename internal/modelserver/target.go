@@ -4,15 +4,16 @@ package modelserver
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
 	"gaiad/internal/home"
+	"gaiad/internal/keyring"
 	"gaiad/internal/proc"
 	"gaiad/internal/settings"
 	"gaiad/internal/textfile"
@@ -60,24 +61,32 @@ func Choose(paths home.Paths) (Target, error) {
 	return Target{Source: SourceConfig, BaseURL: base, Config: config}, nil
 }
 
-// NormalizeURL writes a server's address as GAIA does, which compares it letter for letter.
-// Its errors follow the name of the setting, and do not repeat a value that may hold a password.
-func NormalizeURL(raw string) (string, error) {
-	raw = strings.TrimRight(strings.TrimSpace(raw), "/")
-	parsed, err := url.Parse(raw)
-	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Hostname() == "" {
-		return "", errors.New("must be an http or https URL, such as http://localhost:13305/api/v1")
+// NormalizeURL writes a server's address as GAIA does. Its errors follow the name of the setting.
+func NormalizeURL(raw string) (string, error) { return settings.NormalizeURL(raw) }
+
+// KeyName is the credential store's name for the key of the saved external server.
+const KeyName = "lemonade_api_key"
+
+// StoredKey returns the key that was saved with an external server, or "" if there is none.
+// A server that the environment names never gets it.
+func (t Target) StoredKey(ctx context.Context) (string, error) {
+	if t.Source != SourceConfig || !t.Config.LemonadeAPIKeyStored {
+		return "", nil
 	}
-	if parsed.User != nil || strings.ContainsAny(raw, "?#") {
-		return "", errors.New("must not have a user name, password, query or fragment")
+	key, err := keyring.Get(ctx, KeyName)
+	if err != nil {
+		return "", fmt.Errorf("cannot read the stored key of %s: %w; store it again with `gaiad init --lemonade-url URL --api-key-stdin`, "+
+			"or run `gaiad config set lemonade_api_key_stored false` and use LEMONADE_API_KEY", t.BaseURL, err)
 	}
-	if port, _ := strconv.Atoi(cmp.Or(parsed.Port(), "80")); port < 1 || port > 65535 {
-		return "", errors.New("must have a port from 1 to 65535")
+	return key, nil
+}
+
+// EnvKey is LEMONADE_API_KEY, unless that came from the env file of GAIA's own Lemonade.
+func EnvKey() string {
+	if os.Getenv("GAIA_LEMONADE_EMBEDDED") == "1" {
+		return ""
 	}
-	if parsed.Path == "" {
-		raw += "/api/v1"
-	}
-	return raw, nil
+	return os.Getenv("LEMONADE_API_KEY")
 }
 
 // ErrStopped means that GAIA's own Lemonade is the server in use, and is not running.
@@ -92,7 +101,11 @@ func Locate(paths home.Paths) (Endpoint, error) {
 	if !target.External() {
 		return embedded(paths)
 	}
-	return Endpoint{BaseURL: target.BaseURL, Key: os.Getenv("LEMONADE_API_KEY"), External: true}, nil
+	key, err := target.StoredKey(context.Background()) // the store bounds its own waits
+	if err != nil {
+		return Endpoint{}, err
+	}
+	return Endpoint{BaseURL: target.BaseURL, Key: cmp.Or(key, EnvKey()), External: true}, nil
 }
 
 // State is the part of Lemonade's state.json that a client needs.

@@ -2,57 +2,91 @@ package settings
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
+	"path/filepath"
 
+	"gaiad/internal/home"
 	"gaiad/internal/textfile"
 )
 
-// Config is the part of GAIA's config.json that gaiad acts on. A null reads as the default.
+// Config is the part of GAIA's config.json that the daemon acts on. A null reads as the default.
+// The tags' rules bind what gaiad writes. A later GAIA may write more, so reading checks less.
 type Config struct {
-	LemonadeMode          string `json:"lemonade_mode"` // gaia, external, or empty for gaia
-	LemonadeBaseURL       string `json:"lemonade_base_url"`
-	LemonadeAPIKeyStored  bool   `json:"lemonade_api_key_stored"`
-	LemonadeEnvURLIgnored string `json:"lemonade_env_url_ignored"`
-	IdleTimeoutMinutes    int    `json:"lemonade_idle_timeout_minutes"`
-	DefaultDevice         string `json:"default_device"`
-	DefaultModel          string `json:"default_model"`
-	LastModel             string `json:"last_model"`
+	LemonadeMode          string `json:"lemonade_mode" choices:"gaia external" help:"gaia for GAIA's own Lemonade, which unset also means, or external"`
+	LemonadeBaseURL       string `json:"lemonade_base_url" form:"url" help:"the external server's address"`
+	LemonadeAPIKeyStored  bool   `json:"lemonade_api_key_stored" help:"that server's key is in the credential store"`
+	LemonadeEnvURLIgnored string `json:"lemonade_env_url_ignored" form:"url" help:"a value of LEMONADE_BASE_URL to disregard"`
+	IdleTimeoutMinutes    int    `json:"lemonade_idle_timeout_minutes" default:"15" min:"0" max:"525600" help:"stop an unused Lemonade after this long; 0 is never"`
+	DefaultDevice         string `json:"default_device" default:"gpu" choices:"cpu gpu npu" help:"where models run"`
+	DefaultModel          string `json:"default_model" help:"the chat model to use when none is named"`
+	LastModel             string `json:"last_model" help:"the model last chosen in GAIA's apps"`
 }
 
+// Choices is Config with the keys that only commands read, so that none of those can stop the daemon.
+type Choices struct {
+	Config
+	LastProvider  string   `json:"last_provider" help:"the provider last chosen in GAIA's apps"`
+	SkippedModels []string `json:"skipped_models" help:"models that init leaves out"`
+	Profile       string   `json:"profile" default:"chat" help:"the profile that init last set up"`
+	FlagshipAgent string   `json:"flagship_agent" help:"the agent that GAIA's apps open"`
+}
+
+// Policy is GAIA's policy.json.
+type Policy struct {
+	Network string `json:"network_policy" default:"cloud_allowed" choices:"cloud_allowed local_ai_only" help:"local_ai_only keeps cloud providers' keys from Lemonade"`
+}
+
+// LocalOnly reports whether cloud models are forbidden.
+func (p Policy) LocalOnly() bool { return p.Network == "local_ai_only" }
+
 // LoadConfig reads config.json.
-func LoadConfig(path string) (Config, error) {
-	text, err := textfile.Read(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		text, err = []byte("{}"), nil
-	}
-	if err != nil {
-		return Config{}, unusable(err)
-	}
-	return parseConfig(path, text)
+func LoadConfig(path string) (Config, error) { return load(path, parseConfig) }
+
+// LoadChoices reads all that gaiad knows of config.json.
+func LoadChoices(path string) (Choices, error) { return load(path, parseChoices) }
+
+// LoadPolicy reads the policy.json beside config.json.
+func LoadPolicy(paths home.Paths) (Policy, error) { return load(policyPath(paths), parsePolicy) }
+
+func policyPath(paths home.Paths) string {
+	return filepath.Join(filepath.Dir(paths.Config), "policy.json")
 }
 
 func parseConfig(path string, text []byte) (Config, error) {
-	config := Config{IdleTimeoutMinutes: 15, DefaultDevice: "gpu"}
-	if err := textfile.ParseJSON(path, text, &config); err != nil {
-		return Config{}, unusable(err)
+	config, err := parseObject[Config](path, text)
+	switch {
+	case err != nil:
+	case config.LemonadeMode != "" && config.LemonadeMode != "gaia" && config.LemonadeMode != "external":
+		err = fmt.Errorf(`%s: lemonade_mode must be "gaia" or "external", found %q`, path, config.LemonadeMode)
+	case config.IdleTimeoutMinutes < 0:
+		err = fmt.Errorf("%s: lemonade_idle_timeout_minutes must be 0 (never) or more, found %d", path, config.IdleTimeoutMinutes)
 	}
-	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		return Config{}, unusable(fmt.Errorf("%s: the file must hold a JSON object", path))
-	}
-	if err := config.validate(); err != nil {
-		return Config{}, unusable(fmt.Errorf("%s: %w", path, err))
-	}
-	return config, nil
+	return config, err
 }
 
-func (c Config) validate() error {
-	switch {
-	case c.LemonadeMode != "" && c.LemonadeMode != "gaia" && c.LemonadeMode != "external":
-		return fmt.Errorf(`lemonade_mode must be "gaia" or "external", found %q`, c.LemonadeMode)
-	case c.IdleTimeoutMinutes < 0:
-		return fmt.Errorf("lemonade_idle_timeout_minutes must be 0 (never) or more, found %d", c.IdleTimeoutMinutes)
+func parseChoices(path string, text []byte) (Choices, error) {
+	if _, err := parseConfig(path, text); err != nil {
+		return Choices{}, err
 	}
-	return nil
+	return parseObject[Choices](path, text)
+}
+
+func parsePolicy(path string, text []byte) (Policy, error) {
+	policy, err := parseObject[Policy](path, text)
+	if err != nil {
+		return policy, err
+	}
+	return policy, checkAll(path, policy)
+}
+
+func parseObject[T any](path string, text []byte) (T, error) {
+	value := withDefaults[T]()
+	if text == nil {
+		return value, nil
+	}
+	err := textfile.ParseJSON(path, text, &value)
+	if err == nil && !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		err = fmt.Errorf("%s: the file must hold a JSON object", path)
+	}
+	return value, err
 }

@@ -1,5 +1,5 @@
-// Package settings reads gaiad.toml, which is ours, and config.json, which is GAIA's.
-// Both are read afresh at each use, so an edit needs no restart. A missing file means the defaults.
+// Package settings reads and changes gaiad.toml, which is ours, and GAIA's config.json and policy.json.
+// All are read afresh at each use, so an edit needs no restart. A missing file means the defaults.
 package settings
 
 import (
@@ -13,38 +13,59 @@ import (
 // format is the version of gaiad.toml that this release writes, and the newest that it reads.
 const format = 1
 
-// Settings is gaiad.toml.
+// Settings is gaiad.toml. A new setting is one more field: its tags, which field.go explains,
+// give it a default, a check and a place in `gaiad config`.
 type Settings struct {
-	Format    int `toml:"format"`
-	MaxAgents int `toml:"max_agents"`
+	Format int `toml:"format"`
+
+	MaxAgents     int      `toml:"max_agents" default:"8" min:"1" max:"256" help:"how many agents may run at once"`
+	GAIAVersion   string   `toml:"gaia_version" default:"0.25.4" form:"version" help:"the GAIA release that gaiad claims to be at the hub"`
+	PreloadModel  string   `toml:"preload_model" help:"a model to load ahead of the first request"`
+	OpenAIEnabled bool     `toml:"openai_enabled" help:"serve the OpenAI-compatible port"`
+	OpenAIPort    int      `toml:"openai_port" min:"0" max:"65535" help:"the number of that port; 0 lets gaiad choose"`
+	OpenAIOrigins []string `toml:"openai_origins" form:"origin" help:"the web origins that may call that port"`
 }
 
 // Defaults are the settings of a home without a gaiad.toml.
 func Defaults() Settings {
-	return Settings{Format: format, MaxAgents: 8}
+	defaults := withDefaults[Settings]()
+	defaults.Format = format
+	return defaults
 }
 
 // Load reads gaiad.toml.
-func Load(path string) (Settings, error) {
+func Load(path string) (Settings, error) { return load(path, parseSettings) }
+
+func parseSettings(path string, text []byte) (Settings, error) {
 	loaded := Defaults()
-	err := textfile.ReadTOML(path, &loaded)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Settings{}, unusable(err)
+	if err := textfile.ParseTOML(path, text, &loaded); err != nil {
+		return Settings{}, err
 	}
-	if err := loaded.validate(); err != nil {
-		return Settings{}, unusable(fmt.Errorf("%s: %w", path, err))
+	if loaded.Format > format {
+		return Settings{}, fmt.Errorf("%s: format %d is from a newer gaiad, and this one reads up to %d", path, loaded.Format, format)
 	}
-	return loaded, nil
+	return loaded, checkAll(path, loaded)
 }
 
-func (s Settings) validate() error {
-	switch {
-	case s.Format > format:
-		return fmt.Errorf("format %d is from a newer gaiad, and this one reads up to %d", s.Format, format)
-	case s.MaxAgents < 1 || s.MaxAgents > 256:
-		return fmt.Errorf("max_agents must be from 1 to 256, found %d", s.MaxAgents)
+// load hands parse the file's text, which is nil if there is no file.
+func load[T any](path string, parse func(path string, text []byte) (T, error)) (loaded T, err error) {
+	text, err := read(path)
+	if err != nil {
+		return loaded, err
 	}
-	return nil
+	parsed, err := parse(path, text)
+	if err != nil {
+		return loaded, unusable(err)
+	}
+	return parsed, nil
+}
+
+func read(path string) ([]byte, error) {
+	text, err := textfile.Read(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, unusable(err)
+	}
+	return text, nil
 }
 
 func unusable(err error) error {
