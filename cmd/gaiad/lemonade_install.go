@@ -1,5 +1,93 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
 
-func lemonadeInstallCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"gaiad/internal/home"
+	"gaiad/lemonade"
+)
+
+func lemonadeInstallCommands() []*cobra.Command {
+	return []*cobra.Command{lemonadeInstallCommand(), lemonadeUninstallCommand()}
+}
+
+// releaseFlags adds the flags that choose a release of Lemonade.
+func releaseFlags(cmd *cobra.Command, release *lemonade.Release) {
+	cmd.Flags().StringVar(&release.Version, "version", "", "the `VERSION` of Lemonade to install, in place of the default")
+	cmd.Flags().StringVar(&release.SHA256, "sha256", "", "the `DIGEST` of that version's archive, if gaiad does not know it")
+	cmd.Flags().StringVar(&release.From, "from", "", "install Lemonade from this `ARCHIVE`, without downloading it")
+}
+
+func lemonadeInstallCommand() *cobra.Command {
+	var release lemonade.Release
+	cmd := &cobra.Command{
+		Use:   "install",
+		Short: "Download, check and unpack Lemonade",
+		Long: "Download Lemonade, check its SHA-256 and unpack it beside any other version. An interrupted download resumes.\n" +
+			"GAIA_LEMONADE_RELEASE_URL names a mirror, and the proxy variables apply.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := release.Validate(); err != nil {
+				return usageError("%w", err)
+			}
+			return installRelease(cmd.Context(), release)
+		},
+	}
+	releaseFlags(cmd, &release)
+	cmd.Flags().BoolVar(&release.Force, "force", false, "replace the version if it is installed")
+	return cmd
+}
+
+func installRelease(ctx context.Context, release lemonade.Release) error {
+	paths, err := home.Resolve()
+	if err != nil {
+		return err
+	}
+	progress := newMeter()
+	version, changed, err := lemonade.Install(ctx, paths, release, progress)
+	progress.endBar()
+	switch {
+	case err != nil:
+		return err
+	case changed:
+		say("Installed Lemonade %s in %s", version, paths.Lemonade)
+	default:
+		say("Lemonade %s is already installed; --force replaces it", version)
+	}
+	return nil
+}
+
+// installLemonade installs the default release, unless the home has any.
+func installLemonade(ctx context.Context) error {
+	paths, err := home.Resolve()
+	if err != nil || len(lemonade.Installed(paths)) > 0 {
+		return err
+	}
+	return installRelease(ctx, lemonade.Release{})
+}
+
+func lemonadeUninstallCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove Lemonade and its backends; downloaded models stay",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			paths, err := home.Resolve()
+			if err != nil {
+				return err
+			}
+			removed, err := lemonade.Uninstall(cmd.Context(), paths, newMeter())
+			switch {
+			case err != nil:
+				return err
+			case removed:
+				say("Removed %s. Downloaded models stay in the Hugging Face cache.", paths.Lemonade)
+			default:
+				say("Lemonade is not installed")
+			}
+			return nil
+		},
+	}
+}

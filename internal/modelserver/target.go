@@ -99,7 +99,7 @@ func Locate(paths home.Paths) (Endpoint, error) {
 		return Endpoint{}, err
 	}
 	if !target.External() {
-		return embedded(paths)
+		return Own(paths)
 	}
 	key, err := target.StoredKey(context.Background()) // the store bounds its own waits
 	if err != nil {
@@ -126,7 +126,8 @@ func (s State) Endpoint() Endpoint {
 	return Endpoint{BaseURL: "http://127.0.0.1:" + strconv.Itoa(s.Port) + "/api/v1", Key: s.APIKey}
 }
 
-func embedded(paths home.Paths) (Endpoint, error) {
+// Own returns the address and key of GAIA's own Lemonade, whichever server is in use, or ErrStopped.
+func Own(paths home.Paths) (Endpoint, error) {
 	var state State
 	if textfile.ReadJSON(StatePath(paths), &state) != nil || !state.Complete() {
 		return Endpoint{}, ErrStopped

@@ -1,0 +1,238 @@
+package lemonade
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"gaiad/internal/events"
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/internal/keyring"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
+	"gaiad/internal/settings"
+)
+
+const (
+	maxProviderKey = 8192
+	cloudTimeout   = time.Minute // Lemonade asks the provider for its models before it answers
+)
+
+// storedNames gives the credential store's name for each provider's key.
+var storedNames = map[string]string{"fireworks": "fireworks_api_key", "amd": "gateway:amd"}
+
+// Keys keeps cloud providers' keys in the credential store, because Lemonade forgets them when it stops.
+type Keys struct {
+	Paths  home.Paths
+	Events *events.Journal
+}
+
+// cloudProvider is a provider as Lemonade's system-info lists it.
+type cloudProvider struct {
+	Name     string `json:"name"`
+	FromEnv  bool   `json:"env_var_set"`
+	FromCall bool   `json:"runtime_key_set"`
+	Models   int    `json:"models_discovered"`
+}
+
+func storedName(provider string) (string, error) {
+	name, known := storedNames[provider]
+	if !known {
+		return "", fault.New(http.StatusNotFound, "unknown provider %q", plain.Cut(provider, 80)).
+			Fix("use %s", strings.Join(slices.Sorted(maps.Keys(storedNames)), " or "))
+	}
+	return name, nil
+}
+
+func noStore(provider string, cause error) error {
+	return fault.New(http.StatusServiceUnavailable, "%w", cause).
+		Fix("gaiad keeps no key in a plain file, so unlock or set up the store, or set LEMONADE_%s_API_KEY and run `gaiad stop` and `gaiad start`",
+			strings.ToUpper(provider))
+}
+
+// Remember stores a provider's key.
+func (k Keys) Remember(ctx context.Context, provider, key string) error {
+	name, err := storedName(provider)
+	if err != nil {
+		return err
+	}
+	if key = strings.TrimSpace(key); key == "" || len(key) > maxProviderKey || strings.ContainsFunc(key, unicode.IsControl) {
+		return fault.New(http.StatusUnprocessableEntity, "the key must be one line of text, not empty and at most %d bytes", maxProviderKey)
+	}
+	if err := keyring.Set(ctx, name, key); err != nil {
+		return noStore(provider, err)
+	}
+	k.Events.Info("key.remembered", provider, "stored the key of %s, as a client asked", provider)
+	return nil
+}
+
+// Forget removes a provider's stored key, takes it back from GAIA's Lemonade, and reports whether there was one.
+func (k Keys) Forget(ctx context.Context, provider string) (removed bool, err error) {
+	name, err := storedName(provider)
+	if err != nil {
+		return false, err
+	}
+	if removed, err = keyring.Delete(ctx, name); err != nil {
+		return false, noStore(provider, err)
+	}
+	if !removed {
+		return false, nil
+	}
+	k.Events.Info("key.removed", provider, "removed the key of %s, as a client asked", provider)
+	if server, err := k.ownServer(); err == nil {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		if err := server.Call(ctx, http.MethodDelete, "/cloud/auth/"+provider, nil, nil); err != nil && statusIn(err) != http.StatusNotFound {
+			k.Events.Warn("key.kept", provider, "Lemonade keeps the key of %s until it stops: %v", provider, withoutBody(err))
+		}
+	}
+	return true, nil
+}
+
+// Authenticate reports whether the provider's models work, after giving GAIA's Lemonade the stored
+// key if it has none. start is called if that server is stopped. An external one never gets a key.
+func (k Keys) Authenticate(ctx context.Context, provider string, start func(context.Context) error) (bool, error) {
+	name, err := storedName(provider)
+	if err != nil {
+		return false, err
+	}
+	if err := k.allowCloud(); err != nil {
+		return false, err
+	}
+	server, err := modelserver.Locate(k.Paths)
+	if errors.Is(err, modelserver.ErrStopped) {
+		if _, err := keyring.Get(ctx, name); errors.Is(err, keyring.ErrNotFound) {
+			return false, nil
+		} else if err != nil {
+			return false, noStore(provider, err)
+		}
+		if err = start(ctx); err == nil {
+			server, err = modelserver.Locate(k.Paths)
+		}
+	}
+	if err != nil {
+		return false, fault.New(http.StatusServiceUnavailable, "%w", err)
+	}
+
+	listed, err := cloudProviders(ctx, server)
+	i := slices.IndexFunc(listed, func(p cloudProvider) bool { return p.Name == provider })
+	switch {
+	case err != nil:
+		return false, err
+	case i >= 0 && listed[i].hasKey() && listed[i].Models > 0:
+		return true, nil
+	case server.External:
+		return false, fault.New(http.StatusServiceUnavailable, "gaiad gives no stored key to the external server at %s", server.BaseURL).
+			Fix("set LEMONADE_%s_API_KEY where that server runs", strings.ToUpper(provider))
+	case i < 0 || listed[i].hasKey():
+		return false, nil
+	}
+	return k.give(ctx, server, provider)
+}
+
+// HandBack gives GAIA's Lemonade the stored key of each provider that it lists without one.
+// A user of no provider is never asked to unlock the store.
+func (k Keys) HandBack(ctx context.Context) {
+	server, err := k.ownServer()
+	if err != nil {
+		return
+	}
+	listed, err := cloudProviders(ctx, server)
+	for _, provider := range listed {
+		if provider.hasKey() || storedNames[provider.Name] == "" {
+			continue
+		}
+		failure := k.allowCloud()
+		if failure == nil {
+			_, failure = k.give(ctx, server, provider.Name)
+		}
+		err = errors.Join(err, failure)
+	}
+	if err != nil && ctx.Err() == nil {
+		k.Events.Warn("key.withheld", "", "a stored provider key did not reach Lemonade: %v", err)
+	}
+}
+
+func (p cloudProvider) hasKey() bool { return p.FromEnv || p.FromCall }
+
+// ownServer is GAIA's Lemonade, if it is the server in use and is running.
+func (k Keys) ownServer() (modelserver.Endpoint, error) {
+	if target, err := modelserver.Choose(k.Paths); err != nil || target.External() {
+		return modelserver.Endpoint{}, modelserver.ErrStopped
+	}
+	return modelserver.Own(k.Paths)
+}
+
+// allowCloud takes a policy that cannot be read as a no.
+func (k Keys) allowCloud() error {
+	policy, err := settings.LoadPolicy(k.Paths)
+	if err != nil {
+		return fault.New(http.StatusConflict, "cannot tell whether cloud models are allowed: %w", err)
+	}
+	if policy.LocalOnly() {
+		return fault.New(http.StatusConflict, "cloud models are turned off, because network_policy is local_ai_only").
+			Fix("run `gaiad config set network_policy cloud_allowed` to use them")
+	}
+	return nil
+}
+
+func (k Keys) give(ctx context.Context, server modelserver.Endpoint, provider string) (works bool, err error) {
+	key, err := keyring.Get(ctx, storedNames[provider])
+	if errors.Is(err, keyring.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, noStore(provider, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, cloudTimeout)
+	defer cancel()
+	var state cloudProvider
+	err = server.Call(ctx, http.MethodPost, "/cloud/auth", map[string]string{"provider": provider, "api_key": strings.TrimSpace(key)}, &state)
+	switch status := statusIn(err); {
+	case status == http.StatusNotFound, status == http.StatusConflict: // it has dropped the provider, or has a key of its own
+		return false, nil
+	case err != nil:
+		return false, fault.New(http.StatusServiceUnavailable, "cannot give Lemonade the key of %s: %w", provider, withoutBody(err)).
+			Fix("check `gaiad lemonade status` and try again")
+	case state.Models == 0:
+		k.Events.Warn("key.rejected", provider, "the stored key of %s opens no models, and may have expired", provider)
+	default:
+		k.Events.Info("key.given", provider, "gave Lemonade the stored key of %s, which it did not have", provider)
+	}
+	return state.Models > 0, nil
+}
+
+func cloudProviders(ctx context.Context, server modelserver.Endpoint) ([]cloudProvider, error) {
+	ctx, cancel := context.WithTimeout(ctx, cloudTimeout)
+	defer cancel()
+	var info struct {
+		Cloud struct {
+			Providers []cloudProvider `json:"providers"`
+		} `json:"cloud"`
+	}
+	if err := server.Call(ctx, http.MethodGet, "/system-info", nil, &info); err != nil {
+		return nil, fault.New(http.StatusServiceUnavailable, "cannot list Lemonade's cloud providers: %w", err).
+			Fix("check `gaiad lemonade status` and try again")
+	}
+	return info.Cloud.Providers, nil
+}
+
+func statusIn(err error) int {
+	if refusal, ok := errors.AsType[*modelserver.Error](err); ok {
+		return refusal.Status
+	}
+	return 0
+}
+
+// withoutBody drops Lemonade's own words from an error, since they can repeat a key.
+func withoutBody(err error) error {
+	if status := statusIn(err); status != 0 {
+		return errors.New("it answered " + http.StatusText(status))
+	}
+	return err
+}
