@@ -1,0 +1,131 @@
+package lemonade
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"gaiad/internal/settings"
+	"gaiad/internal/textfile"
+)
+
+// jsonObject is a JSON object whose values, known to us or not, are kept as they are.
+type jsonObject map[string]json.RawMessage
+
+func (o jsonObject) set(key string, value any) { o[key], _ = json.Marshal(value) }
+
+func (o jsonObject) text(key string) (text string) {
+	_ = json.Unmarshal(o[key], &text) // anything else reads as empty
+	return text
+}
+
+// readObject takes a missing file as an empty object.
+func readObject(path string) (jsonObject, error) {
+	object := jsonObject{}
+	err := textfile.ReadJSON(path, &object)
+	if err == nil && object == nil {
+		err = fmt.Errorf("%s: the file must hold a JSON object", path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return object, err
+}
+
+func writeObject(path string, object jsonObject) error {
+	text, err := json.MarshalIndent(object, "", "  ")
+	if err != nil {
+		return err
+	}
+	return writeIfChanged(path, append(text, '\n'))
+}
+
+// configure brings the server's two config files to what GAIA runs it with.
+func (s *Server) configure() error {
+	if err := errors.Join(os.MkdirAll(s.inRoot("cache"), 0o700), os.MkdirAll(s.inRoot("config"), 0o700)); err != nil {
+		return err
+	}
+	gaia, err := settings.LoadConfig(s.paths.Config)
+	if err != nil {
+		return err
+	}
+	budget, err := requestBudget(gaia)
+	if err != nil {
+		return err
+	}
+	path := s.inRoot("config", "config.json")
+	config, err := readObject(path)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return err
+	}
+	if err != nil {
+		s.setAside(path)
+		config = jsonObject{}
+	}
+	config.set("config_version", 2)
+	config.set("host", "localhost")
+	config.set("broadcast", false)
+	config.set("auto_evict", false)
+	config.set("global_timeout", budget)
+	delete(config, "no_fetch_executables")
+	if err := writeObject(path, config); err != nil || runtime.GOOS == "darwin" {
+		return err
+	}
+	return tuneEmbedder(s.inRoot("config", "recipe_options.json"))
+}
+
+// tuneEmbedder lets GAIA's embedding model use the GPU, and take a whole chunk of text in one batch.
+func tuneEmbedder(path string) error {
+	const model = "user.embeddinggemma-300m-GGUF"
+	models, err := readObject(path)
+	if err != nil {
+		return unavailable("%w", err).Fix("correct the file, or move it away to get the defaults")
+	}
+	var options jsonObject
+	if json.Unmarshal(models[model], &options) != nil || options == nil {
+		options = jsonObject{}
+	}
+	if options.text("llamacpp_backend") == "cpu" {
+		delete(options, "llamacpp_backend")
+	}
+	if args := options.text("llamacpp_args"); !strings.Contains(args, "--ubatch-size") {
+		options.set("llamacpp_args", strings.TrimSpace(args+" --ubatch-size 2048"))
+	}
+	models.set(model, options)
+	return writeObject(path, models)
+}
+
+// ContextSize is the context, in tokens, that GAIA loads its models with.
+func ContextSize(config settings.Config) (int, error) {
+	size := 65536
+	if config.DefaultDevice == "npu" {
+		size = 32768
+	}
+	return positiveVariable("GAIA_CTX_SIZE", size)
+}
+
+// requestBudget is how many seconds the server allows a request: enough to read a full context slowly.
+func requestBudget(config settings.Config) (int, error) {
+	size, err := ContextSize(config)
+	if err != nil {
+		return 0, err
+	}
+	return positiveVariable("GAIA_LEMONADE_REQUEST_BUDGET", min(max(size/32, 900), 3600))
+}
+
+func positiveVariable(name string, fallback int) (int, error) {
+	text := strings.TrimSpace(os.Getenv(name))
+	if text == "" {
+		return fallback, nil
+	}
+	value, err := strconv.Atoi(text)
+	if err != nil || value <= 0 {
+		return 0, unavailable("%s must be a whole number above 0, found %q", name, text).Fix("correct or unset it, then run `gaiad restart`")
+	}
+	return value, nil
+}

@@ -1,0 +1,184 @@
+package lemonade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/epoch"
+	"gaiad/internal/fault"
+	"gaiad/internal/modelserver"
+)
+
+const (
+	startTimeout    = 60 * time.Second
+	maxStartTimeout = time.Hour
+	lastChance      = 7 * time.Second  // for /live, before an orphan is given up
+	readyHookLimit  = 45 * time.Second // GAIA's TUI waits 60 s for the whole of a start
+)
+
+// attempt is one run of ensure. It goes on when its callers leave, and all of them get its result.
+type attempt struct {
+	done   chan struct{}
+	server client.Lemonade
+	err    error
+}
+
+// Ensure returns the server once it is healthy, taking it over or starting it as need be.
+func (s *Server) Ensure(ctx context.Context) (client.Lemonade, error) {
+	return s.Launch(ctx, client.LaunchRequest{})
+}
+
+// EnsureSoon begins Ensure without waiting for it. It fails if this server is not selected or not installed.
+func (s *Server) EnsureSoon() error {
+	_, _, err := s.begin(s.life, client.LaunchRequest{})
+	return err
+}
+
+// Launch is Ensure with a choice of port and time limit.
+func (s *Server) Launch(ctx context.Context, request client.LaunchRequest) (client.Lemonade, error) {
+	if request.Port < 0 || request.Port > 65535 || request.TimeoutSeconds < 0 || request.TimeoutSeconds > maxStartTimeout.Seconds() {
+		return client.Lemonade{}, fault.New(http.StatusUnprocessableEntity,
+			"port must be from 1 to 65535, and timeout_s from 0 to %.0f", maxStartTimeout.Seconds())
+	}
+	run, first, err := s.begin(ctx, request)
+	if err != nil {
+		return client.Lemonade{}, err
+	}
+	select {
+	case <-run.done:
+		server := run.server
+		server.Started = server.Started && first
+		return server, run.err
+	case <-ctx.Done():
+		return client.Lemonade{}, context.Cause(ctx)
+	}
+}
+
+// begin joins the attempt that is under way, or makes one unless wanted has ended.
+func (s *Server) begin(wanted context.Context, request client.LaunchRequest) (run *attempt, first bool, err error) {
+	if err := s.selected(); err != nil {
+		return nil, false, err
+	}
+	if len(Installed(s.paths)) == 0 {
+		return nil, false, errNotInstalled()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if wanted.Err() != nil {
+		return nil, false, context.Cause(wanted)
+	}
+	if s.ensuring != nil && request == (client.LaunchRequest{}) {
+		return s.ensuring, false, nil
+	}
+	run, ctx := &attempt{done: make(chan struct{})}, s.starts
+	if !s.goLocked(func() { s.attempt(ctx, run, request) }) {
+		return nil, false, fault.Stopping()
+	}
+	if request == (client.LaunchRequest{}) {
+		s.ensuring = run
+	}
+	return run, true, nil
+}
+
+func errNotInstalled() error {
+	return fault.New(http.StatusConflict, "GAIA's Lemonade is not installed").
+		Fix("run `gaiad init`, or set LEMONADE_BASE_URL to a model server that you run yourself")
+}
+
+func (s *Server) attempt(ctx context.Context, run *attempt, request client.LaunchRequest) {
+	defer close(run.done)
+	fresh := false
+	run.err = asUnavailable(s.exclusively(ctx, func() error {
+		found, started, err := s.provide(ctx, request)
+		if err != nil {
+			return err
+		}
+		fresh = s.accept(found, started)
+		run.server = client.Lemonade{BaseURL: found.baseURL(), Port: found.Port, Version: found.Version, Started: started, PID: found.PID}
+		return s.publish(found.record)
+	}))
+	if fresh {
+		hook, cancel := context.WithTimeout(ctx, readyHookLimit)
+		s.hooks.Ready(hook)
+		cancel()
+	}
+	s.update(func() {
+		if s.ensuring == run {
+			s.ensuring = nil
+		}
+		if ctx.Err() == nil && fault.Status(run.err) != http.StatusConflict {
+			s.noteOutcomeLocked(run.err)
+		}
+	})
+}
+
+// provide returns a server that is fit to use: the one that runs, or else a new one.
+func (s *Server) provide(ctx context.Context, request client.LaunchRequest) (found *lemond, started bool, err error) {
+	limit := cmp.Or(epoch.Duration(request.TimeoutSeconds), startTimeout)
+	if found = s.survey(ctx); found != nil {
+		flaw, err := s.examine(ctx, found, request, limit)
+		if flaw == "" || err != nil {
+			return found, false, err
+		}
+		if err := s.terminate(found, flaw); err != nil {
+			return nil, false, err
+		}
+	}
+	found, err = s.start(ctx, request.Port, limit)
+	return found, true, err
+}
+
+// survey is search for the holder of the lock, who also clears up after a server that has gone.
+func (s *Server) survey(ctx context.Context) *lemond {
+	if held := s.inCustody(); held != nil && !held.process.Alive() {
+		<-held.judged // which needs the record as it is
+	}
+	stale, err := s.readRecord()
+	if errors.Is(err, errDamaged) {
+		s.setAside(modelserver.StatePath(s.paths))
+	}
+	found := s.search(ctx)
+	if found == nil && ctx.Err() == nil {
+		s.forget(stale.PID)
+		s.endOrphans()
+	}
+	return found
+}
+
+// examine decides about a live server. It names the flaw for which to replace it, if there is one.
+func (s *Server) examine(ctx context.Context, found *lemond, request client.LaunchRequest, limit time.Duration) (flaw string, err error) {
+	if request.Port != 0 && request.Port != found.Port {
+		if request.Move {
+			return "another port was asked for", nil
+		}
+		return "", fault.New(http.StatusConflict, "Lemonade is running on port %d already", found.Port).
+			Fix("run `gaiad lemonade stop` first")
+	}
+	if found.APIKey == "" {
+		return "its record, and with that its key, was lost", nil
+	}
+	orphaned, patience := found.orphaned(), probeTimeout
+	if orphaned {
+		patience = lastChance
+	}
+	state, _ := s.condition(ctx, found, probeTimeout, patience)
+	if state == client.LemonadeStarting {
+		if s.awaitHealth(ctx, found, min(limit, time.Until(found.startDeadline()))) == nil {
+			return "", nil
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case state == client.LemonadeRunning || state == client.LemonadeBusy:
+		return "", nil
+	case orphaned || !found.process.Alive():
+		return "it no longer answers, and its daemon has gone", nil
+	}
+	return "", unavailable("Lemonade (pid %d) is running but does not answer", found.PID).
+		Fix("wait a little, or run `gaiad lemonade stop` and try again; its log is %s", s.logPath()).Retry(2 * time.Second)
+}

@@ -1,0 +1,53 @@
+package lemonade
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"runtime"
+	"strings"
+
+	"gaiad/internal/secret"
+	"gaiad/internal/version"
+)
+
+// environment is the daemon's own without GAIA's secrets, and with what the server exits without.
+func (s *Server) environment(key string) ([]string, error) {
+	env := secret.ForeignEnv()
+	getenv := func(name string) string {
+		for _, entry := range env {
+			if value, found := strings.CutPrefix(entry, name+"="); found {
+				return value
+			}
+		}
+		return ""
+	}
+	set := func(name, value string) { env = append(secret.Without(env, name), name+"="+value) }
+
+	set("LEMONADE_API_KEY", key)
+	if runtime.GOOS != "windows" && getenv("HOME") == "" {
+		set("HOME", cmp.Or(s.paths.User, s.paths.Root))
+	}
+	if runtime.GOOS == "linux" && !writable(cmp.Or(getenv("XDG_RUNTIME_DIR"), getenv("RUNTIME_DIRECTORY"))) {
+		folder := s.inRoot("run") // emptied, as the server keeps a second copy of its log there
+		if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700)); err != nil {
+			return nil, err
+		}
+		set("XDG_RUNTIME_DIR", folder)
+	}
+	const coopmat = "GGML_VK_DISABLE_COOPMAT"
+	for _, adapter := range displayAdapters() {
+		if adapter.breaksCoopmat() && os.Getenv(coopmat) == "" {
+			set(coopmat, "1")
+		}
+	}
+	return env, nil
+}
+
+type displayAdapter struct{ name, driver string }
+
+// breaksCoopmat reports whether GAIA turns Vulkan's cooperative matrices off for this Windows driver.
+func (a displayAdapter) breaksCoopmat() bool {
+	affected := strings.Contains(a.name, "8040S") || strings.Contains(a.name, "8050S") || strings.Contains(a.name, "8060S")
+	return affected && strings.Contains(a.name, "Radeon") && version.Valid(a.driver) && version.Compare(a.driver, "32.0.12078.30") <= 0
+}

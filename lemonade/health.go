@@ -1,0 +1,126 @@
+package lemonade
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/loopback"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/proc"
+)
+
+const (
+	probeTimeout = 3 * time.Second
+	stuckAfter   = 5 * time.Minute // of a blocked health call during which no model process works
+)
+
+type health struct {
+	Latest string `json:"model_loaded"`
+	Models []struct {
+		Name      string          `json:"model_name"`
+		Type      string          `json:"type"`
+		PID       int             `json:"pid"`
+		Busy      bool            `json:"is_busy"`
+		Streaming bool            `json:"is_streaming"`
+		LastUse   json.RawMessage `json:"last_use"` // has no fixed epoch, so it is only compared
+	} `json:"all_models_loaded"`
+}
+
+func (h health) loaded() []client.LoadedModel {
+	models := []client.LoadedModel{}
+	for _, m := range h.Models {
+		models = append(models, client.LoadedModel{Name: m.Name, Type: m.Type, PID: m.PID, Busy: m.Busy || m.Streaming})
+	}
+	return models
+}
+
+// health blocks while the server stops a model, which may have to finish an answer first.
+func (r record) health(ctx context.Context, limit time.Duration) (h health, err error) {
+	var body json.RawMessage
+	if err := within(ctx, limit, r.Endpoint(), http.MethodGet, "/health", &body); err != nil {
+		return h, err
+	}
+	_ = json.Unmarshal(body, &h) // any JSON passes; keep whichever fields fit
+	return h, nil
+}
+
+func (r record) answers(ctx context.Context) bool {
+	_, err := r.health(ctx, probeTimeout)
+	return err == nil
+}
+
+// unprefixed is the endpoint of /live and /internal.
+func (r record) unprefixed() modelserver.Endpoint {
+	return modelserver.Endpoint{BaseURL: loopback.URL(r.Port), Key: r.APIKey}
+}
+
+// live never blocks on the server's work, but proves nothing about who answers.
+func (r record) live(ctx context.Context, limit time.Duration) bool {
+	return within(ctx, limit, r.unprefixed(), http.MethodGet, "/live", nil) == nil
+}
+
+// guardsItsKey tells our server from a Lemonade without a key on the same port, which accepts any.
+func (r record) guardsItsKey(ctx context.Context) bool {
+	r.APIKey = ""
+	_, err := r.health(ctx, probeTimeout)
+	return refusalStatus(err) == http.StatusUnauthorized
+}
+
+func within(ctx context.Context, limit time.Duration, server modelserver.Endpoint, method, path string, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return server.Call(ctx, method, path, nil, reply)
+}
+
+// refusalStatus is the status with which a server refused, or 0 for any other outcome.
+func refusalStatus(err error) int {
+	if refusal, ok := errors.AsType[*modelserver.Error](err); ok {
+		return refusal.Status
+	}
+	return 0
+}
+
+// condition asks a server how it is, and returns one of client's states.
+func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, liveLimit time.Duration) (string, health) {
+	h, err := found.health(ctx, healthLimit)
+	switch {
+	case err == nil:
+		s.update(func() { s.stall = stall{} })
+		return client.LemonadeRunning, h
+	case loopback.IsDialError(err) && s.stillStarting(found):
+		return client.LemonadeStarting, h
+	case refusalStatus(err) != http.StatusUnauthorized && found.live(ctx, liveLimit) && !s.stuck(found):
+		return client.LemonadeBusy, h
+	}
+	return client.LemonadeUnresponsive, h
+}
+
+func (s *Server) stuck(found *lemond) (stuck bool) {
+	work := map[proc.Process]time.Duration{}
+	for _, process := range found.descendants() {
+		var err error
+		if work[process], err = process.CPUTime(); err != nil {
+			return false
+		}
+	}
+	s.update(func() { stuck = s.stall.observe(time.Now(), work) })
+	return stuck
+}
+
+// stall follows a server whose health call blocks, to tell slow work from none.
+type stall struct {
+	quietSince time.Time
+	work       map[proc.Process]time.Duration // each model process's processor time
+}
+
+func (st *stall) observe(now time.Time, work map[proc.Process]time.Duration) (stuck bool) {
+	if st.quietSince.IsZero() || !maps.Equal(work, st.work) {
+		*st = stall{now, work}
+	}
+	return now.Sub(st.quietSince) > stuckAfter
+}

@@ -1,0 +1,143 @@
+package lemonade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"gaiad/internal/epoch"
+	"gaiad/internal/logfile"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/proc"
+	"gaiad/internal/secret"
+)
+
+const portAttempts = 3
+
+var (
+	errExited   = errors.New("it exited")
+	errPortLost = errors.New("another program took its port")
+)
+
+// start runs the newest version and waits for its health. A port that the user named is never swapped.
+// If ctx ends, the process is left as it is, recorded, for whoever called the start off.
+func (s *Server) start(ctx context.Context, namedPort int, limit time.Duration) (*lemond, error) {
+	installed := Installed(s.paths)
+	if len(installed) == 0 {
+		return nil, errNotInstalled()
+	}
+	if err := s.configure(); err != nil {
+		return nil, err
+	}
+	for try := 1; ; try++ {
+		port, err := s.choosePort(namedPort, try == 1)
+		if err != nil {
+			return nil, err
+		}
+		started, err := s.startOn(ctx, installed[0], port, limit)
+		if !errors.Is(err, errPortLost) || namedPort != 0 || try == portAttempts {
+			return started, err
+		}
+		s.events.Warn("lemonade.port", "", "another program took port %d first; trying a new one", port)
+	}
+}
+
+func (s *Server) startOn(ctx context.Context, version string, port int, limit time.Duration) (*lemond, error) {
+	var logged int64
+	if info, err := os.Stat(s.logPath()); err == nil {
+		logged = info.Size()
+	}
+	held, err := s.spawn(version, port)
+	if err != nil {
+		return nil, unavailable("cannot run Lemonade %s: %w", version, err).Fix("run `gaiad lemonade install --force`")
+	}
+	if err = s.writeRecord(held.record); err == nil {
+		err = s.awaitHealth(ctx, &held.lemond, limit)
+	}
+	if err == nil {
+		return &held.lemond, nil
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err := s.terminate(&held.lemond, "it failed to start"); err != nil {
+		return nil, err
+	}
+	output := s.outputSince(logged, held.APIKey)
+	if errors.Is(err, errExited) {
+		<-held.judged
+		if err = fmt.Errorf("it exited (%s)", held.exit); strings.Contains(output, "already in use") || !portFree(port) {
+			err = errPortLost
+		}
+	}
+	if output != "" {
+		err = fmt.Errorf("%w, and its last words were %q", err, output)
+	}
+	return nil, unavailable("Lemonade %s did not start: %w", version, err).Fix("read %s", s.logPath())
+}
+
+// spawn leaves the process in our custody, in a session of its own so that it outlives a crash of ours.
+func (s *Server) spawn(version string, port int) (*custody, error) {
+	log, err := logfile.Append(s.logPath())
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	key, folder := secret.New(), releaseFolder(s.paths, version)
+	//nolint:noctx // no context may end it
+	cmd := exec.Command(releaseProgram(folder, "lemond"), s.inRoot("cache"), s.inRoot("config"), "--port", strconv.Itoa(port))
+	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, log, log
+	if cmd.Env, err = s.environment(key); err != nil {
+		return nil, err
+	}
+	if err := proc.StartDetached(cmd); err != nil {
+		return nil, err
+	}
+	entry, _ := proc.Find(cmd.Process.Pid) // if it has exited already, the wait for its health says so
+	r := record{State: modelserver.State{PID: cmd.Process.Pid, Port: port, APIKey: key}, Version: version, StartedAt: epoch.Seconds(time.Now())}
+	return s.takeCustody(lemond{record: r.claimed(), process: entry.Process, proven: true}, cmd), nil
+}
+
+// awaitHealth waits until the process itself answers, rather than a stranger on its port.
+func (s *Server) awaitHealth(ctx context.Context, found *lemond, limit time.Duration) error {
+	const portVerdict = 2 * time.Second // by when a server whose port is taken has exited
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for pause := 2 * time.Millisecond; found.process.Alive(); pause = min(2*pause, 100*time.Millisecond) {
+		if found.answers(ctx) && (found.guardsItsKey(ctx) || !found.process.EndsWithin(portVerdict)) {
+			return nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return fmt.Errorf("it was not healthy after %s", limit)
+		}
+	}
+	return errExited
+}
+
+func (l *lemond) startDeadline() time.Time { return epoch.Time(l.StartedAt).Add(startTimeout) }
+
+// stillStarting tells a server that has yet to open its port from one that has hung with its port closed.
+func (s *Server) stillStarting(found *lemond) bool {
+	if _, err := os.Stat(EnvFile(s.paths)); err == nil {
+		return false
+	}
+	return found.ownedByUs() || time.Now().Before(found.startDeadline())
+}
+
+// outputSince returns the last lines that the log gained after offset.
+func (s *Server) outputSince(offset int64, key string) string {
+	info, err := os.Stat(s.logPath())
+	if err != nil || info.Size() <= offset {
+		return ""
+	}
+	output := strings.ReplaceAll(logfile.Tail(s.logPath(), min(info.Size()-offset, 1000)), key, "[key]")
+	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' })
+	return strings.Join(lines[max(0, len(lines)-3):], " | ")
+}

@@ -1,0 +1,73 @@
+package lemonade
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/epoch"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/version"
+)
+
+// statusPatience is short, as a person is watching and a blocked health call is an answer too.
+const statusPatience = time.Second
+
+// Status describes the server. It waits for no start or stop, changes nothing and never counts as use.
+func (s *Server) Status(ctx context.Context) client.LemonadeStatus {
+	status := client.LemonadeStatus{
+		LogPath:  filepath.Join(filepath.Dir(s.paths.Config), "logs", "lemonade.log"),
+		Embedded: s.embeddedStatus(ctx),
+	}
+	target, err := modelserver.Choose(s.paths)
+	if status.ExternalURL = target.BaseURL; err != nil {
+		status.ConfigError = err.Error()
+	}
+	return status
+}
+
+func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
+	var past history
+	var ensuring bool
+	s.update(func() { past, ensuring = s.history, s.ensuring != nil })
+	status := client.EmbeddedStatus{
+		Models: []client.LoadedModel{}, Installed: append([]string{}, Installed(s.paths)...), Backends: s.backends(),
+		Restarts: past.restarts, LastCrash: past.lastCrash, StartError: past.startError, LogPath: s.logPath(),
+	}
+	if past.lastCrash != "" {
+		status.LastCrashAt = epoch.Seconds(past.lastCrashAt)
+	}
+	switch found := s.find(ctx); {
+	case found != nil:
+		var h health
+		status.State, h = s.condition(ctx, found, statusPatience, probeTimeout)
+		status.PID, status.Port, status.BaseURL = found.PID, found.Port, found.baseURL()
+		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, h.loaded()
+		if len(status.Installed) > 0 && version.Compare(status.Installed[0], found.Version) > 0 {
+			status.NewerVersion = status.Installed[0]
+		}
+	case ensuring:
+		status.State = client.LemonadeStarting
+	case past.down && time.Now().Before(past.restartAt):
+		status.State, status.RestartInSeconds = client.LemonadeRestarting, new(time.Until(past.restartAt).Seconds())
+	case len(status.Installed) == 0:
+		status.State = client.LemonadeNotInstalled
+	default:
+		status.State = client.LemonadeStopped
+	}
+	return status
+}
+
+// backends reads the disk rather than asking the server, so that it works while that is stopped.
+func (s *Server) backends() []string {
+	backends := []string{}
+	marks, _ := fs.Glob(os.DirFS(s.inRoot("cache", "bin")), "*/*/version.txt")
+	for _, mark := range marks {
+		backends = append(backends, strings.Replace(strings.TrimSuffix(mark, "/version.txt"), "/", ":", 1))
+	}
+	return backends
+}

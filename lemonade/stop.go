@@ -1,0 +1,130 @@
+package lemonade
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"time"
+
+	"gaiad/internal/filelock"
+	"gaiad/internal/loopback"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/proc"
+)
+
+// A stop asks, then signals, then kills. The real server can hang at either of the first two.
+const (
+	askingGrace    = 3 * time.Second
+	signalGrace    = 4 * time.Second
+	closingLockCap = 2 * time.Second
+)
+
+// Stop stops the server, whoever started it, and calls off any start or restart. The next need starts it again.
+func (s *Server) Stop(ctx context.Context, reason string) (stopped bool, err error) {
+	s.update(func() {
+		s.endStarts(unavailable("Lemonade was stopped before it was ready").Fix("try again"))
+		s.starts, s.endStarts = context.WithCancelCause(s.life)
+		s.ensuring = nil
+		s.history.down, s.history.restartAt, s.history.startError = false, time.Time{}, ""
+	})
+	return s.StopIf(ctx, reason, func() bool { return true })
+}
+
+// StopIf stops the server if confirm agrees. No start or takeover comes between the two.
+func (s *Server) StopIf(ctx context.Context, reason string, confirm func() bool) (stopped bool, err error) {
+	if _, err := os.Stat(s.paths.Lemonade); err != nil {
+		return s.stopOurs(ctx, reason)
+	}
+	err = s.exclusively(ctx, func() error {
+		found := s.survey(ctx)
+		if stopped = found != nil && confirm(); !stopped {
+			return nil
+		}
+		return s.terminate(found, reason)
+	})
+	return stopped && err == nil, asUnavailable(err)
+}
+
+// StopLeftover stops a server that no daemon is left to stop. It spares one that the user has made their external server.
+func (s *Server) StopLeftover(ctx context.Context) (stopped bool, err error) {
+	if found := s.find(ctx); found != nil && s.isExternalTarget(found) {
+		return false, nil
+	}
+	return s.stopOurs(ctx, "gaiad was stopped")
+}
+
+func (s *Server) isExternalTarget(found *lemond) bool {
+	target, _ := modelserver.Choose(s.paths)
+	address, err := url.Parse(target.BaseURL)
+	return err == nil && loopback.IsHost(address.Host) && address.Port() == strconv.Itoa(found.Port)
+}
+
+// stopOurs stops the server unless another daemon owns it. It waits little for the lock, and works
+// from memory in a home that has been deleted, where it creates nothing.
+func (s *Server) stopOurs(ctx context.Context, reason string) (stopped bool, err error) {
+	look := s.find
+	if _, err := os.Stat(s.lockPath()); err == nil {
+		if lock, err := filelock.Wait(ctx, s.lockPath(), closingLockCap); err == nil {
+			defer lock.Release()
+			look = s.survey
+		}
+	}
+	found := look(ctx)
+	if found == nil || found.ownedByAnotherDaemon() {
+		return false, nil
+	}
+	err = s.terminate(found, reason)
+	return err == nil, err
+}
+
+// terminate ends a server and its models, and confirms that they have gone. Once begun it is seen through.
+func (s *Server) terminate(found *lemond, reason string) error {
+	if !found.proven {
+		return unavailable("cannot prove that process %d is this home's Lemonade, so it was left alone", found.PID).
+			Fix("end the server on port %d yourself", found.Port)
+	}
+	s.update(func() {
+		if s.custody != nil && s.custody.process == found.process {
+			s.custody.dismissed = true
+		}
+	})
+	if r, err := s.readRecord(); err == nil && r.PID == found.PID {
+		r.StopRequestedBy = os.Getpid()
+		_ = s.writeRecord(r) // at worst, someone else logs a crash
+	}
+	family := found.descendants()
+	if found.process.Alive() && !found.leavesWhenAsked() && !found.leavesWhenSignalled() {
+		s.events.Warn("lemonade.killed", "", "Lemonade (pid %d) did not end when told to, so it is being killed", found.PID)
+		family = append(family, found.descendants()...)
+	}
+	if err := proc.Stop(0, append([]proc.Process{found.process}, family...)...); err != nil {
+		return unavailable("cannot stop Lemonade: %w", err)
+	}
+	s.forget(found.PID)
+	s.endOrphans()
+	s.events.Info("lemonade.stopped", "", "stopped Lemonade (pid %d): %s", found.PID, reason)
+	return nil
+}
+
+// leavesWhenAsked tries the quickest clean stop; after a signal, even an idle server lingers for seconds.
+func (l *lemond) leavesWhenAsked() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), askingGrace)
+	defer cancel()
+	if !l.guardsItsKey(ctx) {
+		return false // whoever is on the port may be someone else's Lemonade
+	}
+	admin := l.unprefixed()
+	if getenv, err := l.process.Getenv(); err == nil {
+		admin.Key = cmp.Or(getenv("LEMONADE_ADMIN_API_KEY"), admin.Key)
+	}
+	return admin.Call(ctx, http.MethodPost, "/internal/shutdown", nil, nil) == nil && l.process.Wait(ctx) == nil
+}
+
+// leavesWhenSignalled signals the server alone: if its model died first, it would start another.
+func (l *lemond) leavesWhenSignalled() bool {
+	_ = l.process.Terminate() // the wait is the judge
+	return l.process.EndsWithin(signalGrace)
+}
