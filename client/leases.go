@@ -30,15 +30,15 @@ type Registered struct {
 	Added    bool   `json:"added"`   // false for a renewal
 }
 
-// ClientReleased is the answer to the release of a client's lease.
-type ClientReleased struct {
+// Deregistered is the answer to the release of a client's lease.
+type Deregistered struct {
 	Clients     int    `json:"clients"`
 	Unloaded    bool   `json:"unloaded"` // the models went before this answer did
 	UnloadError string `json:"unload_error,omitempty"`
 }
 
-// ClientLease is one process's claim on Lemonade.
-type ClientLease struct {
+// Registrant is one process's claim on Lemonade.
+type Registrant struct {
 	ClientID string `json:"client_id"`
 	Kind     string `json:"kind"`
 	Name     string `json:"name"`
@@ -46,12 +46,12 @@ type ClientLease struct {
 	Agent    bool   `json:"agent"` // a sidecar's own lease, which does not count
 }
 
-// ClientList is who is using Lemonade.
-type ClientList struct {
-	Clients             []ClientLease `json:"clients"`
-	IdleSeconds         *float64      `json:"idle_seconds"`          // null while a lease counts
-	SecondsSinceRequest *float64      `json:"seconds_since_request"` // null if none has been seen
-	IdleTimeoutError    *string       `json:"idle_timeout_error"`
+// Registrants is who is using Lemonade.
+type Registrants struct {
+	Clients             []Registrant `json:"clients"`
+	IdleSeconds         *float64     `json:"idle_seconds"`          // null while a lease counts
+	SecondsSinceRequest *float64     `json:"seconds_since_request"` // null if none has been seen
+	IdleTimeoutError    *string      `json:"idle_timeout_error"`
 }
 
 const clientsPath = daemonV1 + "/lemonade/clients"
@@ -62,13 +62,13 @@ func (c *Client) RegisterClient(ctx context.Context, registration Registration) 
 }
 
 // ReleaseClient ends a lease.
-func (c *Client) ReleaseClient(ctx context.Context, clientID string) (ClientReleased, error) {
-	return call[ClientReleased](ctx, c, http.MethodDelete, clientsPath+"/"+url.PathEscape(clientID), nil)
+func (c *Client) ReleaseClient(ctx context.Context, clientID string) (Deregistered, error) {
+	return call[Deregistered](ctx, c, http.MethodDelete, clientsPath+"/"+url.PathEscape(clientID), nil)
 }
 
 // Clients lists the leases.
-func (c *Client) Clients(ctx context.Context) (ClientList, error) {
-	return call[ClientList](ctx, c, http.MethodGet, clientsPath, nil)
+func (c *Client) Clients(ctx context.Context) (Registrants, error) {
+	return call[Registrants](ctx, c, http.MethodGet, clientsPath, nil)
 }
 
 // HoldLease keeps Lemonade and its models for this process, as a command, until release is called.

@@ -47,9 +47,9 @@ func (d *daemon) registerClient(c *gin.Context) (none client.Registered, err err
 	return registered, err
 }
 
-func (d *daemon) listClients(*gin.Context) (client.ClientList, error) { return d.leases.List(), nil }
+func (d *daemon) listClients(*gin.Context) (client.Registrants, error) { return d.leases.List(), nil }
 
-func (d *daemon) releaseClient(c *gin.Context) (client.ClientReleased, error) {
+func (d *daemon) releaseClient(c *gin.Context) (client.Deregistered, error) {
 	return d.leases.Release(c.Request.Context(), param(c, "id"))
 }
 

@@ -131,11 +131,11 @@ func TestLemonadeIsStartedOnceForManyCallers(t *testing.T) {
 	s.awaitLemonade("starting")
 	server.letGo()
 	callers.Wait()
-	started := ""
+	started := map[string]int{}
 	for _, got := range replies {
-		started += got.want(200).wantFields("pid", strconv.Itoa(server.state().PID)).field("started")
+		started[got.want(200).wantFields("pid", strconv.Itoa(server.state().PID)).field("started")]++
 	}
-	testkit.Equal(t, "callers told that they started it", strings.Count(started, "true"), 1)
+	testkit.Equal(t, "callers told that they started it", started["true"], 1)
 	testkit.Equal(t, "starts", server.count(script.Started), 1)
 }
 

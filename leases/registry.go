@@ -131,7 +131,7 @@ func (r *Registry) admit(request client.Registration) (*lease, map[int]process, 
 			processes[pid] = found
 		}
 	}
-	return &lease{ClientLease: client.ClientLease{
+	return &lease{Registrant: client.Registrant{
 		ClientID: cmp.Or(request.ClientID, newID()), Kind: request.Kind, PIDs: request.PIDs,
 		Name:  cmp.Or(plain.Cut(request.Name, maxName), request.Kind),
 		Agent: !slices.ContainsFunc(request.PIDs, func(pid int) bool { return !r.host.IsAgentProcess(pid) }),
@@ -165,7 +165,7 @@ func (r *Registry) ended(l *lease, why string) {
 }
 
 // Release ends a lease. If that lets the models go, it waits a moment to say whether they did.
-func (r *Registry) Release(ctx context.Context, id string) (reply client.ClientReleased, err error) {
+func (r *Registry) Release(ctx context.Context, id string) (reply client.Deregistered, err error) {
 	var looked chan outcome
 	r.with(func(state *rules) {
 		l := state.find(id)
@@ -198,7 +198,7 @@ func (r *Registry) Release(ctx context.Context, id string) (reply client.ClientR
 // Hold keeps the server and its models for work of the daemon's own, as a command's lease would.
 // It does not start the server.
 func (r *Registry) Hold(name string) (release func()) {
-	l := &lease{ClientLease: client.ClientLease{ClientID: newID(), Kind: client.KindCLI, Name: name, PIDs: []int{os.Getpid()}}}
+	l := &lease{Registrant: client.Registrant{ClientID: newID(), Kind: client.KindCLI, Name: name, PIDs: []int{os.Getpid()}}}
 	r.with(func(state *rules) { state.add(l) })
 	return func() {
 		r.with(func(state *rules) {

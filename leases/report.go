@@ -7,12 +7,12 @@ import (
 )
 
 // List returns every lease, oldest first.
-func (r *Registry) List() client.ClientList {
+func (r *Registry) List() client.Registrants {
 	r.refresh()
-	list := client.ClientList{Clients: []client.ClientLease{}}
+	list := client.Registrants{Clients: []client.Registrant{}}
 	r.with(func(state *rules) {
 		for _, l := range state.leases {
-			list.Clients = append(list.Clients, l.ClientLease)
+			list.Clients = append(list.Clients, l.Registrant)
 		}
 		list.IdleSeconds = seconds(state.now.Sub(state.emptySince), state.counted() == 0)
 		list.SecondsSinceRequest = seconds(state.now.Sub(state.lastActivity), !state.lastActivity.IsZero())

@@ -24,7 +24,7 @@ type Activity struct {
 }
 
 type lease struct {
-	client.ClientLease
+	client.Registrant
 	renewed time.Time // zero for the daemon's own holds, which never lapse
 	unwatch func()
 }

@@ -73,8 +73,8 @@ func (s *Server) takeCustody(found lemond, child *exec.Cmd) *custody {
 
 // accept notes that a server is fit to use, and reports whether that is news.
 func (s *Server) accept(found *lemond, started bool) (fresh bool) {
-	if found.process.Birth == "" {
-		return false // we may not even watch it
+	if !found.watchable() {
+		return false
 	}
 	held := s.inCustody()
 	if held == nil || held.process != found.process {
@@ -142,6 +142,7 @@ func (s *Server) judge(held *custody) (starts context.Context, crashed bool) {
 		s.events.Info("lemonade.stopped", "", "another program stopped Lemonade (pid %d)", held.PID)
 		return nil, false
 	}
+	s.ensuring = nil // its result may be this very process
 	s.history.down, s.history.lastCrashAt = true, time.Now()
 	s.history.lastCrash = fmt.Sprintf("pid %d ended unexpectedly (%s)", held.PID, held.exit)
 	s.events.Warn("lemonade.crashed", "", "Lemonade crashed: %s; its log is %s", s.history.lastCrash, s.logPath())

@@ -121,11 +121,15 @@ func (s *Server) provide(ctx context.Context, request client.LaunchRequest) (fou
 	limit := cmp.Or(epoch.Duration(request.TimeoutSeconds), startTimeout)
 	if found = s.survey(ctx); found != nil {
 		flaw, err := s.examine(ctx, found, request, limit)
-		if flaw == "" || err != nil {
+		switch {
+		case errors.Is(err, errExited):
+			s.survey(ctx)
+		case flaw == "":
 			return found, false, err
-		}
-		if err := s.terminate(found, flaw); err != nil {
-			return nil, false, err
+		default:
+			if err := s.terminate(found, flaw); err != nil {
+				return nil, false, err
+			}
 		}
 	}
 	found, err = s.start(ctx, request.Port, limit)
@@ -176,7 +180,9 @@ func (s *Server) examine(ctx context.Context, found *lemond, request client.Laun
 		return "", context.Cause(ctx)
 	case state == client.LemonadeRunning || state == client.LemonadeBusy:
 		return "", nil
-	case orphaned || !found.process.Alive():
+	case found.watchable() && found.process.EndsWithin(time.Second): // a port closes a moment before its process ends
+		return "", errExited
+	case orphaned:
 		return "it no longer answers, and its daemon has gone", nil
 	}
 	return "", unavailable("Lemonade (pid %d) is running but does not answer", found.PID).

@@ -23,6 +23,9 @@ type lemond struct {
 	proven  bool // it is provably ours, and so may be signalled
 }
 
+// watchable is false for a process that the OS will not even let us wait for.
+func (l *lemond) watchable() bool { return l.process.Birth != "" }
+
 // Running reports whether the home's server is alive, answering or not, and its version.
 func Running(paths home.Paths) (version string, running bool) {
 	if found := Standalone(paths).search(context.Background()); found != nil {
