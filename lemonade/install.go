@@ -119,11 +119,11 @@ func lockInstallation(ctx context.Context, paths home.Paths, progress InstallPro
 
 // lockServer keeps gaiad and GAIA from starting the server meanwhile.
 func lockServer(ctx context.Context, paths home.Paths) (*filelock.Lock, error) {
-	return filelock.Wait(ctx, filepath.Join(paths.Lemonade, "instance.lock"), 90*time.Second)
+	return filelock.Wait(ctx, Standalone(paths).lockPath(), lockWait)
 }
 
 func (r Release) refuseWhileRunning(paths home.Paths) error {
-	if running, up := recordedServer(paths); up && (r.Force || running == r.Version) {
+	if running, up := Running(paths); up && (r.Force || running == r.Version) {
 		return errors.New("cannot reinstall Lemonade while it is running; run `gaiad lemonade stop` first")
 	}
 	return nil
@@ -232,7 +232,7 @@ func emptyFolder(ctx context.Context, paths home.Paths, progress InstallProgress
 		return false, err
 	}
 	defer serverLock.Release()
-	if _, up := recordedServer(paths); up {
+	if _, up := Running(paths); up {
 		return false, errors.New("cannot uninstall Lemonade while it is running; run `gaiad lemonade stop` first")
 	}
 	entries, err := os.ReadDir(paths.Lemonade)

@@ -88,7 +88,7 @@ func (k Keys) Forget(ctx context.Context, provider string) (removed bool, err er
 	if server, err := k.ownServer(); err == nil {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
-		if err := server.Call(ctx, http.MethodDelete, "/cloud/auth/"+provider, nil, nil); err != nil && statusIn(err) != http.StatusNotFound {
+		if err := server.Call(ctx, http.MethodDelete, "/cloud/auth/"+provider, nil, nil); err != nil && refusalStatus(err) != http.StatusNotFound {
 			k.Events.Warn("key.kept", provider, "Lemonade keeps the key of %s until it stops: %v", provider, withoutBody(err))
 		}
 	}
@@ -193,7 +193,7 @@ func (k Keys) give(ctx context.Context, server modelserver.Endpoint, provider st
 	defer cancel()
 	var state cloudProvider
 	err = server.Call(ctx, http.MethodPost, "/cloud/auth", map[string]string{"provider": provider, "api_key": strings.TrimSpace(key)}, &state)
-	switch status := statusIn(err); {
+	switch status := refusalStatus(err); {
 	case status == http.StatusNotFound, status == http.StatusConflict: // it has dropped the provider, or has a key of its own
 		return false, nil
 	case err != nil:
@@ -222,16 +222,9 @@ func cloudProviders(ctx context.Context, server modelserver.Endpoint) ([]cloudPr
 	return info.Cloud.Providers, nil
 }
 
-func statusIn(err error) int {
-	if refusal, ok := errors.AsType[*modelserver.Error](err); ok {
-		return refusal.Status
-	}
-	return 0
-}
-
 // withoutBody drops Lemonade's own words from an error, since they can repeat a key.
 func withoutBody(err error) error {
-	if status := statusIn(err); status != 0 {
+	if status := refusalStatus(err); status != 0 {
 		return errors.New("it answered " + http.StatusText(status))
 	}
 	return err

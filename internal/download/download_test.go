@@ -199,7 +199,7 @@ func TestRetriesEndAfterThreeThatGetNoFurther(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				tries := 0
-				defer func(real http.RoundTripper) { client.Transport = real }(client.Transport)
+				defer func(usual http.RoundTripper) { client.Transport = usual }(client.Transport)
 				client.Transport = transportFunc(func(r *http.Request) (*http.Response, error) {
 					reach := test.tries[tries]
 					tries++

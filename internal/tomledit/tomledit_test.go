@@ -116,10 +116,7 @@ func FuzzAnEditChangesOnlyItsOwnKey(f *testing.F) {
 		}
 		var before, after map[string]any
 		testkit.Check(t, errors.Join(toml.Unmarshal([]byte(text), &before), toml.Unmarshal(edited, &after)))
-		skip := ""
-		for part := range strings.SplitSeq(path, "/") {
-			skip += fmt.Sprintf("%q", part)
-		}
+		skip := strings.ReplaceAll(fmt.Sprintf("%q", path), "/", `""`)
 		testkit.Equal(t, "the other keys", fmt.Sprint(leaves(after, "", skip, map[string]string{})), fmt.Sprint(leaves(before, "", skip, map[string]string{})))
 		if got := leaves(after, "", "", map[string]string{})[skip]; verb == "set" || verb == "delete" {
 			testkit.Equal(t, "the key itself", got, map[string]string{"set": "7"}[verb])
