@@ -1,5 +1,163 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 
-func configCommand() *cobra.Command { return parent("config", "Show and change settings") }
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"gaiad/internal/home"
+	"gaiad/internal/settings"
+	"gaiad/lemonade/setup"
+)
+
+func configCommand() *cobra.Command {
+	cmd := parent("config", "Show and change settings", configShowCommand(), configGetCommand(), configSetCommand())
+	cmd.PersistentFlags().String("config", "", "use the config.json at this `PATH`")
+	return cmd
+}
+
+// configPaths applies --config. A daemon reads the home's own file, and so has no interest in another.
+func configPaths(cmd *cobra.Command) (paths home.Paths, own bool, err error) {
+	paths, err = home.Resolve()
+	other, _ := cmd.Flags().GetString("config")
+	if err != nil || other == "" {
+		return paths, true, err
+	}
+	usual := paths.Config
+	paths.Config, err = filepath.Abs(other)
+	return paths, home.Real(paths.Config) == home.Real(usual), err
+}
+
+func completeSettingKey(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return settings.Keys(), cobra.ShellCompDirectiveNoFileComp
+}
+
+// settingText is a value as `config set` takes it.
+func settingText(value any) string {
+	switch value := value.(type) {
+	case nil:
+		return ""
+	case []string:
+		return strings.Join(value, ",")
+	}
+	return fmt.Sprint(value)
+}
+
+func configShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show", Short: "List every setting, file by file", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		paths, _, err := configPaths(cmd)
+		if err != nil {
+			return err
+		}
+		entries, err := settings.List(paths)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(struct {
+				Settings []settings.Entry `json:"settings"`
+			}{entries})
+		}
+		printSettings(entries)
+		return nil
+	}
+	return cmd
+}
+
+func printSettings(entries []settings.Entry) {
+	for len(entries) > 0 {
+		file, state := entries[0].File, ""
+		if _, err := os.Stat(file); err != nil {
+			state = " (does not exist yet)"
+		}
+		var rows table
+		for ; len(entries) > 0 && entries[0].File == file; entries = entries[1:] {
+			value := settingText(entries[0].Value)
+			if value == "" {
+				value = "(unset)"
+			}
+			rows.row("  "+entries[0].Key, value, entries[0].Help)
+		}
+		say("%s%s", file, state)
+		if rows.print(); len(entries) > 0 {
+			say("")
+		}
+	}
+}
+
+func configGetCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "get KEY", Short: "Print one setting's value", Args: cobra.ExactArgs(1), ValidArgsFunction: completeSettingKey}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		paths, _, err := configPaths(cmd)
+		if err != nil {
+			return err
+		}
+		entry, err := settings.Get(paths, args[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(entry)
+		}
+		say("%s", settingText(entry.Value))
+		return nil
+	}
+	return cmd
+}
+
+func configSetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "set KEY VALUE",
+		Short:             "Change a setting; an empty value restores its default",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeSettingKey,
+		RunE:              func(cmd *cobra.Command, args []string) error { return setSetting(cmd, args[0], args[1]) },
+	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && strings.ContainsAny(unknown.GetSpecifiedShortnames(), "0123456789") {
+			return exitError{exitFailure, errors.New("no setting takes a negative number; use 0 or more")}
+		}
+		return err
+	})
+	return cmd
+}
+
+func setSetting(cmd *cobra.Command, key, text string) error {
+	paths, own, err := configPaths(cmd)
+	if err != nil {
+		return err
+	}
+	notes, err := setup.Configure(paths, key, text)
+	if err != nil {
+		return err
+	}
+	entry, err := settings.Get(paths, key)
+	if err != nil {
+		return err
+	}
+	if value := settingText(entry.Value); value == "" {
+		say("%s is unset", key)
+	} else {
+		say("%s = %s", key, value)
+	}
+	if own && setup.ChoosesServer(key) {
+		var outcome []string
+		outcome, err = setup.Announce(cmd.Context())
+		notes = append(notes, outcome...)
+	}
+	for _, line := range notes {
+		note("%s", line)
+	}
+	return err
+}

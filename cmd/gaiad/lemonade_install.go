@@ -2,15 +2,17 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/internal/home"
 	"gaiad/lemonade"
+	"gaiad/lemonade/setup"
 )
 
 func lemonadeInstallCommands() []*cobra.Command {
-	return []*cobra.Command{lemonadeInstallCommand(), lemonadeUninstallCommand()}
+	return []*cobra.Command{lemonadeInstallCommand(), lemonadeBackendCommand(), lemonadeUninstallCommand()}
 }
 
 // releaseFlags adds the flags that choose a release of Lemonade.
@@ -56,6 +58,11 @@ func installRelease(ctx context.Context, release lemonade.Release) error {
 	default:
 		say("Lemonade %s is already installed; --force replaces it", version)
 	}
+	if status := lemonade.Standalone(paths).Status(ctx).Embedded; status.NewerVersion != "" {
+		note("%s", newerLemonade(status))
+	} else if newest := lemonade.Installed(paths); len(newest) > 0 && newest[0] != version {
+		note("The newest one installed, %s, is the one that is started", newest[0])
+	}
 	return nil
 }
 
@@ -66,6 +73,30 @@ func installLemonade(ctx context.Context) error {
 		return err
 	}
 	return installRelease(ctx, lemonade.Release{})
+}
+
+func lemonadeBackendCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "install-backend RECIPE:BACKEND",
+		Short:     "Install an inference backend, such as llamacpp:vulkan",
+		Args:      cobra.ExactArgs(1),
+		ValidArgs: []string{"llamacpp:cpu", "llamacpp:vulkan", "llamacpp:rocm", "llamacpp:cuda", "llamacpp:metal", "flm:npu"},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if recipe, backend, _ := strings.Cut(args[0], ":"); recipe == "" || backend == "" {
+				return usageError("name the backend as RECIPE:BACKEND, such as %s", strings.Join(cmd.ValidArgs, ", "))
+			}
+			paths, err := home.Resolve()
+			if err != nil {
+				return err
+			}
+			console := &setupConsole{meter: newMeter()}
+			err = setup.InstallBackend(cmd.Context(), paths, args[0], connect, console)
+			if console.endBar(); err == nil {
+				say("The backend %s is installed", args[0])
+			}
+			return err
+		},
+	}
 }
 
 func lemonadeUninstallCommand() *cobra.Command {

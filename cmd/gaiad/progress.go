@@ -46,10 +46,16 @@ func (m *meter) Bar(done, total int64) {
 	m.tenth = max(m.tenth, tenth)
 }
 
-// endBar moves below the bar. It is called before anything else is printed.
+// endBar leaves the bar as it stands. The next one starts from nothing.
 func (m *meter) endBar() {
+	m.clearLine()
+	m.tenth = 0
+}
+
+// clearLine moves below a bar that is being redrawn, so that something else can be printed.
+func (m *meter) clearLine() {
 	if m.open {
 		fmt.Fprintln(m.out)
 	}
-	m.tenth, m.open = 0, false
+	m.open = false
 }

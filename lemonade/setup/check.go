@@ -1,0 +1,138 @@
+package setup
+
+import (
+	"context"
+	"os"
+
+	"gaiad/internal/home"
+	"gaiad/internal/settings"
+	"gaiad/lemonade"
+)
+
+// The stages at which Check finds work to do.
+const (
+	StageSetup  = "setup"  // something is not installed
+	StageServer = "server" // the server does not start or answer
+	StageLoad   = "load"   // a model does not work
+)
+
+// Readiness is what Check found.
+type Readiness struct {
+	Ready           bool          `json:"ready"`
+	Stage           *string       `json:"stage"`   // of the first reason
+	Reasons         []string      `json:"reasons"` // empty exactly when ready
+	Warnings        []string      `json:"warnings"`
+	AgentMissing    bool          `json:"agent_missing"`
+	NoAgentBuild    bool          `json:"no_agent_build"`
+	ModelListUnread bool          `json:"model_list_unread"`
+	Models          []ModelReport `json:"models"` // filled with Options.Load
+}
+
+// ModelReport is how the proof of one model went.
+type ModelReport struct {
+	ID         string   `json:"id"`
+	Role       string   `json:"role"`
+	SizeGB     *float64 `json:"size_gb"`
+	Loaded     bool     `json:"loaded"`
+	Error      *string  `json:"error"`
+	Downloaded bool     `json:"downloaded"`
+	Kind       *string  `json:"kind"`
+}
+
+func (r *Readiness) lacks(stage, reason string) {
+	if r.Ready {
+		r.Ready, r.Stage = false, &stage
+	}
+	r.Reasons = append(r.Reasons, reason)
+}
+
+// Check says whether Run has anything to do. It downloads and saves nothing, but starts a stopped Lemonade.
+func Check(ctx context.Context, paths home.Paths, options Options, connect Connect, console Console) (Readiness, error) {
+	found := Readiness{Ready: true, Reasons: []string{}, Warnings: []string{}, Models: []ModelReport{}}
+	r, err := newRun(paths, options, connect, console)
+	if err != nil {
+		return found, err
+	}
+	defer r.close()
+	if len(r.profile.models) == 0 {
+		if _, err := os.Stat(r.serverList()); err != nil {
+			found.lacks(StageSetup, r.serverList()+" does not exist")
+		}
+	} else if r.checkServer(ctx, &found) {
+		r.checkModels(ctx, &found)
+	}
+	return found, context.Cause(ctx)
+}
+
+// checkServer reports whether the server could be surveyed.
+func (r *run) checkServer(ctx context.Context, found *Readiness) bool {
+	choices, err := settings.LoadChoices(r.paths.Config)
+	if err == nil {
+		err = r.pickServer(ctx)
+	}
+	if err != nil {
+		found.lacks(StageSetup, err.Error())
+		return false
+	}
+	if r.external == nil && len(lemonade.Installed(r.paths)) == 0 {
+		found.lacks(StageSetup, "Lemonade is not installed")
+		return false
+	}
+	server, err := r.server(ctx)
+	if err == nil {
+		r.survey, err = takeSurvey(ctx, server, choices)
+		found.ModelListUnread = err != nil
+	}
+	if err != nil {
+		found.lacks(StageServer, err.Error())
+	}
+	return err == nil
+}
+
+func (r *run) checkModels(ctx context.Context, found *Readiness) {
+	plan, err := r.survey.plan(r.profile, r.ChatModel)
+	if err != nil {
+		found.lacks(StageSetup, err.Error())
+	}
+	found.Warnings = append(found.Warnings, plan.warnings...)
+	if _, known := r.survey.look(model{id: r.ChatModel}); r.ChatModel != "" && !known {
+		found.lacks(StageSetup, "the server does not know the model "+r.ChatModel)
+	}
+	for _, spec := range plan.backends {
+		if lack := "the backend " + spec + " is not installed"; r.Load {
+			found.lacks(StageSetup, lack) // a load would download it
+		} else {
+			found.Warnings = append(found.Warnings, lack+", so the first load will download it")
+		}
+	}
+	if r.SkipModels {
+		return
+	}
+	missing, _ := plan.missing()
+	for _, m := range missing {
+		if m.id != plan.newDefault { // the larger model is a bonus
+			found.lacks(StageSetup, "the model "+m.id+" is not downloaded")
+		}
+	}
+	if r.Load {
+		r.loadModels(ctx, plan, found)
+	}
+}
+
+func (r *run) loadModels(ctx context.Context, plan plan, found *Readiness) {
+	installed := found.Ready
+	for _, m := range plan.models {
+		report := ModelReport{ID: m.id, Role: string(m.job), Downloaded: m.downloaded}
+		if m.bytes > 0 {
+			report.SizeGB = new(float64(m.bytes) / 1e9)
+		}
+		if installed && m.downloaded {
+			err := r.prove(ctx, m)
+			if report.Loaded = err == nil; err != nil {
+				report.Error, report.Kind = new(err.Error()), new(failureKind(err))
+				found.lacks(StageLoad, m.id+" does not work: "+err.Error())
+			}
+		}
+		found.Models = append(found.Models, report)
+	}
+}

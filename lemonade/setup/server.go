@@ -1,0 +1,208 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"gaiad/client"
+	"gaiad/internal/home"
+	"gaiad/internal/keyring"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/settings"
+	"gaiad/lemonade"
+)
+
+// Connect returns a client of the home's daemon, starting the daemon if need be.
+type Connect func(context.Context) (*client.Client, error)
+
+// session is one command's use of the model server.
+type session struct {
+	paths    home.Paths
+	console  Console
+	connect  Connect
+	external *modelserver.Endpoint // nil for GAIA's own
+	daemon   *client.Client        // nil until GAIA's own is needed
+	release  func()                // ends the lease that keeps it from being stopped as idle
+}
+
+// server returns the server in use. GAIA's own is started, and started again if it has gone.
+func (s *session) server(ctx context.Context) (modelserver.Endpoint, error) {
+	if s.external != nil {
+		return *s.external, nil
+	}
+	if s.daemon == nil { // once only, so that `gaiad stop` is not undone
+		daemon, err := s.connect(ctx)
+		if err != nil {
+			return modelserver.Endpoint{}, err
+		}
+		if s.release, err = daemon.HoldLease(ctx, "gaiad setup"); err != nil {
+			return modelserver.Endpoint{}, err
+		}
+		s.daemon = daemon
+	}
+	if _, err := s.daemon.EnsureLemonade(ctx); err != nil {
+		return modelserver.Endpoint{}, err
+	}
+	return modelserver.Own(s.paths)
+}
+
+func (s *session) close() {
+	if s.release != nil {
+		s.release()
+	}
+}
+
+// useCurrent picks the server that the environment and config.json name.
+func (s *session) useCurrent() error {
+	target, err := modelserver.Choose(s.paths)
+	if err != nil || !target.External() {
+		return err
+	}
+	server, err := modelserver.Locate(s.paths)
+	s.external = &server
+	return err
+}
+
+// useExternal picks a server by its address, without saving the choice.
+func (s *session) useExternal(ctx context.Context, address, key string) error {
+	address, err := settings.NormalizeURL(address)
+	if err != nil {
+		return fmt.Errorf("--lemonade-url %w", err)
+	}
+	config, err := settings.LoadConfig(s.paths.Config)
+	if saved, _ := settings.NormalizeURL(config.LemonadeBaseURL); err == nil && key == "" && saved == address {
+		key, err = modelserver.Target{Source: modelserver.SourceConfig, BaseURL: address, Config: config}.StoredKey(ctx)
+	}
+	s.external = &modelserver.Endpoint{BaseURL: address, Key: cmp.Or(key, modelserver.EnvKey()), External: true}
+	return err
+}
+
+// saveChoice makes the server picked the home's, in preference to any that the environment names.
+func (s *session) saveChoice(ctx context.Context, newKey string) error {
+	changes, address := settings.Changes{"lemonade_mode": "gaia"}, ""
+	if s.external != nil {
+		address = s.external.BaseURL
+		changes = settings.Changes{"lemonade_mode": "external", "lemonade_base_url": address}
+	}
+	if fromEnv, err := settings.NormalizeURL(os.Getenv("LEMONADE_BASE_URL")); err == nil && fromEnv != address && os.Getenv("GAIA_LEMONADE_EMBEDDED") != "1" {
+		changes["lemonade_env_url_ignored"] = fromEnv
+		s.console.Say("LEMONADE_BASE_URL=%s is ignored from now on", fromEnv)
+	}
+	if newKey != "" {
+		if err := keyring.Set(ctx, modelserver.KeyName, newKey); err != nil {
+			return fmt.Errorf("%w; gaiad keeps no key in a plain file, so leave out --api-key-stdin and set LEMONADE_API_KEY", err)
+		}
+		changes["lemonade_api_key_stored"] = true
+	}
+	notes, err := save(s.paths, changes)
+	if err == nil {
+		var overridden []string
+		overridden, err = Announce(ctx)
+		notes = append(notes, overridden...)
+	}
+	for _, note := range notes {
+		s.console.Say("%s", note)
+	}
+	return err
+}
+
+// Configure saves a setting as a person typed it, unless that would leave the home with no model
+// server. It returns what else they should know.
+func Configure(paths home.Paths, key, text string) (notes []string, err error) {
+	value, err := settings.Parse(key, text)
+	if err != nil {
+		return nil, err
+	}
+	return save(paths, settings.Changes{key: value})
+}
+
+// ChoosesServer reports whether a running daemon must hear of a change to the setting.
+func ChoosesServer(key string) bool {
+	return key == "lemonade_mode" || key == "lemonade_base_url" || key == "lemonade_env_url_ignored"
+}
+
+func save(paths home.Paths, changes settings.Changes) (notes []string, err error) {
+	before, unreadable := settings.LoadConfig(paths.Config) // Save says what is wrong, unless the change repairs it
+	after := func(key, old string) string {
+		if value, changed := changes[key]; changed {
+			old, _ = value.(string)
+		}
+		return old
+	}
+	mode, address := after("lemonade_mode", before.LemonadeMode), after("lemonade_base_url", before.LemonadeBaseURL)
+	_, setsMode := changes["lemonade_mode"]
+	_, setsAddress := changes["lemonade_base_url"]
+	_, setsKey := changes["lemonade_api_key_stored"]
+	oldAddress, _ := settings.NormalizeURL(before.LemonadeBaseURL)
+	switch {
+	case unreadable != nil && (setsAddress || mode == "external"):
+		return nil, unreadable
+	case (setsMode || setsAddress) && mode == "external" && address == "":
+		return nil, errors.New("lemonade_mode cannot be external without a lemonade_base_url; `gaiad init --lemonade-url URL` sets both")
+	case setsMode && (mode == "gaia" || (mode == "" && before.LemonadeMode == "external")) && len(lemonade.Installed(paths)) == 0:
+		return nil, cmp.Or(unreadable, errors.New("GAIA's own Lemonade is not installed; `gaiad init --gaia-lemonade` installs it and switches to it"))
+	case setsAddress && address != oldAddress && before.LemonadeAPIKeyStored && !setsKey:
+		changes["lemonade_api_key_stored"] = false
+		notes = append(notes, "The stored key belongs to the previous server and is no longer used")
+	}
+	return notes, settings.Save(paths, changes)
+}
+
+// Announce tells a running daemon that the choice of server has changed, and returns what came of it.
+func Announce(ctx context.Context) (notes []string, err error) {
+	daemon, err := client.Attach(ctx)
+	if errors.Is(err, client.ErrNotRunning) {
+		return nil, nil
+	}
+	var outcome client.Reconfigured
+	if err == nil {
+		outcome, err = daemon.ReconfigureLemonade(ctx)
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the change is saved, but the running daemon did not take it up: %w; run `gaiad restart`", err)
+	case outcome.Source == modelserver.SourceEnv:
+		return []string{"The running daemon has LEMONADE_BASE_URL set, which overrides this; unset it and run `gaiad restart`"}, nil
+	case outcome.Action == "stopped_gaia_lemonade":
+		return []string{"Stopped GAIA's own Lemonade"}, nil
+	case outcome.Action == "starting_gaia_lemonade":
+		return []string{"Starting GAIA's own Lemonade"}, nil
+	}
+	return nil, nil
+}
+
+// InstallBackend has GAIA's own Lemonade install a backend, named as in llamacpp:vulkan.
+func InstallBackend(ctx context.Context, paths home.Paths, spec string, connect Connect, console Console) error {
+	target, err := modelserver.Choose(paths)
+	switch {
+	case err != nil:
+		return err
+	case target.External():
+		return fmt.Errorf("the server in use is %s, and gaiad installs nothing on an external one; install the backend there", target.BaseURL)
+	case len(lemonade.Installed(paths)) == 0:
+		return errors.New("Lemonade is not installed; run `gaiad lemonade install` first")
+	}
+	s := &session{paths: paths, console: console, connect: connect}
+	defer s.close()
+	if _, err := s.server(ctx); err != nil {
+		return err
+	}
+	return s.installBackend(ctx, spec)
+}
+
+func (s *session) installBackend(ctx context.Context, spec string) error {
+	s.console.Say("Installing the backend %s", spec)
+	recipe, backend, _ := strings.Cut(spec, ":")
+	err := transfer{
+		server: s.server, path: "/install", request: transferRequest{Recipe: recipe, Backend: backend, Stream: true},
+		progress: s.console.Bar, retrying: func(cause error) { s.console.Say("Trying again: %v", cause) },
+	}.run(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot install the backend %s: %w", spec, err)
+	}
+	return nil
+}
