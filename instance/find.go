@@ -2,11 +2,8 @@ package instance
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"time"
 
 	"gaiad/internal/epoch"
@@ -58,34 +55,15 @@ func probe(ctx context.Context, record Record) error {
 	if _, err := proc.Find(record.PID); errors.Is(err, proc.ErrGone) {
 		return ErrNotRunning
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
-	defer cancel()
-	status, err := askStatus(ctx, record)
+	var status Record
+	err := loopback.GetJSON(ctx, probeLimit, record.URL()+"/daemon/v1/status", record.Token, &status)
 	if err == nil && status.Service == service && status.PID == record.PID {
 		return nil
 	}
-	if _, isDaemon := record.Process(); isDaemon && ctx.Err() != nil {
+	if _, isDaemon := record.Process(); isDaemon && errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%w (pid %d)", ErrBusy, record.PID)
 	}
 	return ErrNotRunning
-}
-
-func askStatus(ctx context.Context, record Record) (status Record, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, record.URL()+"/daemon/v1/status", nil)
-	if err != nil {
-		return status, err
-	}
-	request.Header.Set("Authorization", "Bearer "+record.Token)
-	response, err := loopback.Client.Do(request)
-	if err != nil {
-		return status, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	if err != nil || response.StatusCode != http.StatusOK {
-		return status, ErrNotRunning
-	}
-	return status, json.Unmarshal(body, &status)
 }
 
 // busySpell is busy_since.json, which GAIA's Python client keeps too.

@@ -1,0 +1,205 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"gaiad/internal/epoch"
+)
+
+// Priority decides who gets the model slot first.
+type Priority string
+
+// The priorities.
+const (
+	Interactive Priority = "interactive" // a person is waiting
+	Background  Priority = "background"
+)
+
+// SlotRequest asks for the model slot.
+type SlotRequest struct {
+	Model          string   `json:"model"`
+	Priority       Priority `json:"priority,omitempty"`   // Background if empty
+	TimeoutSeconds *float64 `json:"timeout,omitempty"`    // the longest wait; none if nil
+	MaxHoldSeconds float64  `json:"max_hold_s,omitempty"` // 900 if 0; at most 7200
+	PID            int      `json:"pid,omitempty"`        // a process whose death frees the slot
+	Name           string   `json:"name,omitempty"`       // shown to those who wait
+}
+
+// Grant is a lease on the model slot. Its id is a secret.
+type Grant struct {
+	LeaseID              string   `json:"lease_id"`
+	Model                string   `json:"model"`
+	Priority             Priority `json:"priority"`
+	Holder               string   `json:"holder"`
+	GrantedAt            float64  `json:"granted_at"` // on the daemon's own clock
+	Waited               bool     `json:"waited"`
+	Switching            bool     `json:"switching"`
+	Renewable            bool     `json:"renewable"`
+	MaxHoldSeconds       float64  `json:"max_hold_s,omitempty"`
+	HeartbeatSeconds     float64  `json:"heartbeat_ttl_s,omitempty"`
+	RenewIntervalSeconds float64  `json:"renew_interval_s,omitempty"`
+}
+
+// QueueUpdate tells a waiter where it stands.
+type QueueUpdate struct {
+	Position       int      `json:"position"` // 1 is next
+	QueueLength    int      `json:"queue_length"`
+	Model          string   `json:"model"`
+	WaitedSeconds  float64  `json:"waited_s"`
+	Holder         *string  `json:"holder"`
+	HolderName     string   `json:"holder_name,omitempty"`
+	HolderModel    *string  `json:"holder_model"`
+	HeldForSeconds *float64 `json:"held_for_s"`
+	Reason         string   `json:"reason"`
+}
+
+// Renewal is the answer to a renewal of the slot.
+type Renewal struct {
+	LeaseID          string  `json:"lease_id"`
+	ExpiresInSeconds float64 `json:"expires_in_s"`
+}
+
+// SlotReleased is the answer to a release of the slot.
+type SlotReleased struct {
+	LeaseID string `json:"lease_id"`
+	State   string `json:"state"`
+}
+
+// Queue is the model slot and those who wait for it.
+type Queue struct {
+	Active                 *SlotHolder  `json:"active"`
+	LoadedModel            *string      `json:"loaded_model"` // the model of the last grant
+	Waiting                []SlotWaiter `json:"waiting"`      // next first
+	LastActivitySecondsAgo *float64     `json:"last_activity_s_ago"`
+}
+
+// SlotUser is someone who holds or wants the slot.
+type SlotUser struct {
+	Model    string   `json:"model"`
+	Holder   string   `json:"holder"` // an agent's id, or host
+	Name     string   `json:"name,omitempty"`
+	PID      int      `json:"pid,omitempty"`
+	Priority Priority `json:"priority"`
+}
+
+// SlotHolder is whoever has the slot.
+type SlotHolder struct {
+	SlotUser
+	HeldForSeconds   float64 `json:"held_for_s"`
+	Renewable        bool    `json:"renewable"`
+	ExpiresInSeconds float64 `json:"expires_in_s"`
+}
+
+// SlotWaiter is someone in the queue.
+type SlotWaiter struct {
+	SlotUser
+	WaitedSeconds float64 `json:"waited_s"`
+}
+
+const (
+	queueSilence = 30 * time.Second // the daemon sends an update every 2 s
+	slotCallTime = 10 * time.Second
+)
+
+var errQueueSilent = fmt.Errorf("gaiad said nothing about the model queue for %s; run `gaiad status`", queueSilence)
+
+// Queue shows the model slot.
+func (c *Client) Queue(ctx context.Context) (Queue, error) {
+	return call[Queue](ctx, c, http.MethodGet, hostV1+"/models/queue", nil)
+}
+
+// HoldSlot waits for the model slot, and renews it until release is called. While it waits it calls
+// onQueued, if not nil, about every 2 s. ctx bounds the wait only.
+func (c *Client) HoldSlot(ctx context.Context, request SlotRequest, onQueued func(QueueUpdate)) (grant Grant, release func(), err error) {
+	if grant, err = c.acquireSlot(ctx, request, onQueued); err != nil {
+		return grant, nil, err
+	}
+	post := func(ctx context.Context, verb string) error {
+		ctx, cancel := context.WithTimeout(ctx, slotCallTime)
+		defer cancel()
+		_, err := call[struct{}](ctx, c, http.MethodPost, hostV1+"/models/lease/"+url.PathEscape(grant.LeaseID)+"/"+verb, nil)
+		return err
+	}
+	held, letGo := context.WithCancel(context.WithoutCancel(ctx))
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		keepRenewing(held, epoch.Duration(grant.RenewIntervalSeconds), func() error { return post(held, "renew") })
+	}()
+	return grant, func() {
+		letGo()
+		<-done
+		_ = post(context.WithoutCancel(ctx), "release") // a lease that is not released expires
+	}, nil
+}
+
+// keepRenewing stops once the lease is lost. The work goes on regardless, as in GAIA's clients.
+func keepRenewing(ctx context.Context, interval time.Duration, renew func() error) {
+	for ticks := time.Tick(interval); ; {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+		if refusal, ok := errors.AsType[*Error](renew()); ok && refusal.Status < http.StatusInternalServerError {
+			return
+		}
+	}
+}
+
+func (c *Client) acquireSlot(ctx context.Context, request SlotRequest, onQueued func(QueueUpdate)) (Grant, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(queueSilence, func() { cancel(errQueueSilent) })
+	defer silence.Stop()
+
+	response, err := c.open(ctx, http.MethodPost, hostV1+"/models/lease", struct {
+		SlotRequest
+		Stream    bool `json:"stream"`
+		Renewable bool `json:"renewable"`
+	}{request, true, true}, nil)
+	if err != nil {
+		return Grant{}, err
+	}
+	defer response.Body.Close()
+	return readGrant(response.Body, func(update QueueUpdate) {
+		silence.Reset(queueSilence)
+		if onQueued != nil {
+			onQueued(update)
+		}
+	})
+}
+
+func readGrant(stream io.Reader, onQueued func(QueueUpdate)) (Grant, error) {
+	for lines := json.NewDecoder(stream); ; {
+		var line json.RawMessage
+		if err := lines.Decode(&line); err != nil {
+			return Grant{}, fmt.Errorf("the wait for the model was cut off: %w", err)
+		}
+		var frame struct {
+			Event  string `json:"event"`
+			Status int    `json:"status"`
+			Detail string `json:"detail"`
+			QueueUpdate
+		}
+		if err := json.Unmarshal(line, &frame); err != nil {
+			return Grant{}, fmt.Errorf("cannot read the model queue's reply: %w", err)
+		}
+		switch frame.Event {
+		case "queued":
+			onQueued(frame.QueueUpdate)
+		case "error":
+			return Grant{}, &Error{Status: frame.Status, Detail: frame.Detail}
+		case "granted", "": // an older daemon sends the bare grant
+			var grant Grant
+			return grant, json.Unmarshal(line, &grant)
+		}
+	}
+}

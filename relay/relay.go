@@ -1,0 +1,241 @@
+// Package relay streams /v1/<agent>/* to the agent's sidecar and back, bytes unchanged.
+// On POST /v1/<agent>/query it also sees to it that the client gets a terminal event,
+// and that the agent hears when the client leaves.
+package relay
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"gaiad/internal/epoch"
+	"gaiad/internal/events"
+	"gaiad/internal/fault"
+)
+
+// Prefix begins every path that the relay serves.
+const Prefix = "/v1/"
+
+const maxExchanges = 16384
+
+// Target is a running sidecar.
+type Target struct {
+	Port   int
+	Token  string
+	LogDir string
+}
+
+// Agents is what the relay needs of the supervisor.
+type Agents interface {
+	// Route returns the agent's sidecar, waiting for one that is starting or being restarted.
+	// If unreachable is set, that one would not take a connection and is replaced first.
+	Route(ctx context.Context, agent string, unreachable *Target) (Target, error)
+	// Suspect reports a sidecar that failed a health probe.
+	Suspect(agent string)
+}
+
+// Options configure a Relay.
+type Options struct {
+	Agents      Agents
+	Events      *events.Journal
+	ToolTimeout string // GAIA_AGENT_TOOL_TIMEOUT
+	OnIdle      func() // called when the last request ends; it must not block
+}
+
+// Relay is an http.Handler. Whoever mounts it checks the caller's credential first.
+type Relay struct {
+	options    Options
+	idleLimit  float64 // seconds
+	idleErr    error
+	openCount  atomic.Int64
+	streams    atomic.Int64
+	unfinished sync.WaitGroup
+
+	// cancels bounds the calls that cancel runs, so that a frozen sidecar cannot hold up Close.
+	cancels     context.Context
+	dropCancels context.CancelFunc
+
+	mu        sync.Mutex // guards the rest
+	peers     map[string]*peer
+	exchanges map[*exchange]struct{}
+	draining  bool
+	closed    bool
+}
+
+// New returns a relay.
+func New(options Options) *Relay {
+	r := &Relay{options: options, peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}}
+	r.idleLimit, r.idleErr = idleLimit(options.ToolTimeout)
+	r.cancels, r.dropCancels = context.WithCancel(context.Background())
+	return r
+}
+
+// idleLimit gives an agent the time of its slowest tool, and a minute more.
+func idleLimit(toolTimeout string) (float64, error) {
+	const least = 300
+	if toolTimeout = strings.TrimSpace(toolTimeout); toolTimeout == "" {
+		return least, nil
+	}
+	seconds, err := strconv.ParseFloat(toolTimeout, 64)
+	if err != nil || seconds <= 0 || math.IsNaN(seconds) {
+		return 0, fault.New(http.StatusInternalServerError, "GAIA_AGENT_TOOL_TIMEOUT must be a number of seconds above 0, found %q", toolTimeout).
+			Fix("correct or unset it, then run `gaiad restart`")
+	}
+	return max(least, seconds+60), nil
+}
+
+// IdleLimit is how many seconds a sidecar may stay silent in a response. It can be infinite.
+func (r *Relay) IdleLimit() (float64, error) { return r.idleLimit, r.idleErr }
+
+// Busy reports whether any request is open. It never waits.
+func (r *Relay) Busy() bool { return r.openCount.Load() > 0 }
+
+// Streams counts the event streams that are open. It never waits.
+func (r *Relay) Streams() int { return int(r.streams.Load()) }
+
+// Drain refuses new queries. Other requests still pass, as a run in flight may need an answer or a cancel.
+func (r *Relay) Drain() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.draining = true
+}
+
+// Close ends every open request, each query with an error event, and waits until they have ended.
+func (r *Relay) Close() {
+	r.mu.Lock()
+	r.closed = true
+	for x := range r.exchanges {
+		x.interrupt(fault.Stopping())
+	}
+	r.mu.Unlock()
+	defer time.AfterFunc(farewellLimit, r.dropCancels).Stop()
+	r.unfinished.Wait()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, p := range r.peers {
+		p.prune(0)
+	}
+}
+
+func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	x, err := r.begin(w, request)
+	if err == nil {
+		defer r.end(x)
+		err = x.run()
+	}
+	if err != nil {
+		fault.Write(w, err)
+	}
+}
+
+func (r *Relay) begin(w http.ResponseWriter, request *http.Request) (*exchange, error) {
+	agent, rest, err := checkRequest(request)
+	if err != nil {
+		return nil, err
+	}
+	x := &exchange{
+		relay: r, writer: w, client: http.NewResponseController(w), request: request, agent: agent,
+		isQuery: request.Method == http.MethodPost && rest == "query", idleLimit: epoch.Duration(r.idleLimit),
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed || (r.draining && x.isQuery) {
+		return nil, fault.Stopping()
+	}
+	if len(r.exchanges) >= maxExchanges {
+		return nil, fault.New(http.StatusTooManyRequests, "%d relayed requests are open, which is the limit", maxExchanges).
+			Fix("try again when some have ended").Retry(time.Second)
+	}
+	x.ctx, x.cancel = context.WithCancelCause(request.Context())
+	r.exchanges[x] = struct{}{}
+	r.openCount.Add(1)
+	r.unfinished.Add(1)
+	return x, nil
+}
+
+func (r *Relay) end(x *exchange) {
+	x.cancel(nil)
+	r.mu.Lock()
+	delete(r.exchanges, x)
+	r.mu.Unlock()
+	if r.openCount.Add(-1) == 0 {
+		r.options.OnIdle()
+	}
+	r.unfinished.Done()
+}
+
+func checkRequest(request *http.Request) (agent, rest string, err error) {
+	switch request.Method {
+	case http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodHead, http.MethodOptions:
+	default:
+		return "", "", fault.New(http.StatusMethodNotAllowed, "Method Not Allowed")
+	}
+	// A sidecar that resolved these would serve routes outside its prefix, such as the one that takes tokens.
+	for segment := range strings.FieldsFuncSeq(request.URL.Path, func(char rune) bool { return char == '/' || char == '\\' }) {
+		if segment == "." || segment == ".." {
+			return "", "", fault.New(http.StatusBadRequest, `the path has a "." or ".." segment`).Fix("send the path in full")
+		}
+	}
+	agent, rest, _ = strings.Cut(strings.TrimPrefix(request.URL.EscapedPath(), Prefix), "/")
+	return agent, rest, nil
+}
+
+// reach connects to the agent's sidecar. One that has died is restarted, once: nothing was sent to it.
+// The wording of these errors is what GAIA's TUI looks for, and it reads meaning into Go's own.
+func (r *Relay) reach(ctx context.Context, agent string) (*peer, *link, error) {
+	var unreachable *Target
+	for {
+		target, err := r.options.Agents.Route(ctx, agent, unreachable)
+		if err != nil {
+			return nil, nil, err
+		}
+		p := r.peer(agent, target)
+		if err := p.checkHealth(); err != nil && !isGone(err) {
+			r.options.Agents.Suspect(agent)
+			return nil, nil, fault.New(http.StatusServiceUnavailable, "the sidecar for agent %q is alive but did not answer its health check", agent).
+				Fix("try again, or see its logs in %s; gaiad restarts it if it stays silent", target.LogDir)
+		}
+		if r.idleErr != nil {
+			return nil, nil, r.idleErr
+		}
+		l, err := p.connect(ctx)
+		if err == nil {
+			return p, l, nil
+		}
+		if ctx.Err() != nil || unreachable != nil || !isGone(err) {
+			return nil, nil, noAnswer(agent, target)
+		}
+		unreachable = &target
+	}
+}
+
+func noAnswer(agent string, target Target) error {
+	return fault.New(http.StatusBadGateway, "the sidecar for agent %q did not answer", agent).Fix("see its logs in %s", target.LogDir)
+}
+
+// isGone tells a sidecar that closed or refused the connection from one that is slow or unwell.
+func isGone(err error) bool {
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return !failure.Timeout() && !errors.Is(err, syscall.EMFILE)
+	}
+	return errors.Is(err, io.EOF)
+}
+
+func (r *Relay) peer(agent string, target Target) *peer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.peers[agent] == nil || r.peers[agent].Target != target {
+		r.peers[agent] = newPeer(target) // the old one's links close by themselves
+	}
+	return r.peers[agent]
+}
