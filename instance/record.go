@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,9 +23,6 @@ const (
 
 	recordName   = "instance.json"
 	lifetimeLock = "daemon.lock"
-
-	// moduleName on the command line is how GAIA's tools know a daemon from a stranger.
-	moduleName = "gaia.daemon"
 )
 
 // Record is instance.json.
@@ -57,22 +52,12 @@ func Read(paths home.Paths) (Record, error) {
 // Process returns the daemon that wrote the record, if it provably still has the record's pid.
 func (r Record) Process() (proc.Process, bool) {
 	entry, err := proc.Find(r.PID)
-	if err != nil || !isDaemon(entry.Process) {
+	if err != nil || !entry.IsDaemon() {
 		return proc.Process{}, false
 	}
 	// A younger process inherited the pid, and may be the daemon of another home.
 	const clockSlack = 2 * time.Second
 	return entry.Process, r.StartedAt == 0 || entry.Started.Before(epoch.Time(r.StartedAt).Add(clockSlack))
-}
-
-// isDaemon recognises gaiad and GAIA's Python daemon by their command lines.
-func isDaemon(p proc.Process) bool {
-	args, err := p.Args()
-	if err != nil || len(args) < 2 {
-		return false
-	}
-	return slices.Equal(args[len(args)-2:], []string{"-m", moduleName}) ||
-		(strings.HasPrefix(strings.ToLower(filepath.Base(args[0])), "gaia") && slices.Contains(args[1:min(3, len(args))], "serve"))
 }
 
 func (r Record) checkVersion() error {

@@ -34,7 +34,7 @@ func Spawn(paths home.Paths, program string) Launcher {
 			return nil, fmt.Errorf("cannot open the daemon's log: %w; fix the folder's permissions", err)
 		}
 		defer log.Close()
-		cmd := exec.Command(program, "serve", "-m", moduleName) //nolint:noctx // it must outlive the caller
+		cmd := exec.Command(program, "serve", "-m", proc.DaemonModule) //nolint:noctx // it must outlive the caller
 		cmd.Env = secret.Without(secret.WithoutInternal(os.Environ()), "GAIA_HOST_CUSTODY_URL", "GAIA_MODEL_BROKER_URL")
 		cmd.Stdout, cmd.Stderr = log, log
 		if err := proc.StartDetached(cmd); err != nil {

@@ -29,7 +29,7 @@ func Survey() ([]Sighting, error) {
 	}
 	var found []Sighting
 	for _, entry := range table {
-		if entry.PID == os.Getpid() || !isDaemon(entry.Process) {
+		if entry.PID == os.Getpid() || !entry.IsDaemon() {
 			continue
 		}
 		sighting := Sighting{Process: entry.Process, Age: time.Since(entry.Started), Host: hostOf(entry.Process)}

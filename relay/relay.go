@@ -37,8 +37,8 @@ type Target struct {
 // Agents is what the relay needs of the supervisor.
 type Agents interface {
 	// Route returns the agent's sidecar, waiting for one that is starting or being restarted.
-	// If unreachable is set, that one would not take a connection and is replaced first.
-	Route(ctx context.Context, agent string, unreachable *Target) (Target, error)
+	// refusedPort, if not 0, would not take a connection, so its sidecar has probably just died.
+	Route(ctx context.Context, agent string, refusedPort int) (Target, error)
 	// Suspect reports a sidecar that failed a health probe.
 	Suspect(agent string)
 }
@@ -193,9 +193,8 @@ func checkRequest(request *http.Request) (agent, rest string, err error) {
 // reach connects to the agent's sidecar. One that has died is restarted, once: nothing was sent to it.
 // The wording of these errors is what GAIA's TUI looks for, and it reads meaning into Go's own.
 func (r *Relay) reach(ctx context.Context, agent string) (*peer, *link, error) {
-	var unreachable *Target
-	for {
-		target, err := r.options.Agents.Route(ctx, agent, unreachable)
+	for refusedPort := 0; ; {
+		target, err := r.options.Agents.Route(ctx, agent, refusedPort)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -212,10 +211,10 @@ func (r *Relay) reach(ctx context.Context, agent string) (*peer, *link, error) {
 		if err == nil {
 			return p, l, nil
 		}
-		if ctx.Err() != nil || unreachable != nil || !isGone(err) {
+		if ctx.Err() != nil || refusedPort != 0 || !isGone(err) {
 			return nil, nil, noAnswer(agent, target)
 		}
-		unreachable = &target
+		refusedPort = target.Port
 	}
 }
 

@@ -1,0 +1,118 @@
+package sidecars
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+
+	"gaiad/internal/loopback"
+	"gaiad/internal/secret"
+	"gaiad/internal/version"
+)
+
+// The ways to run an agent.
+const (
+	userMode = "user" // its installed binary
+	devMode  = "dev"  // its Python source, under uvicorn
+)
+
+// program is what to run for an agent, less the port and the secrets.
+type program struct {
+	args        []string
+	dir         string
+	tokenInFile bool
+}
+
+func (s *Supervisor) programOf(spec spec, mode string) (program, error) {
+	switch {
+	case mode == devMode:
+		return s.devProgram(spec)
+	case spec.command != nil:
+		return program{args: spec.command, dir: s.workingDir(), tokenInFile: true}, nil
+	}
+	binary, err := s.verifiedBinary(spec)
+	if err != nil {
+		return program{}, err
+	}
+	found := program{args: []string{binary.Path}, dir: s.workingDir()}
+	if spec.TokenFileVariable != "" && spec.SecretFileMinVersion != "" {
+		if !version.Valid(binary.Version) {
+			return program{}, fmt.Errorf("its install record has the version %q, so gaiad cannot tell how to hand it its token; run `gaiad hub install %s`",
+				binary.Version, spec.id)
+		}
+		found.tokenInFile = version.Compare(binary.Version, spec.SecretFileMinVersion) >= 0
+	}
+	return found, nil
+}
+
+// workingDir is the daemon's own, unless that has been deleted: Python cannot start in such a folder.
+func (s *Supervisor) workingDir() string {
+	if _, err := os.Getwd(); err != nil {
+		return cmp.Or(s.Paths.User, s.Paths.Host)
+	}
+	return ""
+}
+
+func (s *Supervisor) devProgram(spec spec) (program, error) {
+	if spec.DevSourceDir == "" {
+		return program{}, errors.New("dev mode needs its source; set GAIA_SOURCE_DIR to a GAIA checkout, then run `gaiad restart`")
+	}
+	source, _ := filepath.Abs(spec.DevSourceDir)
+	if info, err := os.Stat(source); err != nil || !info.IsDir() {
+		return program{}, fmt.Errorf("its source folder %s is missing; correct GAIA_SOURCE_DIR, then run `gaiad restart`", source)
+	}
+	python, err := s.python()
+	if err != nil {
+		return program{}, err
+	}
+	return program{
+		args: []string{python, "-m", "uvicorn", spec.DevModule, "--app-dir", filepath.Join(source, spec.DevAppDir)},
+		dir:  source, tokenInFile: spec.TokenFileVariable != "",
+	}, nil
+}
+
+func (s *Supervisor) python() (string, error) {
+	candidates := []string{filepath.Join(s.Paths.Root, "venv", "bin", "python"), "python3"}
+	if runtime.GOOS == "windows" {
+		candidates = []string{filepath.Join(s.Paths.Root, "venv", "Scripts", "python.exe"), "python3", "python"}
+	}
+	if chosen := os.Getenv("GAIA_PYTHON"); chosen != "" {
+		candidates = []string{chosen}
+	}
+	for _, candidate := range candidates {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return filepath.Abs(path)
+		}
+	}
+	return "", fmt.Errorf("no Python was found at %q; set GAIA_PYTHON to one that has GAIA, then run `gaiad restart`", candidates)
+}
+
+func (p program) argsFor(port int) []string {
+	return slices.Concat(p.args, []string{"--host", loopback.Host, "--port", strconv.Itoa(port)})
+}
+
+// environment is the daemon's own, with one spawn's secrets in place of any that were inherited.
+func (s *Supervisor) environment(spec spec, p *process) []string {
+	env := secret.Without(os.Environ(), spec.TokenVariable, spec.TokenFileVariable,
+		"GAIA_MODEL_BROKER_TOKEN", "GAIA_MODEL_BROKER_TOKEN_FILE", "GAIA_HOST_KEYCHAIN_SECRET_FILE")
+	env = append(env,
+		"GAIA_MODEL_BROKER_URL="+s.DaemonURL,
+		"GAIA_HOST_CUSTODY_URL="+s.DaemonURL,
+		"GAIA_HOST_CUSTODY_SECRET="+p.custodySecret,
+		"GAIA_DAEMON_SUPERVISED=1",
+		"GAIA_DAEMON_PID="+strconv.Itoa(os.Getpid()),
+	)
+	if spec.ForwardedVariable != "" {
+		env = append(env, spec.ForwardedVariable+"=1")
+	}
+	if p.secretFile == "" {
+		return append(env, spec.TokenVariable+"="+p.token, "GAIA_MODEL_BROKER_TOKEN="+p.token)
+	}
+	return append(env, spec.TokenFileVariable+"="+p.secretFile, "GAIA_MODEL_BROKER_TOKEN_FILE="+p.secretFile)
+}

@@ -1,0 +1,188 @@
+package sidecars
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/internal/settings"
+)
+
+// deathNotice is how long a sidecar that refuses connections gets to be seen dying.
+const deathNotice = 2 * time.Second
+
+// Ensure starts an agent unless it is running, and waits until it is ready. Callers share one start and its result.
+func (s *Supervisor) Ensure(ctx context.Context, id string, request client.EnsureRequest) (client.RunningAgent, error) {
+	return s.ensure(ctx, id, request, false)
+}
+
+func (s *Supervisor) ensure(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (running client.RunningAgent, err error) {
+	spec, err := s.spec(id)
+	if err != nil {
+		return running, err
+	}
+	if err := checkRequest(request); err != nil {
+		return running, err
+	}
+	limits, limitsErr := settings.Load(s.Paths.Settings())
+
+	var t *tenure
+	var failedBefore int
+	err = s.await(ctx, func() (joined bool, err error) {
+		t = s.tenures[id]
+		switch {
+		case s.paused[id] && !despitePause, t != nil && !t.wanted() && !t.ended:
+			return false, nil
+		case t.wanted():
+			failedBefore = t.failedStarts
+			t.nudge()
+			return true, checkMode(t.spec, t.mode, request)
+		case limitsErr != nil:
+			return false, startFailed(id, limitsErr)
+		}
+		t, err = s.startLocked(spec, request, limits.MaxAgents)
+		return true, err
+	})
+	if err != nil {
+		return running, err
+	}
+
+	err = s.await(ctx, func() (bool, error) {
+		switch {
+		case t.failedStarts > failedBefore, t.condition == client.AgentFailed:
+			return false, startFailed(id, t.lastErr)
+		case !t.wanted():
+			return false, startFailed(id, errors.New("it was stopped while it was starting"))
+		case t.process == nil || !t.process.alive():
+			t.nudge()
+			return false, nil
+		}
+		running = client.RunningAgent{Agent: t.describe(), Token: t.process.token}
+		return true, nil
+	})
+	running.Installed = s.isInstalled(spec)
+	if running.DevSourceDir != nil && request.DevSourceDir != "" {
+		running.DevSourceDir = &request.DevSourceDir // GAIA's CLI wants its own spelling back
+	}
+	return running, err
+}
+
+func (s *Supervisor) startLocked(spec spec, request client.EnsureRequest, capacity int) (*tenure, error) {
+	mode := cmp.Or(request.Mode, strings.ToLower(strings.TrimSpace(os.Getenv(spec.ModeVariable))), userMode)
+	if mode != userMode && mode != devMode {
+		return nil, fault.New(http.StatusBadGateway, `cannot start agent %q: %s must be "user" or "dev", found %q`, spec.id, spec.ModeVariable, mode).
+			Fix("correct it, then run `gaiad restart`").OfKind("start_failed")
+	}
+	if err := checkMode(spec, mode, request); err != nil {
+		return nil, err
+	}
+	active := 0
+	for _, t := range s.tenures {
+		if t.wanted() {
+			active++
+		}
+	}
+	if active >= capacity {
+		return nil, fault.New(http.StatusConflict, "cannot start agent %q: the capacity of %d running agents is reached", spec.id, capacity).
+			Fix("stop one with `gaiad stop-agent ID`, or run `gaiad config set max_agents N`").OfKind("capacity")
+	}
+	return s.beginLocked(spec, mode), nil
+}
+
+func checkRequest(request client.EnsureRequest) error {
+	if request.Mode != "" && request.Mode != userMode && request.Mode != devMode {
+		return fault.New(http.StatusBadRequest, `"mode" must be "user" or "dev", found %q`, request.Mode)
+	}
+	if request.DevSourceDir != "" && !filepath.IsAbs(request.DevSourceDir) {
+		return fault.New(http.StatusBadRequest, `"dev_src_dir" must be an absolute path, found %q`, request.DevSourceDir).OfKind("mode_conflict")
+	}
+	return nil
+}
+
+// checkMode compares a request with how the agent runs, or is about to. The caller's folder is never executed.
+func checkMode(spec spec, mode string, request client.EnsureRequest) error {
+	if request.Mode != "" && request.Mode != mode {
+		return fault.New(http.StatusConflict, "agent %q is running in %s mode", spec.id, mode).
+			Fix("run `gaiad stop-agent %s` first", spec.id).OfKind("mode_conflict")
+	}
+	if mode == devMode && request.DevSourceDir != "" && home.Real(request.DevSourceDir) != home.Real(spec.DevSourceDir) {
+		return fault.New(http.StatusConflict, "agent %q runs from %s, not from %s", spec.id, cmp.Or(spec.DevSourceDir, "no checkout"), request.DevSourceDir).
+			Fix("set GAIA_SOURCE_DIR to your checkout, then run `gaiad restart`").OfKind("mode_conflict")
+	}
+	return nil
+}
+
+func startFailed(id string, err error) error {
+	kind := "start_failed"
+	if errors.Is(err, errOutOfDate) {
+		kind = "out_of_date"
+	}
+	return fault.New(http.StatusBadGateway, "cannot start agent %q: %w", id, err).OfKind(kind)
+}
+
+// Route returns an agent's sidecar for the relay, whose wording its errors keep. It never starts an
+// agent, but it waits for one that is starting and hurries one that has crashed.
+// refusedPort, if not 0, is a port that would not take a connection, and is not returned again.
+func (s *Supervisor) Route(ctx context.Context, id string, refusedPort int) (found Sidecar, err error) {
+	if refusedPort != 0 && !s.awaitDeath(ctx, id, refusedPort) {
+		s.Suspect(id)
+		return found, fault.New(http.StatusServiceUnavailable, "the sidecar for agent %q is alive but did not answer", id).
+			Fix("try again; gaiad restarts it if it stays silent")
+	}
+	var waitingFor *tenure
+	var failedBefore int
+	err = s.await(ctx, func() (bool, error) {
+		t := s.tenures[id]
+		switch {
+		case s.paused[id]:
+			return false, nil
+		case t != nil && t == waitingFor && (t.failedStarts > failedBefore || t.condition == client.AgentFailed):
+			return false, fault.New(http.StatusBadGateway, "the sidecar for agent %q did not answer, and could not be restarted", id).
+				Fix("run `gaiad agents` to see why")
+		case !t.wanted():
+			return false, errNotRunning
+		case t.process != nil:
+			found = t.sidecar(t.process)
+			return true, nil
+		case t != waitingFor:
+			waitingFor, failedBefore = t, t.failedStarts
+		}
+		t.nudge()
+		return false, nil
+	})
+	if errors.Is(err, errNotRunning) {
+		_, unknown := s.spec(id)
+		return found, cmp.Or(unknown, error(fault.New(http.StatusServiceUnavailable, "there is no running sidecar for agent %q", id).
+			Fix("start it with `gaiad start-agent %s`", id)))
+	}
+	return found, err
+}
+
+var errNotRunning = errors.New("not running")
+
+func (s *Supervisor) awaitDeath(ctx context.Context, id string, port int) bool {
+	ctx, cancel := context.WithTimeout(ctx, deathNotice)
+	defer cancel()
+	err := s.await(ctx, func() (bool, error) {
+		t := s.tenures[id]
+		return t == nil || t.process == nil || t.process.port != port, nil
+	})
+	return !errors.Is(err, context.DeadlineExceeded)
+}
+
+// Suspect has an agent's health checked. One that stays silent is restarted.
+func (s *Supervisor) Suspect(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.tenures[id]; t.wanted() && t.process != nil {
+		t.nudge()
+	}
+}

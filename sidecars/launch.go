@@ -1,0 +1,204 @@
+package sidecars
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"gaiad/internal/epoch"
+	"gaiad/internal/family"
+	"gaiad/internal/logfile"
+	"gaiad/internal/loopback"
+	"gaiad/internal/plain"
+	"gaiad/internal/proc"
+	"gaiad/internal/secret"
+)
+
+const (
+	launchAttempts = 3 // an early exit may only mean that someone took the port
+	healthTryLimit = time.Second
+	versionLimit   = 5 * time.Second
+	logTailSize    = 2000
+)
+
+// process is one spawn of an agent.
+type process struct {
+	leader        proc.Process
+	port          int
+	token         string
+	custodySecret string
+	secretFile    string // empty if the token went in the environment
+	logPath       string
+	started       time.Time
+	versions      versions
+
+	exited     <-chan struct{}
+	exitReason func() string
+	alive      func() bool // knows of a death a moment before exited does
+	healthy    func(context.Context) bool
+	end        func() error // ends its whole family, and clears up after it
+}
+
+type versions struct {
+	API   string `json:"apiVersion"`
+	Agent string `json:"agentVersion"`
+}
+
+// failure is a crash or a failed start, with the process's last words.
+type failure struct {
+	cause   error
+	logPath string
+	logTail string
+}
+
+func (f *failure) Unwrap() error { return f.cause }
+
+func (f *failure) Error() string {
+	if f.logTail == "" {
+		return fmt.Sprintf("%v, and logged nothing in %s", f.cause, f.logPath)
+	}
+	return fmt.Sprintf("%v; the end of %s:\n%s", f.cause, f.logPath, f.logTail)
+}
+
+// failed is called after end, when the log is complete.
+func (p *process) failed(cause error) *failure {
+	tail := logfile.Tail(p.logPath, logTailSize+int64(len(p.token)))
+	tail = strings.NewReplacer(p.token, "[token]", p.custodySecret, "[secret]").Replace(tail)
+	tail = strings.ToValidUTF8(tail[max(0, len(tail)-logTailSize):], "")
+	return &failure{cause: cause, logPath: p.logPath, logTail: strings.TrimSpace(plain.Text(tail))}
+}
+
+var (
+	errExitedEarly = errors.New("it exited before it was ready")
+	errOutOfDate   = errors.New("it does not speak the contract that gaiad expects")
+)
+
+// launch starts an agent and waits until it has proved who it is.
+func (s *Supervisor) launch(ctx context.Context, spec spec, mode string) (*process, error) {
+	if inhibited := os.Getenv("GAIA_TEST_INHIBIT_SIDECAR"); inhibited == "*" || inhibited == spec.id {
+		return nil, errors.New("GAIA_TEST_INHIBIT_SIDECAR forbids it; unset that, then run `gaiad restart`")
+	}
+	for attempt := 1; ; attempt++ {
+		p, err := s.spawn(spec, mode)
+		if err != nil {
+			return nil, err
+		}
+		if err = p.handshake(ctx, spec); err == nil {
+			return p, nil
+		}
+		if err = errors.Join(err, p.end()); !errors.Is(err, errExitedEarly) || attempt == launchAttempts {
+			return nil, p.failed(err)
+		}
+	}
+}
+
+func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
+	program, err := s.programOf(spec, mode)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{token: secret.New(), custodySecret: secret.New(), started: time.Now()}
+	if p.port, err = loopback.FreePort(); err != nil {
+		return nil, err
+	}
+	log, logPath, err := openLog(s.logDirOf(spec), p.port)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open its log: %w; free some disk space or fix the folder's permissions", err)
+	}
+	clearUp := func() {
+		s.credentials.revoke(spec.id)
+		removeSecretFile(p.secretFile)
+		_ = log.Close()
+	}
+	defer func() {
+		if err != nil {
+			clearUp()
+		}
+	}()
+	if !program.tokenInFile {
+		s.Events.Warn("agent.bare_token", spec.id, "%s gets its token in its environment, as it is too old to read a file; upgrade it", spec.id)
+	} else if p.secretFile, err = writeSecretFile(spec.id, p.token); err != nil {
+		return nil, err
+	}
+	s.credentials.issue(spec.id, p) // it may call the daemon before Start returns
+
+	args := program.argsFor(p.port)
+	members, err := family.Start(family.Command{Args: args, Env: s.environment(spec, p), Dir: program.dir, Output: log})
+	if err != nil {
+		return nil, err
+	}
+	p.leader, p.logPath, p.exited, p.exitReason = members.Leader, logPath, members.Exited(), members.ExitReason
+	s.credentials.issue(spec.id, p)
+	s.ledger.add(ledgerEntry{
+		AgentID: spec.id, PID: members.Leader.PID, Port: p.port, Mode: mode, Args: args, StartedAt: epoch.Seconds(p.started),
+		Ours: &ledgerProof{Format: ledgerFormat, Birth: members.Leader.Birth, Mark: members.Mark, SecretFile: p.secretFile},
+	})
+	p.alive = p.leader.Alive
+	p.healthy = func(ctx context.Context) bool { return answersAs(ctx, p.port, spec.ServiceID, healthTryLimit) == nil }
+	p.end = func() error {
+		defer clearUp()
+		if err := members.End(); err != nil {
+			return err // the ledger keeps it for the next daemon
+		}
+		s.ledger.remove(members.Mark)
+		return nil
+	}
+	return p, nil
+}
+
+// answersAs checks that what listens on port is healthy, and is the service that we mean.
+func answersAs(ctx context.Context, port int, service string, limit time.Duration) error {
+	var health struct {
+		Status  string `json:"status"`
+		Service string `json:"service"`
+	}
+	if err := loopback.GetJSON(ctx, limit, loopback.URL(port)+"/health", "", &health); err != nil {
+		return err
+	}
+	if health.Status != "ok" || health.Service != service {
+		return fmt.Errorf(`it has the status %q and the service %q, not "ok" and %q`, health.Status, health.Service, service)
+	}
+	return nil
+}
+
+func (p *process) handshake(ctx context.Context, spec spec) error {
+	if err := p.awaitHealth(ctx, spec); err != nil {
+		return err
+	}
+	err := loopback.GetJSON(ctx, versionLimit, loopback.URL(p.port)+"/version", p.token, &p.versions)
+	if !p.alive() {
+		return fmt.Errorf("%w (%s)", errExitedEarly, p.exitReason()) // and whatever answered is a stranger
+	}
+	if err != nil {
+		return fmt.Errorf("%w: GET /version: %w", cmp.Or(ctx.Err(), errOutOfDate), err)
+	}
+	if major, _, _ := strings.Cut(p.versions.API, "."); major != spec.APIMajor {
+		return fmt.Errorf("%w: its apiVersion is %q, not %s.x, so upgrade the agent or gaiad", errOutOfDate, p.versions.API, spec.APIMajor)
+	}
+	return nil
+}
+
+func (p *process) awaitHealth(ctx context.Context, spec spec) error {
+	limit := epoch.Duration(spec.HealthTimeout)
+	deadline := time.Now().Add(limit)
+	for pause := 2 * time.Millisecond; ; pause = min(pause+pause/4, 250*time.Millisecond) {
+		select {
+		case <-time.After(pause):
+		case <-p.exited:
+			return fmt.Errorf("%w (%s)", errExitedEarly, p.exitReason())
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		err := answersAs(ctx, p.port, spec.ServiceID, healthTryLimit)
+		if err == nil {
+			return nil
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("it was not healthy within %s (GET /health: %w)", limit, err)
+		}
+	}
+}

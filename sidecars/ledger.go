@@ -1,0 +1,127 @@
+package sidecars
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"gaiad/internal/events"
+	"gaiad/internal/family"
+	"gaiad/internal/proc"
+	"gaiad/internal/safefile"
+	"gaiad/internal/textfile"
+)
+
+const (
+	ledgerName   = "sidecars.json"
+	ledgerFormat = 1
+)
+
+// ledgerEntry is one spawn, in the format that GAIA's `gaia daemon stop` reads too.
+type ledgerEntry struct {
+	AgentID   string       `json:"agent_id"`
+	PID       int          `json:"pid"`
+	Port      int          `json:"port"`
+	Mode      string       `json:"mode"`
+	Args      []string     `json:"argv"`
+	StartedAt float64      `json:"started_at"`
+	Ours      *ledgerProof `json:"gaiad,omitempty"` // nil if GAIA's own daemon wrote the entry
+}
+
+// ledgerProof identifies a spawn's processes beyond doubt. It holds no secret.
+type ledgerProof struct {
+	Format     int    `json:"format"`
+	Birth      string `json:"birth"`
+	Mark       string `json:"mark"`
+	SecretFile string `json:"secret_file,omitempty"`
+}
+
+// ledger is the second line against orphans: it lets the next daemon end what this one could not.
+type ledger struct {
+	path   string
+	events *events.Journal
+	mu     sync.Mutex // guards the file
+}
+
+func (l *ledger) add(entry ledgerEntry) {
+	l.change(func(entries []ledgerEntry) []ledgerEntry { return append(entries, entry) })
+}
+
+func (l *ledger) remove(mark string) {
+	l.change(func(entries []ledgerEntry) []ledgerEntry {
+		return slices.DeleteFunc(entries, func(entry ledgerEntry) bool { return entry.Ours != nil && entry.Ours.Mark == mark })
+	})
+}
+
+// change only warns of a failure: a full disk should not keep an agent from starting or stopping.
+func (l *ledger) change(edit func([]ledgerEntry) []ledgerEntry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.read()
+	after := append([]ledgerEntry{}, edit(slices.Clone(before))...)
+	if len(after) == len(before) {
+		return
+	}
+	if err := safefile.WriteJSON(l.path, after); err != nil {
+		l.events.Warn("ledger.unwritten", "", "%v", err)
+	}
+}
+
+func (l *ledger) read() (entries []ledgerEntry) {
+	err := textfile.ReadJSON(l.path, &entries)
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		return entries
+	}
+	if _, damaged := errors.AsType[*textfile.SyntaxError](err); damaged {
+		if kept, moveErr := safefile.SetAside(l.path); moveErr == nil {
+			err = fmt.Errorf("%w; it is set aside as %s", err, kept)
+		}
+	}
+	l.events.Warn("ledger.damaged", "", "the list of running agents is damaged, and starts afresh: %v", err)
+	return nil
+}
+
+// Reap ends the sidecars that an earlier daemon left behind. The caller holds the home's lifetime lock.
+func (s *Supervisor) Reap(ctx context.Context) (failures error) {
+	s.ledger.change(func(entries []ledgerEntry) []ledgerEntry {
+		return slices.DeleteFunc(entries, func(entry ledgerEntry) bool {
+			if err := s.reap(ctx, entry); err != nil {
+				failures = errors.Join(failures, fmt.Errorf("agent %s survives from an earlier daemon: %w", entry.AgentID, err))
+				return false
+			}
+			s.Events.Info("agent.reaped", entry.AgentID, "cleared up after %s (pid %d), which an earlier daemon had started", entry.AgentID, entry.PID)
+			return true
+		})
+	})
+	return failures
+}
+
+func (s *Supervisor) reap(ctx context.Context, entry ledgerEntry) error {
+	if entry.Ours != nil {
+		removeSecretFile(entry.Ours.SecretFile)
+		return family.Reap(proc.Process{PID: entry.PID, Birth: entry.Ours.Birth}, entry.Ours.Mark)
+	}
+	// GAIA's own daemon records less, so its command line or its health answer has to prove it.
+	leader, err := proc.Find(entry.PID)
+	proven := err == nil && entry.matches(leader.Process)
+	if spec, specErr := s.spec(entry.AgentID); errors.Is(err, proc.ErrGone) && specErr == nil {
+		proven = entry.PID > 1 && answersAs(ctx, entry.Port, spec.ServiceID, 1500*time.Millisecond) == nil
+	}
+	if !proven {
+		return nil
+	}
+	return family.ReapGroup(leader.Process, entry.PID)
+}
+
+func (e ledgerEntry) matches(p proc.Process) bool {
+	args, err := p.Args()
+	line := strings.Join(args, " ") + " "
+	return err == nil && len(e.Args) > 0 && e.Args[0] != "" &&
+		strings.Contains(line, e.Args[0]) && strings.Contains(line, "--port "+strconv.Itoa(e.Port)+" ")
+}

@@ -1,0 +1,219 @@
+// Package sidecars supervises agents. It starts each one on demand, brings it back when it
+// crashes or hangs, and sees to it that nothing it started outlives it.
+package sidecars
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"gaiad/client"
+	"gaiad/internal/epoch"
+	"gaiad/internal/events"
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/internal/loopback"
+	"gaiad/internal/proc"
+)
+
+// Options configure a Supervisor.
+type Options struct {
+	Paths     home.Paths
+	Events    *events.Journal
+	DaemonURL string
+
+	// OnReady is called for each spawn after its handshake, before anyone is told that it runs.
+	OnReady func(context.Context, Sidecar)
+	// OnExit is called when a spawn has died or is being stopped. It may be called twice.
+	OnExit func(id string)
+}
+
+// Sidecar is a running agent, as the daemon's other parts need it.
+type Sidecar struct {
+	ID     string
+	Port   int
+	Token  string
+	LogDir string
+
+	GrantID          string // whose OAuth grants it may be sent; empty for none
+	ForwardProviders []string
+}
+
+// Supervisor runs the agents of one home. It is safe for concurrent use.
+type Supervisor struct {
+	Options
+	fixedSpecs  map[string]spec
+	ledger      ledger
+	credentials credentials
+	launchFn    func(ctx context.Context, spec spec, mode string) (*process, error)
+
+	mu      sync.Mutex         // guards the rest, and the changing fields of every tenure
+	tenures map[string]*tenure // the latest of each agent that was ever started
+	paused  map[string]bool
+	closed  bool
+	changed chan struct{} // closed and replaced at each change
+}
+
+// New reads the agents' definitions. It starts nothing.
+func New(options Options) (*Supervisor, error) {
+	specs, err := loadSpecs()
+	if err != nil {
+		return nil, err
+	}
+	s := &Supervisor{
+		Options: options, fixedSpecs: specs,
+		ledger:      ledger{path: options.Paths.InHost(ledgerName), events: options.Events},
+		credentials: credentials{byAgent: map[string]issued{}},
+		tenures:     map[string]*tenure{}, paused: map[string]bool{}, changed: make(chan struct{}),
+	}
+	s.launchFn = s.launch
+	return s, nil
+}
+
+// update changes the state under the lock, and wakes those who wait on it.
+func (s *Supervisor) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// await calls settled under the lock, at once and after each change, until it returns true or an error.
+func (s *Supervisor) await(ctx context.Context, settled func() (bool, error)) error {
+	for {
+		s.mu.Lock()
+		done, err := false, error(fault.Stopping())
+		if !s.closed {
+			done, err = settled()
+		}
+		changed := s.changed
+		s.mu.Unlock()
+		if done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// List describes every agent, installed or not, sorted by id.
+func (s *Supervisor) List() client.Agents {
+	specs, problems := s.specs()
+	list := client.Agents{Problems: problems}
+	for _, id := range slices.Sorted(maps.Keys(specs)) {
+		installed := s.isInstalled(specs[id])
+		s.mu.Lock()
+		agent := s.tenures[id].describe()
+		s.mu.Unlock()
+		agent.ID, agent.Installed = id, installed
+		list.Agents = append(list.Agents, agent)
+	}
+	return list
+}
+
+// describe accepts a nil tenure, for an agent that was never started.
+func (t *tenure) describe() client.Agent {
+	if t == nil {
+		return client.Agent{State: "stopped", Condition: client.AgentStopped}
+	}
+	agent := client.Agent{ID: t.spec.id, State: "stopped", Condition: t.condition, Restarts: t.restarts}
+	if crash, ok := errors.AsType[*failure](t.lastErr); ok {
+		agent.LastError, agent.LogTail, agent.LogPath = crash.cause.Error(), crash.logTail, crash.logPath
+	} else if t.lastErr != nil {
+		agent.LastError = t.lastErr.Error()
+	}
+	if p := t.process; p != nil {
+		agent.State, agent.Mode, agent.PID, agent.Port = "running", &t.mode, &p.leader.PID, &p.port
+		agent.BaseURL, agent.StartedAt, agent.LogPath = new(loopback.URL(p.port)), new(epoch.Seconds(p.started)), p.logPath
+		agent.APIVersion, agent.AgentVersion = &p.versions.API, &p.versions.Agent
+		if t.mode == devMode {
+			agent.DevSourceDir = &t.spec.DevSourceDir
+		}
+	}
+	return agent
+}
+
+func (t *tenure) sidecar(p *process) Sidecar {
+	return Sidecar{
+		ID: t.spec.id, Port: p.port, Token: p.token, LogDir: t.logDir,
+		GrantID: t.spec.GrantID, ForwardProviders: t.spec.ForwardProviders,
+	}
+}
+
+// Running returns the sidecars that are ready now.
+func (s *Supervisor) Running() (running []Sidecar) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range s.tenures {
+		if t.process != nil {
+			running = append(running, t.sidecar(t.process))
+		}
+	}
+	return running
+}
+
+// Wanted returns the mode of each agent that is running or on its way back, by id.
+func (s *Supervisor) Wanted() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	modes := map[string]string{}
+	for id, t := range s.tenures {
+		if t.wanted() {
+			modes[id] = t.mode
+		}
+	}
+	return modes
+}
+
+// Owns reports whether pid is a sidecar or descends from one.
+func (s *Supervisor) Owns(pid int) bool {
+	isSidecar := func(entry proc.Entry) bool {
+		_, found := s.credentials.owner(func(spawn issued) bool { return spawn.leader == entry.Process })
+		return found
+	}
+	child, err := proc.Find(pid)
+	for err == nil && !isSidecar(child) {
+		var parent proc.Entry
+		if parent, err = proc.Find(child.Parent); parent.Started.After(child.Started) || parent.PID == child.PID {
+			return false // the parent's pid has changed hands
+		}
+		child = parent
+	}
+	return err == nil
+}
+
+// Stop ends an agent and its whole family. It stays stopped until it is ensured again.
+func (s *Supervisor) Stop(id, reason string) error {
+	s.mu.Lock()
+	t := s.tenures[id]
+	s.mu.Unlock()
+	if t == nil {
+		_, err := s.spec(id)
+		return err
+	}
+	return s.stop(t, reason)
+}
+
+func (s *Supervisor) stop(t *tenure, reason string) error {
+	t.cancel(errors.New(reason))
+	<-t.done
+	s.update(func() { t.condition = client.AgentStopped })
+	return t.survivor
+}
+
+// Close stops every agent, and refuses to start more.
+func (s *Supervisor) Close(reason string) {
+	var all []*tenure
+	s.update(func() { s.closed, all = true, slices.Collect(maps.Values(s.tenures)) })
+	var stops sync.WaitGroup
+	for _, t := range all {
+		stops.Go(func() { _ = s.stop(t, reason) }) // a survivor is in the log and the ledger
+	}
+	stops.Wait()
+}
