@@ -29,6 +29,14 @@ func daemonToken(d *daemon, r *http.Request) (string, error) {
 	return hostCaller, nil
 }
 
+// slotToken is the daemon token, or the launch token of a sidecar that is running now.
+func slotToken(d *daemon, r *http.Request) (string, error) {
+	if agent, found := d.agents.OwnerOfToken(secret.Bearer(r)); found {
+		return agent, nil
+	}
+	return daemonToken(d, r)
+}
+
 type callerKey struct{}
 
 func (d *daemon) require(check credential) gin.HandlerFunc {

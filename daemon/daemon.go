@@ -8,8 +8,10 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"gaiad/broker"
 	"gaiad/instance"
 	"gaiad/internal/build"
 	"gaiad/internal/events"
@@ -18,6 +20,8 @@ import (
 	"gaiad/internal/loopback"
 	"gaiad/leases"
 	"gaiad/lemonade"
+	"gaiad/relay"
+	"gaiad/sidecars"
 )
 
 type daemon struct {
@@ -27,10 +31,15 @@ type daemon struct {
 	started time.Time
 	server  *http.Server
 
+	agents   *sidecars.Supervisor
+	broker   *broker.Broker
+	relay    *relay.Relay
 	lemonade *lemonade.Server
 	leases   *leases.Registry
 
-	endings chan ending
+	endings    chan ending
+	restarting atomic.Bool
+	used       atomic.Bool // work has ended since the last lifetime check
 
 	// life ends when the daemon begins to stop. It bounds the work that background starts.
 	life    context.Context
@@ -38,25 +47,23 @@ type daemon struct {
 	workers sync.WaitGroup
 }
 
-// ending is a reason for the daemon to exit.
-type ending struct {
-	reason string
-	warm   bool // another daemon follows, so Lemonade stays
-}
-
 // Run serves the home until ctx ends or the daemon is told to stop. It logs to the home's
 // daemon.log and to console. If another daemon has the home, it returns instance.ErrRunning.
 func Run(ctx context.Context, paths home.Paths, console *os.File) error {
+	limits, err := readLifetime(paths)
+	if err != nil {
+		return err
+	}
 	owner, err := instance.Claim(ctx, paths)
 	if err != nil {
 		return err
 	}
 	defer owner.Release()
-	log, err := logfile.Open(paths.Log())
+	logFile, err := logfile.Open(paths.Log())
 	if err != nil {
 		return fmt.Errorf("cannot open the log: %w; fix the folder's permissions", err)
 	}
-	defer log.Close()
+	defer logFile.Close()
 	listener, err := loopback.Listen(0)
 	if err != nil {
 		return fmt.Errorf("cannot listen on %s: %w", loopback.Host, err)
@@ -64,39 +71,89 @@ func Run(ctx context.Context, paths home.Paths, console *os.File) error {
 	defer listener.Close()
 
 	d := &daemon{
-		paths:   paths,
-		events:  events.NewJournal(withConsole(log, paths, console)),
-		record:  instance.NewRecord(loopback.Port(listener)),
-		started: time.Now(),
-		endings: make(chan ending, 1),
+		paths: paths, events: events.NewJournal(withConsole(logFile, paths, console)),
+		record: instance.NewRecord(loopback.Port(listener)), started: time.Now(), endings: make(chan ending, 4),
 	}
 	d.life, d.endLife = context.WithCancel(context.Background())
 	defer d.endLife()
-	d.openLemonade()
-	d.server = loopback.NewServer(d.handler())
-	go func() { _ = d.server.Serve(listener) }()
-	if err := owner.Publish(d.record); err != nil {
+	if err := d.open(ctx); err != nil {
 		return err
 	}
+	d.server = d.newServer(d.handler())
+	go func() { _ = d.server.Serve(listener) }()
+	d.resumeAgents() // first, so that the relay never finds them missing
+	if err := owner.Publish(d.record); err != nil {
+		d.agents.Close("gaiad could not start")
+		return err
+	}
+	d.start()
+	d.background(func(ctx context.Context) { d.watchLifetime(ctx, owner, limits) })
+	d.stop(d.awaitEnding(ctx))
+	return nil
+}
+
+// open builds the parts. It runs before the record is published, so it does nothing slow
+// but end the sidecars of a daemon that died.
+func (d *daemon) open(ctx context.Context) (err error) {
+	d.broker = broker.New(d.events, d.workEnded)
+	d.agents, err = sidecars.New(sidecars.Options{
+		Paths: d.paths, Events: d.events, DaemonURL: d.record.URL(),
+		OnReady: func(context.Context, sidecars.Sidecar) {}, OnExit: d.broker.Evict,
+	})
+	if err != nil {
+		return err
+	}
+	if err := sidecars.Reap(ctx, d.paths, d.events); err != nil {
+		d.events.Warn("agent.survived", "", "%v", err)
+	}
+	d.relay = relay.New(relay.Options{
+		Agents: relayAgents{d.agents}, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.workEnded,
+	})
+	d.openLemonade()
+	return nil
+}
+
+// start begins the work that nobody asked for.
+func (d *daemon) start() {
 	d.events.Info("daemon.started", "", "gaiad %s is serving on %s (pid %d)", build.Version, d.record.URL(), d.record.PID)
 	d.startLemonade()
+}
 
-	end := ending{reason: "it received a signal"}
-	select {
-	case end = <-d.endings:
-	case <-ctx.Done():
+// stop ends the parts: first those that clients wait on, so that each is told why, then the processes.
+func (d *daemon) stop(end ending) {
+	d.events.Info("daemon.stopping", "", "gaiad is stopping: %s", end.reason)
+	if end.resume {
+		d.saveRunningAgents()
 	}
 	d.endLife()
-	_ = d.server.Shutdown(context.Background())
+	d.broker.Drain()
+	d.relay.Close()
+	d.agents.Close("gaiad is stopping")
+	d.broker.Close()
+	closeServer(d.server)
 	d.workers.Wait()
-	d.closeLemonade(end.warm)
-	return nil
+	d.closeLemonade(end.keepLemonade)
+	d.events.Info("daemon.stopped", "", "gaiad has stopped")
 }
 
 // background runs work until the daemon begins to stop, and has the stop wait for it.
 func (d *daemon) background(work func(context.Context)) {
 	d.workers.Go(func() { work(d.life) })
 }
+
+// busy reports whether a relayed request is open, or the model slot is held or awaited.
+func (d *daemon) busy() bool { return d.relay.Busy() || d.broker.Busy() }
+
+// workEnded is called when the relay or the broker falls idle.
+func (d *daemon) workEnded() {
+	d.used.Store(true)
+	if !d.busy() {
+		d.idleAgain()
+	}
+}
+
+// isAgentProcess reports whether pid is a sidecar or descends from one.
+func (d *daemon) isAgentProcess(pid int) bool { return d.agents.Owns(pid) }
 
 // withConsole adds the console to the log, unless a launcher has pointed it at the log already.
 func withConsole(log io.Writer, paths home.Paths, console *os.File) io.Writer {
@@ -106,9 +163,3 @@ func withConsole(log io.Writer, paths home.Paths, console *os.File) io.Writer {
 	}
 	return io.MultiWriter(log, console)
 }
-
-// busy reports whether a relayed request is open, or the model slot is held or awaited.
-func (d *daemon) busy() bool { return false }
-
-// isAgentProcess reports whether pid is a sidecar or descends from one.
-func (d *daemon) isAgentProcess(pid int) bool { return false }

@@ -2,9 +2,45 @@ package daemon
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
 
+	"gaiad/instance"
+	"gaiad/internal/events"
 	"gaiad/internal/home"
+	"gaiad/internal/safefile"
+	"gaiad/sidecars"
 )
+
+// ErrLemonadeSurvived marks a stop that ended everything but Lemonade.
+var ErrLemonadeSurvived = errors.New("Lemonade did not stop")
+
+// StopLeftovers ends what a daemon that died has left running in the home: its sidecars and Lemonade.
+// It does nothing if a daemon has the home, since they are then that daemon's.
+func StopLeftovers(ctx context.Context, paths home.Paths) (stoppedLemonade bool, err error) {
+	var survivors error
+	if _, err := os.Stat(paths.Host); err == nil {
+		owner, err := instance.Claim(ctx, paths)
+		if errors.Is(err, instance.ErrRunning) {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
+		defer owner.Release()
+		if stale, err := instance.Read(paths); err == nil {
+			instance.Withdraw(paths, stale.PID)
+		}
+		_ = safefile.Remove(paths.InHost(resumeName))
+		survivors = sidecars.Reap(ctx, paths, events.NewJournal(io.Discard))
+	}
+	if stoppedLemonade, err = stopLemonade(ctx, paths); err != nil && survivors == nil {
+		return false, fmt.Errorf("%w: %w", ErrLemonadeSurvived, err)
+	}
+	return stoppedLemonade, errors.Join(survivors, err)
+}
 
 // StopLemonade stops the home's embedded Lemonade without a daemon's help.
 func StopLemonade(ctx context.Context, paths home.Paths) (stopped bool, err error) {

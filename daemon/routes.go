@@ -3,12 +3,14 @@ package daemon
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/ginmode"
 	"gaiad/internal/loopback"
+	"gaiad/relay"
 )
 
 // route is one row of the control plane.
@@ -31,6 +33,8 @@ var (
 func (d *daemon) routes() []route {
 	return slices.Concat(
 		d.statusRoutes(),
+		d.agentRoutes(),
+		d.slotRoutes(),
 		d.lemonadeRoutes(),
 		d.keyRoutes(),
 	)
@@ -40,11 +44,19 @@ func (d *daemon) handler() http.Handler {
 	router := d.router()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer d.logPanic()
-		if err := loopback.Check(r); err != nil {
-			fault.Write(w, err)
-			return
+		err := loopback.Check(r)
+		relayed := strings.HasPrefix(r.URL.Path, relay.Prefix)
+		if err == nil && relayed {
+			_, err = daemonToken(d, r)
 		}
-		router.ServeHTTP(w, r)
+		switch {
+		case err != nil:
+			fault.Write(w, err)
+		case relayed:
+			d.relay.ServeHTTP(w, r) // past gin, which would decode the path and hide a failed flush
+		default:
+			router.ServeHTTP(w, r)
+		}
 	})
 }
 

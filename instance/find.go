@@ -60,7 +60,7 @@ func probe(ctx context.Context, record Record) error {
 	if err == nil && status.Service == service && status.PID == record.PID {
 		return nil
 	}
-	if _, isDaemon := record.Process(); isDaemon && errors.Is(err, context.DeadlineExceeded) {
+	if _, isDaemon := record.process(); isDaemon && errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%w (pid %d)", ErrBusy, record.PID)
 	}
 	return ErrNotRunning

@@ -49,8 +49,8 @@ func Read(paths home.Paths) (Record, error) {
 	return record, nil
 }
 
-// Process returns the daemon that wrote the record, if it provably still has the record's pid.
-func (r Record) Process() (proc.Process, bool) {
+// process returns the daemon that wrote the record, if it provably still has the record's pid.
+func (r Record) process() (proc.Process, bool) {
 	entry, err := proc.Find(r.PID)
 	if err != nil || !entry.IsDaemon() {
 		return proc.Process{}, false

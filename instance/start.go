@@ -63,7 +63,7 @@ func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Recor
 	if record, err = awaitHandover(ctx, paths); !errors.Is(err, ErrNotRunning) {
 		return record, false, err
 	}
-	if err := Reclaim(record); err != nil {
+	if err := reclaim(record); err != nil {
 		return Record{}, false, err
 	}
 	_, logEnd, _ := logfile.LastLines(paths.Log(), 0)
@@ -91,7 +91,7 @@ func findPatiently(ctx context.Context, paths home.Paths) (Record, error) {
 		if silent := busyFor(paths, record.PID); silent < hungAfter {
 			return record, fmt.Errorf("%w: silent for %s; try again, or run `gaiad restart` to replace it", err, plain.Duration(silent))
 		}
-		if err := Reclaim(record); err != nil {
+		if err := reclaim(record); err != nil {
 			return record, err
 		}
 		return record, ErrNotRunning
@@ -142,10 +142,10 @@ func lastWords(paths home.Paths, offset int64) string {
 	return strings.TrimPrefix(words, "gaiad: ")
 }
 
-// Reclaim ends the record's daemon by force. A pid that is not provably that daemon is left alone.
+// reclaim ends the record's daemon by force. A pid that is not provably that daemon is left alone.
 // Its sidecars die with it or are found in the ledger, and its Lemonade is taken over.
-func Reclaim(record Record) error {
-	daemon, proven := record.Process()
+func reclaim(record Record) error {
+	daemon, proven := record.process()
 	if !proven {
 		return nil
 	}

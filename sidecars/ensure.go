@@ -24,37 +24,17 @@ func (s *Supervisor) Ensure(ctx context.Context, id string, request client.Ensur
 	return s.ensure(ctx, id, request, false)
 }
 
+// Begin is Ensure without the wait. It fails only if the start is refused.
+func (s *Supervisor) Begin(id string, request client.EnsureRequest) error {
+	_, _, err := s.join(context.Background(), id, request, false)
+	return err
+}
+
 func (s *Supervisor) ensure(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (running client.RunningAgent, err error) {
-	spec, err := s.spec(id)
+	t, failedBefore, err := s.join(ctx, id, request, despitePause)
 	if err != nil {
 		return running, err
 	}
-	if err := checkRequest(request); err != nil {
-		return running, err
-	}
-	limits, limitsErr := settings.Load(s.Paths.Settings())
-
-	var t *tenure
-	var failedBefore int
-	err = s.await(ctx, func() (joined bool, err error) {
-		t = s.tenures[id]
-		switch {
-		case s.paused[id] && !despitePause, t != nil && !t.wanted() && !t.ended:
-			return false, nil
-		case t.wanted():
-			failedBefore = t.failedStarts
-			t.nudge()
-			return true, checkMode(t.spec, t.mode, request)
-		case limitsErr != nil:
-			return false, startFailed(id, limitsErr)
-		}
-		t, err = s.startLocked(spec, request, limits.MaxAgents)
-		return true, err
-	})
-	if err != nil {
-		return running, err
-	}
-
 	err = s.await(ctx, func() (bool, error) {
 		switch {
 		case t.failedStarts > failedBefore, t.condition == client.AgentFailed:
@@ -68,11 +48,36 @@ func (s *Supervisor) ensure(ctx context.Context, id string, request client.Ensur
 		running = client.RunningAgent{Agent: t.describe(), Token: t.process.token}
 		return true, nil
 	})
-	running.Installed = s.isInstalled(spec)
+	running.Installed = s.isInstalled(t.spec)
 	if running.DevSourceDir != nil && request.DevSourceDir != "" {
 		running.DevSourceDir = &request.DevSourceDir // GAIA's CLI wants its own spelling back
 	}
 	return running, err
+}
+
+// join returns the agent's tenure, beginning one if need be, and how many of its starts have failed so far.
+func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (t *tenure, failed int, err error) {
+	spec, err := s.spec(id)
+	if err = cmp.Or(err, checkRequest(request)); err != nil {
+		return nil, 0, err
+	}
+	limits, limitsErr := settings.Load(s.Paths.Settings())
+	err = s.await(ctx, func() (joined bool, err error) {
+		t = s.tenures[id]
+		switch {
+		case s.paused[id] && !despitePause, t != nil && !t.wanted() && !t.ended:
+			return false, nil
+		case t.wanted():
+			failed = t.failedStarts
+			t.nudge()
+			return true, checkMode(t.spec, t.mode, request)
+		case limitsErr != nil:
+			return false, startFailed(id, limitsErr)
+		}
+		t, err = s.startLocked(spec, request, limits.MaxAgents)
+		return true, err
+	})
+	return t, failed, err
 }
 
 func (s *Supervisor) startLocked(spec spec, request client.EnsureRequest, capacity int) (*tenure, error) {

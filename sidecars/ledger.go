@@ -13,6 +13,7 @@ import (
 
 	"gaiad/internal/events"
 	"gaiad/internal/family"
+	"gaiad/internal/home"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/textfile"
@@ -88,35 +89,37 @@ func (l *ledger) read() (entries []ledgerEntry) {
 }
 
 // Reap ends the sidecars that an earlier daemon left behind. The caller holds the home's lifetime lock.
-func (s *Supervisor) Reap(ctx context.Context) (failures error) {
-	s.ledger.change(func(entries []ledgerEntry) []ledgerEntry {
+func Reap(ctx context.Context, paths home.Paths, journal *events.Journal) (failures error) {
+	specs, _ := loadSpecs() // without them, fewer of GAIA's own entries can be proved
+	left := ledger{path: paths.InHost(ledgerName), events: journal}
+	left.change(func(entries []ledgerEntry) []ledgerEntry {
 		return slices.DeleteFunc(entries, func(entry ledgerEntry) bool {
-			if err := s.reap(ctx, entry); err != nil {
+			if err := entry.reap(ctx, specs[entry.AgentID].ServiceID); err != nil {
 				failures = errors.Join(failures, fmt.Errorf("agent %s survives from an earlier daemon: %w", entry.AgentID, err))
 				return false
 			}
-			s.Events.Info("agent.reaped", entry.AgentID, "cleared up after %s (pid %d), which an earlier daemon had started", entry.AgentID, entry.PID)
+			journal.Info("agent.reaped", entry.AgentID, "cleared up after %s (pid %d), which an earlier daemon had started", entry.AgentID, entry.PID)
 			return true
 		})
 	})
 	return failures
 }
 
-func (s *Supervisor) reap(ctx context.Context, entry ledgerEntry) error {
-	if entry.Ours != nil {
-		removeSecretFile(entry.Ours.SecretFile)
-		return family.Reap(proc.Process{PID: entry.PID, Birth: entry.Ours.Birth}, entry.Ours.Mark)
+func (e ledgerEntry) reap(ctx context.Context, service string) error {
+	if e.Ours != nil {
+		removeSecretFile(e.Ours.SecretFile)
+		return family.Reap(proc.Process{PID: e.PID, Birth: e.Ours.Birth}, e.Ours.Mark)
 	}
 	// GAIA's own daemon records less, so its command line or its health answer has to prove it.
-	leader, err := proc.Find(entry.PID)
-	proven := err == nil && entry.matches(leader.Process)
-	if spec, specErr := s.spec(entry.AgentID); errors.Is(err, proc.ErrGone) && specErr == nil {
-		proven = entry.PID > 1 && answersAs(ctx, entry.Port, spec.ServiceID, 1500*time.Millisecond) == nil
+	leader, err := proc.Find(e.PID)
+	proven := err == nil && e.matches(leader.Process)
+	if errors.Is(err, proc.ErrGone) && service != "" {
+		proven = e.PID > 1 && answersAs(ctx, e.Port, service, 1500*time.Millisecond) == nil
 	}
 	if !proven {
 		return nil
 	}
-	return family.ReapGroup(leader.Process, entry.PID)
+	return family.ReapGroup(leader.Process, e.PID)
 }
 
 func (e ledgerEntry) matches(p proc.Process) bool {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"gaiad/internal/proc"
@@ -132,8 +133,8 @@ func parseSpec(id string, entry []byte) (spec, error) {
 		}
 	}
 	switch {
-	case !extraID.MatchString(id) || id == reservedID:
-		return s, fmt.Errorf("an id is up to 64 letters, digits, - and _, and not %q", reservedID)
+	case !extraID.MatchString(id) || slices.Contains(reservedIDs, id):
+		return s, fmt.Errorf("an id is up to 64 letters, digits, - and _, and none of %q", reservedIDs)
 	case !installed.IsBareName(s.DirName):
 		return s, errors.New(`"cache_dir_name" must be a folder's name, not a path`)
 	case s.HealthTimeout <= 0:
@@ -142,5 +143,6 @@ func parseSpec(id string, entry []byte) (spec, error) {
 	return s, nil
 }
 
-// reservedID would let the relay reach /v1/connections, where a sidecar takes its OAuth tokens.
-const reservedID = "connections"
+// reservedIDs cannot name an agent. The first would let the relay reach /v1/connections, where a
+// sidecar takes its OAuth tokens. The second is the slot holder's label for the daemon token.
+var reservedIDs = []string{"connections", "host"}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/family"
 	"gaiad/internal/plain"
 )
 
@@ -41,11 +42,14 @@ func usageError(format string, args ...any) error {
 	return exitError{exitUsage, fmt.Errorf(format, args...)}
 }
 
-func main() { os.Exit(run()) }
+func main() {
+	family.KeepIfAsked()
+	os.Exit(run())
+}
 
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer release()
 
 	root := newRoot()
 	understood := false

@@ -39,6 +39,12 @@ func promptSecret(ctx context.Context, question string) (string, error) {
 
 func prompt(ctx context.Context, question string, read func() (string, error)) (string, error) {
 	fmt.Fprint(os.Stderr, plain.Text(question), " ")
+	answer, err := interruptibly(ctx, read)
+	return strings.TrimSpace(answer), err
+}
+
+// interruptibly lets Ctrl+C end a read of stdin, which nothing can cancel.
+func interruptibly(ctx context.Context, read func() (string, error)) (string, error) {
 	var answer string
 	done := make(chan error, 1)
 	go func() {
@@ -48,7 +54,7 @@ func prompt(ctx context.Context, question string, read func() (string, error)) (
 	}()
 	select {
 	case err := <-done:
-		return strings.TrimSpace(answer), err
+		return answer, err
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	}

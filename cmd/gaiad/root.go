@@ -2,6 +2,8 @@ package main
 
 import (
 	"github.com/spf13/cobra"
+
+	"gaiad/internal/build"
 )
 
 func newRoot() *cobra.Command {
@@ -10,11 +12,34 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "gaiad",
 		Short:         "The daemon of AMD GAIA: model server, agents and model queue in one binary",
+		Version:       build.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serveCommand(), startCommand(), stopCommand(), initCommand(), lemonadeCommand(), configCommand())
+	addGroup(root, "Use", askCommand(), initCommand(), configCommand())
+	addGroup(root, "Daemon", daemonVerbs(exitOther)...)
+	addGroup(root, "Parts", lemonadeCommand())
+	addGroup(root, "Look inside", killCommand())
+	root.AddCommand(
+		parent("daemon", "The daemon verbs again, as GAIA spells them and with its exit codes", daemonVerbs(0)...),
+		versionCommand(), assistantCommand(),
+	)
 	return root
+}
+
+func daemonVerbs(notRunning int) []*cobra.Command {
+	return []*cobra.Command{
+		startCommand(), stopCommand(), restartCommand(), statusCommand(notRunning), logsCommand(), serveCommand(),
+		agentsCommand(), startAgentCommand(), stopAgentCommand(),
+	}
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // parent is a command that only holds others. Run alone or with an unknown verb, it is a usage error.

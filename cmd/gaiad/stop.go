@@ -1,7 +1,8 @@
 package main
 
 import (
-	"time"
+	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -15,23 +16,39 @@ func stopCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "stop",
 		Short: "Stop the daemon, its agents and Lemonade",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			paths, err := home.Resolve()
-			if err != nil {
-				return err
-			}
-			record, _ := instance.Read(paths)
-			if process, running := record.Process(); running {
-				if _, err := client.New(record.URL(), record.Token).Shutdown(cmd.Context()); err == nil {
-					process.EndsWithin(45 * time.Second)
-				}
-				if err := instance.Reclaim(record); err != nil {
-					return err
-				}
-			}
-			_, err = daemon.StopLemonade(cmd.Context(), paths)
-			return err
-		},
+		Long: "Stop the daemon, its agents and Lemonade, and anything that a crashed daemon left running.\n" +
+			"Exit 0 also when nothing was running, and 3 if only Lemonade would not stop.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return stop(cmd.Context()) },
 	}
+}
+
+func stop(ctx context.Context) error {
+	paths, err := home.Resolve()
+	if err != nil {
+		return err
+	}
+	pid, err := instance.Stop(ctx, paths, 0, askToStop)
+	if err != nil {
+		return err
+	}
+	stoppedLemonade, err := daemon.StopLeftovers(ctx, paths)
+	switch {
+	case errors.Is(err, daemon.ErrLemonadeSurvived):
+		return exitError{exitOther, err}
+	case err != nil:
+		return err
+	case pid != 0:
+		say("gaiad stopped (pid %d)", pid)
+	case stoppedLemonade:
+		say("gaiad was not running; stopped its Lemonade")
+	default:
+		say("gaiad is not running")
+	}
+	return nil
+}
+
+func askToStop(ctx context.Context, record instance.Record) error {
+	_, err := client.New(record.URL(), record.Token).Shutdown(ctx)
+	return err
 }

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+)
+
+func agentsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "agents", Short: "List the agents", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		list, err := listAgents(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(list)
+		}
+		printAgents(list.Agents)
+		for _, problem := range list.Problems {
+			note("gaiad: %s", problem)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func listAgents(ctx context.Context) (client.Agents, error) {
+	ctx, cancel := context.WithTimeout(ctx, glanceLimit)
+	defer cancel()
+	daemon, err := client.Attach(ctx)
+	if err != nil {
+		return client.Agents{}, err
+	}
+	return daemon.Agents(ctx)
+}
+
+func printAgents(agents []client.Agent) {
+	rows := table{{"AGENT", "STATE", "MODE", "PID", "PORT", "CONTRACT", "NOTE"}}
+	for _, agent := range agents {
+		rows.row(agent.ID, cmp.Or(string(agent.Condition), agent.State), orDash(agent.Mode), orDash(agent.PID),
+			orDash(agent.Port), orDash(agent.APIVersion), noteOn(agent))
+	}
+	rows.print()
+	for _, agent := range agents {
+		if agent.Condition == client.AgentFailed || agent.Condition == client.AgentRestarting {
+			printFailure(agent)
+		}
+	}
+}
+
+func noteOn(agent client.Agent) string {
+	var notes []string
+	if agent.DevSourceDir != nil {
+		notes = append(notes, "from "+*agent.DevSourceDir)
+	} else if !agent.Installed && agent.Condition != "" {
+		notes = append(notes, "not installed")
+	}
+	if agent.Restarts > 0 {
+		notes = append(notes, "restarts: "+strconv.Itoa(agent.Restarts))
+	}
+	return strings.Join(notes, ", ")
+}
+
+func printFailure(agent client.Agent) {
+	if agent.LastError != "" {
+		say("\n%s: %s", agent.ID, agent.LastError)
+	}
+	if agent.LogTail != "" {
+		lines := strings.Split(agent.LogTail, "\n")
+		say("  %s", strings.Join(lines[max(0, len(lines)-5):], "\n  "))
+		say("See `gaiad logs --agent %s`. `gaiad start-agent %s` tries again.", agent.ID, agent.ID)
+	}
+}
+
+func orDash[T any](value *T) string {
+	if value == nil {
+		return "-"
+	}
+	return fmt.Sprint(*value)
+}
+
+// completeAgent offers the ids that the running daemon knows.
+func completeAgent(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+	list, _ := listAgents(cmd.Context())
+	for _, agent := range list.Agents {
+		ids = append(ids, agent.ID)
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/build"
+	"gaiad/internal/home"
+	"gaiad/internal/loopback"
+	"gaiad/internal/plain"
+	"gaiad/internal/settings"
+)
+
+// glanceLimit bounds a command that only looks.
+const glanceLimit = 10 * time.Second
+
+// statusReport is the daemon's own status, and what else `gaiad status` shows.
+type statusReport struct {
+	Running bool `json:"running"`
+	*client.Status
+	URL         string         `json:"url,omitempty"`
+	Home        string         `json:"home"`
+	ModelServer string         `json:"model_server,omitempty"`
+	Agents      []client.Agent `json:"agents,omitempty"`
+	Problems    []string       `json:"problems,omitempty"`
+	Next        string         `json:"next"`
+}
+
+// statusCommand exits with notRunning when there is no daemon: 3 as systemctl does, or 0 as GAIA does.
+func statusCommand(notRunning int) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the daemon, the model server and the agents",
+		Long:  fmt.Sprintf("Show the daemon, the model server and the agents. Exit %d when the daemon is not running.", notRunning),
+		Args:  cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, cancel := context.WithTimeout(cmd.Context(), glanceLimit)
+		defer cancel()
+		report, err := gatherStatus(ctx)
+		if errors.Is(err, client.ErrBusy) {
+			return fmt.Errorf("%w; try again, or run `gaiad restart` to replace it", err)
+		}
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = printJSON(report)
+		} else {
+			report.print()
+		}
+		if err == nil && !report.Running {
+			return exitError{code: notRunning}
+		}
+		return err
+	}
+	return cmd
+}
+
+func gatherStatus(ctx context.Context) (statusReport, error) {
+	paths, err := home.Resolve()
+	if err != nil {
+		return statusReport{}, err
+	}
+	report := statusReport{Home: paths.Root, Next: "gaiad start"}
+	if _, err := settings.Load(paths.Settings()); err != nil {
+		report.Problems = append(report.Problems, err.Error())
+	}
+	daemon, err := client.Attach(ctx)
+	if errors.Is(err, client.ErrNotRunning) {
+		return report, nil
+	}
+	if err != nil {
+		return report, err
+	}
+	status, statusErr := daemon.Status(ctx)
+	agents, agentsErr := daemon.Agents(ctx)
+	report.Running, report.Status, report.URL, report.Agents = true, &status, loopback.URL(status.Port), agents.Agents
+	report.Problems = append(report.Problems, agents.Problems...)
+	for _, problem := range []string{status.AgentReadTimeoutError, status.Clock.Waiting} {
+		if problem != "" {
+			report.Problems = append(report.Problems, problem)
+		}
+	}
+	if status.Version != "" && status.Version != build.Version {
+		report.Problems = append(report.Problems, "this binary is gaiad "+build.Version+"; run `gaiad restart` to switch to it")
+	}
+	report.addModelServer(ctx, daemon)
+	return report, cmp.Or(statusErr, agentsErr)
+}
+
+func (r *statusReport) addModelServer(ctx context.Context, daemon *client.Client) {
+	r.Next = `gaiad ask "a question"`
+}
+
+func (r statusReport) print() {
+	if !r.Running {
+		say("gaiad is not running (home %s)", r.Home)
+	} else {
+		name, state := "gaiad "+r.Version, "running"
+		if r.Version == "" {
+			name = "GAIA's own daemon"
+		}
+		if r.Restarting {
+			state = "finishing its work before a restart"
+		}
+		say("%s is %s: pid %d, port %d, uptime %s, API %s\n", name, state, r.PID, r.Port, plain.Seconds(r.UptimeSeconds), r.APIVersion)
+		table{{"URL:", r.URL}, {"Home:", r.Home}, {"Model server:", r.ModelServer}}.print()
+		say("")
+		printAgents(r.Agents)
+	}
+	say("")
+	for _, problem := range r.Problems {
+		say("Problem: %s", problem)
+	}
+	say("Next: %s", r.Next)
+}

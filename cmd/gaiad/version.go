@@ -1,0 +1,23 @@
+package main
+
+import (
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/internal/build"
+)
+
+func versionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Show this binary's version", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		platform := runtime.GOOS + "/" + runtime.GOARCH
+		if *asJSON {
+			return printJSON(map[string]string{"version": build.Version, "go": runtime.Version(), "platform": platform})
+		}
+		say("gaiad %s (%s, %s)", build.Version, runtime.Version(), platform)
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,93 @@
+package daemon
+
+import (
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"gaiad/broker"
+	"gaiad/client"
+	"gaiad/internal/fault"
+	"gaiad/internal/jsonbody"
+)
+
+// lineLimit is how long a waiter may leave its queue updates unread before it counts as gone.
+const lineLimit = 10 * time.Second
+
+func (d *daemon) slotRoutes() []route {
+	return []route{
+		{http.MethodPost, "/models/lease", hostOnly, slotToken, stream(d.acquireSlot)},
+		{http.MethodPost, "/models/lease/:id/renew", hostOnly, slotToken, reply(d.renewSlot)},
+		{http.MethodPost, "/models/lease/:id/release", hostOnly, slotToken, reply(d.releaseSlot)},
+		{http.MethodGet, "/models/queue", hostOnly, slotToken, reply(d.showQueue)},
+	}
+}
+
+// The lines of the streaming form.
+type (
+	queuedLine struct {
+		Event string `json:"event"`
+		client.QueueUpdate
+	}
+	grantedLine struct {
+		Event string `json:"event,omitempty"` // the blocking form has none
+		client.Grant
+	}
+	errorLine struct {
+		Event  string `json:"event"`
+		Status int    `json:"status"`
+		Detail string `json:"detail"`
+	}
+)
+
+func (d *daemon) acquireSlot(c *gin.Context) error {
+	body, err := jsonbody.Read(c.Writer, c.Request, jsonbody.MaxSize)
+	if err != nil {
+		return err
+	}
+	request, streaming, err := broker.ParseRequest(caller(c), body)
+	if err != nil {
+		return err
+	}
+	contentType, granted := "application/json", grantedLine{}
+	// Flushing each line also makes the reply chunked, without which GAIA's Python client fails.
+	send := func(line any) error {
+		c.Header("Content-Type", contentType)
+		out := connection(c)
+		_ = out.SetWriteDeadline(time.Now().Add(lineLimit))
+		defer func() { _ = out.SetWriteDeadline(time.Time{}) }()
+		_ = json.NewEncoder(c.Writer).Encode(line) // a failure shows in the flush
+		return out.Flush()
+	}
+	var onQueued func(client.QueueUpdate) error
+	if streaming {
+		contentType, granted.Event = "application/x-ndjson", "granted"
+		onQueued = func(update client.QueueUpdate) error { return send(queuedLine{"queued", update}) }
+	}
+
+	granted.Grant, err = d.broker.Acquire(c.Request.Context(), request, onQueued)
+	switch {
+	case err == nil:
+		if send(granted) != nil {
+			_ = d.broker.Release(request.Holder, granted.LeaseID) // nobody else could
+		}
+	case c.Writer.Written() || (streaming && fault.Status(err) == http.StatusGatewayTimeout):
+		_ = send(errorLine{"error", fault.Status(err), err.Error()})
+	default:
+		return err
+	}
+	return nil
+}
+
+func (d *daemon) renewSlot(c *gin.Context) (client.Renewal, error) {
+	return d.broker.Renew(caller(c), param(c, "id"))
+}
+
+func (d *daemon) releaseSlot(c *gin.Context) (client.SlotReleased, error) {
+	id := param(c, "id")
+	return client.SlotReleased{LeaseID: id, State: "released"}, d.broker.Release(caller(c), id)
+}
+
+func (d *daemon) showQueue(*gin.Context) (client.Queue, error) { return d.broker.Queue(), nil }

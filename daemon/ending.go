@@ -1,0 +1,103 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/plain"
+	"gaiad/internal/safefile"
+	"gaiad/internal/textfile"
+)
+
+// ending is a reason for the daemon to exit, and the way to do it.
+type ending struct {
+	reason       string
+	drain        time.Duration // how long work in flight may go on
+	keepLemonade bool          // another daemon takes it over
+	resume       bool          // and brings back the agents that run now
+}
+
+// end asks the daemon to exit. A later call can cut a drain short, or turn a restart into a stop.
+func (d *daemon) end(end ending) {
+	select {
+	case d.endings <- end:
+	default:
+	}
+}
+
+// awaitEnding returns once the daemon should stop: there is a reason to, and any drain is over.
+func (d *daemon) awaitEnding(ctx context.Context) ending {
+	signalled := ending{reason: "it received a signal"}
+	var end ending
+	select {
+	case end = <-d.endings:
+	case <-ctx.Done():
+		return signalled
+	}
+	if end.drain == 0 {
+		return end
+	}
+
+	d.restarting.Store(true)
+	d.events.Info("daemon.draining", "", "gaiad is restarting, and gives work in flight %s to finish", plain.Duration(end.drain))
+	d.relay.Drain()
+	deadline := time.Now().Add(end.drain)
+	for ticks := time.Tick(10 * time.Millisecond); time.Now().Before(deadline); {
+		// A relayed run may need the slot again for its next step, so the broker drains second.
+		if !d.relay.Busy() {
+			if d.broker.Drain(); !d.broker.Busy() {
+				break
+			}
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return signalled
+		case next := <-d.endings:
+			if next.drain == 0 {
+				return next
+			}
+		}
+	}
+	return end
+}
+
+const (
+	resumeName   = "resume.json"
+	resumeFormat = 1
+)
+
+// resumeNote is what a restarting daemon leaves for the next one.
+type resumeNote struct {
+	Format int               `json:"format"`
+	Agents map[string]string `json:"agents"` // id to mode
+}
+
+func (d *daemon) saveRunningAgents() {
+	if err := safefile.WriteJSON(d.paths.InHost(resumeName), resumeNote{resumeFormat, d.agents.Wanted()}); err != nil {
+		d.events.Warn("daemon.resume", "", "the agents will not come back by themselves: %v", err)
+	}
+}
+
+func (d *daemon) resumeAgents() {
+	var note resumeNote
+	path := d.paths.InHost(resumeName)
+	err := textfile.ReadJSON(path, &note)
+	if errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	if err != nil {
+		kept, _ := safefile.SetAside(path)
+		d.events.Warn("daemon.resume", "", "cannot tell which agents were running: %v; the file is set aside as %s", err, kept)
+		return
+	}
+	_ = safefile.Remove(path)
+	for id, mode := range note.Agents {
+		if err := d.agents.Begin(id, client.EnsureRequest{Mode: mode}); err != nil {
+			d.events.Warn("agent.failed", id, "%s did not come back after the restart: %v", id, err)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package assistant
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"gaiad/internal/modelserver"
+	"gaiad/internal/settings"
+	"gaiad/internal/version"
+)
+
+const (
+	minLemonade    = "10.2.0"
+	readinessLimit = 10 * time.Second
+)
+
+type readiness struct {
+	Ready    bool    `json:"ready"`
+	Hint     *string `json:"hint"`
+	Lemonade struct {
+		Reachable  bool    `json:"reachable"`
+		BaseURL    string  `json:"base_url"`
+		Version    *string `json:"version"`
+		MinVersion string  `json:"min_version"`
+		Compatible *bool   `json:"compatible"`
+	} `json:"lemonade"`
+	Model struct {
+		ID          string `json:"id"`
+		Present     bool   `json:"present"`
+		Loadable    *bool  `json:"loadable"`
+		ContextSize *int   `json:"ctx_size"`
+	} `json:"model"`
+}
+
+// readiness only looks: it starts and loads nothing.
+func (a *assistant) readiness(w http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), readinessLimit)
+	defer cancel()
+	var report readiness
+	report.Lemonade.MinVersion, report.Model.ID = minLemonade, modelserver.DefaultModel
+	if err := a.inspect(ctx, &report); err != nil {
+		report.Hint = new(err.Error())
+		writeJSON(w, http.StatusServiceUnavailable, report)
+		return nil
+	}
+	report.Ready = true
+	writeJSON(w, http.StatusOK, report)
+	return nil
+}
+
+// inspect fills in the report as far as it gets, and returns what stands in the way.
+func (a *assistant) inspect(ctx context.Context, report *readiness) error {
+	server, err := modelserver.Locate(a.paths)
+	if errors.Is(err, modelserver.ErrStopped) {
+		return errors.New("GAIA's Lemonade is not running; run `gaiad lemonade start`, or `gaiad init` the first time")
+	}
+	if err != nil {
+		return err
+	}
+	report.Lemonade.BaseURL = server.BaseURL
+	models, err := server.Models(ctx)
+	if err != nil {
+		report.Lemonade.Reachable = !errors.Is(err, modelserver.ErrUnreachable)
+		return errors.Join(errors.New("the model list could not be read"), err)
+	}
+	report.Lemonade.Reachable = true
+
+	// Only Lemonade names its version. Another server's compatibility is unknown, which is no obstacle.
+	var health struct {
+		Version string `json:"version"`
+	}
+	if server.Call(ctx, http.MethodGet, "/health", nil, &health) == nil && version.Valid(health.Version) {
+		report.Lemonade.Version, report.Lemonade.Compatible = &health.Version, new(version.Compare(health.Version, minLemonade) >= 0)
+	}
+
+	config, _ := settings.LoadConfig(a.paths.Config) // Locate has read it
+	picked, _ := modelserver.PickModel(models)
+	report.Model.ID = cmp.Or(config.DefaultModel, picked, modelserver.DefaultModel)
+	report.Model.Present = slices.ContainsFunc(models, func(m modelserver.Model) bool { return m.Is(report.Model.ID) })
+	switch {
+	case report.Lemonade.Compatible != nil && !*report.Lemonade.Compatible:
+		return errors.New("Lemonade " + health.Version + " is older than " + minLemonade + "; upgrade it")
+	case !report.Model.Present:
+		return errors.New("the model " + report.Model.ID + " is not downloaded; run `gaiad init`")
+	}
+	return nil
+}
