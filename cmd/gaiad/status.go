@@ -98,6 +98,28 @@ func gatherStatus(ctx context.Context) (statusReport, error) {
 
 func (r *statusReport) addModelServer(ctx context.Context, daemon *client.Client) {
 	r.Next = `gaiad ask "a question"`
+	status, err := daemon.LemonadeStatus(ctx)
+	own := status.Embedded
+	switch {
+	case err != nil || own.State == "":
+		r.ModelServer = "unknown"
+	case status.ConfigError != "":
+		r.ModelServer, r.Problems = "unknown", append(r.Problems, status.ConfigError)
+	case status.ExternalURL != "":
+		r.ModelServer = "external, at " + status.ExternalURL
+	case own.State == client.LemonadeNotInstalled:
+		r.ModelServer, r.Next = "none", "gaiad init, or set LEMONADE_BASE_URL and run gaiad restart"
+	case own.PID == 0:
+		r.ModelServer = "Lemonade, " + own.State
+	default:
+		r.ModelServer = fmt.Sprintf("Lemonade %s, %s (pid %d)", own.Version, own.State, own.PID)
+	}
+	if own.StartError != "" {
+		r.Problems = append(r.Problems, own.StartError)
+	}
+	if own.Restarts > 0 || own.State == client.LemonadeRestarting {
+		r.ModelServer += fmt.Sprintf(", restarts after a crash: %d", own.Restarts)
+	}
 }
 
 func (r statusReport) print() {
