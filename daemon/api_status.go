@@ -31,7 +31,7 @@ func (d *daemon) status(*gin.Context) (client.Status, error) {
 		Service: d.record.Service, APIVersion: d.record.APIVersion, Version: build.Version,
 		PID: d.record.PID, Port: d.record.Port, Host: d.record.Host,
 		StartedAt: d.record.StartedAt, UptimeSeconds: time.Since(d.started).Seconds(),
-		RelayedTurns: d.relay.Streams(), Restarting: d.restarting.Load(),
+		Clock: d.clock(), RelayedTurns: d.relay.Streams(), Restarting: d.restarting.Load(),
 	}
 	if limit, err := d.relay.IdleLimit(); err != nil {
 		status.AgentReadTimeoutError = err.Error()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gaiad/broker"
+	"gaiad/custody"
 	"gaiad/instance"
 	"gaiad/internal/build"
 	"gaiad/internal/events"
@@ -21,7 +22,10 @@ import (
 	"gaiad/leases"
 	"gaiad/lemonade"
 	"gaiad/relay"
+	"gaiad/scheduler"
 	"gaiad/sidecars"
+	"gaiad/sidecars/connections"
+	"gaiad/sidecars/hub"
 )
 
 type daemon struct {
@@ -31,11 +35,16 @@ type daemon struct {
 	started time.Time
 	server  *http.Server
 
-	agents   *sidecars.Supervisor
-	broker   *broker.Broker
-	relay    *relay.Relay
-	lemonade *lemonade.Server
-	leases   *leases.Registry
+	agents      *sidecars.Supervisor
+	broker      *broker.Broker
+	relay       *relay.Relay
+	lemonade    *lemonade.Server
+	leases      *leases.Registry
+	hub         *hub.Installer
+	connections *connections.Forwarder
+	custody     *custody.Store
+	scheduler   *scheduler.Scheduler
+	openAI      *openAIPort
 
 	endings    chan ending
 	restarting atomic.Bool
@@ -98,7 +107,7 @@ func (d *daemon) open(ctx context.Context) (err error) {
 	d.broker = broker.New(d.events, d.workEnded)
 	d.agents, err = sidecars.New(sidecars.Options{
 		Paths: d.paths, Events: d.events, DaemonURL: d.record.URL(),
-		OnReady: func(context.Context, sidecars.Sidecar) {}, OnExit: d.broker.Evict,
+		OnReady: d.forwardTokens, OnExit: d.broker.Evict,
 	})
 	if err != nil {
 		return err
@@ -110,13 +119,22 @@ func (d *daemon) open(ctx context.Context) (err error) {
 		Agents: relayAgents{d.agents}, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.workEnded,
 	})
 	d.openLemonade()
-	return nil
+	d.openHub()
+	d.openCustody()
+	d.openScheduler()
+	d.openOpenAI()
+	return d.openConnections()
 }
 
 // start begins the work that nobody asked for.
 func (d *daemon) start() {
 	d.events.Info("daemon.started", "", "gaiad %s is serving on %s (pid %d)", build.Version, d.record.URL(), d.record.PID)
 	d.startLemonade()
+	d.startConnections()
+	d.startOwnAgents()
+	d.startCustody()
+	d.startScheduler()
+	d.startOpenAI()
 }
 
 // stop ends the parts: first those that clients wait on, so that each is told why, then the processes.
@@ -127,11 +145,15 @@ func (d *daemon) stop(end ending) {
 	}
 	d.endLife()
 	d.broker.Drain()
+	d.closeOpenAI()
 	d.relay.Close()
+	d.closeHub()
 	d.agents.Close("gaiad is stopping")
 	d.broker.Close()
 	closeServer(d.server)
 	d.workers.Wait()
+	d.closeScheduler()
+	d.closeCustody()
 	d.closeLemonade(end.keepLemonade)
 	d.events.Info("daemon.stopped", "", "gaiad has stopped")
 }
@@ -141,10 +163,10 @@ func (d *daemon) background(work func(context.Context)) {
 	d.workers.Go(func() { work(d.life) })
 }
 
-// busy reports whether a relayed request is open, or the model slot is held or awaited.
-func (d *daemon) busy() bool { return d.relay.Busy() || d.broker.Busy() }
+// busy reports whether a relayed or OpenAI request is open, or the model slot is held or awaited.
+func (d *daemon) busy() bool { return d.relay.Busy() || d.openAIBusy() || d.broker.Busy() }
 
-// workEnded is called when the relay or the broker falls idle.
+// workEnded is called when the relay, the OpenAI port or the broker falls idle.
 func (d *daemon) workEnded() {
 	d.used.Store(true)
 	if !d.busy() {

@@ -44,10 +44,11 @@ func (d *daemon) awaitEnding(ctx context.Context) ending {
 	d.restarting.Store(true)
 	d.events.Info("daemon.draining", "", "gaiad is restarting, and gives work in flight %s to finish", plain.Duration(end.drain))
 	d.relay.Drain()
+	d.drainOpenAI()
 	deadline := time.Now().Add(end.drain)
 	for ticks := time.Tick(10 * time.Millisecond); time.Now().Before(deadline); {
 		// A relayed run may need the slot again for its next step, so the broker drains second.
-		if !d.relay.Busy() {
+		if !d.relay.Busy() && !d.openAIBusy() {
 			if d.broker.Drain(); !d.broker.Busy() {
 				break
 			}

@@ -82,7 +82,9 @@ func (d *daemon) watchLifetime(ctx context.Context, owner *instance.Owner, limit
 }
 
 // isWanted reports whether anything counts on the daemon while it has no work.
-func (d *daemon) isWanted() bool { return d.hasClients() }
+func (d *daemon) isWanted() bool {
+	return d.hasClients() || d.clock().PendingJobs > 0 || d.openAIEnabled()
+}
 
 func (d *daemon) exitWith(ctx context.Context, pid int) {
 	process, err := proc.Find(pid)

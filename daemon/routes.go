@@ -37,6 +37,12 @@ func (d *daemon) routes() []route {
 		d.slotRoutes(),
 		d.lemonadeRoutes(),
 		d.keyRoutes(),
+		d.modelRoutes(),
+		d.hubRoutes(),
+		d.connectionRoutes(),
+		d.custodyRoutes(),
+		d.scheduleRoutes(),
+		d.openAIRoutes(),
 	)
 }
 

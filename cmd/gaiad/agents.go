@@ -14,6 +14,7 @@ import (
 
 func agentsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "agents", Short: "List the agents", Args: cobra.NoArgs}
+	cmd.AddCommand(ownAgentCommands()...)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		list, err := listAgents(cmd.Context())

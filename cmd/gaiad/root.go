@@ -18,7 +18,8 @@ func newRoot() *cobra.Command {
 	}
 	addGroup(root, "Use", askCommand(), initCommand(), configCommand())
 	addGroup(root, "Daemon", daemonVerbs(exitOther)...)
-	addGroup(root, "Parts", lemonadeCommand())
+	addGroup(root, "Parts", lemonadeCommand(), modelsCommand(), hubCommand(), scheduleCommand(), custodyCommand(), openAICommand())
+	addGroup(root, "Install", serviceCommand(), shimCommand(), uninstallCommand())
 	addGroup(root, "Look inside", killCommand())
 	root.AddCommand(
 		parent("daemon", "The daemon verbs again, as GAIA spells them and with its exit codes", daemonVerbs(0)...),
