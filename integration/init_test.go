@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gaiad/client"
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/testkit"
 )
@@ -52,6 +53,7 @@ func TestInitFromAnEmptyHomeToAnAnswer(t *testing.T) {
 	testkit.Contains(t, server.seen("POST /pull")[0].Body,
 		`"model_name":"user.embeddinggemma-300m-GGUF","checkpoint":"ggml-org/embeddinggemma-300M-GGUF:Q8_0","recipe":"llamacpp","embedding":true`)
 	testkit.Contains(t, server.seen("POST /load")[0].Body, `"ctx_size":32768`)
+	testkit.Equal(t, "the answer", s.must("ask", "hello"), "Hello from model A.\n")
 
 	again := s.run("init")
 	testkit.Equal(t, "the result", again.stdout, "Ready. Try: gaiad ask \"What can you do?\"\n")
@@ -85,6 +87,20 @@ func TestInitResumesAndLeavesAnInstalledLemonadeAlone(t *testing.T) {
 	testkit.Equal(t, "installs", len(mirror.seen())+server.count("POST /install"), 0)
 	testkit.Equal(t, "versions", s.lemonadeVersions(), "2026.44.1")
 	testkit.Equal(t, "the saved profile", s.must("config", "get", "profile"), "minimal\n")
+}
+
+func TestInitWaitsForTheModelSlotBeforeItTests(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	server := s.installLemonade("2026.40.0")
+	s.start()
+	_, release, err := s.client().HoldSlot(t.Context(), client.SlotRequest{Model: "tiny-a"}, nil)
+	testkit.Check(t, err)
+	waiting := s.begin(s.command("init", "--minimal"))
+	testkit.Eventually(t, "init waits", func() bool { return strings.Contains(waiting.stderr.String(), "Waiting for the model slot") })
+	testkit.Equal(t, "models loaded meanwhile", server.count(script.Loaded), 0)
+	release()
+	testkit.Equal(t, "exit code", waiting.wait().code, 0)
 }
 
 func TestInitSaysWhatWentWrong(t *testing.T) {

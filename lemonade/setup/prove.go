@@ -20,7 +20,12 @@ const (
 var errStuck = fmt.Errorf("it gave no answer in %s", proofTimeout)
 
 // prove loads a model and has it do a small piece of its job.
-func (s *session) prove(ctx context.Context, m model) (err error) {
+func (s *session) prove(ctx context.Context, m model) error {
+	release, err := s.holdSlot(ctx, m.id)
+	if err != nil {
+		return err
+	}
+	defer release()
 	ctx, cancel := context.WithTimeoutCause(ctx, proofTimeout, errStuck)
 	defer cancel()
 	for range 3 {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"gaiad/client"
 	"gaiad/internal/home"
@@ -15,6 +16,9 @@ import (
 	"gaiad/internal/settings"
 	"gaiad/lemonade"
 )
+
+// leaseName is how the daemon lists these commands.
+const leaseName = "gaiad setup"
 
 // Connect returns a client of the home's daemon, starting the daemon if need be.
 type Connect func(context.Context) (*client.Client, error)
@@ -39,7 +43,7 @@ func (s *session) server(ctx context.Context) (modelserver.Endpoint, error) {
 		if err != nil {
 			return modelserver.Endpoint{}, err
 		}
-		if s.release, err = daemon.HoldLease(ctx, "gaiad setup"); err != nil {
+		if s.release, err = daemon.HoldLease(ctx, leaseName); err != nil {
 			return modelserver.Endpoint{}, err
 		}
 		s.daemon = daemon
@@ -54,6 +58,17 @@ func (s *session) close() {
 	if s.release != nil {
 		s.release()
 	}
+}
+
+// holdSlot waits its turn for the model slot, so that a test never swaps a model out from under an agent.
+func (s *session) holdSlot(ctx context.Context, model string) (release func(), err error) {
+	if s.daemon == nil {
+		return func() {}, nil
+	}
+	request := client.SlotRequest{Model: model, Priority: client.Interactive, PID: os.Getpid(), Name: leaseName}
+	waiting := sync.OnceFunc(func() { s.console.Say("Waiting for the model slot, which is in use") })
+	_, release, err = s.daemon.HoldSlot(ctx, request, func(client.QueueUpdate) { waiting() })
+	return release, err
 }
 
 // useCurrent picks the server that the environment and config.json name.
