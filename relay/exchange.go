@@ -30,6 +30,7 @@ type exchange struct {
 	agent     string
 	isQuery   bool
 	idleLimit time.Duration
+	heldBy    *hold
 
 	ctx    context.Context // ends when the client leaves, or with the cause given to interrupt
 	cancel context.CancelCauseFunc
@@ -52,6 +53,7 @@ func (x *exchange) interrupt(cause error) {
 
 // run returns an error only while the client can still be answered with it.
 func (x *exchange) run() (err error) {
+	x.awaitRelease()
 	if x.peer, x.link, err = x.relay.reach(x.ctx, x.agent); err != nil {
 		return cmp.Or(context.Cause(x.ctx), err)
 	}

@@ -67,13 +67,14 @@ type Relay struct {
 	mu        sync.Mutex // guards the rest
 	peers     map[string]*peer
 	exchanges map[*exchange]struct{}
+	holds     map[string]*hold
 	draining  bool
 	closed    bool
 }
 
 // New returns a relay.
 func New(options Options) *Relay {
-	r := &Relay{options: options, peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}}
+	r := &Relay{options: options, peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}, holds: map[string]*hold{}}
 	r.idleLimit, r.idleErr = idleLimit(options.ToolTimeout)
 	r.cancels, r.dropCancels = context.WithCancel(context.Background())
 	return r
@@ -157,6 +158,9 @@ func (r *Relay) begin(w http.ResponseWriter, request *http.Request) (*exchange, 
 			Fix("try again when some have ended").Retry(time.Second)
 	}
 	x.ctx, x.cancel = context.WithCancelCause(request.Context())
+	if h := r.holds[agent]; h.stops(x) {
+		x.heldBy = h
+	}
 	r.exchanges[x] = struct{}{}
 	r.openCount.Add(1)
 	r.unfinished.Add(1)

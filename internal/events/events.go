@@ -5,6 +5,7 @@ package events
 import (
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 const (
 	historySize = 1024
 	maxMessage  = 2500
+	timeLayout  = "2006-01-02T15:04:05.000Z07:00"
 )
 
 // Level says how much an event matters.
@@ -76,8 +78,15 @@ func (j *Journal) record(level Level, kind, subject, message string) {
 	}
 	j.remember(event)
 	if level != Routine {
-		fmt.Fprintf(j.log, "%s %-7s %s: %s\n", event.Time.Format("2006-01-02T15:04:05.000Z07:00"), level, kind, event.Message)
+		fmt.Fprintf(j.log, "%s %-7s %s: %s\n", event.Time.Format(timeLayout), level, kind, event.Message)
 	}
+}
+
+// Print writes text to the log alone, for output that a user has directed there.
+// Its later lines are indented, so that none can pass for an event.
+func (j *Journal) Print(text string) {
+	text = strings.ReplaceAll(strings.TrimRight(plain.Text(text), "\n"), "\n", "\n    ")
+	fmt.Fprintf(j.log, "%s %-7s %s\n", time.Now().Format(timeLayout), "output", text)
 }
 
 func (j *Journal) remember(event Event) {
