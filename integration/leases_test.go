@@ -176,3 +176,21 @@ func TestLeaseStartsLemonadeAndItsRenewalDoesNot(t *testing.T) {
 	testkit.Equal(t, "starts", server.count(script.Started), 2)
 	testkit.Equal(t, "restarts", s.lemonadeStatus().Embedded.Restarts, 0)
 }
+
+func TestLeaseOfAnAgentKeepsNothingButTheSlotDoes(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	server, sidecar := s.installLemonade("2026.40.0"), s.agent("assistant")
+	s.start()
+	s.ensureLemonade().want(200)
+	s.takeLease("cli", *sidecar.ensure().PID)
+	s.call("GET", clientsRoute, "").want(200, `"agent":true`)
+	server.load("tiny-a")
+
+	slot := s.call("POST", "/host/v1/models/lease", `{"model":"tiny-a"}`).want(200).field("lease_id")
+	s.releaseLease(s.takeLease("app", os.Getpid())).wantFields("clients", "0", "unloaded", "false")
+	testkit.Equal(t, "held by", fmt.Sprint(s.lemonadeStatus().Use.HeldBy), "[a request through gaiad]")
+	testkit.Equal(t, "unloads while the slot is held", server.count("POST /unload"), 0)
+	s.call("POST", "/host/v1/models/lease/"+parse[string](t, slot)+"/release", "").want(200)
+	server.await(script.Unloaded, 1)
+}

@@ -3,6 +3,7 @@ package integration
 import (
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"gaiad/client"
@@ -61,7 +62,7 @@ func TestLemonadeCommandsWorkWithNoDaemon(t *testing.T) {
 		testkit.Contains(t, s.must("lemonade", "unload"), "Unloaded tiny-a")
 		s.must(stop...)
 		testkit.Equal(t, "Lemonade is alive", process.Alive(), false)
-		testkit.Equal(t, "processes", len(s.processes()), 0)
+		testkit.Equal(t, "the dead daemon was replaced", strings.Count(s.log(), "daemon.started") > 1, false)
 		testkit.Equal(t, "state.json is left", testkit.Exists(s.lemonadeFile("state.json")), false)
 	}
 }
@@ -74,4 +75,14 @@ func TestLemonadeStartCommandDownloadsNothingForAnExternalServer(t *testing.T) {
 	s.fails(1, []string{"lemonade", "start"}, "external one at "+url)
 	testkit.Contains(t, s.must("lemonade", "status"), url, "leaves alone")
 	testkit.Equal(t, "Lemonade's folder exists", testkit.Exists(s.paths.Lemonade), false)
+}
+
+func TestLemonadeStartCommandInstallsFirst(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	mirror := s.mirror([]byte("not the pinned release"))
+	s.fails(1, []string{"lemonade", "start", "--no-install"}, "not installed")
+	testkit.Equal(t, "downloads with --no-install", len(mirror.seen()), 0)
+	s.fails(1, []string{"lemonade", "start"}, "SHA-256")
+	testkit.Equal(t, "it tried to download", len(mirror.seen()) > 0, true)
 }

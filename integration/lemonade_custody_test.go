@@ -240,3 +240,14 @@ func TestLemonadeDamagedFilesAreSetAsideAndItsLogIsCapped(t *testing.T) {
 		return err == nil && info.Size() < logfile.MaxSize
 	})
 }
+
+func TestLemonadeAndItsModelOutliveARestart(t *testing.T) {
+	t.Parallel()
+	s, server := runningLemonade(t, script.Behaviour{})
+	s.takeLease("app", os.Getpid())
+	before, model := server.state(), server.load("tiny-a")
+	s.must("restart")
+	s.ensureLemonade().want(200).wantFields("started", "false")
+	testkit.Equal(t, "server", server.state(), before)
+	testkit.Equal(t, "model process", server.loaded()["tiny-a"], model)
+}

@@ -188,7 +188,9 @@ func TestLemonadeThatFailsToStartSaysWhy(t *testing.T) {
 	server.set(script.Behaviour{Hold: []script.Step{script.Health}})
 	s.call("POST", "/host/v1/lemonade/launch", `{"timeout_s":0.3}`).want(503, "not healthy after 300ms")
 	testkit.Equal(t, "a record is left", testkit.Exists(s.lemonadeFile("state.json")), false)
-	testkit.Equal(t, "processes", len(s.processes()), 1)
+	for _, command := range s.processes() {
+		testkit.Equal(t, "the failed server is left", strings.Contains(command, "--port"), false)
+	}
 
 	server.letGo()
 	if runtime.GOOS != "darwin" {
