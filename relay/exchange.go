@@ -57,6 +57,11 @@ func (x *exchange) run() (err error) {
 	if x.peer, x.link, err = x.relay.reach(x.ctx, x.agent); err != nil {
 		return cmp.Or(context.Cause(x.ctx), err)
 	}
+	return x.converse()
+}
+
+// converse sends the request over the link, forwards the response, and parks or closes the link.
+func (x *exchange) converse() error {
 	reusable := false
 	stopWatching := context.AfterFunc(x.ctx, x.unblock)
 	defer func() {
