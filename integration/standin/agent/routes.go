@@ -38,7 +38,11 @@ func newAgent(behaviour script.Behaviour, token string) http.Handler {
 			return
 		}
 		a.remember(r)
-		private.ServeHTTP(w, r)
+		if strings.HasPrefix(r.URL.Path, "/v1/connections") {
+			succeed(w, r)
+		} else {
+			private.ServeHTTP(w, r)
+		}
 	})
 	private.HandleFunc("POST /v1/{id}/query", a.query)
 	private.HandleFunc("POST /v1/{id}/query/{run}/{verb}", a.tell)
@@ -47,10 +51,11 @@ func newAgent(behaviour script.Behaviour, token string) http.Handler {
 	private.HandleFunc("POST /v1/{id}/spawn", spawn)
 	private.HandleFunc("POST /v1/{id}/flood", flood)
 	private.HandleFunc("PUT /v1/{id}/mirror", mirror)
-	private.HandleFunc("GET /v1/{id}/ping", func(w http.ResponseWriter, _ *http.Request) { reply(w, map[string]bool{"ok": true}) })
-	private.HandleFunc("/v1/connections/", func(w http.ResponseWriter, _ *http.Request) { reply(w, map[string]bool{"ok": true}) })
+	private.HandleFunc("GET /v1/{id}/ping", succeed)
 	return open
 }
+
+func succeed(w http.ResponseWriter, _ *http.Request) { reply(w, map[string]bool{"ok": true}) }
 
 func reply(w http.ResponseWriter, value any) {
 	w.Header().Set("Content-Type", "application/json")
