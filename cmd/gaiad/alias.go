@@ -1,6 +1,52 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// gaiaVerbs mean in gaiad what they mean in GAIA. `uninstall`, for one, does not.
+var gaiaVerbs = []string{"daemon", "hub", "init", "config", "lemonade", "schedule", "kill"}
+
+// ownVerbs stay, unlisted, because the binary runs itself with them.
+var ownVerbs = []string{"serve", "assistant", "version"}
 
 // rootFor returns the commands that the binary serves under the name it was started as.
-func rootFor(program string) *cobra.Command { return newRoot() }
+func rootFor(program string) *cobra.Command {
+	if strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe") == "gaia" {
+		return gaiaRoot()
+	}
+	return newRoot()
+}
+
+// gaiaRoot stands in for GAIA's command line on a machine that has its terminal UI and no Python.
+func gaiaRoot() *cobra.Command {
+	full := newRoot()
+	root := &cobra.Command{
+		Use:           "gaia",
+		Short:         "gaiad, standing in for the commands that GAIA's terminal UI runs",
+		Version:       full.Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		Args:          cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			return usageError("this `gaia` is gaiad, which has no `gaia %s`; that needs GAIA's Python package", args[0])
+		},
+	}
+	root.Flags().SetInterspersed(false) // an unknown verb is the news, not its flags
+	root.SetVersionTemplate(fmt.Sprintln("gaiad", full.Version))
+	for _, cmd := range slices.Clone(full.Commands()) {
+		if own := slices.Contains(ownVerbs, cmd.Name()); own || slices.Contains(gaiaVerbs, cmd.Name()) {
+			cmd.GroupID, cmd.Hidden = "", own
+			root.AddCommand(cmd)
+		}
+	}
+	return root
+}

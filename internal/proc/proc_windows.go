@@ -120,6 +120,18 @@ func StartDetached(cmd *exec.Cmd) error {
 	return cmd.Start()
 }
 
+// Adopt starts cmd with a hidden console as a child of p, and so in p's job rather than ours.
+func (p Process) Adopt(cmd *exec.Cmd) error {
+	parent, err := p.handle(windows.PROCESS_CREATE_PROCESS | windows.PROCESS_DUP_HANDLE)
+	if err != nil {
+		return err
+	}
+	defer closeHandle(parent)
+	HideWindow(cmd)
+	cmd.SysProcAttr.ParentProcess = syscall.Handle(parent)
+	return cmd.Start()
+}
+
 // mayBreakAway asks first, because asking to leave a job that forbids it fails the start.
 func mayBreakAway() bool {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION

@@ -1,0 +1,124 @@
+package shim
+
+import (
+	"bytes"
+	"context"
+	_ "embed" // for the Python sources
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"gaiad/internal/home"
+	"gaiad/internal/proc"
+	"gaiad/internal/secret"
+)
+
+const (
+	probeLimit  = 30 * time.Second
+	probeOutput = 64 << 10
+)
+
+//go:embed probe.py
+var probe string
+
+// python is an interpreter as it describes itself.
+type python struct {
+	Executable string   `json:"executable"`
+	Supported  bool     `json:"supported"`  // 3.10 or later
+	HasDaemon  bool     `json:"has_daemon"` // gaia.daemon can be imported
+	Sites      []string `json:"sites"`      // the environment's site folder, then the user's if it is read
+}
+
+// files are the places where this interpreter's shim may be, the best first.
+func (p python) files() (files []string) {
+	for _, site := range p.Sites {
+		files = append(files, filepath.Join(site, fileName))
+	}
+	return files
+}
+
+// findPython returns the interpreter that the user chose, else the first likely one that has GAIA.
+func findPython(ctx context.Context, paths home.Paths, chosen string) (python, error) {
+	if chosen != "" {
+		return inspect(ctx, home.ExpandTilde(chosen, paths.User))
+	}
+	if chosen = os.Getenv("GAIA_PYTHON"); chosen != "" {
+		found, err := inspect(ctx, chosen)
+		if err != nil {
+			err = fmt.Errorf("GAIA_PYTHON: %w", err)
+		}
+		return found, err
+	}
+	candidates := []string{os.Getenv("VIRTUAL_ENV"), filepath.Join(paths.Root, "venv"), environmentOfGAIA(), "python3", "python"}
+	candidates = slices.DeleteFunc(candidates, func(candidate string) bool { return candidate == "" })
+	for _, candidate := range candidates {
+		if found, err := inspect(ctx, candidate); err == nil && found.HasDaemon {
+			return found, nil
+		}
+	}
+	return python{}, fmt.Errorf("no Python with GAIA was found (tried %s); name one with --python", strings.Join(candidates, ", "))
+}
+
+// environmentOfGAIA follows the gaia command to its environment, wherever pipx or uv keeps that.
+func environmentOfGAIA() string {
+	command, err := exec.LookPath("gaia")
+	if err != nil {
+		return ""
+	}
+	return filepath.Dir(filepath.Dir(home.Real(command)))
+}
+
+// interpreter takes a command, a path or an environment's folder. Links are kept: they make an environment.
+func interpreter(name string) (string, error) {
+	candidates := []string{name, filepath.Join(name, "bin", "python")}
+	if runtime.GOOS == "windows" {
+		candidates = []string{name, filepath.Join(name, "Scripts", "python.exe"), filepath.Join(name, "python.exe")}
+	}
+	for _, candidate := range candidates {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("there is no Python at %s; give --python an interpreter or a virtual environment", name)
+}
+
+func inspect(ctx context.Context, name string) (found python, err error) {
+	path, err := interpreter(name)
+	if err != nil {
+		return found, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	var output tail
+	cmd := exec.CommandContext(ctx, path, "-c", probe)
+	cmd.Env, cmd.Stdout, cmd.WaitDelay = secret.ForeignEnv(), &output, time.Second
+	proc.HideWindow(cmd)
+	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return found, fmt.Errorf("%s does not run as Python 3: %w; name another with --python", path, errors.Join(ctx.Err(), err))
+	}
+	if json.Unmarshal(output.lastLine(), &found) != nil || len(found.Sites) == 0 {
+		return found, fmt.Errorf("%s does not answer as Python does; name another with --python", path)
+	}
+	return found, nil
+}
+
+// tail keeps the end of a program's output. What comes before is the chatter of other packages.
+type tail []byte
+
+func (t *tail) Write(chunk []byte) (int, error) {
+	*t = append(*t, chunk...)
+	*t = (*t)[max(0, len(*t)-probeOutput):]
+	return len(chunk), nil
+}
+
+func (t *tail) lastLine() []byte {
+	text := bytes.TrimSpace(*t)
+	return text[bytes.LastIndexByte(text, '\n')+1:]
+}
