@@ -46,6 +46,8 @@ type daemon struct {
 	scheduler   *scheduler.Scheduler
 	openAI      *openAIPort
 
+	observation observation
+
 	endings    chan ending
 	restarting atomic.Bool
 	used       atomic.Bool // work has ended since the last lifetime check
@@ -104,6 +106,7 @@ func Run(ctx context.Context, paths home.Paths, console *os.File) error {
 // open builds the parts. It runs before the record is published, so it does nothing slow
 // but end the sidecars of a daemon that died.
 func (d *daemon) open(ctx context.Context) (err error) {
+	d.openObservation()
 	d.broker = broker.New(d.events, d.workEnded)
 	d.agents, err = sidecars.New(sidecars.Options{
 		Paths: d.paths, Events: d.events, DaemonURL: d.record.URL(),

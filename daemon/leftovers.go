@@ -41,8 +41,3 @@ func StopLeftovers(ctx context.Context, paths home.Paths) (stoppedLemonade bool,
 	}
 	return stoppedLemonade, errors.Join(survivors, err)
 }
-
-// StopLemonade stops the home's embedded Lemonade without a daemon's help.
-func StopLemonade(ctx context.Context, paths home.Paths) (stopped bool, err error) {
-	return stopLemonade(ctx, paths)
-}

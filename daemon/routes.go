@@ -43,6 +43,7 @@ func (d *daemon) routes() []route {
 		d.custodyRoutes(),
 		d.scheduleRoutes(),
 		d.openAIRoutes(),
+		d.observeRoutes(),
 	)
 }
 

@@ -29,7 +29,7 @@ func TestAskFromAColdHomeThenStopLeavesNoProcess(t *testing.T) {
 	got := s.runWithInput("\xef\xbb\xbfpiped\r\ntext", "ask", "two", "words")
 	testkit.Equal(t, "the result", got, result{stdout: standinAnswer})
 	testkit.Contains(t, server.lastChat(), `"content":"two words\n\npiped\ntext"`, `"model":"tiny-a"`)
-	testkit.Contains(t, s.must("status"), "Lemonade 2026.40.0, running", "assistant")
+	testkit.Contains(t, s.must("status"), "Lemonade, running, version 2026.40.0", "assistant")
 	s.must("stop")
 	testkit.Equal(t, "processes", len(s.processes()), 0)
 }

@@ -2,15 +2,12 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"gaiad/daemon"
 	"gaiad/instance"
-	"gaiad/internal/home"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 )
@@ -29,7 +26,7 @@ func killCommand() *cobra.Command {
 			err = killOrphanedDaemons()
 		}
 		if *lemonade {
-			err = errors.Join(err, killLemonade(cmd.Context()))
+			err = errors.Join(err, lemonadeStopCommand().RunE(cmd, nil))
 		}
 		return err
 	}
@@ -55,18 +52,4 @@ func killOrphanedDaemons() (failures error) {
 	}
 	rows.print()
 	return failures
-}
-
-func killLemonade(ctx context.Context) error {
-	paths, err := home.Resolve()
-	if err != nil {
-		return err
-	}
-	stopped, err := daemon.StopLemonade(ctx, paths)
-	if err == nil && stopped {
-		say("Lemonade stopped")
-	} else if err == nil {
-		say("Lemonade is not running")
-	}
-	return err
 }

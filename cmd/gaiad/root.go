@@ -20,7 +20,8 @@ func newRoot() *cobra.Command {
 	addGroup(root, "Daemon", daemonVerbs(exitOther)...)
 	addGroup(root, "Parts", lemonadeCommand(), modelsCommand(), hubCommand(), scheduleCommand(), custodyCommand(), openAICommand())
 	addGroup(root, "Install", serviceCommand(), shimCommand(), uninstallCommand())
-	addGroup(root, "Look inside", killCommand())
+	addGroup(root, "Look inside", psCommand(), dashboardCommand(), eventsCommand(), runsCommand(), cancelCommand(),
+		doctorCommand(), diagnosticsCommand(), killCommand())
 	root.AddCommand(
 		parent("daemon", "The daemon verbs again, as GAIA spells them and with its exit codes", daemonVerbs(0)...),
 		versionCommand(), assistantCommand(),

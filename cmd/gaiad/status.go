@@ -109,10 +109,8 @@ func (r *statusReport) addModelServer(ctx context.Context, daemon *client.Client
 		r.ModelServer = "external, at " + status.ExternalURL
 	case own.State == client.LemonadeNotInstalled:
 		r.ModelServer, r.Next = "none", "gaiad init, or set LEMONADE_BASE_URL and run gaiad restart"
-	case own.PID == 0:
-		r.ModelServer = "Lemonade, " + own.State
 	default:
-		r.ModelServer = fmt.Sprintf("Lemonade %s, %s (pid %d)", own.Version, own.State, own.PID)
+		r.ModelServer = "Lemonade, " + lemonadeState(status)
 	}
 	if own.StartError != "" {
 		r.Problems = append(r.Problems, own.StartError)
