@@ -3,13 +3,37 @@ package sidecars
 import (
 	"errors"
 	"fmt"
+	"net/http"
 
+	"gaiad/internal/fault"
 	"gaiad/sidecars/internal/installed"
 )
 
+// InstallDir is the folder in which an agent's binary is looked for. It fails for an agent that runs no such binary.
+func (s *Supervisor) InstallDir(id string) (string, error) {
+	spec, err := s.spec(id)
+	if err != nil {
+		return "", err
+	}
+	if spec.command != nil {
+		return "", fault.New(http.StatusBadRequest, "agent %q runs a command of its own, so there is nothing to install", id).
+			Fix("start it with `gaiad start-agent %s`", id)
+	}
+	return s.dirOf(spec), nil
+}
+
+// Python is the interpreter that GAIA is taken to live in.
+func (s *Supervisor) Python() (string, error) { return s.python() }
+
 // findBinary locates an agent's installed program without hashing it.
 func (s *Supervisor) findBinary(spec spec) (installed.Binary, error) {
-	return installed.InFolder(s.dirOf(spec))
+	binary, err := installed.InFolder(s.dirOf(spec))
+	if err != nil && spec.id == installed.Flagship {
+		if launched, launchedErr := installed.ByLauncher(s.Paths.State); !errors.Is(launchedErr, installed.ErrNotInstalled) {
+			return launched, launchedErr
+		}
+	}
+	return binary, err
 }
 
 // verifiedBinary is findBinary for a spawn. The file is hashed every time.

@@ -1,5 +1,124 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"strings"
 
-func hubCommand() *cobra.Command { return parent("hub", "") }
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/plain"
+)
+
+func hubCommand() *cobra.Command {
+	return parent("hub", "Install, upgrade and remove agents",
+		hubListCommand(), hubInstallCommand(), hubUninstallCommand(), hubRollbackCommand())
+}
+
+func hubListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the hub's agents, and which are installed", Args: cobra.NoArgs}
+	var request client.CatalogRequest
+	cmd.Flags().BoolVar(&request.InstalledOnly, "installed", false, "list only what is installed, without the network")
+	cmd.Flags().BoolVar(&request.Refresh, "refresh", false, "ask the hub even if it was asked in the last five minutes")
+	cmd.Flags().BoolVar(&request.IncludeUnsupervised, "all", false, "also list the packages that the daemon cannot run")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		daemon, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		catalog, err := daemon.Catalog(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(catalog)
+		}
+		printCatalog(catalog)
+		return nil
+	}
+	return cmd
+}
+
+func printCatalog(catalog client.Catalog) {
+	rows := table{{"AGENT", "LATEST", "INSTALLED", "SIZE", "NAME", "NOTE"}}
+	for _, entry := range catalog.Agents {
+		size := "-"
+		if entry.Size > 0 {
+			size = plain.Bytes(entry.Size)
+		}
+		rows.row(entry.ID, cmp.Or(entry.LatestVersion, "-"), orDash(entry.InstalledVersion), size, plain.Cut(entry.Name, 40), noteOnPackage(entry))
+	}
+	switch {
+	case len(catalog.Agents) > 0:
+		rows.print()
+	case catalog.Source == "local":
+		say("No agent is installed. `gaiad hub list` shows what there is.")
+	default:
+		say("The hub at %s has no agent that gaiad can run.", catalog.HubURL)
+	}
+	for _, entry := range catalog.Agents {
+		if entry.Damaged != "" {
+			note("%s will not be run: %s. `gaiad hub install %s` replaces it.", entry.ID, entry.Damaged, entry.ID)
+		}
+	}
+	if catalog.Offline {
+		note("The hub at %s is unreachable, so this is the cached catalog of %s.", catalog.HubURL, orDash(catalog.GeneratedAt))
+	}
+	if len(catalog.Unsupervised) > 0 {
+		note("Hidden, as the daemon cannot run them (see --all): %s", plain.Line(strings.Join(catalog.Unsupervised, ", ")))
+	}
+}
+
+func noteOnPackage(entry client.CatalogEntry) string {
+	var notes []string
+	add := func(applies bool, text string) {
+		if applies {
+			notes = append(notes, text)
+		}
+	}
+	add(entry.Damaged != "", "damaged")
+	add(entry.UpdateAvailable, "update available")
+	add(entry.RequiresGAIA != nil, "the latest needs GAIA "+orDash(entry.RequiresGAIA))
+	add(entry.CoreGateError != "", entry.CoreGateError)
+	add(entry.PreviousVersion != "", "previous: "+entry.PreviousVersion)
+	add(entry.Deprecated, "deprecated")
+	add(entry.LatestVersion != "" && entry.SecurityTier != "verified", "not verified")
+	return strings.Join(notes, ", ")
+}
+
+func hubUninstallCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "uninstall ID", Short: "Stop an agent and remove its folder, with its logs and settings",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			daemon, err := connect(cmd.Context())
+			if err == nil {
+				_, err = daemon.Uninstall(cmd.Context(), args[0])
+			}
+			if err == nil {
+				say("Uninstalled %s", args[0])
+			}
+			return err
+		},
+	}
+}
+
+func hubRollbackCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rollback ID", Short: "Return an agent to its previous version",
+		Long: "Return an agent to its previous version. The version that it leaves is kept, so a second rollback undoes the first.",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			daemon, err := connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			change, err := daemon.Rollback(cmd.Context(), args[0])
+			if err == nil {
+				say("Rolled %s back to %s", change.ID, orDash(change.Version))
+			}
+			return err
+		},
+	}
+}

@@ -2,22 +2,27 @@
 package installed
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
+	"gaiad/internal/download"
 	"gaiad/internal/textfile"
 )
 
 // SentinelName is the file in an agent's folder that proves an install. GAIA's tools read it too.
 const SentinelName = ".installed"
+
+// The kinds of install.
+const (
+	KindBinary  = "binary" // the only one that the daemon runs
+	KindWheel   = "wheel"
+	KindArchive = "cpp"
+)
 
 // ErrNotInstalled means that there is no record at all, as opposed to a damaged one.
 var ErrNotInstalled = errors.New("it is not installed")
@@ -35,11 +40,13 @@ type Sentinel struct {
 	Path        string `json:"path"`
 	Kind        string `json:"artifact_kind"`
 	Executable  string `json:"executable"`
+
+	Unpacked []string `json:"gaiad_unpacked,omitempty"` // what an archive put at the top of the folder
 }
 
 // ReadSentinel reads the record in an agent's folder.
 func ReadSentinel(dir string) (Sentinel, error) {
-	sentinel, path := Sentinel{Kind: "wheel"}, filepath.Join(dir, SentinelName)
+	sentinel, path := Sentinel{Kind: KindWheel}, filepath.Join(dir, SentinelName)
 	err := textfile.ReadJSON(path, &sentinel)
 	if errors.Is(err, fs.ErrNotExist) {
 		return sentinel, ErrNotInstalled
@@ -66,27 +73,24 @@ func InFolder(dir string) (Binary, error) {
 	if err != nil {
 		return Binary{}, err
 	}
-	if sentinel.Kind != "binary" {
+	if sentinel.Kind != KindBinary {
 		return Binary{}, fmt.Errorf("%w as a program (%s holds a %s package, which the daemon cannot run)", ErrNotInstalled, dir, sentinel.Kind)
 	}
 	if sentinel.Executable == "" || sentinel.SHA256 == "" {
 		return Binary{}, fmt.Errorf("%s names no executable or no digest", filepath.Join(dir, SentinelName))
 	}
-	return Binary{Path: filepath.Join(dir, sentinel.Executable), Version: sentinel.Version, SHA256: sentinel.SHA256}, nil
+	binary := Binary{Path: filepath.Join(dir, sentinel.Executable), Version: sentinel.Version, SHA256: sentinel.SHA256}
+	_, err = os.Stat(binary.Path)
+	return binary, err
 }
 
 // Verify hashes the file and compares it with the record.
 func (b Binary) Verify() error {
-	file, err := os.Open(b.Path)
+	found, err := download.Digest(b.Path)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	hash := sha256.New()
-	if _, err := io.Copy(hash, file); err != nil {
-		return err
-	}
-	if found := hex.EncodeToString(hash.Sum(nil)); !strings.EqualFold(found, b.SHA256) {
+	if !strings.EqualFold(found, b.SHA256) {
 		return fmt.Errorf("%s has changed since it was installed: its SHA-256 is %s, and the record says %s", b.Path, found, b.SHA256)
 	}
 	return nil

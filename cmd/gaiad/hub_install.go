@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+)
+
+func hubInstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "install ID", Short: "Install or upgrade an agent",
+		Long: "Install or upgrade an agent. One that is running serves until the download is verified, and is then restarted;\n" +
+			"if the new version does not start, the old one comes back.",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+	}
+	var request client.InstallRequest
+	cmd.Flags().StringVar(&request.Version, "version", "", "install this `VERSION` rather than the newest")
+	cmd.Flags().BoolVar(&request.Trusted, "trust", false, "accept a package that the hub has not verified")
+	lock := cmd.Flags().String("lock", "", "install the binary that this binaries.lock.json `FILE` pins")
+	cmd.MarkFlagsMutuallyExclusive("version", "lock")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, id := cmd.Context(), args[0]
+		if cmd.Flags().Changed("lock") && *lock == "" {
+			return usageError("--lock needs the path of a binaries.lock.json")
+		}
+		daemon, err := connect(ctx)
+		if err != nil {
+			return err
+		}
+		if *lock == "" {
+			_, err = daemon.Install(ctx, id, request)
+		} else if *lock, err = filepath.Abs(*lock); err == nil {
+			_, err = daemon.InstallFromLock(ctx, id, client.LockInstallRequest{Path: *lock, BaseURL: os.Getenv("ASSETS_BASE_URL")})
+		}
+		if err != nil {
+			return err
+		}
+		status, err := followInstall(ctx, daemon, id, newMeter())
+		switch {
+		case err != nil:
+		case status.Restarted:
+			say("Installed %s %s and restarted it", id, orDash(status.Version))
+		default:
+			say("Installed %s %s", id, orDash(status.Version))
+		}
+		return err
+	}
+	return cmd
+}
+
+// followInstall shows an install that has begun, to its end.
+func followInstall(ctx context.Context, daemon *client.Client, id string, m *meter) (client.InstallStatus, error) {
+	var shown client.InstallStatus
+	status, err := daemon.AwaitInstall(ctx, id, func(now client.InstallStatus) {
+		if now.BytesDone > shown.BytesDone {
+			if shown.BytesDone == 0 {
+				m.Say("Downloading: %s", id)
+			}
+			m.Bar(now.BytesDone, now.BytesTotal)
+		}
+		for _, text := range now.Notes[min(len(shown.Notes), len(now.Notes)):] {
+			m.Say("Note: %s", text)
+		}
+		if now.Status == client.InstallRunning && now.Phase != shown.Phase && now.Percent >= afterDownload {
+			m.Say("%s: %s", id, now.Phase)
+		}
+		shown = now
+	})
+	if m.endBar(); ctx.Err() != nil {
+		m.Say("The daemon goes on installing %s. `gaiad hub list --installed` shows the result.", id)
+	}
+	return status, err
+}
+
+// afterDownload is the percentage from which an install's phases can take a while, and have no bar.
+const afterDownload = 60
