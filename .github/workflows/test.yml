@@ -1,0 +1,69 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - name: Set up Python, for the shim's tests
+        uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: go vet -tags nomsgpack ./...
+      - name: Test, on Linux with the race detector
+        run: go test -tags nomsgpack -count=1 -timeout 30m ${{ runner.os == 'Linux' && '-race' || '' }} ./...
+
+  packages:
+    needs: test
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - run: make dist
+        env:
+          GAIAD_VERSION: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
+      - name: Install the .deb and run it
+        working-directory: dist
+        run: |
+          sha256sum --check SHA256SUMS
+          sudo dpkg --install gaiad_*_linux_amd64.deb
+          gaiad start-agent assistant
+          gaiad status
+          gaiad stop
+      - uses: actions/upload-artifact@v4
+        with:
+          name: packages
+          path: dist/
+          if-no-files-found: error
