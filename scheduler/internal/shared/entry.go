@@ -1,0 +1,175 @@
+package shared
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"gaiad/internal/textfile"
+	"gaiad/scheduler/internal/cron"
+)
+
+const maxName = 4096
+
+// Entry is one schedule as the file has it.
+type Entry struct {
+	Name          string
+	Cron          string
+	Expr          cron.Expr
+	At            time.Time // in place of Cron, in a one-time schedule
+	State         string    // of a one-time schedule that a GAIA after 0.25 wrote
+	Prompt, Skill string
+	Sink          string
+	SinkArgs      map[string]string
+	Enabled       bool
+
+	CreatedAt, ResumedAt, LastRun, NextRun time.Time
+
+	MissedCount             int
+	MissedAtLeast           bool
+	MissedSince, LastMissed time.Time
+
+	Problem error // why it cannot run
+}
+
+// Once reports whether this is a one-time schedule.
+func (e Entry) Once() bool { return !e.At.IsZero() }
+
+// Key is the path to one of the entry's keys, or with none to the entry.
+func (e Entry) Key(key ...string) []string { return append([]string{"schedules", e.Name}, key...) }
+
+// Table is what a new entry is written as. It has only keys that GAIA 0.25 knows.
+func (e Entry) Table() any {
+	return struct {
+		Cron        string            `toml:"cron"`
+		Prompt      string            `toml:"prompt"`
+		Sink        string            `toml:"sink"`
+		SinkArgs    map[string]string `toml:"sink_args,omitempty"`
+		Enabled     bool              `toml:"enabled"`
+		CreatedAt   string            `toml:"created_at"`
+		MissedSince string            `toml:"missed_since"`
+	}{e.Cron, e.Prompt, e.Sink, e.SinkArgs, e.Enabled, FormatTime(e.CreatedAt), FormatTime(e.CreatedAt)}
+}
+
+func parse(path string, text []byte) (map[string]Entry, error) {
+	var document map[string]any // so that one entry's wrong type is that entry's fault alone
+	if err := textfile.ParseTOML(path, text, &document); err != nil {
+		return nil, err
+	}
+	tables, isTable := document["schedules"].(map[string]any)
+	if !isTable && document["schedules"] != nil {
+		return nil, &textfile.SyntaxError{Path: path, Reason: "each schedule must be a table with a header such as [schedules.tea]"}
+	}
+	entries := make(map[string]Entry, len(tables))
+	for name, table := range tables {
+		entries[name] = parseEntry(name, table)
+	}
+	return entries, nil
+}
+
+func parseEntry(name string, table any) Entry {
+	keys, isTable := table.(map[string]any)
+	if !isTable {
+		return Entry{Name: name, Problem: errors.New("it must be a table")}
+	}
+	r := &reader{keys: keys}
+	e := Entry{
+		Name: name, Cron: r.text("cron", ""), At: r.time("at"), State: r.text("state", ""),
+		Prompt: r.text("prompt", ""), Skill: r.text("skill", ""), Sink: r.text("sink", "stdout"), SinkArgs: r.texts("sink_args"),
+		Enabled:   r.flag("enabled", true),
+		CreatedAt: r.time("created_at"), ResumedAt: r.time("resumed_at"), LastRun: r.time("last_run"), NextRun: r.time("next_run"),
+		MissedCount: int(read(r, "missed_count", int64(0), "a whole number")), MissedAtLeast: r.flag("missed_at_least", false),
+		MissedSince: r.time("missed_since"), LastMissed: r.time("last_missed"),
+	}
+	switch {
+	case r.problem != nil:
+		e.Problem = r.problem
+	case len(name) > maxName:
+		e.Problem = fmt.Errorf("its name is over the limit of %d bytes", maxName)
+	case (e.Prompt == "") == (e.Skill == ""):
+		e.Problem = errors.New("it needs a prompt or a skill, and not both")
+	case (e.Cron == "") != e.Once():
+		e.Problem = errors.New("it needs cron or at, and not both")
+	case !e.Once():
+		var err error
+		if e.Expr, err = cron.Parse(e.Cron); err != nil {
+			e.Problem = fmt.Errorf("cron %q is not valid: %w", e.Cron, err)
+		}
+	}
+	return e
+}
+
+// reader keeps the first fault in an entry. No fault quotes a value, which could be a token.
+type reader struct {
+	keys    map[string]any
+	problem error
+}
+
+func (r *reader) want(key, what string) {
+	if r.problem == nil {
+		r.problem = fmt.Errorf("%s must be %s", key, what)
+	}
+}
+
+func read[T any](r *reader, key string, fallback T, what string) T {
+	if value, fits := r.keys[key].(T); fits {
+		return value
+	}
+	if r.keys[key] != nil {
+		r.want(key, what)
+	}
+	return fallback
+}
+
+func (r *reader) text(key, fallback string) string { return read(r, key, fallback, "text in quotes") }
+
+func (r *reader) flag(key string, fallback bool) bool { return read(r, key, fallback, "true or false") }
+
+// texts takes numbers too, as people write a chat id without quotes.
+func (r *reader) texts(key string) (texts map[string]string) {
+	for name, value := range read[map[string]any](r, key, nil, "a table") {
+		if texts == nil {
+			texts = map[string]string{}
+		}
+		texts[name] = fmt.Sprint(value)
+	}
+	return texts
+}
+
+func (r *reader) time(key string) time.Time {
+	switch value := r.keys[key].(type) {
+	case nil:
+		return time.Time{}
+	case time.Time:
+		return value.UTC()
+	case toml.LocalDateTime:
+		return value.AsTime(time.UTC)
+	}
+	text := r.text(key, "")
+	t, valid := ParseTime(text, time.UTC)
+	if !valid && text != "" {
+		r.want(key, `a time such as "2026-11-01T09:00:00+00:00"`)
+	}
+	return t
+}
+
+// ParseTime reads an ISO 8601 date or time. One without an offset is in zone.
+func ParseTime(text string, zone *time.Location) (t time.Time, valid bool) {
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, offset := range []string{"Z07:00", "", "Z0700", "Z07", "Z07:00:00"} {
+		for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+			if t, err := time.ParseInLocation(layout+offset, text, zone); err == nil && t.UTC().Year() >= 1 && t.UTC().Year() <= 9999 {
+				return t.UTC(), true
+			}
+		}
+	}
+	return t, false
+}
+
+// FormatTime writes a time as Python does: with a numeric offset, and six decimals or none.
+func FormatTime(t time.Time) string {
+	return strings.Replace(t.UTC().Format("2006-01-02T15:04:05.000000-07:00"), ".000000", "", 1)
+}

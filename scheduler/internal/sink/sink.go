@@ -1,0 +1,130 @@
+// Package sink delivers a run's answer: to the log, a file, the desktop or Telegram.
+package sink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gaiad/internal/home"
+)
+
+// Sink is a destination for answers.
+type Sink interface {
+	// Check reports what would keep it from ever delivering. It leaves nothing behind.
+	Check() error
+	// Deliver sends what is not yet sent of a parcel.
+	Deliver(ctx context.Context, parcel *Parcel) error
+}
+
+// Parcel is an answer on its way.
+type Parcel struct {
+	Text      string
+	PartsSent int           // by a sink that splits it, so that a retry repeats none
+	Wait      time.Duration // after a failure, how long the receiver asked to be left alone
+}
+
+// Host is what sinks need of the daemon.
+type Host struct {
+	UserHome string
+	Print    func(text string)
+}
+
+// New returns the sink that a schedule names.
+func New(name string, args map[string]string, host Host) (Sink, error) {
+	kind, path, hasPath := strings.Cut(name, ":")
+	switch {
+	case kind == "file":
+		return newFile(cmp.Or(path, args["path"]), host.UserHome)
+	case hasPath:
+	case kind == "stdout":
+		return log(host.Print), nil
+	case kind == "notification":
+		return notification{title: cmp.Or(args["title"], "GAIA schedule")}, nil
+	case kind == "telegram":
+		return newTelegram(args)
+	}
+	if hasPath {
+		kind += ":…" // the rest could be a token
+	}
+	return nil, fmt.Errorf("there is no sink %q; use stdout, file:PATH, notification or telegram", kind)
+}
+
+// Public returns the arguments that may be shown, which a token is not among.
+func Public(args map[string]string) map[string]string {
+	public := map[string]string{}
+	for _, name := range []string{"path", "title", "to"} {
+		if value, found := args[name]; found {
+			public[name] = value
+		}
+	}
+	return public
+}
+
+type log func(text string)
+
+func (log) Check() error { return nil }
+
+func (l log) Deliver(_ context.Context, parcel *Parcel) error {
+	l(parcel.Text)
+	return nil
+}
+
+type file struct{ path string }
+
+func newFile(path, userHome string) (Sink, error) {
+	if path == "" {
+		return nil, errors.New("the file sink needs a path; write it as file:PATH")
+	}
+	if os.IsPathSeparator(path[len(path)-1]) {
+		return nil, fmt.Errorf("%s is a folder; name a file in it", path)
+	}
+	if path = home.ExpandTilde(path, userHome); !filepath.IsAbs(path) {
+		path = filepath.Join(userHome, path) // a daemon's working folder means nothing to its user
+	}
+	return file{path}, nil
+}
+
+func (f file) Check() error {
+	existing, err := f.open(0)
+	if err == nil {
+		return existing.Close()
+	}
+	for dir := f.path; errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+		var probe *os.File
+		if info, statErr := os.Stat(dir); statErr == nil && !info.IsDir() {
+			err = fmt.Errorf("%s is not a folder", dir)
+		} else if probe, err = os.CreateTemp(dir, ".gaiad-"); err == nil {
+			return errors.Join(probe.Close(), os.Remove(probe.Name()))
+		}
+	}
+	if failure, ok := errors.AsType[*os.PathError](err); ok {
+		err = failure.Err
+	}
+	return fmt.Errorf("cannot write to %s: %w; choose another path", f.path, err)
+}
+
+func (f file) open(flags int) (*os.File, error) {
+	if info, err := os.Stat(f.path); err == nil && (info.IsDir() || info.Mode()&os.ModeNamedPipe != 0) {
+		return nil, &os.PathError{Op: "open", Path: f.path, Err: errors.New("it is a folder or a pipe")} // a pipe would block
+	}
+	return os.OpenFile(f.path, flags|os.O_WRONLY|os.O_APPEND, 0o600)
+}
+
+func (f file) Deliver(_ context.Context, parcel *Parcel) error {
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
+		return err
+	}
+	out, err := f.open(os.O_CREATE)
+	if err != nil {
+		return err
+	}
+	_, err = out.WriteString(strings.TrimRight(parcel.Text, "\r\n") + "\n")
+	return errors.Join(err, out.Close())
+}
