@@ -1,0 +1,202 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/plain"
+)
+
+func scheduleListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the schedules", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		daemon, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		list, err := daemon.Schedules(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(list)
+		}
+		printSchedules(list.Schedules)
+		for _, problem := range list.Problems {
+			note("gaiad: %s", problem)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func printSchedules(schedules []client.Schedule) {
+	if len(schedules) == 0 {
+		note("No schedules. Add one with `gaiad schedule add`.")
+		return
+	}
+	rows := table{{"NAME", "STATE", "WHEN", "NEXT", "SINK", "NOTE"}}
+	for _, s := range schedules {
+		var counts []string
+		if s.MissedCount > 0 {
+			counts = append(counts, "missed: "+missedCount(s))
+		}
+		if s.FailedRuns > 0 {
+			counts = append(counts, "failed: "+strconv.Itoa(s.FailedRuns))
+		}
+		rows.row(s.Name, scheduleState(s), scheduleWhen(s), nextRun(s), s.Sink, strings.Join(counts, ", "))
+	}
+	rows.print()
+	for _, s := range schedules {
+		printScheduleNotes(s)
+	}
+}
+
+func printScheduleNotes(s client.Schedule) {
+	for _, text := range s.Notes {
+		say("Note on %q: %s", s.Name, plain.Line(text))
+	}
+}
+
+func scheduleShowCommand() *cobra.Command {
+	var asJSON *bool
+	cmd := namedScheduleCommand("show", "Show a schedule in full", func(ctx context.Context, daemon *client.Client, name string) error {
+		s, err := daemon.Schedule(ctx, name)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(s)
+		}
+		printSchedule(s)
+		return nil
+	})
+	asJSON = jsonFlag(cmd)
+	return cmd
+}
+
+func printSchedule(s client.Schedule) {
+	rows := table{{"name:", s.Name}, {"state:", scheduleState(s)}, {"when:", scheduleWhen(s)}, {"next:", nextRun(s)}}
+	optional := func(label, value string) {
+		if value != "" {
+			rows.row(label+":", value)
+		}
+	}
+	optional("prompt", s.Prompt)
+	optional("skill", s.Skill)
+	optional("agent", s.Agent)
+	optional("timeout", plain.Seconds(s.TimeoutSeconds))
+	optional("sink", s.Sink)
+	for _, name := range slices.Sorted(maps.Keys(s.SinkArgs)) {
+		optional(name, s.SinkArgs[name])
+	}
+	optional("created", localMinute(s.CreatedAt))
+	optional("last run", localMinute(s.LastRun))
+	if s.FailedRuns > 0 {
+		optional("failed", fmt.Sprintf("%d in a row: %s", s.FailedRuns, s.LastError))
+	}
+	if s.MissedCount > 0 {
+		optional("missed", missedCount(s)+", the latest due "+cmp.Or(localMinute(s.LastMissed), "at an unknown time"))
+	}
+	optional("problem", s.Problem)
+	for _, text := range s.Notes {
+		optional("note", text)
+	}
+	rows.print()
+}
+
+func scheduleState(s client.Schedule) string {
+	if s.Running {
+		return "running"
+	}
+	return string(s.State)
+}
+
+func scheduleWhen(s client.Schedule) string {
+	if s.At.IsZero() {
+		return cmp.Or(s.Cron, "-")
+	}
+	return "once"
+}
+
+func nextRun(s client.Schedule) string {
+	if len(s.NextRuns) == 0 {
+		return "-"
+	}
+	return localMinute(s.NextRuns[0])
+}
+
+func missedCount(s client.Schedule) string {
+	if s.MissedAtLeast {
+		return "at least " + strconv.Itoa(s.MissedCount)
+	}
+	return strconv.Itoa(s.MissedCount)
+}
+
+// localMinute is empty for the zero time.
+func localMinute(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("Mon 2006-01-02 15:04 MST")
+}
+
+func scheduleHistoryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "history [NAME]", Short: "Show the latest runs and their answers", Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeSchedule,
+	}
+	limit := cmd.Flags().IntP("limit", "n", 20, "how many runs to show")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		daemon, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		history, err := daemon.ScheduleHistory(cmd.Context(), cmp.Or(args...), *limit)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(history)
+		case len(history.Runs) == 0:
+			note("No runs yet.")
+		}
+		for _, run := range slices.Backward(history.Runs) { // the newest ends up by the prompt
+			printScheduleRun(run)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func printScheduleRun(run client.ScheduleRun) {
+	result := string(run.Outcome)
+	switch run.Outcome {
+	case client.RunMissed:
+		result = fmt.Sprintf("missed %d, the latest due %s", run.Missed, localMinute(run.Due))
+	case client.RunOK, client.RunFailed:
+		result += " after " + plain.Seconds(run.DurationSeconds)
+	}
+	switch {
+	case run.Error != "":
+		result += ": " + run.Error
+	case !run.RetryAt.IsZero():
+		result += fmt.Sprintf(", not delivered: %s; trying again %s", run.DeliveryError, localMinute(run.RetryAt))
+	case run.DeliveryError != "":
+		result += ", never delivered: " + run.DeliveryError
+	}
+	say("%s  %s  %s", localMinute(run.StartedAt), plain.Line(run.Schedule), plain.Line(result))
+	for line := range strings.Lines(run.Output) {
+		say("    %s", strings.TrimRight(line, "\r\n"))
+	}
+}

@@ -1,0 +1,83 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+
+	"gaiad/client"
+)
+
+// The limits of the history. A run that is not yet over, or not yet delivered, is kept beyond them.
+const (
+	MaxRuns        = 5000
+	maxRunsOfOne   = 100
+	maxOutputBytes = 32 << 20
+)
+
+// Run is an entry of the history. In Store.Runs it has no Output.
+type Run struct {
+	client.ScheduleRun
+	Size      int `json:"size,omitempty"`     // of the output
+	Attempts  int `json:"attempts,omitempty"` // at delivery
+	PartsSent int `json:"parts_sent,omitempty"`
+}
+
+// Output returns a run's answer.
+func (s *Store) Output(run Run) (output string, err error) {
+	if run.Size > 0 {
+		err = s.db.View(func(tx *bolt.Tx) error {
+			output = string(tx.Bucket([]byte(outputsBucket)).Get(idKey(run.ID)))
+			return nil
+		})
+	}
+	return output, err
+}
+
+// writeRuns returns what Store.Runs is to be once tx has committed.
+func (s *Store) writeRuns(tx *bolt.Tx, changed []*Run) ([]Run, error) {
+	if len(changed) == 0 {
+		return s.Runs, nil
+	}
+	runs, outputs := tx.Bucket([]byte(runsBucket)), tx.Bucket([]byte(outputsBucket))
+	all := slices.Clone(s.Runs)
+	var errs []error
+	for _, run := range changed {
+		if run.ID == 0 {
+			run.ID, _ = runs.NextSequence() // it fails only where the Put below does
+		}
+		record := *run
+		record.Size, record.Output = len(run.Output), ""
+		i, found := slices.BinarySearchFunc(all, run.ID, func(r Run, id uint64) int { return cmp.Compare(r.ID, id) })
+		if !found {
+			all = slices.Insert(all, i, Run{})
+		}
+		if record.Size != all[i].Size {
+			errs = append(errs, outputs.Put(idKey(run.ID), []byte(run.Output)))
+		}
+		all[i] = record
+		errs = append(errs, put(tx, runsBucket, idKey(run.ID), record))
+	}
+	kept, dropped := trim(all)
+	for _, id := range dropped {
+		errs = append(errs, runs.Delete(idKey(id)), outputs.Delete(idKey(id)))
+	}
+	return kept, errors.Join(errs...)
+}
+
+func trim(all []Run) (kept []Run, dropped []uint64) {
+	size, ofOne := 0, map[string]int{}
+	for _, run := range slices.Backward(all) {
+		over := len(kept) >= MaxRuns || ofOne[run.Schedule] >= maxRunsOfOne || size+run.Size > maxOutputBytes
+		if over && run.Outcome != client.RunRunning && run.Delivery != client.DeliveryPending {
+			dropped = append(dropped, run.ID)
+			continue
+		}
+		kept, size = append(kept, run), size+run.Size
+		ofOne[run.Schedule]++
+	}
+	slices.Reverse(kept)
+	return kept, dropped
+}
