@@ -110,13 +110,19 @@ func (p Process) waitNatively(ctx context.Context) bool {
 	return err == nil && first == windows.WAIT_OBJECT_0
 }
 
-// StartDetached starts cmd with a hidden console and outside our job, so that it outlives us.
+// StartDetached starts cmd with a hidden console and, if our job allows it, outside that job, so that it outlives us.
+// cmd must have no context and no pipes of its own, because it may have to be made again.
 func StartDetached(cmd *exec.Cmd) error {
-	flags := uint32(windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW)
-	if mayBreakAway() {
-		flags |= windows.CREATE_BREAKAWAY_FROM_JOB
+	const detached = windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: detached | windows.CREATE_BREAKAWAY_FROM_JOB}
+	if err := cmd.Start(); !errors.Is(err, windows.ERROR_ACCESS_DENIED) {
+		return err
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: flags}
+	*cmd = exec.Cmd{ // a Cmd starts only once
+		Path: cmd.Path, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir,
+		Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr, WaitDelay: cmd.WaitDelay,
+		SysProcAttr: &syscall.SysProcAttr{CreationFlags: detached},
+	}
 	return cmd.Start()
 }
 
@@ -130,14 +136,6 @@ func (p Process) Adopt(cmd *exec.Cmd) error {
 	HideWindow(cmd)
 	cmd.SysProcAttr.ParentProcess = syscall.Handle(parent)
 	return cmd.Start()
-}
-
-// mayBreakAway asks first, because asking to leave a job that forbids it fails the start.
-func mayBreakAway() bool {
-	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	err := windows.QueryInformationJobObject(0, windows.JobObjectExtendedLimitInformation,
-		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil)
-	return err == nil && limits.BasicLimitInformation.LimitFlags&windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0
 }
 
 // HideWindow keeps a console program from opening a window.

@@ -81,7 +81,7 @@ cp --remove-destination "$template"/{*.reg,boot.log} "$prefix"
 
 packages=(./...)
 for argument; do
-	case $argument in . | ./* | gaiad/*) packages=() ;; esac
+	case $argument in ./* | gaiad/*) packages=() ;; esac
 done
 
 export GOOS=windows GOARCH=amd64 CGO_ENABLED=0
