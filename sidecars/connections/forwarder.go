@@ -1,5 +1,228 @@
 // Package connections forwards OAuth access tokens to the sidecars that were granted them.
+// Refresh tokens go from the credential store to their provider, and nowhere else.
 package connections
 
-// Forwarder keeps sidecars supplied with tokens.
-type Forwarder struct{}
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/epoch"
+	"gaiad/internal/events"
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/internal/loopback"
+	"gaiad/internal/plain"
+	"gaiad/sidecars"
+)
+
+// GAIA changes grants and connections without telling the daemon, so they have to be looked at.
+const (
+	grantsEvery   = 2 * time.Second
+	storeEvery    = 15 * time.Second
+	defaultResend = 5 * time.Minute
+	shortestTick  = 50 * time.Millisecond
+)
+
+// Options configure a Forwarder.
+type Options struct {
+	Paths  home.Paths
+	Events *events.Journal
+	// Alive reports whether a spawn still exists.
+	Alive func(sidecars.Sidecar) bool
+}
+
+// Forwarder keeps sidecars supplied with tokens. While none of them takes any, it does nothing at all.
+type Forwarder struct {
+	Options
+	ledger      ledger
+	accounts    map[string]*account // by provider
+	resendEvery time.Duration
+	toSidecars  *http.Client
+
+	mu    sync.Mutex
+	feeds map[feedKey]*feed
+	added chan struct{}
+}
+
+type feedKey struct{ spawn, provider string }
+
+// New reads the settings in the environment. It opens neither the grants nor the credential store.
+func New(options Options) (*Forwarder, error) {
+	f := &Forwarder{
+		Options: options, ledger: ledgerOf(options.Paths), accounts: map[string]*account{},
+		toSidecars: loopback.Client, feeds: map[feedKey]*feed{}, added: make(chan struct{}, 1),
+	}
+	for _, p := range providers {
+		if err := p.applyOverride(); err != nil {
+			return nil, err
+		}
+		f.accounts[p.name] = &account{provider: p, store: systemStore, events: options.Events, turn: newTurn()}
+	}
+	var err error
+	f.resendEvery, err = resendInterval()
+	return f, err
+}
+
+func resendInterval() (time.Duration, error) {
+	const variable = "GAIA_DAEMON_FORWARD_REFRESH_INTERVAL"
+	text := strings.TrimSpace(os.Getenv(variable))
+	if text == "" {
+		return defaultResend, nil
+	}
+	seconds, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(seconds > 0) || math.IsInf(seconds, 0) {
+		return 0, fmt.Errorf("%s must be a number of seconds above 0, found %q; correct or unset it", variable, text)
+	}
+	return max(epoch.Duration(seconds), shortestTick), nil
+}
+
+// Run renews and withdraws tokens until ctx ends.
+func (f *Forwarder) Run(ctx context.Context) {
+	var tending sync.WaitGroup
+	defer tending.Wait()
+	for {
+		var tick <-chan time.Time
+		if len(f.liveFeeds()) > 0 {
+			tick = time.After(min(grantsEvery, f.resendEvery))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.added:
+		case <-tick:
+			for _, feed := range f.liveFeeds() { // side by side, so that a slow provider holds up no other
+				tending.Go(func() { feed.tend(ctx) })
+			}
+		}
+	}
+}
+
+func (f *Forwarder) liveFeeds() []*feed {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maps.DeleteFunc(f.feeds, func(_ feedKey, feed *feed) bool { return !f.Alive(feed.sidecar) })
+	return slices.Collect(maps.Values(f.feeds))
+}
+
+// feedOf returns the feed of one provider's tokens to a spawn, beginning it if need be.
+func (f *Forwarder) feedOf(sidecar sidecars.Sidecar, provider string) (*feed, error) {
+	if sidecar.GrantID == "" {
+		return nil, takesNoTokens(sidecar)
+	}
+	if !slices.Contains(sidecar.ForwardProviders, provider) || f.accounts[provider] == nil {
+		return nil, fault.New(http.StatusForbidden, "gaiad forwards no %q tokens to agent %q", plain.Cut(provider, 80), sidecar.ID).
+			Fix("the agent takes %q, and gaiad knows %q", sidecar.ForwardProviders, slices.Sorted(maps.Keys(f.accounts)))
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	key := feedKey{sidecar.Token, provider}
+	if f.feeds[key] == nil {
+		f.feeds[key] = &feed{forwarder: f, sidecar: sidecar, account: f.accounts[provider], turn: newTurn()}
+		select {
+		case f.added <- struct{}{}:
+		default:
+		}
+	}
+	return f.feeds[key], nil
+}
+
+func takesNoTokens(sidecar sidecars.Sidecar) error {
+	return fault.New(http.StatusForbidden, "agent %q takes no connector tokens, as its definition has no grant id", sidecar.ID)
+}
+
+// Welcome sends a new sidecar its tokens, and keeps it supplied from then on. Failures go to the journal.
+func (f *Forwarder) Welcome(ctx context.Context, sidecar sidecars.Sidecar) {
+	if sidecar.GrantID == "" {
+		return
+	}
+	if advice := f.ledger.passedOver(); advice != "" {
+		f.Events.Warn("connection.grants", sidecar.ID, "%s gets no tokens: %s", sidecar.ID, advice)
+	}
+	_, _ = f.ForwardAll(ctx, sidecar)
+}
+
+// ForwardAll sends a token of each provider that is granted and connected.
+func (f *Forwarder) ForwardAll(ctx context.Context, sidecar sidecars.Sidecar) (client.ForwardedTokens, error) {
+	all := client.ForwardedTokens{
+		AgentID: sidecar.ID, Forwarded: []client.ForwardedToken{}, Skipped: []client.SkippedProvider{}, Errors: []client.FailedProvider{},
+	}
+	if sidecar.GrantID == "" {
+		return all, takesNoTokens(sidecar)
+	}
+	sent, errs := make([]client.ForwardedToken, len(sidecar.ForwardProviders)), make([]error, len(sidecar.ForwardProviders))
+	var forwards sync.WaitGroup
+	for i, provider := range sidecar.ForwardProviders {
+		forwards.Go(func() { sent[i], errs[i] = f.Forward(ctx, sidecar, provider) })
+	}
+	forwards.Wait()
+	for i, provider := range sidecar.ForwardProviders {
+		switch err := errs[i]; {
+		case err == nil:
+			all.Forwarded = append(all.Forwarded, sent[i])
+		case errors.Is(err, errNotGranted):
+			all.Skipped = append(all.Skipped, client.SkippedProvider{Provider: provider, Reason: "not_granted"})
+		case errors.Is(err, errNotConnected):
+			all.Skipped = append(all.Skipped, client.SkippedProvider{Provider: provider, Reason: "not_connected"})
+		default:
+			all.Errors = append(all.Errors, client.FailedProvider{Provider: provider, Error: err.Error()})
+		}
+	}
+	return all, nil
+}
+
+// Forward sends one provider's token now, whether or not the sidecar has it.
+func (f *Forwarder) Forward(ctx context.Context, sidecar sidecars.Sidecar, provider string) (client.ForwardedToken, error) {
+	feed, err := f.feedOf(sidecar, provider)
+	if err != nil {
+		return client.ForwardedToken{}, err
+	}
+	return feed.forward(ctx)
+}
+
+// Withdraw takes a token back. While the grant stands, the next regular sending brings another.
+func (f *Forwarder) Withdraw(ctx context.Context, sidecar sidecars.Sidecar, provider string) (client.WithdrawnToken, error) {
+	withdrawn := client.WithdrawnToken{Provider: provider, Withdrawn: true}
+	if feed, _ := f.feedOf(sidecar, provider); feed != nil { // without a feed it was never sent one
+		return withdrawn, feed.withdrawForNow(ctx)
+	}
+	return withdrawn, nil
+}
+
+// turn is a mutex whose waiters can give up.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t turn) tryTake() bool {
+	select {
+	case t <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (t turn) give() { <-t }
+
+// since is the longer of what the two clocks say: one stops during a suspend, and the other can be set back.
+func since(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.Round(0))) }

@@ -1,0 +1,162 @@
+package connections
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"gaiad/internal/events"
+)
+
+const (
+	sidecarMargin = 30 * time.Second // a sidecar drops a token this long before it expires
+	renewAhead    = 10 * time.Minute // so an outage of almost this length goes unnoticed
+	stopGrace     = 3 * time.Second
+)
+
+// token is an access token. The zero value is none.
+type token struct {
+	value    string
+	scopes   []string // the connection's
+	signIn   string
+	issued   time.Time
+	lifetime time.Duration
+}
+
+func (t token) usable() bool { return t.value != "" && since(t.issued) < t.lifetime-sidecarMargin }
+
+// renewIn is not above 0 once the token is due. A short-lived one is due halfway through its use.
+func (t token) renewIn() time.Duration {
+	return max(t.lifetime-renewAhead, (t.lifetime-sidecarMargin)/2) - since(t.issued)
+}
+
+// account is the user's connection to one provider.
+type account struct {
+	provider
+	store  store
+	events *events.Journal
+
+	turn    turn // guards the rest, so one refresh runs at a time
+	cached  token
+	unsaved rotation
+}
+
+// rotation is a new refresh token that the store has yet to take.
+type rotation struct {
+	stored, latest string
+	reported       bool
+}
+
+// token returns an access token, renewed if it is due. A failure may come with a token that is still good.
+func (a *account) token(ctx context.Context, required []string) (token, error) {
+	if err := a.turn.take(ctx); err != nil {
+		return token{}, err
+	}
+	defer a.turn.give()
+	err := a.update(ctx, required)
+	if !a.cached.usable() {
+		return token{}, err
+	}
+	return a.cached, err
+}
+
+func (a *account) update(ctx context.Context, required []string) error {
+	current, err := a.store.connection(ctx, a.name)
+	if isStoreFault(ctx, err) {
+		return err
+	}
+	if missing := lacking(current.Scopes, required); err == nil && missing != nil {
+		err = fmt.Errorf("the connection to %s lacks the scopes %q; %s", a.name, missing, reconnect)
+	}
+	if err != nil || current.signIn() != a.cached.signIn {
+		a.cached = token{}
+	}
+	if err != nil {
+		return err
+	}
+	if a.unsaved.stored != current.RefreshToken {
+		a.unsaved = rotation{stored: current.RefreshToken, latest: current.RefreshToken}
+	}
+
+	// The provider may retire the old refresh token as it answers, so an answer on its way is seen through.
+	ctx, done := withGrace(ctx)
+	defer done()
+	if !a.cached.usable() || a.cached.renewIn() <= 0 {
+		err = a.refresh(ctx, current)
+	}
+	a.save(ctx)
+	return err
+}
+
+func (a *account) refresh(ctx context.Context, current connection) error {
+	app, err := a.store.application(ctx, a.provider, current)
+	if err != nil {
+		return err
+	}
+	asked := time.Now()
+	issued, err := a.exchange(ctx, app, a.unsaved.latest)
+	if errors.Is(err, errRevoked) {
+		return a.disconnect(ctx, err)
+	}
+	if err != nil {
+		return err
+	}
+	a.unsaved.latest = issued.RefreshToken // the same one, unless it was rotated
+	fresh := token{value: issued.AccessToken, scopes: current.Scopes, signIn: current.signIn(), issued: asked, lifetime: defaultLifetime}
+	if !issued.Expiry.IsZero() {
+		fresh.lifetime = time.Until(issued.Expiry).Round(time.Second)
+	}
+	if !fresh.usable() {
+		return fmt.Errorf("%s issued a token that lasts %s, which is too short to use; gaiad keeps trying", a.name, fresh.lifetime)
+	}
+	a.cached = fresh
+	return nil
+}
+
+// save writes a rotated refresh token back. One that the store refuses stays in memory for the next try.
+func (a *account) save(ctx context.Context) {
+	if a.unsaved.latest == a.unsaved.stored {
+		return
+	}
+	replaced, err := a.store.replace(ctx, a.name, a.unsaved.stored, a.unsaved.latest)
+	if err != nil {
+		if !a.unsaved.reported {
+			a.events.Warn("connection.unsaved", a.name, "the new refresh token of %s is not stored yet, and is lost if gaiad stops: %v", a.name, err)
+		}
+		a.unsaved.reported = true
+		return
+	}
+	if a.unsaved = (rotation{}); replaced {
+		a.events.Routine("connection.rotated", a.name, "stored the new refresh token that %s issued", a.name)
+	}
+}
+
+func (a *account) disconnect(ctx context.Context, cause error) error {
+	stored := a.unsaved.stored
+	a.cached, a.unsaved = token{}, rotation{}
+	if deleted, _ := a.store.replace(ctx, a.name, stored, ""); deleted { // else the next refresh tries again
+		a.events.Warn("connection.deleted", a.name, "deleted the connection to %s: %v", a.name, cause)
+	}
+	return fmt.Errorf("%s says that %w; %s", a.name, cause, reconnect)
+}
+
+func lacking(scopes, required []string) (missing []string) {
+	for _, scope := range required {
+		if !slices.Contains(scopes, scope) {
+			missing = append(missing, scope)
+		}
+	}
+	return missing
+}
+
+// withGrace returns a context that ends stopGrace later than its parent.
+func withGrace(parent context.Context) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	forget := context.AfterFunc(parent, func() { time.AfterFunc(stopGrace, cancel) })
+	return ctx, func() {
+		forget()
+		cancel()
+	}
+}

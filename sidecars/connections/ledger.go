@@ -1,0 +1,47 @@
+package connections
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"gaiad/internal/home"
+	"gaiad/internal/textfile"
+)
+
+// ledger is GAIA's record of which agent may use which connection. gaiad only reads it.
+//
+// The credential store is shared by all of a user's homes, so the ledger is all that keeps a scratch
+// home from the real mailbox. It is therefore the one beside the home's own agents.
+type ledger struct {
+	path  string
+	usual string // where GAIA writes it, whatever the home
+}
+
+func ledgerOf(paths home.Paths) ledger {
+	name := filepath.Join("connectors", "grants.json")
+	return ledger{path: filepath.Join(paths.State, name), usual: filepath.Join(paths.User, ".gaia", name)}
+}
+
+// errLedger is no sign that a grant was removed: the sidecar keeps its token, and gets no new one.
+var errLedger = errors.New("cannot read the grants")
+
+// granted returns the scopes of a grant, or none if there is no such grant.
+func (l ledger) granted(provider, grantID string) ([]string, error) {
+	var grants map[string]map[string][]string
+	if err := textfile.ReadJSON(l.path, &grants); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %w; correct the file, or delete it and grant again with `gaia connectors`", errLedger, err)
+	}
+	return grants[provider][grantID], nil
+}
+
+// passedOver explains the case of a home that has no grants while the user's usual one has. It is empty otherwise.
+func (l ledger) passedOver() string {
+	_, ours := os.Stat(l.path)
+	if _, usual := os.Stat(l.usual); ours == nil || usual != nil {
+		return ""
+	}
+	return fmt.Sprintf("this home has no grants of its own; to share your usual ones, make %s a link to %s", filepath.Dir(l.path), filepath.Dir(l.usual))
+}
