@@ -1,6 +1,8 @@
 package sidecars
 
 import (
+	"errors"
+	"io/fs"
 	"maps"
 	"net/http"
 	"path/filepath"
@@ -11,9 +13,22 @@ import (
 )
 
 // spec returns the definition of an agent, or the 404 for an unknown id.
+// It must not be called with Supervisor.mu held.
 func (s *Supervisor) spec(id string) (spec, error) {
 	if found, known := s.fixedSpecs[id]; known {
 		return found, nil
+	}
+	if found, inUse := s.specsInUse()[id]; inUse {
+		return found, nil
+	}
+	if CheckOwnID(id) == nil {
+		found, err := readOwn(s.Paths, id)
+		if err == nil {
+			return found, nil
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return spec{}, fault.New(http.StatusBadGateway, "agent %q cannot be used: %w", id, err).Fix("%s", ownRemedy(id)).OfKind("start_failed")
+		}
 	}
 	specs, _ := s.specs()
 	return spec{}, fault.New(http.StatusNotFound, "there is no agent %q", id).
@@ -21,7 +36,28 @@ func (s *Supervisor) spec(id string) (spec, error) {
 }
 
 // specs returns every definition by id, and what is wrong with those that cannot be read.
-func (s *Supervisor) specs() (specs map[string]spec, problems []string) { return s.fixedSpecs, nil }
+func (s *Supervisor) specs() (specs map[string]spec, problems []string) {
+	specs = s.specsInUse()
+	maps.Copy(specs, s.fixedSpecs)
+	own, problems := s.ownSpecs()
+	for _, found := range own {
+		specs[found.id] = found
+	}
+	return specs, problems
+}
+
+// specsInUse keeps an agent known for as long as it runs, whatever has become of its file.
+func (s *Supervisor) specsInUse() map[string]spec {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	specs := map[string]spec{}
+	for id, t := range s.tenures {
+		if t.wanted() {
+			specs[id] = t.spec
+		}
+	}
+	return specs
+}
 
 // dirOf is the agent's own folder.
 func (s *Supervisor) dirOf(spec spec) string { return filepath.Join(s.Paths.Agents(), spec.DirName) }

@@ -31,10 +31,10 @@ type program struct {
 
 func (s *Supervisor) programOf(spec spec, mode string) (program, error) {
 	switch {
+	case spec.command != nil:
+		return s.commandProgram(spec, mode)
 	case mode == devMode:
 		return s.devProgram(spec)
-	case spec.command != nil:
-		return program{args: spec.command, dir: s.workingDir(), tokenInFile: true}, nil
 	}
 	binary, err := s.verifiedBinary(spec)
 	if err != nil {
@@ -51,6 +51,16 @@ func (s *Supervisor) programOf(spec spec, mode string) (program, error) {
 	return found, nil
 }
 
+func (s *Supervisor) commandProgram(spec spec, mode string) (program, error) {
+	switch {
+	case mode == devMode:
+		return program{}, errors.New("it has no dev mode; start it in user mode")
+	case spec.dir != "" && !isFolder(spec.dir):
+		return program{}, fmt.Errorf("its folder %s is missing; restore it, or correct %s", spec.dir, ownPath(s.Paths, spec.id))
+	}
+	return program{args: spec.command, dir: cmp.Or(spec.dir, s.workingDir()), tokenInFile: true}, nil
+}
+
 // workingDir is the daemon's own, unless that has been deleted: Python cannot start in such a folder.
 func (s *Supervisor) workingDir() string {
 	if _, err := os.Getwd(); err != nil {
@@ -64,7 +74,7 @@ func (s *Supervisor) devProgram(spec spec) (program, error) {
 		return program{}, errors.New("dev mode needs its source; set GAIA_SOURCE_DIR to a GAIA checkout, then run `gaiad restart`")
 	}
 	source, _ := filepath.Abs(spec.DevSourceDir)
-	if info, err := os.Stat(source); err != nil || !info.IsDir() {
+	if !isFolder(source) {
 		return program{}, fmt.Errorf("its source folder %s is missing; correct GAIA_SOURCE_DIR, then run `gaiad restart`", source)
 	}
 	python, err := s.python()
@@ -97,9 +107,9 @@ func (p program) argsFor(port int) []string {
 	return slices.Concat(p.args, []string{"--host", loopback.Host, "--port", strconv.Itoa(port)})
 }
 
-// environment is the daemon's own, with one spawn's secrets in place of any that were inherited.
+// environment is the daemon's own and the spec's, with one spawn's secrets in place of any that were inherited.
 func (s *Supervisor) environment(spec spec, p *process) []string {
-	env := secret.Without(os.Environ(), spec.TokenVariable, spec.TokenFileVariable,
+	env := secret.Without(append(os.Environ(), spec.env...), spec.TokenVariable, spec.TokenFileVariable,
 		"GAIA_MODEL_BROKER_TOKEN", "GAIA_MODEL_BROKER_TOKEN_FILE", "GAIA_HOST_KEYCHAIN_SECRET_FILE")
 	env = append(env,
 		"GAIA_MODEL_BROKER_URL="+s.DaemonURL,

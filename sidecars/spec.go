@@ -18,8 +18,11 @@ import (
 
 // spec says how to run one agent. The exported fields are those of GAIA_DAEMON_EXTRA_SPECS.
 type spec struct {
-	id      string
-	command []string // if set, this is run rather than an installed binary
+	id        string
+	command   []string // if set, this is run rather than an installed binary
+	dir       string   // where command runs; empty for the daemon's own folder
+	env       []string // NAME=value, over the daemon's environment
+	autostart bool
 
 	ServiceID            string  `json:"service_id"`
 	DisplayName          string  `json:"display_name"`

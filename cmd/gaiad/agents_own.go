@@ -1,5 +1,136 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
 
-func ownAgentCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/home"
+	"gaiad/sidecars"
+)
+
+func ownAgentCommands() []*cobra.Command {
+	return []*cobra.Command{addAgentCommand(), removeAgentCommand(), checkAgentCommand()}
+}
+
+func addAgentCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add ID [flags] -- COMMAND...",
+		Short: "Define an agent of your own",
+		Long: "Define an agent of your own. gaiad appends --host and --port to the command, and names\n" +
+			"the file that holds its token in GAIA_<ID>_SIDECAR_TOKEN_FILE.",
+		Example: "  gaiad agents add shout -- python3 shout.py",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+				return errors.New("give an id, then --, then the command, as in `gaiad agents add shout -- python3 shout.py`")
+			}
+			return sidecars.CheckOwnID(args[0])
+		},
+	}
+	var agent sidecars.OwnAgent
+	cmd.Flags().StringVar(&agent.Service, "service", "", "the `NAME` that its /health answers (default gaia-agent-ID)")
+	variables := cmd.Flags().StringArray("env", nil, "a variable for it, as `K=V`; K alone copies yours, which keeps a secret off the command line")
+	cmd.Flags().StringVar(&agent.Dir, "dir", "", "the `folder` to run it in (default the current one)")
+	cmd.Flags().BoolVar(&agent.Autostart, "autostart", false, "start it with the daemon, and now if the daemon is running")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if agent.Env, err = parseVariables(*variables); err != nil {
+			return err
+		}
+		agent.Command = args[1:]
+		return addAgent(cmd.Context(), args[0], agent)
+	}
+	return cmd
+}
+
+func parseVariables(pairs []string) (map[string]string, error) {
+	variables := map[string]string{}
+	for i, pair := range pairs {
+		name, value, found := strings.Cut(pair, "=")
+		if !found {
+			value, found = os.LookupEnv(name)
+		}
+		if !found { // not quoted: it may be a secret that has lost its name
+			return nil, usageError("--env number %d is neither K=V nor the name of a variable that is set", i+1)
+		}
+		variables[name] = value
+	}
+	return variables, nil
+}
+
+func addAgent(ctx context.Context, id string, agent sidecars.OwnAgent) error {
+	paths, err := home.Resolve()
+	if err != nil {
+		return err
+	}
+	path, err := sidecars.AddOwn(ctx, paths, id, agent)
+	if err != nil {
+		return err
+	}
+	say("%s is added, in %s", id, path)
+	if !agent.Autostart {
+		note("Try it with `gaiad agents check %s`.", id)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, ensureLimit)
+	defer cancel()
+	daemon, err := client.Attach(ctx)
+	if errors.Is(err, client.ErrNotRunning) {
+		note("It starts with the daemon: run `gaiad start`.")
+		return nil
+	}
+	if err == nil {
+		_, err = daemon.EnsureAgent(ctx, id, client.EnsureRequest{})
+	}
+	if err == nil {
+		say("%s is running", id)
+	}
+	return err
+}
+
+func removeAgentCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "remove ID", Short: "Stop an agent of your own and delete its definition",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id := args[0]
+			paths, err := home.Resolve()
+			if err != nil {
+				return err
+			}
+			// The file goes first, so that nobody can start the agent again in between.
+			if err := sidecars.RemoveOwn(paths, id); err != nil {
+				return err
+			}
+			if err := stopIfRunning(cmd.Context(), id); err != nil {
+				return fmt.Errorf("%s is removed, but may still be running: %w; run `gaiad stop-agent %s`", id, err, id)
+			}
+			say("%s is removed", id)
+			return nil
+		},
+	}
+}
+
+func stopIfRunning(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	daemon, err := client.Attach(ctx)
+	if err == nil {
+		_, err = daemon.StopAgent(ctx, id)
+	}
+	if errors.Is(err, client.ErrNotRunning) || isUnknownAgent(err) {
+		return nil
+	}
+	return err
+}
+
+func isUnknownAgent(err error) bool {
+	refusal, ok := errors.AsType[*client.Error](err)
+	return ok && refusal.Status == http.StatusNotFound
+}

@@ -1,0 +1,148 @@
+package sidecars
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"gaiad/client"
+	"gaiad/internal/filelock"
+	"gaiad/internal/home"
+	"gaiad/internal/safefile"
+)
+
+// AddOwn defines an agent of the user's own, and returns the path of its file. It needs no daemon.
+// The folder and the program are made absolute, since a daemon started at login has another PATH.
+func AddOwn(ctx context.Context, paths home.Paths, id string, agent OwnAgent) (path string, err error) {
+	s, err := New(Options{Paths: paths})
+	if err != nil {
+		return "", err
+	}
+	if err = cmp.Or(s.checkOwnID(id), agent.resolve()); err == nil {
+		err = agent.check()
+	}
+	if err != nil {
+		return "", err
+	}
+	text := bytes.NewBufferString("# An agent of your own. A change applies at its next start.\n")
+	if err := toml.NewEncoder(text).Encode(ownFile{Format: ownFormat, OwnAgent: agent}); err != nil {
+		return "", err
+	}
+	path = ownPath(paths, id)
+	if _, err := parseOwn(path, text.Bytes()); err != nil {
+		return "", err
+	}
+	return path, createOwn(ctx, path, id, text.Bytes())
+}
+
+func createOwn(ctx context.Context, path, id string, text []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return fmt.Errorf("%w; fix the folder's permissions", err)
+	}
+	lock, err := filelock.Wait(ctx, filepath.Dir(path)+".lock", 10*time.Second)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	if _, err := os.Lstat(path); err == nil {
+		return fmt.Errorf("agent %q exists already; edit %s, or run `gaiad agents remove %s` first", id, path, id)
+	}
+	return safefile.Write(path, text)
+}
+
+// RemoveOwn deletes the file of one of the user's own agents, whatever it holds. It stops nothing.
+func RemoveOwn(paths home.Paths, id string) error {
+	path := ownPath(paths, id)
+	if _, err := os.Lstat(path); !extraID.MatchString(id) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%q is not one of your own agents, which are the files in %s; "+
+			"`gaiad stop-agent` stops any agent, and `gaiad hub uninstall` removes an installed one", id, ownDir(paths))
+	}
+	return safefile.Remove(path)
+}
+
+// resolve takes a relative program from the agent's folder, where its arguments are taken from too.
+func (a *OwnAgent) resolve() (err error) {
+	if a.Dir, err = filepath.Abs(a.Dir); err != nil {
+		return err
+	}
+	if !isFolder(a.Dir) {
+		return fmt.Errorf("%s is not a folder; create it, or name another", a.Dir)
+	}
+	if len(a.Command) == 0 {
+		return errNoCommand
+	}
+	program := a.Command[0]
+	if !filepath.IsAbs(program) && filepath.Base(program) != program && program != "" {
+		program = filepath.Join(a.Dir, program)
+	}
+	if program, err = exec.LookPath(program); err == nil {
+		program, err = filepath.Abs(program) // links stay: a venv's python is one
+	}
+	if err != nil {
+		return fmt.Errorf("cannot run %q: %w; give the path of a program, and its arguments as separate words", a.Command[0], cmp.Or(errors.Unwrap(err), err))
+	}
+	a.Command = append([]string{program}, a.Command[1:]...)
+	return nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// Autostart begins the user's own agents that ask for it, and reports the files that cannot be used.
+func (s *Supervisor) Autostart() {
+	own, problems := s.ownSpecs()
+	for _, problem := range problems {
+		s.Events.Warn("agent.definition", "", "%s", problem)
+	}
+	for _, spec := range own {
+		if !spec.autostart {
+			continue
+		}
+		if err := s.Begin(spec.id, client.EnsureRequest{}); err != nil {
+			s.Events.Warn("agent.failed", spec.id, "%s did not start with gaiad: %v", spec.id, err)
+		}
+	}
+}
+
+// ownSpecs reads the user's own agents afresh, in the order of their ids.
+func (s *Supervisor) ownSpecs() (specs []spec, problems []string) {
+	entries, err := os.ReadDir(ownDir(s.Paths))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		problems = append(problems, fmt.Sprintf("cannot list your own agents: %v", err))
+	}
+	for _, entry := range entries {
+		id, isTOML := strings.CutSuffix(entry.Name(), ownSuffix)
+		if !isTOML || strings.HasPrefix(id, ".") { // editors keep their drafts in hidden files
+			continue
+		}
+		if err := s.checkOwnID(id); err != nil {
+			problems = append(problems, fmt.Sprintf("%s is ignored: %v", ownPath(s.Paths, id), err))
+		} else if found, err := readOwn(s.Paths, id); err == nil {
+			specs = append(specs, found)
+		} else {
+			problems = append(problems, fmt.Sprintf("%v; %s", err, ownRemedy(id)))
+		}
+	}
+	return specs, problems
+}
+
+func ownRemedy(id string) string { return "correct the file, or run `gaiad agents remove " + id + "`" }
+
+func (s *Supervisor) checkOwnID(id string) error {
+	if _, taken := s.fixedSpecs[id]; taken {
+		return fmt.Errorf("gaiad has an agent %q already; choose another id", id)
+	}
+	return CheckOwnID(id)
+}

@@ -1,0 +1,162 @@
+package sidecars
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"gaiad/internal/home"
+	"gaiad/internal/plain"
+	"gaiad/internal/textfile"
+)
+
+const (
+	ownFormat  = 1
+	ownSuffix  = ".toml"
+	maxOwnFile = 64 << 10
+	maxService = 128
+)
+
+// OwnAgent is an agent that the user has defined by a command.
+type OwnAgent struct {
+	Command   []string          `toml:"command"`
+	Dir       string            `toml:"dir,omitempty"`
+	Service   string            `toml:"service,omitempty"` // what its /health answers; gaia-agent-<id> if empty
+	Autostart bool              `toml:"autostart"`
+	Env       map[string]string `toml:"env,omitempty"` // may hold secrets
+}
+
+type ownFile struct {
+	Format int `toml:"format"`
+	OwnAgent
+	HealthTimeout *float64 `toml:"health_timeout,omitempty"`
+}
+
+// ownKeys says what each key of the file takes.
+var ownKeys = map[string]string{
+	"format": "a whole number", "command": "a list of strings", "dir": "a string", "service": "a string",
+	"autostart": "true or false", "env": "a table of strings", "health_timeout": "a number",
+}
+
+var errNoCommand = errors.New(`"command" is required: a list of the program and its arguments`)
+
+func ownDir(paths home.Paths) string { return paths.InHost("agents.d") }
+
+func ownPath(paths home.Paths, id string) string { return filepath.Join(ownDir(paths), id+ownSuffix) }
+
+var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
+
+// CheckOwnID says why id cannot name one of the user's own agents. An id also names a file,
+// so it must mean the same where file names ignore case.
+func CheckOwnID(id string) error {
+	if !extraID.MatchString(id) || id != strings.ToLower(id) {
+		return fmt.Errorf("%q cannot be an agent's id; use up to 64 lower-case letters, digits, - and _, the first a letter or digit", plain.Cut(id, 80))
+	}
+	if slices.Contains(reservedIDs, id) || windowsDevice.MatchString(id) {
+		return fmt.Errorf("the id %q is reserved; choose another", id)
+	}
+	return nil
+}
+
+func readOwn(paths home.Paths, id string) (spec, error) {
+	path := ownPath(paths, id)
+	text, err := textfile.Read(path)
+	if err != nil {
+		return spec{}, err
+	}
+	file, err := parseOwn(path, text)
+	if err != nil {
+		return spec{}, err
+	}
+	s := conventionalSpec(id)
+	s.command, s.dir, s.autostart = file.Command, file.Dir, file.Autostart
+	s.ServiceID = cmp.Or(file.Service, s.ServiceID)
+	if file.HealthTimeout != nil {
+		s.HealthTimeout = *file.HealthTimeout
+	}
+	for _, name := range slices.Sorted(maps.Keys(file.Env)) {
+		s.env = append(s.env, name+"="+file.Env[name])
+	}
+	return s, nil
+}
+
+// parseOwn never quotes a value in its errors, since they are listed and logged.
+func parseOwn(path string, text []byte) (file ownFile, err error) {
+	faulty := func(format string, args ...any) error {
+		return &textfile.SyntaxError{Path: path, Reason: fmt.Sprintf(format, args...)}
+	}
+	if len(text) > maxOwnFile {
+		return file, faulty("the definition is over the limit of %d KiB", maxOwnFile>>10)
+	}
+	var keys map[string]any
+	if err := textfile.ParseTOML(path, text, &keys); err != nil {
+		return file, reworded(err, "this is not valid TOML (a key may appear once, text needs quotes, and a Windows path single ones)")
+	}
+	if format, _ := keys["format"].(int64); format > ownFormat {
+		return file, faulty("format %d is from a newer gaiad, and this one reads up to %d", format, ownFormat)
+	}
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		wanted, known := ownKeys[key]
+		if !known {
+			return file, faulty("unknown key %q (the keys are %s)", plain.Cut(key, 40), strings.Join(slices.Sorted(maps.Keys(ownKeys)), ", "))
+		}
+		if !file.take(key, keys[key]) {
+			return file, faulty("%q must be %s", key, wanted)
+		}
+	}
+	if file.HealthTimeout != nil && !(*file.HealthTimeout > 0) {
+		return file, faulty(`"health_timeout" must be a number of seconds above 0`)
+	}
+	if err := file.check(); err != nil {
+		return file, faulty("%v", err)
+	}
+	return file, nil
+}
+
+// take decodes one key, and reports whether its value has the right type.
+func (f *ownFile) take(key string, value any) bool {
+	text, err := toml.Marshal(map[string]any{key: value})
+	return err == nil && toml.Unmarshal(text, f) == nil
+}
+
+// reworded keeps a syntax error's place, and drops the parser's words, which can quote a secret.
+func reworded(err error, reason string) error {
+	if syntax, ok := errors.AsType[*textfile.SyntaxError](err); ok {
+		syntax.Reason = reason
+	}
+	return err
+}
+
+func (a OwnAgent) check() error {
+	unfit := func(text string) bool { return strings.ContainsRune(text, 0) || !utf8.ValidString(text) }
+	switch {
+	case len(a.Command) == 0:
+		return errNoCommand
+	case !filepath.IsAbs(a.Command[0]):
+		return errors.New(`"command" must begin with the absolute path of a program, since a daemon started at login has another PATH`)
+	case a.Dir != "" && !filepath.IsAbs(a.Dir):
+		return errors.New(`"dir" must be an absolute path`)
+	case slices.ContainsFunc(a.Command, unfit), unfit(a.Dir):
+		return errors.New("the command and its folder must be UTF-8 text without a NUL")
+	case len(a.Service) > maxService || unfit(a.Service) || strings.ContainsFunc(a.Service, unicode.IsControl):
+		return fmt.Errorf("the service must be one line of at most %d bytes", maxService)
+	}
+	for name, value := range a.Env {
+		if name == "" || !variableName.MatchString(name) {
+			return errors.New("a variable's name must be letters, digits and _, and not begin with a digit")
+		}
+		if unfit(value) {
+			return fmt.Errorf("the value of %s must be UTF-8 text without a NUL", name)
+		}
+	}
+	return nil
+}
