@@ -70,6 +70,6 @@ func linger() {
 		signal.Ignore(syscall.SIGTERM)
 	}
 	fmt.Println(os.Getpid())
-	time.Sleep(10 * time.Minute) // not for ever, in case a failing test loses it
+	time.Sleep(2 * time.Hour) // not for ever, in case a failing test loses it
 	os.Exit(0)
 }
