@@ -2,6 +2,7 @@
 
 TAGS := -tags nomsgpack
 TESTFLAGS ?=
+FUZZTIME ?= 2m
 
 .PHONY: build run test lint check chaos fuzz bench dist test-systemd test-windows clean
 
@@ -13,7 +14,7 @@ run: build
 	bin/gaiad status
 
 test:
-	go test $(TAGS) -count=1 -timeout 30m $(TESTFLAGS) ./...
+	go test $(TAGS) -count=1 -timeout 30m -parallel 8 $(TESTFLAGS) ./...
 
 lint:
 	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS) ./... || exit 1; done
@@ -22,6 +23,19 @@ lint:
 
 check: lint
 	$(MAKE) test TESTFLAGS=-race
+
+chaos:
+	go test $(TAGS) -count=1 -timeout 2h -v -run 'TestChaos|TestSoak' ./integration -chaos.faults 1000 -soak.restarts 1000
+
+# Runs each fuzz target in turn. A finding is saved under testdata/fuzz, where it becomes a test.
+fuzz:
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ target; do \
+		go test $(TAGS) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; \
+	done
+
+bench:
+	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration
+	go test $(TAGS) -run '^$$' -bench . ./broker ./relay
 
 dist:
 	go run ./packaging/dist

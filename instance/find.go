@@ -77,7 +77,7 @@ func currentSpell(paths home.Paths, pid int) busySpell {
 	now := epoch.Seconds(time.Now())
 	var spell busySpell
 	err := textfile.ReadJSON(paths.InHost(busyName), &spell)
-	if err != nil || spell.PID != pid || now-spell.Last > busyMemory.Seconds() || spell.Since > now {
+	if err != nil || spell.PID != pid || now-spell.Last > busyMemory.Seconds() || spell.Since > now || spell.Since <= 0 {
 		spell = busySpell{PID: pid, Since: now}
 	}
 	spell.Last = now

@@ -43,7 +43,8 @@ func (r Record) URL() string { return "http://" + net.JoinHostPort(r.Host, strco
 func Read(paths home.Paths) (Record, error) {
 	record := Record{Host: loopback.Host}
 	err := textfile.ReadJSON(paths.InHost(recordName), &record)
-	if err != nil || record.PID <= 0 || record.Port <= 0 || record.Token == "" || !loopback.IsHost(record.Host) {
+	local := record.Host == loopback.Host || record.Host == "localhost"
+	if err != nil || record.PID <= 0 || record.Port <= 0 || record.Token == "" || !local {
 		return Record{}, ErrNotRunning
 	}
 	return record, nil

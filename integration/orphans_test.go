@@ -52,7 +52,7 @@ func TestAFamilyEndsWithItsAgentOrItsDaemon(t *testing.T) {
 	}
 }
 
-func keeperOf(t *testing.T, leader proc.Process) proc.Process {
+func keeperOf(t testing.TB, leader proc.Process) proc.Process {
 	onlyOn(t, "a job object needs no keeper", "linux", "darwin")
 	entry, err := proc.Find(leader.PID)
 	testkit.Check(t, err)

@@ -56,7 +56,7 @@ func (s *Server) inCustody() (held *custody) {
 	return held
 }
 
-// takeCustody watches a process and caps its log. child is nil unless we started it.
+// takeCustody watches a process and caps its logs. child is nil unless we started it.
 func (s *Server) takeCustody(found lemond, child *exec.Cmd) *custody {
 	held := &custody{lemond: found, judged: make(chan struct{}), exit: "its status is unknown"}
 	s.mu.Lock()
@@ -64,6 +64,9 @@ func (s *Server) takeCustody(found lemond, child *exec.Cmd) *custody {
 	s.custody, s.stall = held, stall{}
 	running, ended := context.WithCancel(s.life)
 	s.goLocked(func() { logfile.Watch(running, s.logPath()) })
+	if copied := runtimeLog(found.process); copied != "" {
+		s.goLocked(func() { logfile.Watch(running, copied) })
+	}
 	if !s.goLocked(func() { s.watch(held, child, ended) }) {
 		ended()
 		close(held.judged)

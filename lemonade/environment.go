@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 
+	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/version"
 )
@@ -42,6 +44,21 @@ func (s *Server) environment(key string) ([]string, error) {
 		}
 	}
 	return env, nil
+}
+
+// runtimeLog is the second copy of its log that the server keeps on Linux, or "".
+func runtimeLog(server proc.Process) string {
+	const name = "lemonade-server.log"
+	getenv, err := server.Getenv()
+	switch {
+	case err != nil || runtime.GOOS != "linux":
+		return ""
+	case getenv("XDG_RUNTIME_DIR") != "":
+		return filepath.Join(getenv("XDG_RUNTIME_DIR"), "lemonade", name)
+	case getenv("RUNTIME_DIRECTORY") != "":
+		return filepath.Join(getenv("RUNTIME_DIRECTORY"), name)
+	}
+	return ""
 }
 
 type displayAdapter struct{ name, driver string }

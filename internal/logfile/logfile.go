@@ -55,20 +55,21 @@ func (w *Writer) Write(data []byte) (int, error) {
 // Close closes the file.
 func (w *Writer) Close() error { return w.file.Close() }
 
-// Watch caps a log that another process appends to, until ctx ends. It looks more often while the log grows.
+// Watch caps a log that another process writes, until ctx ends. It looks more often while the log grows.
 func Watch(ctx context.Context, path string) {
 	const quickest, slowest = 50 * time.Millisecond, 5 * time.Second
-	last, pause := int64(0), quickest
-	for {
+	var last, cutAt int64
+	for pause := quickest; ; {
 		size := sizeOf(path)
 		if size > last {
 			pause = quickest
 		} else {
 			pause = min(2*pause, slowest)
 		}
-		if last = size; size > MaxSize {
+		// A writer that does not append carries on at its old offset, behind a hole that takes no space.
+		if last = size; size > MaxSize && (size > cutAt+MaxSize || !beginsWithHole(path)) {
 			rotate(path)
-			last = 0
+			last, cutAt = 0, size
 		}
 		select {
 		case <-time.After(pause):
@@ -88,6 +89,17 @@ func rotate(path string) {
 		_ = log.Close()
 	}
 	_ = os.Truncate(path, 0)
+}
+
+func beginsWithHole(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	first := []byte{1}
+	_, _ = file.Read(first)
+	return first[0] == 0
 }
 
 func sizeOf(path string) int64 {
