@@ -43,6 +43,9 @@ type (
 )
 
 func (d *daemon) acquireSlot(c *gin.Context) error {
+	if err := d.checkRoom(c.Writer); err != nil {
+		return err
+	}
 	body, err := jsonbody.Read(c.Writer, c.Request, jsonbody.MaxSize)
 	if err != nil {
 		return err

@@ -56,6 +56,9 @@ func (d *daemon) handler() http.Handler {
 		if err == nil && relayed {
 			_, err = daemonToken(d, r)
 		}
+		if err == nil && relayed {
+			err = d.checkRoom(w)
+		}
 		switch {
 		case err != nil:
 			fault.Write(w, err)

@@ -21,9 +21,14 @@ func (d *daemon) newServer(handler http.Handler) *http.Server {
 	// Shutdown would wait 5 s for a connection that has sent nothing yet.
 	var silent sync.Map
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
+			openConnections.Add(1)
 			silent.Store(conn, nil)
-		} else {
+		case http.StateActive:
+			silent.Delete(conn)
+		case http.StateClosed:
+			openConnections.Add(-1)
 			silent.Delete(conn)
 		}
 	}

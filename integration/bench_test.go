@@ -176,7 +176,10 @@ func benchIdle(b *testing.B) {
 
 func benchStreams(b *testing.B) {
 	rows := [][]any{{"open streams", "seconds to open", "peak MiB", "status meanwhile, µs", "MiB 15 s after"}}
-	for _, count := range []int{1000, 10000} {
+	var files int
+	_, limits, _ := strings.Cut(testkit.ReadFile(b, "/proc/self/limits"), "Max open files")
+	_, _ = fmt.Sscan(limits, &files)
+	for _, count := range []int{1000, min(10000, files/2-100)} { // a stream takes two descriptors
 		s := newScratchOf(b, releaseProgram(b))
 		gaia := s.installAgent("gaia")
 		record := s.start()

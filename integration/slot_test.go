@@ -115,6 +115,23 @@ func TestStatusAnswersUnderAThousandWaitersAndAThousandStreams(t *testing.T) {
 	}
 }
 
+func TestNearTheLimitOnOpenFilesStreamsAreRefusedAndStatusStillAnswers(t *testing.T) {
+	t.Parallel()
+	onlyOn(t, "it uses prlimit", "linux")
+	s := newScratch(t)
+	gaia := s.installAgent("gaia")
+	s.begin(s.commandOf(needTool(t, "prlimit", "install util-linux"), "--nofile=200", s.program, "start")).wait()
+	gaia.ensure()
+	for i := 0; ; i++ {
+		response := open(t, s.request(http.MethodPost, "/v1/gaia/query", queryBody(agentscript.Hold, strconv.Itoa(i))))
+		if response.StatusCode != 200 {
+			testkit.Equal(t, "the refusal", response.StatusCode, 429)
+			break
+		}
+	}
+	s.must("status")
+}
+
 type zeros struct{}
 
 func (zeros) Read(buffer []byte) (int, error) { clear(buffer); return len(buffer), nil }
