@@ -134,6 +134,10 @@ func TestHubInstallsWheels(t *testing.T) {
 
 			s.must(h.offerWheel("1.0.0")...)
 			jsonFile(t, s.agent("email").file(".installed")).wantFields("artifact_kind", `"wheel"`, "executable", `""`)
+			testkit.Equal(t, "the import", python.must("-c", "import mailer"), "1.0.0")
+			if tool == "pip" {
+				return // it takes seconds, and the rest does not depend on the tool
+			}
 			s.must(h.offerWheel("1.1.0")...)
 			testkit.Equal(t, "the import", python.must("-c", "import mailer"), "1.1.0")
 			h.list("email", "1.2.0", "", h.file("email", "1.2.0", "mailer-1.2.0-py3-none-any.whl", []byte("no zip")))

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gaiad/client"
+	agentscript "gaiad/integration/standin/agent/script"
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/testkit"
 )
@@ -37,15 +38,17 @@ func TestInitFromAnEmptyHomeToAnAnswer(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
 	mirror := s.mirror(releaseArchive(t, testkit.ReadFile(t, standin(t, "lemond"))))
-	s.initCheck(1).wantFields("ready", "false", "stage", `"setup"`, "reasons", `["Lemonade is not installed"]`)
+	s.hub().publish("gaia", "1.0.0", agentscript.Behaviour{})
+	s.initCheck(1).wantFields("ready", "false", "stage", `"setup"`, "agent_missing", "true").want(0, `"reasons":["Lemonade is not installed"`)
 	testkit.Equal(t, "the check made the home", testkit.Exists(s.paths.Root), false)
 
 	stdout := s.must(mirror.with("init", "--progress-json")...)
 	testkit.Equal(t, "events", strings.Join(progressEvents(t, stdout), " "),
 		"step component:server:active component:server:done step plan component:backend:active component:backend:done "+
-			"step model_done model_done done step test:server:passed test:embedding:running test:embedding:passed test:chat:running test:chat:passed")
-	testkit.Contains(t, stdout, "Step 1/4: Starting Lemonade", "Downloading Lemonade Server v2026.41.0", "Step 3/4: Downloading models",
-		"Downloading: Gemma-4-E4B-it-GGUF", "] 100%", "Step 4/4: Verifying", "Chat model: Gemma-4-E4B-it-GGUF",
+			"step model_done model_done done step component:agent:active component:agent:done "+
+			"step test:server:passed test:embedding:running test:embedding:passed test:chat:running test:chat:passed")
+	testkit.Contains(t, stdout, "Step 1/5: Starting Lemonade", "Downloading Lemonade Server v2026.41.0", "Step 3/5: Downloading models",
+		"Downloading: Gemma-4-E4B-it-GGUF", "] 100%", "Step 4/5: Agent installation", "Step 5/5: Verifying", "Chat model: Gemma-4-E4B-it-GGUF",
 		`{"id":"Gemma-4-E4B-it-GGUF","bytes_total":5970000000,"downloaded":false}],"skipped":[],"bytes_total":6304000000,"disk_free_bytes":80000000000}`,
 		`{"event":"progress","model":"user.embeddinggemma-300m-GGUF","index":1,"count":2,"bytes_done":`)
 	server := s.lemond()
@@ -53,15 +56,33 @@ func TestInitFromAnEmptyHomeToAnAnswer(t *testing.T) {
 	testkit.Contains(t, server.seen("POST /pull")[0].Body,
 		`"model_name":"user.embeddinggemma-300m-GGUF","checkpoint":"ggml-org/embeddinggemma-300M-GGUF:Q8_0","recipe":"llamacpp","embedding":true`)
 	testkit.Contains(t, server.seen("POST /load")[0].Body, `"ctx_size":32768`)
-	testkit.Equal(t, "the answer", s.must("ask", "hello"), "Hello from model A.\n")
+	testkit.Equal(t, "the flagship's answer", s.must("ask", "hello"), "you said: hello\n")
+	testkit.Equal(t, "the model's answer", s.must("ask", "--agent", "assistant", "hello"), "Hello from model A.\n")
 
 	again := s.run("init")
 	testkit.Equal(t, "the result", again.stdout, "Ready. Try: gaiad ask \"What can you do?\"\n")
+	testkit.Contains(t, again.stderr, "flagship agent is installed already")
 	testkit.Equal(t, "downloads in all", len(mirror.seen())+server.count("POST /install")+server.count("POST /pull"), 4)
 	s.fails(1, mirror.with("lemonade", "embedded", "install", "--force"), "gaiad lemonade stop")
 	s.fails(1, []string{"lemonade", "uninstall"}, "gaiad lemonade stop")
 	s.must("stop")
 	s.initCheck(0, "--load").wantFields("ready", "true", "stage", "null", "reasons", "[]").want(0, `"role":"chat","size_gb":5.97,"loaded":true`)
+}
+
+func TestInitWithoutTheFlagshipFinishesTheOtherSteps(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.installLemonade("2026.40.0")
+	failed := s.fails(1, []string{"init", "--progress-json"}, "the other steps are done", "hub is unreachable", "gaiad init")
+	testkit.Contains(t, strings.Join(progressEvents(t, failed.stdout), " "), "component:agent:failed step", "test:chat:passed error")
+	testkit.Equal(t, "the answer", s.must("ask", "hello"), "Hello from model A.\n")
+	s.initCheck(0, "-p", "chat").wantFields("agent_missing", "false")
+	s.must("init", "-p", "chat")
+
+	s.must("stop")
+	h := s.hub()
+	h.list("gaia", "1.0.0", `, "requirements": {"platforms": ["none-x64"]}`, h.file("gaia", "1.0.0", "gaia-agent-none-x64", nil))
+	s.fails(0, []string{"init"}, "no build for this platform", "built-in assistant")
 }
 
 func TestInitResumesAndLeavesAnInstalledLemonadeAlone(t *testing.T) {
@@ -106,6 +127,7 @@ func TestInitWaitsForTheModelSlotBeforeItTests(t *testing.T) {
 func TestInitSaysWhatWentWrong(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
+	s.installAgent("gaia")
 	s.fails(2, []string{"init", "--profile", "huge"}, "unknown profile", "minimal")
 	s.fails(2, []string{"init", "--lemonade-url", "studio"}, "http or https")
 	s.fails(2, []string{"init", "--json"}, "--check")
@@ -140,6 +162,7 @@ func TestInitWithAnExternalServerAndBack(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
 	external := s.externalLemonade("key")
+	s.installAgent("gaia")
 	address := strings.TrimSuffix(external.endpoint().BaseURL, "/api/v1")
 	s.fails(1, []string{"init", "--lemonade-url", address}, "wants a key")
 	testkit.Contains(t, s.runWithInput("key", "init", "--lemonade-url", address, "--api-key-stdin").stderr, "no key in a plain file", "LEMONADE_API_KEY")

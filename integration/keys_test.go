@@ -101,6 +101,7 @@ func TestKeysOfAnExternalServerGoToThatServerAlone(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
 	store, first, second := s.privateKeyring(), s.externalLemonade("studio-secret"), s.externalLemonade("")
+	s.installAgent("gaia")
 	save := []string{"init", "--skip-models", "--lemonade-url", first.endpoint().BaseURL, "--api-key-stdin"}
 	testkit.Contains(t, s.runWithInput("wrong", save...).stderr, "wants a key")
 	testkit.Equal(t, "exit code", s.runWithInput("\ufeffstudio-secret\r\n", save...).code, 0)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"gaiad/internal/fault"
+	"gaiad/internal/home"
 	"gaiad/sidecars/internal/installed"
 )
 
@@ -20,6 +21,19 @@ func (s *Supervisor) InstallDir(id string) (string, error) {
 			Fix("start it with `gaiad start-agent %s`", id)
 	}
 	return s.dirOf(spec), nil
+}
+
+// HasBinary reports whether an agent's binary is installed and undamaged. It needs no daemon.
+func HasBinary(paths home.Paths, id string) bool {
+	s, err := New(Options{Paths: paths})
+	if err != nil {
+		return false
+	}
+	spec, err := s.spec(id)
+	if err == nil {
+		_, err = s.verifiedBinary(spec)
+	}
+	return err == nil
 }
 
 // Python is the interpreter that GAIA is taken to live in.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -28,6 +29,7 @@ func initCommand() *cobra.Command {
 		Use:   "init",
 		Short: "Set up Lemonade and a model",
 		Long: "Install and start Lemonade, install a backend that suits the machine, download the profile's models and test each.\n" +
+			"The profiles gaia and npu also install GAIA's flagship agent.\n" +
 			"Running it again resumes. --check exits 1 if there is work to do, and with --load exits 3 if a model does not work.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
@@ -37,7 +39,7 @@ func initCommand() *cobra.Command {
 	flags.StringVarP(&f.Profile, "profile", "p", setup.DefaultProfile, "what to set up: "+strings.Join(setup.Profiles(), ", "))
 	flags.BoolVar(&f.minimal, "minimal", false, "the same as --profile minimal")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before downloading models")
-	flags.BoolVar(&f.SkipModels, "skip-models", false, "set up the server only")
+	flags.BoolVar(&f.SkipModels, "skip-models", false, "download and test no model")
 	flags.BoolVar(&f.AllowLowDisk, "allow-low-disk", false, "download even if the models seem not to fit")
 	flags.BoolVar(&f.progressJSON, "progress-json", false, "print progress on stdout, with a line of JSON for each event")
 	flags.StringVar(&f.ServerURL, "lemonade-url", "", "use the server at this `URL` from now on")
@@ -79,6 +81,7 @@ func (f *initFlags) run(ctx context.Context) error {
 	}
 	console := &setupConsole{meter: newMeter(), events: f.progressJSON, ask: !f.yes && personPresent()}
 	defer console.endBar()
+	f.Flagship = hubFlagship{paths, console.meter}
 	if f.check {
 		return f.report(setup.Check(ctx, paths, f.Options, connect, console))
 	}
@@ -99,7 +102,7 @@ func (f *initFlags) run(ctx context.Context) error {
 	return nil
 }
 
-// runDefaultInit does what `gaiad init --yes` does, with all of its output on stderr.
+// runDefaultInit does what `gaiad init --yes` does, with all of its output on stderr. It can do without the flagship.
 func runDefaultInit(ctx context.Context) error {
 	paths, err := home.Resolve()
 	if err != nil {
@@ -107,7 +110,12 @@ func runDefaultInit(ctx context.Context) error {
 	}
 	console := &setupConsole{meter: newMeter()}
 	defer console.endBar()
-	return setup.Run(ctx, paths, setup.Options{Profile: setup.DefaultProfile}, connect, console)
+	err = setup.Run(ctx, paths, setup.Options{Profile: setup.DefaultProfile, Flagship: hubFlagship{paths, console.meter}}, connect, console)
+	if errors.Is(err, setup.ErrNoFlagship) {
+		note("Note: %v", err)
+		return nil
+	}
+	return err
 }
 
 func (f *initFlags) report(found setup.Readiness, err error) error {

@@ -61,6 +61,7 @@ func Check(ctx context.Context, paths home.Paths, options Options, connect Conne
 	} else if r.checkServer(ctx, &found) {
 		r.checkModels(ctx, &found)
 	}
+	r.checkFlagship(&found)
 	return found, context.Cause(ctx)
 }
 

@@ -47,20 +47,22 @@ type profile struct {
 	name   string
 	models []model
 	grows  bool // it adds the user's default_model, or else the larger chat model where that fits
+
+	flagship bool // it installs GAIA's main agent
 }
 
 // DefaultProfile is the profile of a plain `gaiad init`.
 const DefaultProfile = "gaia"
 
 var profiles = []profile{
-	{name: DefaultProfile, models: []model{gemma, embedder}, grows: true},
+	{name: DefaultProfile, models: []model{gemma, embedder}, grows: true, flagship: true},
 	{name: "minimal", models: []model{gemma}},
 	{name: "chat", models: []model{gemma, embedder}, grows: true},
 	{name: "rag", models: []model{gemma, embedder}, grows: true},
 	{name: "vlm", models: []model{gemma}},
 	{name: "email", models: []model{gemma}},
 	{name: "sd", models: []model{sdxl, gemma}},
-	{name: "npu", models: []model{gemmaNPU, embedder}},
+	{name: "npu", models: []model{gemmaNPU, embedder}, flagship: true},
 	{name: "mcp"},
 	{name: "all", models: []model{gemma, embedder, sdxl}, grows: true},
 }

@@ -3,6 +3,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ type Options struct {
 	Profile      string
 	SkipModels   bool
 	AllowLowDisk bool
+	Flagship     Flagship
 
 	ServerURL string           // use this external server; Run saves the choice
 	ServerKey string           // its key, which Run puts in the credential store
@@ -49,7 +51,8 @@ type run struct {
 	survey  survey
 	plan    plan
 
-	reported time.Time // of the last progress event
+	reported    time.Time // of the last progress event
+	flagshipErr error
 }
 
 type step struct {
@@ -73,12 +76,14 @@ func Run(ctx context.Context, paths home.Paths, options Options, connect Connect
 	for i, step := range steps {
 		console.Say("Step %d/%d: %s", i+1, len(steps), step.title)
 		console.Event("step", stepEvent{i + 1, len(steps), step.title})
-		if err := step.do(ctx); err != nil {
-			console.Event("error", errorEvent{Message: err.Error()})
-			return err
+		if err = step.do(ctx); err != nil {
+			break
 		}
 	}
-	return nil
+	if err = cmp.Or(err, r.flagshipErr); err != nil {
+		console.Event("error", errorEvent{Message: err.Error()})
+	}
+	return err
 }
 
 func (r *run) steps() []step {
@@ -88,6 +93,9 @@ func (r *run) steps() []step {
 	steps := []step{{"Starting Lemonade", r.startServer}, {"Checking the machine and its backends", r.prepareMachine}}
 	if !r.SkipModels {
 		steps = append(steps, step{"Downloading models", r.downloadModels})
+	}
+	if r.profile.flagship {
+		steps = append(steps, step{"Agent installation", r.installFlagship})
 	}
 	return append(steps, step{"Verifying the setup", r.verify})
 }

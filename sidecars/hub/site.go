@@ -159,17 +159,20 @@ func (s site) settle() (outcome string, err error) {
 	case exists(s.in(pendingName)):
 		outcome, err = "has been undone", s.conclude(pendingName, s.undo)
 	}
+	if err != nil {
+		return "", err
+	}
 	for _, name := range s.leftovers() {
-		if err == nil {
-			err = os.RemoveAll(s.in(name))
+		if err := os.RemoveAll(s.in(name)); err != nil {
+			return "", err
 		}
 	}
 	for _, dir := range []string{s.in(downloadName), s.in(previousName), s.work, s.dir} {
-		if info, statErr := os.Lstat(dir); statErr == nil && info.IsDir() {
+		if info, err := os.Lstat(dir); err == nil && info.IsDir() {
 			_ = os.Remove(dir) // only if it is empty
 		}
 	}
-	return outcome, err
+	return outcome, nil
 }
 
 // conclude acts on a swap's record, and then drops it.

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"context"
+
+	"gaiad/client"
+	"gaiad/internal/home"
+	"gaiad/sidecars"
+)
+
+// hubFlagship is the flagship, as package setup sees it.
+type hubFlagship struct {
+	paths home.Paths
+	meter *meter
+}
+
+func (f hubFlagship) Installed() bool { return sidecars.HasBinary(f.paths, flagship) }
+
+func (f hubFlagship) Install(ctx context.Context) error {
+	daemon, err := connect(ctx)
+	if err != nil {
+		return err
+	}
+	// Choosing a profile that has GAIA's own agent is the consent that --trust gives for others.
+	if _, err := daemon.Install(ctx, flagship, client.InstallRequest{Trusted: true}); err != nil {
+		return err
+	}
+	status, err := followInstall(ctx, daemon, flagship, f.meter)
+	if err == nil {
+		f.meter.Say("Installed the flagship agent %s", orDash(status.Version))
+	}
+	return err
+}

@@ -1,0 +1,57 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"gaiad/client"
+)
+
+// Flagship is GAIA's main agent, which some profiles install.
+type Flagship interface {
+	// Installed reports whether an undamaged copy is there, from the hub or a launcher. It starts nothing.
+	Installed() bool
+	// Install has the daemon fetch it from the hub, and shows the progress.
+	Install(ctx context.Context) error
+}
+
+// ErrNoFlagship marks a Run that did everything but install the flagship.
+var ErrNoFlagship = errors.New("the other steps are done, but GAIA's flagship agent is not installed")
+
+const builtInAnswers = "`gaiad ask` uses the built-in assistant"
+
+// installFlagship keeps a failure for the end, as the model works without the agent.
+func (r *run) installFlagship(ctx context.Context) error {
+	err := r.component("agent", func() error {
+		if r.Flagship.Installed() {
+			r.console.Say("The flagship agent is installed already")
+			return nil
+		}
+		err := r.Flagship.Install(ctx)
+		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Kind == client.KindNoBuild {
+			r.console.Say("Note: %v. %s", err, builtInAnswers) // no second run could change that
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		r.console.Say("The flagship agent could not be installed; going on without it")
+		r.flagshipErr = fmt.Errorf("%w: %w. Run `gaiad init` again; until then %s", ErrNoFlagship, err, builtInAnswers)
+	}
+	return context.Cause(ctx)
+}
+
+// checkFlagship asks no hub, so it goes by the platforms that GAIA publishes for.
+func (r *run) checkFlagship(found *Readiness) {
+	if !r.profile.flagship || r.Flagship.Installed() {
+		return
+	}
+	found.AgentMissing = true
+	if found.NoAgentBuild = runtime.GOARCH != "amd64" && runtime.GOOS != "darwin"; found.NoAgentBuild {
+		found.Warnings = append(found.Warnings, "the flagship agent has no build for this platform, so "+builtInAnswers)
+	} else {
+		found.lacks(StageSetup, "the flagship agent is not installed")
+	}
+}
