@@ -126,7 +126,8 @@ func updates(entry shared.Entry, state store.State, t *timer, now time.Time) (ch
 	set := func(key string, value any) {
 		changes = append(changes, tomledit.Change{Path: entry.Key(key), Value: value})
 	}
-	if state.LastRun.After(entry.LastRun) {
+	outdated := entry.LastRun.Before(state.LastRun) || entry.LastRun.After(now) // from before the clock was set back
+	if outdated && !state.LastRun.IsZero() && !state.LastRun.Equal(entry.LastRun) {
 		set("last_run", shared.FormatTime(state.LastRun))
 	}
 	if debt := owed(entry, state); debt.Count > 0 {

@@ -106,7 +106,7 @@ func (s *Scheduler) loadLocked() {
 		return
 	}
 	if s.troubleLocked(readTrouble, ""); entries != nil {
-		s.entries = entries
+		s.entries, s.littered = entries, len(entries) > largeFile
 		s.rebuildLocked()
 	}
 }

@@ -200,6 +200,10 @@ func (s *Scheduler) updateFileLocked(now time.Time) {
 	if s.troubles[readTrouble] != "" {
 		return // mending the file brings us back
 	}
+	if now.Before(s.writeAt) && s.writeAt.Sub(now) <= largePause {
+		s.wakeByLocked(s.writeAt)
+		return
+	}
 	var changes []tomledit.Change
 	paid := store.Batch{States: map[string]store.State{}}
 	for name, j := range s.jobs {
@@ -216,7 +220,9 @@ func (s *Scheduler) updateFileLocked(now time.Time) {
 	switch err := s.writeLocked(changes); {
 	case err == nil:
 		s.troubleLocked(writeTrouble, "")
-		s.saveLocked(paid)
+		if s.saveLocked(paid); len(changes) > 0 && len(s.entries) > largeFile {
+			s.writeAt = now.Add(largePause)
+		}
 	case errors.Is(err, filelock.ErrHeld), errors.Is(err, shared.ErrChanged):
 		s.stale = true
 	default:

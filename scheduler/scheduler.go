@@ -6,6 +6,7 @@ package scheduler
 
 import (
 	"context"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,11 @@ import (
 const (
 	storeName = "gaiad-schedules.db"
 	maxAtOnce = 4 // runs; the slot serves one at a time in any case
+
+	// The cost of reading TOML grows with the square of its tables, so a file
+	// with more entries than this is brought up to date only once in a while.
+	largeFile  = 1000
+	largePause = time.Minute
 )
 
 // Task is what a run asks.
@@ -67,6 +73,8 @@ type Scheduler struct {
 	wantsLock bool      // a schedule in the file is enabled
 	stale     bool      // something has changed since the last look at every job
 	wakeAt    time.Time // when such a look is due in any case; zero for never
+	writeAt   time.Time // the file is left alone until then
+	littered  bool      // a large file was read since the last poll
 	since     time.Time // due times after this are ours to run; zero if another scheduler could have
 }
 
@@ -98,6 +106,10 @@ func (s *Scheduler) Run() {
 func (s *Scheduler) poll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.littered {
+		s.littered = false
+		debug.FreeOSMemory() // an idle daemon would keep it for minutes
+	}
 	s.passLocked()
 }
 
@@ -111,6 +123,7 @@ func (s *Scheduler) Close(restart bool) {
 	if s.store == nil {
 		return
 	}
+	s.writeAt = time.Time{}
 	s.updateFileLocked(s.now())
 	if restart && s.firing != nil {
 		s.saveLocked(store.Batch{Handover: store.Handover{At: s.now(), Since: s.since}})

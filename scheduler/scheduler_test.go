@@ -103,6 +103,8 @@ func TestAClockSetBackRepeatsNothing(t *testing.T) {
 		r.jump(-1000 * 24 * time.Hour)
 		r.must(r.Resume(t.Context(), "h"))
 		testkit.Equal(t, "next", r.get("h").NextRuns[0].Format(time.DateTime), "2000-01-01 04:00:00")
+		r.wait(time.Hour)
+		testkit.Contains(t, r.text(), "last_run = '2000-01-01T04:00:00+00:00'")
 	})
 }
 

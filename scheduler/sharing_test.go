@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -112,6 +113,24 @@ func TestTheEditLockDelaysWritesButNoRun(t *testing.T) {
 		gaia.Release()
 		r.wait(2 * time.Second)
 		testkit.Contains(t, r.text(), "last_run", "missed_since")
+	})
+}
+
+func TestALargeFileIsWrittenOnceAMinuteAndAtAStop(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		var text strings.Builder
+		for i := range largeFile + 1 {
+			fmt.Fprintf(&text, "[schedules.s%d]\ncron = '0 9 * * *'\nprompt = 'p'\n", i)
+		}
+		r.write(text.String())
+		r.start()
+		for noted, flush := range []func(){func() { r.wait(largePause) }, func() { r.stop(false) }} {
+			_, err := r.RunNow(t.Context(), "s"+strconv.Itoa(noted))
+			testkit.Check(t, err)
+			testkit.Equal(t, "runs in the file at once", strings.Count(r.text(), "last_run"), noted)
+			flush()
+			testkit.Equal(t, "runs in the file later", strings.Count(r.text(), "last_run"), noted+1)
+		}
 	})
 }
 
