@@ -263,3 +263,13 @@ func TestConnectorRoutesRefuse(t *testing.T) {
 	testkit.Check(t, err)
 	testkit.Equal(t, "withdrawn", withdrawn.Withdrawn, true)
 }
+
+func TestConnectorRoutesGiveUpOnASilentAgent(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	email := s.installAgent("email")
+	s.start()
+	thaw := freeze(t, s.process(*email.ensure().PID))
+	defer thaw()
+	s.call(http.MethodPost, connections+"forward", "").want(503, "health check")
+}
