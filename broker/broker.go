@@ -31,6 +31,7 @@ type Broker struct {
 	stopWatch    context.CancelFunc // ends the watch on the holder's process
 	lastActivity time.Time
 	draining     bool
+	record       record
 }
 
 // New returns a broker that calls onIdle, which must not block, whenever the slot falls free with nobody waiting.
@@ -65,7 +66,7 @@ func (b *Broker) Release(holder, id string) error {
 		return err
 	}
 	b.events.Routine("slot.released", b.holder.who(), "%s released the slot after %s", b.holder.who(), plain.Duration(time.Since(b.holder.granted)))
-	b.vacateLocked()
+	b.vacateLocked("released")
 	return nil
 }
 
@@ -141,6 +142,9 @@ func (b *Broker) advanceLocked() {
 			b.queue.remove(w) // it has left, and its goroutine has yet to say so
 			continue
 		}
+		if b.queue.loaded != "" && b.queue.loaded != w.Model {
+			b.record.switches++
+		}
 		b.queue.grant(w)
 		b.seatLocked(w, now)
 	}
@@ -151,9 +155,10 @@ func (b *Broker) advanceLocked() {
 
 func (b *Broker) seatLocked(w *waiter, now time.Time) {
 	l := newLease(w.Request, now)
-	b.holder, w.lease = l, l
+	b.holder, w.lease, l.waited = l, l, now.Sub(w.joined)
+	b.record.of(l.Priority).wait.Observe(l.waited)
 	close(w.answered)
-	b.events.Routine("slot.granted", l.who(), "%s took the slot for %s after waiting %s", l.who(), l.Model, plain.Duration(now.Sub(w.joined)))
+	b.events.Routine("slot.granted", l.who(), "%s took the slot for %s after waiting %s", l.who(), l.Model, plain.Duration(l.waited))
 
 	b.expiry = time.AfterFunc(l.expires.Sub(now), func() { b.expiryDue(l) })
 	if l.Process.PID != 0 {
@@ -191,10 +196,11 @@ func (b *Broker) holderDied(l *lease) {
 
 func (b *Broker) revokeLocked(reason string) {
 	b.events.Warn("slot.revoked", b.holder.who(), "%s lost the slot for %s: %s", b.holder.who(), b.holder.Model, reason)
-	b.vacateLocked()
+	b.vacateLocked("revoked")
 }
 
-func (b *Broker) vacateLocked() {
+func (b *Broker) vacateLocked(ending string) {
+	b.record.end(b.holder, time.Now(), ending)
 	b.holder = nil
 	b.expiry.Stop()
 	b.stopWatch()

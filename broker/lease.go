@@ -22,6 +22,7 @@ type lease struct {
 	Request
 	id        string
 	granted   time.Time
+	waited    time.Duration
 	holdUntil time.Time // whatever the holder does
 	expires   time.Time
 }

@@ -117,7 +117,7 @@ func (b *Broker) leave(w *waiter) {
 	b.queue.remove(w)
 	if w.lease != nil && w.lease == b.holder {
 		b.events.Routine("slot.released", w.who(), "%s left before it could use the slot", w.who())
-		b.vacateLocked()
+		b.vacateLocked("released")
 	}
 }
 

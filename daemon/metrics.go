@@ -1,6 +1,56 @@
 package daemon
 
-import "net/http"
+import (
+	"net/http"
+	"os"
+	"runtime"
+
+	"gaiad/internal/build"
+	"gaiad/internal/metrics"
+	"gaiad/internal/proc"
+)
 
 // metricsHandler serves the Prometheus metrics to a caller whose credential has been checked.
-func (d *daemon) metricsHandler() http.Handler { return http.NotFoundHandler() }
+// A scrape asks no child anything, and never counts as use.
+func (d *daemon) metricsHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		var page metrics.Page
+		d.measureProcess(&page)
+		d.broker.Measure(&page)
+		d.relay.Measure(&page)
+		d.measureParts(&page)
+		w.Header().Set("Content-Type", metrics.ContentType)
+		_, _ = page.WriteTo(w)
+	})
+}
+
+func (d *daemon) measureProcess(page *metrics.Page) {
+	page.Gauge("build_info", "Always 1; the label has the version.").Value(1, "version", build.Version)
+	page.Gauge("start_time_seconds", "When the daemon started, in Unix time.").Value(d.record.StartedAt)
+	page.Gauge("goroutines", "The daemon's goroutines.").Value(float64(runtime.NumGoroutine()))
+	page.Gauge("open_connections", "Connections that the daemon is serving.").Value(float64(openConnections.Load()))
+	self := proc.Process{PID: os.Getpid()}
+	if memory, err := self.Memory(); err == nil {
+		page.Gauge("resident_memory_bytes", "The daemon's resident memory.").Value(float64(memory))
+	}
+	if used, err := self.CPUTime(); err == nil {
+		page.Counter("cpu_seconds_total", "Processor time that the daemon has used.").Value(used.Seconds())
+	}
+}
+
+func (d *daemon) measureParts(page *metrics.Page) {
+	count := func(kind string) float64 { return float64(d.events.Count(kind)) }
+	page.Gauge("clients", "Apps and commands that hold Lemonade.").Value(float64(d.leases.Count()))
+	page.Gauge("agents_running", "Agents that are ready.").Value(float64(len(d.agents.Running())))
+	page.Counter("slot_revocations_total", "Times that the slot was taken from its holder.").Value(count("slot.revoked"))
+	page.Counter("model_unloads_total", "Times that the models were unloaded.").Value(count("models.unloaded"))
+
+	restarts := page.Counter("restarts_total", "Restarts after a crash.")
+	restarts.Value(count("agent.crashed"), "part", "agent")
+	restarts.Value(count("lemonade.restarting"), "part", "lemonade")
+
+	runs := page.Counter("schedule_runs_total", "Runs of schedules. Due times that were missed together count once.")
+	runs.Value(count("schedule.ran"), "outcome", "ok")
+	runs.Value(count("schedule.failed"), "outcome", "failed")
+	runs.Value(count("schedule.missed"), "outcome", "missed")
+}

@@ -31,6 +31,7 @@ type exchange struct {
 	isQuery   bool
 	idleLimit time.Duration
 	heldBy    *hold
+	progress  *progress // nil unless isQuery
 
 	ctx    context.Context // ends when the client leaves, or with the cause given to interrupt
 	cancel context.CancelCauseFunc
@@ -38,7 +39,7 @@ type exchange struct {
 	peer   *peer
 	link   *link
 	upload upload
-	sent   bool // the client has its status line
+	status int // 0 until the client has its status line
 }
 
 // interrupt ends the exchange from outside. The client is told cause, where that is still possible.
@@ -86,7 +87,7 @@ func (x *exchange) converse() error {
 	if errors.Is(err, errEnded) {
 		return nil
 	}
-	if x.sent {
+	if x.status != 0 {
 		panic(http.ErrAbortHandler) // a clean end would pass off part of a body as the whole
 	}
 	clear(x.writer.Header())
@@ -150,8 +151,8 @@ func (x *exchange) respond(response *http.Response) error {
 }
 
 func (x *exchange) sendHeader(status int) {
-	if !x.sent {
-		x.sent = true
+	if x.status == 0 {
+		x.status = status
 		x.writer.WriteHeader(status)
 	}
 }
@@ -192,11 +193,12 @@ func (x *exchange) copyPiece(response *http.Response, watcher *watcher) error {
 	if size == 0 {
 		return readErr
 	}
-	x.peer.noteHeard()
+	now := x.peer.noteHeard()
 	x.sendHeader(response.StatusCode)
 	_, _ = x.writer.Write(buffer[:size]) // a failure shows in the flush
 	if watcher != nil {
 		watcher.watch(buffer[:size])
+		x.notePiece(buffer[:size], now)
 	}
 	if errors.Is(readErr, io.EOF) {
 		return readErr // net/http flushes as the handler returns

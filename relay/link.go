@@ -55,7 +55,11 @@ func newPeer(target Target) *peer {
 	return &peer{Target: target, address: loopback.Address(target.Port), authorization: []string{"Bearer " + target.Token}}
 }
 
-func (p *peer) noteHeard() { p.heard.Store(sinceStart()) }
+func (p *peer) noteHeard() (now int64) {
+	now = sinceStart()
+	p.heard.Store(now)
+	return now
+}
 
 // checkHealth probes a sidecar that has been quiet. Requests that arrive together share one probe.
 func (p *peer) checkHealth() error {

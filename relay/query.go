@@ -31,8 +31,13 @@ func (x *exchange) copyQuery(response *http.Response) error {
 	err := x.copyBody(response, watcher)
 	x.sendHeader(response.StatusCode)
 	_, _ = x.writer.Write(watcher.closeFrame())
-	if !watcher.terminated {
+	switch {
+	case !watcher.terminated:
 		x.endRun(watcher.runID, err)
+	case watcher.failed:
+		x.progress.ending = "the agent reported an error"
+	default:
+		x.progress.ending = "the agent gave its answer"
 	}
 	if err != nil {
 		return errEnded
@@ -46,7 +51,9 @@ func (x *exchange) endRun(runID string, err error) {
 		detail := x.whyCut(err)
 		_, _ = x.writer.Write(sse.Frame(syntheticError{Type: "error", Detail: detail, Source: "daemon_relay"}))
 		_ = x.client.Flush()
-		x.relay.options.Events.Warn("run.cut", x.agent, "a run of %s ended without an answer. %s", x.agent, detail)
+		if !errors.Is(context.Cause(x.ctx), errCancelled) {
+			x.relay.options.Events.Warn("run.cut", x.agent, "run %s of %s ended without an answer. %s", x.progress.id, x.agent, detail)
+		}
 	}
 	x.cancelRun(runID)
 }
@@ -66,5 +73,5 @@ func (x *exchange) cancelRun(runID string) {
 	if err := loopback.Expect200(x.relay.cancels, cancelLimit, http.MethodPost, address, x.peer.Token); err != nil {
 		outcome = err.Error()
 	}
-	x.relay.options.Events.Routine("run.cancelled", x.agent, "asked %s to cancel run %s: %s", x.agent, runID, outcome)
+	x.relay.options.Events.Routine("run.cancelled", x.agent, "asked %s to cancel run %s: %s", x.agent, x.progress.id, outcome)
 }

@@ -68,6 +68,7 @@ type Relay struct {
 	peers     map[string]*peer
 	exchanges map[*exchange]struct{}
 	holds     map[string]*hold
+	tallies   map[string]*tally
 	draining  bool
 	closed    bool
 }
@@ -75,6 +76,7 @@ type Relay struct {
 // New returns a relay.
 func New(options Options) *Relay {
 	r := &Relay{options: options, peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}, holds: map[string]*hold{}}
+	r.tallies = map[string]*tally{}
 	r.idleLimit, r.idleErr = idleLimit(options.ToolTimeout)
 	r.cancels, r.dropCancels = context.WithCancel(context.Background())
 	return r
@@ -130,11 +132,17 @@ func (r *Relay) Close() {
 
 func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	x, err := r.begin(w, request)
-	if err == nil {
-		defer r.end(x)
-		err = x.run()
-	}
 	if err != nil {
+		fault.Write(w, err)
+		return
+	}
+	defer r.end(x)
+	if x.isQuery {
+		x.announceStart()
+		defer x.announceEnd()
+	}
+	if err := x.run(); err != nil {
+		x.status = fault.Status(err)
 		fault.Write(w, err)
 	}
 }
@@ -147,6 +155,9 @@ func (r *Relay) begin(w http.ResponseWriter, request *http.Request) (*exchange, 
 	x := &exchange{
 		relay: r, writer: w, client: http.NewResponseController(w), request: request, agent: agent,
 		isQuery: request.Method == http.MethodPost && rest == "query", idleLimit: epoch.Duration(r.idleLimit),
+	}
+	if x.isQuery {
+		x.progress = newProgress()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -171,6 +182,10 @@ func (r *Relay) end(x *exchange) {
 	x.cancel(nil)
 	r.mu.Lock()
 	delete(r.exchanges, x)
+	r.countLocked(x)
+	if x.isQuery && x.progress.ended != nil {
+		close(x.progress.ended)
+	}
 	r.mu.Unlock()
 	if r.openCount.Add(-1) == 0 {
 		r.options.OnIdle()

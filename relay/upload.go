@@ -120,6 +120,7 @@ func (r bodyReader) Read(buffer []byte) (int, error) {
 	size, err := r.request.Body.Read(buffer)
 	if r.upload.fields != nil {
 		_, _ = r.upload.fields.Write(buffer[:size])
+		r.noteRunID()
 	}
 	switch {
 	case errors.Is(err, io.EOF):

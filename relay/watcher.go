@@ -11,6 +11,7 @@ const dataPrefix = "data:"
 // watcher reads along an event stream for its terminal event and its run id. It keeps no event.
 type watcher struct {
 	terminated bool   // a complete frame held a final or error event
+	failed     bool   // it was an error event
 	runID      string // the latest that an event named
 
 	event        *jsonscan.Scanner
@@ -67,7 +68,8 @@ func (w *watcher) continueLine(part []byte) {
 
 func (w *watcher) endLine() {
 	if w.event.Complete() {
-		w.frameHasLast = w.frameHasLast || w.event.Is("type", "final") || w.event.Is("type", "error")
+		w.failed = w.failed || w.event.Is("type", "error")
+		w.frameHasLast = w.frameHasLast || w.failed || w.event.Is("type", "final")
 		if !w.event.Is("run_id", "") && !w.event.Is("run_id", w.runID) {
 			w.runID = w.event.Value("run_id")
 		}

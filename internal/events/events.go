@@ -3,8 +3,10 @@
 package events
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,9 +15,12 @@ import (
 )
 
 const (
-	historySize = 1024
-	maxMessage  = 2500
-	timeLayout  = "2006-01-02T15:04:05.000Z07:00"
+	// Routine events have a history of their own, so that a busy minute cannot push out a crash.
+	notableHistory = 1024
+	routineHistory = 1024
+
+	maxMessage = 2500
+	timeLayout = "2006-01-02T15:04:05.000Z07:00"
 )
 
 // Level says how much an event matters.
@@ -43,8 +48,9 @@ type Journal struct {
 	log io.Writer
 
 	mu      sync.Mutex // guards the rest
-	history []Event    // a ring
-	first   uint64
+	notable ring
+	routine ring
+	counts  map[string]uint64 // by kind, of which the code has a fixed number
 	next    uint64
 	added   chan struct{} // closed by the next event; nil while nobody waits
 }
@@ -53,7 +59,7 @@ type Journal struct {
 func NewJournal(w io.Writer) *Journal {
 	// Counting from the clock keeps an earlier daemon's ids below ours.
 	start := uint64(time.Now().UnixMicro())
-	return &Journal{log: w, first: start, next: start}
+	return &Journal{log: w, next: start, notable: ring{size: notableHistory}, routine: ring{size: routineHistory}, counts: map[string]uint64{}}
 }
 
 // Routine records a frequent event, in the history alone.
@@ -72,10 +78,10 @@ func (j *Journal) Warn(kind, subject, format string, args ...any) {
 }
 
 func (j *Journal) record(level Level, kind, subject, message string) {
-	event := Event{
-		Time: time.Now(), Level: level, Kind: kind,
-		Subject: plain.Line(subject), Message: plain.Line(plain.Cut(message, maxMessage)),
+	if message = withoutLogTail(message); len(message) > maxMessage {
+		message = plain.Cut(message, maxMessage)
 	}
+	event := Event{Time: time.Now(), Level: level, Kind: kind, Subject: plain.Line(subject), Message: plain.Line(message)}
 	j.remember(event)
 	if level != Routine {
 		fmt.Fprintf(j.log, "%s %-7s %s: %s\n", event.Time.Format(timeLayout), level, kind, event.Message)
@@ -93,30 +99,49 @@ func (j *Journal) remember(event Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	event.ID = j.next
-	if len(j.history) < historySize {
-		j.history = append(j.history, event)
-	} else {
-		j.history[(event.ID-j.first)%historySize] = event
-	}
 	j.next++
+	if event.Level == Routine {
+		j.routine.add(event)
+	} else {
+		j.notable.add(event)
+		j.counts[event.Kind]++
+	}
 	if j.added != nil {
 		close(j.added)
 		j.added = nil
 	}
 }
 
-// After returns the remembered events that follow id, and a channel that the next event closes.
-func (j *Journal) After(id uint64) ([]Event, <-chan struct{}) {
+// Count is how many events of a kind there have been, unless they are routine.
+func (j *Journal) Count(kind string) uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	var found []Event
-	for next := j.next - uint64(len(j.history)); next < j.next; next++ {
-		if next > id {
-			found = append(found, j.history[(next-j.first)%historySize])
-		}
+	return j.counts[kind]
+}
+
+// After returns the remembered events that follow id, and a channel that the next event closes.
+// An id that is yet to come is an earlier daemon's, from before the clock was set back, so all follow it.
+func (j *Journal) After(id uint64) ([]Event, <-chan struct{}) {
+	j.mu.Lock()
+	if id >= j.next {
+		id = 0
 	}
+	found := j.routine.appendAfter(j.notable.appendAfter(nil, id), id)
 	if j.added == nil {
 		j.added = make(chan struct{})
 	}
-	return found, j.added
+	added := j.added
+	j.mu.Unlock()
+	slices.SortFunc(found, func(a, b Event) int { return cmp.Compare(a.ID, b.ID) })
+	return found, added
+}
+
+// withoutLogTail drops the end of a child's log from an error that quotes it, as "the end of PATH:" and
+// further lines. The caller who gets that error may see the text, but it can hold a prompt.
+func withoutLogTail(message string) string {
+	before, quote, _ := strings.Cut(message, "the end of ")
+	if heading, _, more := strings.Cut(quote, "\n"); more && strings.HasSuffix(heading, ":") {
+		return before + "see " + strings.TrimSuffix(heading, ":")
+	}
+	return message
 }

@@ -1,0 +1,33 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+)
+
+// Run is a query that the daemon is relaying to an agent.
+type Run struct {
+	ID             string   `json:"id"`               // the daemon's own
+	RunID          string   `json:"run_id,omitempty"` // the one in the query, once that has been read
+	Agent          string   `json:"agent"`
+	RunningSeconds float64  `json:"running_s"`
+	SilentSeconds  *float64 `json:"silent_s"` // since the agent last sent anything; null before its first event
+	Bytes          int64    `json:"bytes"`    // of the reply so far
+}
+
+// Runs lists the runs in flight, oldest first.
+type Runs struct {
+	Runs []Run `json:"runs"`
+}
+
+// Runs lists the relayed runs in flight.
+func (c *Client) Runs(ctx context.Context) (Runs, error) {
+	return call[Runs](ctx, c, http.MethodGet, hostV1+"/runs", nil)
+}
+
+// EndRun cancels anyone's run, given its ID or its RunID, and returns it as it last was.
+// Its client gets an error event, and its agent is asked to stop.
+func (c *Client) EndRun(ctx context.Context, id string) (Run, error) {
+	return call[Run](ctx, c, http.MethodPost, hostV1+"/runs/"+url.PathEscape(id)+"/cancel", nil)
+}
