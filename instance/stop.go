@@ -30,7 +30,7 @@ func Stop(ctx context.Context, paths home.Paths, extra time.Duration, ask func(c
 
 	asking, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if (answers && ask(asking, record) == nil) || isStopping(paths, err) {
+	if ask(asking, record) == nil || isStopping(paths, err) {
 		waiting, cancel := context.WithTimeout(ctx, handoverLimit+extra)
 		defer cancel()
 		_ = daemon.Wait(waiting)
