@@ -14,15 +14,19 @@ import (
 	"gaiad/internal/plain"
 )
 
+const defaultDrain = 30 * time.Second
+
 func restartCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restart",
 		Short: "Replace the daemon with this binary, losing nothing",
 		Long: "Replace the running daemon with this binary and this shell's environment. Answers in flight\n" +
-			"finish first, Lemonade keeps its model, and the agents that were running come back.",
+			"finish first, Lemonade keeps its model, and the agents that were running come back.\n" +
+			"If the login service is installed, the new daemon has the program and the settings that\n" +
+			"`gaiad service status` shows instead; `gaiad service install` changes those.",
 		Args: cobra.NoArgs,
 	}
-	drain := cmd.Flags().Duration("timeout", 30*time.Second, "how long work in flight may take to finish")
+	drain := cmd.Flags().Duration("timeout", defaultDrain, "how long work in flight may take to finish")
 	now := cmd.Flags().Bool("now", false, "do not wait for work in flight")
 	cmd.MarkFlagsMutuallyExclusive("now", "timeout")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -32,13 +36,17 @@ func restartCommand() *cobra.Command {
 		if *now {
 			*drain = 0
 		}
-		if err := makeWay(cmd.Context(), *drain); err != nil {
-			return err
-		}
-		// Once the old daemon has gone, Ctrl+C must not leave the home without one.
-		return start(context.WithoutCancel(cmd.Context()))
+		return restart(cmd.Context(), *drain)
 	}
 	return cmd
+}
+
+func restart(ctx context.Context, drain time.Duration) error {
+	if err := makeWay(ctx, drain); err != nil {
+		return err
+	}
+	// Once the old daemon has gone, Ctrl+C must not leave the home without one.
+	return start(context.WithoutCancel(ctx))
 }
 
 // makeWay has the running daemon, if any, finish its work and exit with Lemonade left running.

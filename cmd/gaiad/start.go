@@ -10,6 +10,7 @@ func startCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "start",
 		Short: "Start the daemon, unless it is running",
+		Long:  "Start the daemon, unless it is running. If the login service is installed, its manager starts it.",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return start(cmd.Context()) },
 	}

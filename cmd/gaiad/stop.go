@@ -10,6 +10,7 @@ import (
 	"gaiad/daemon"
 	"gaiad/instance"
 	"gaiad/internal/home"
+	"gaiad/packaging/service"
 )
 
 func stopCommand() *cobra.Command {
@@ -17,6 +18,7 @@ func stopCommand() *cobra.Command {
 		Use:   "stop",
 		Short: "Stop the daemon, its agents and Lemonade",
 		Long: "Stop the daemon, its agents and Lemonade, and anything that a crashed daemon left running.\n" +
+			"It stays stopped until the next start or, with the login service, the next login.\n" +
 			"Exit 0 also when nothing was running, and 3 if only Lemonade would not stop.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return stop(cmd.Context()) },
@@ -31,6 +33,11 @@ func stop(ctx context.Context) error {
 	pid, err := instance.Stop(ctx, paths, 0, askToStop)
 	if err != nil {
 		return err
+	}
+	if installed, _ := service.Find(paths); installed != nil {
+		if err := installed.Halt(ctx); err != nil {
+			note("The login service could not be told of the stop, and would bring back a daemon that had crashed: %v", err)
+		}
 	}
 	stoppedLemonade, err := daemon.StopLeftovers(ctx, paths)
 	switch {
