@@ -52,11 +52,10 @@ build_payload() {
 	mkfs.ext4 -q -d "$work/payload" "$work/payload.img" 128M >/dev/null
 }
 
+# Plain emulation works everywhere, while a nested /dev/kvm can be there and yet hang.
 boot() {
-	local accelerator=tcg
-	[ -w /dev/kvm ] && [ "$(uname -m)" = x86_64 ] && accelerator=kvm
-	echo "Booting ($accelerator)"
-	timeout --foreground 1200 qemu-system-x86_64 -accel $accelerator -m 1024 -smp 2 -nic none -display none -monitor none -snapshot \
+	echo "Booting"
+	timeout --foreground 1800 qemu-system-x86_64 -accel tcg -m 1024 -smp 2 -nic none -display none -monitor none -snapshot \
 		-kernel "$image/kernel" -initrd "$image/initrd" -append 'root=/dev/vda rw console=ttyS0 quiet panic=-1' \
 		-drive "file=$image/root.img,format=raw,if=virtio" -drive "file=$work/payload.img,format=raw,if=virtio" \
 		-serial "file:$work/console.log" -serial stdio </dev/null | tee "$work/result.log"
