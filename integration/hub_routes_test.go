@@ -45,7 +45,8 @@ func TestHubCatalog(t *testing.T) {
 		"supervised", "true", "installable_version", `"2.0.0"`, "requires_gaia_version", `"0.26.0"`, "core_gate_error", "")
 
 	s.installAgent("gaia")
-	s.installAgent("email")
+	h.publish("email", "1.0.0", agentscript.Behaviour{})
+	s.must("hub", "install", "email")
 	testkit.WriteFile(t, filepath.Join(s.paths.Agents(), "tool", ".installed"), `{"version": "0.3.0+b1"}`)
 	catalog, entries = s.catalog("?include_unsupervised=1")
 	catalog.wantFields("source", `"memory"`, "unsupervised_filtered", "[]")
