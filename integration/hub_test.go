@@ -48,9 +48,7 @@ func (a *agent) underLoad() (answered *atomic.Int64, stop func()) {
 			}
 		})
 	}
-	stop = func() { cancel(); callers.Wait() }
-	a.s.t.Cleanup(stop)
-	return answered, stop
+	return answered, func() { cancel(); callers.Wait() }
 }
 
 func TestHubInstallAskUpgradeUnderLoadRollBackAndRemove(t *testing.T) {
@@ -71,13 +69,15 @@ func TestHubInstallAskUpgradeUnderLoadRollBackAndRemove(t *testing.T) {
 	testkit.WriteFile(t, gaia.file("config.json"), "mine")
 
 	answered, stopLoad := gaia.underLoad()
+	defer stopLoad()
 	moreAnswers := func() {
 		goal := answered.Load() + 12
 		testkit.Eventually(t, "more questions are answered", func() bool { return answered.Load() >= goal || t.Failed() })
 	}
-	letGo := h.stall(h.publish("gaia", "1.1.0", agentscript.Behaviour{}))
+	second := h.publish("gaia", "1.1.0", agentscript.Behaviour{})
+	letGo := h.stall(second)
 	upgrade := s.begin(s.command(installGAIA...))
-	testkit.Eventually(t, "half has come", func() bool { return upgrade.stderr.Has("] 49%") || upgrade.stderr.Has("] 50%") })
+	gaia.awaitInstall("bytes_done", fmt.Sprint(second.Size/2))
 	moreAnswers()
 	testkit.Equal(t, "the version during the download", gaia.serving(), "1.0.0")
 	long := gaia.query(agentscript.Hold)
