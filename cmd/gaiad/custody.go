@@ -1,5 +1,198 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
 
-func custodyCommand() *cobra.Command { return parent("custody", "") }
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/epoch"
+	"gaiad/internal/plain"
+)
+
+func custodyCommand() *cobra.Command {
+	return parent("custody", "See, export and erase what agents have stored",
+		custodyListCommand(), custodySearchCommand(), custodyExportCommand(), custodyImportCommand(), custodyForgetCommand(),
+		custodyBackupCommand(), custodyBackupsCommand(), custodyRestoreCommand(), custodyVerifyCommand(),
+	)
+}
+
+var rowKinds = []string{"memory", "session", "message", "chunk", "audit"}
+
+// withDaemon gives a command's work a client, starting the daemon if need be.
+func withDaemon(cmd *cobra.Command, work func(ctx context.Context, daemon *client.Client, args []string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		daemon, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return work(cmd.Context(), daemon, args)
+	}
+	return cmd
+}
+
+// filterFlags adds the flags that select rows. An empty value is refused, because a script's unset
+// variable would otherwise select everything.
+func filterFlags(cmd *cobra.Command) *client.RowFilter {
+	filter := &client.RowFilter{}
+	flag := func(name, usage string, set func(string) error) {
+		cmd.Flags().Func(name, usage, func(value string) error {
+			if value == "" {
+				return errEmptyValue
+			}
+			return set(value)
+		})
+	}
+	flag("agent", "only this agent's rows, by its `ID`", func(value string) error { filter.Agent = value; return nil })
+	flag("session", "only this session, by its `NAME`", func(value string) error { filter.Session = value; return nil })
+	flag("source", "only the chunks of this `SOURCE`", func(value string) error { filter.Source = value; return nil })
+	flag("kind", "only this `KIND`: "+strings.Join(rowKinds, ", "), func(value string) error {
+		if filter.Kind = client.RowKind(value); !slices.Contains(rowKinds, value) {
+			return fmt.Errorf("use one of %s", strings.Join(rowKinds, ", "))
+		}
+		return nil
+	})
+	flag("id", "only the row with this `NUMBER`; needs --kind", func(value string) error {
+		id, err := strconv.ParseUint(value, 10, 64)
+		if filter.ID = &id; err != nil {
+			return errors.New("it must be a whole number")
+		}
+		return nil
+	})
+	_ = cmd.RegisterFlagCompletionFunc("agent", completeAgent)
+	_ = cmd.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(rowKinds, cobra.ShellCompDirectiveNoFileComp))
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if filter.ID != nil && filter.Kind == "" {
+			return usageError("--id needs --kind")
+		}
+		if filter.Text = strings.Join(args, " "); len(args) > 0 && strings.TrimSpace(filter.Text) == "" {
+			return usageError("the text is empty")
+		}
+		return nil
+	}
+	return filter
+}
+
+var errEmptyValue = errors.New("it must not be empty")
+
+func custodyListCommand() *cobra.Command {
+	return rowsCommand(&cobra.Command{
+		Use: "list", Short: "Show what each agent has stored or, with a filter, the rows themselves", Args: cobra.NoArgs,
+		Example: "  gaiad custody list\n  gaiad custody list --agent gaia --kind memory\n  gaiad custody list --session trip",
+	})
+}
+
+func custodySearchCommand() *cobra.Command {
+	return rowsCommand(&cobra.Command{Use: "search TEXT", Short: "Find the rows that contain a text, in any case", Args: cobra.MinimumNArgs(1)})
+}
+
+func rowsCommand(cmd *cobra.Command) *cobra.Command {
+	filter, asJSON := filterFlags(cmd), jsonFlag(cmd)
+	limit := cmd.Flags().Uint("limit", 100, "show at most this many rows; 0 for all")
+	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
+		if *filter == (client.RowFilter{}) {
+			summary, err := daemon.Custody(ctx)
+			if err != nil {
+				return err
+			}
+			return printCustody(summary, *asJSON)
+		}
+		page, err := fetchRows(ctx, daemon, *filter, *limit)
+		if err != nil {
+			return err
+		}
+		if page.Next != "" {
+			defer note("There are more rows; show them all with --limit 0.")
+		}
+		if *asJSON {
+			return printJSON(page)
+		}
+		printRows(page.Rows, filter.Text)
+		return nil
+	})
+}
+
+func fetchRows(ctx context.Context, daemon *client.Client, filter client.RowFilter, limit uint) (client.RowPage, error) {
+	const pageSize = 1000
+	all := client.RowPage{Rows: []client.Row{}}
+	for left := cmp.Or(limit, math.MaxUint); left > 0; {
+		page, err := daemon.CustodyRows(ctx, filter, all.Next, int(min(left, pageSize)))
+		if all.Rows, all.Next = append(all.Rows, page.Rows...), page.Next; err != nil || page.Next == "" {
+			return all, err
+		}
+		left -= uint(len(page.Rows))
+	}
+	return all, nil
+}
+
+func printCustody(summary client.CustodySummary, asJSON bool) error {
+	if asJSON {
+		return printJSON(summary)
+	}
+	if summary.Warning != "" {
+		note("Warning: %s", summary.Warning)
+	}
+	if len(summary.Agents) == 0 {
+		say("Nothing is in custody.")
+		return nil
+	}
+	rows := table{{"AGENT", "MEMORIES", "SESSIONS", "MESSAGES", "CHUNKS", "AUDIT", "SIZE"}}
+	for _, usage := range summary.Agents {
+		cells := []string{usage.Agent}
+		for _, kind := range rowKinds {
+			cells = append(cells, strconv.Itoa(usage.Rows[client.RowKind(kind)]))
+		}
+		rows.row(append(cells, plain.Bytes(usage.Bytes)+" of "+plain.Bytes(usage.Limit))...)
+	}
+	rows.print()
+	return nil
+}
+
+func printRows(rows []client.Row, sought string) {
+	if len(rows) == 0 {
+		note("No row matches.")
+		return
+	}
+	lines := table{{"AGENT", "KIND", "ID", "TIME", "ABOUT", "TEXT"}}
+	for _, r := range rows {
+		id, about, text := strconv.FormatUint(r.ID, 10), cmp.Or(r.Scope, r.Session, r.Source, r.Action), excerpt(r.Content, sought)
+		switch {
+		case r.Kind == client.SessionRow:
+			id = "-"
+		case r.Kind == client.MessageRow:
+			text = plain.Cut(r.Role, 20) + ": " + text
+		case r.Forgotten:
+			text = "(forgotten)"
+		}
+		lines.row(r.Agent, string(r.Kind), id, localTime(r.Time), cmp.Or(plain.Cut(about, 40), "-"), text)
+	}
+	lines.print()
+}
+
+// excerpt shortens text, starting just before what was sought if that would be cut off.
+func excerpt(text, sought string) string {
+	const width, lead = 80, 20
+	before, _, found := strings.Cut(strings.ToLower(text), strings.ToLower(sought))
+	if at := utf8.RuneCountInString(before); found && at > width/2 {
+		text = "…" + string([]rune(text)[at-lead:])
+	}
+	return plain.Cut(text, width)
+}
+
+func localTime(seconds float64) string { return epoch.Time(seconds).Format(time.DateTime) }
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

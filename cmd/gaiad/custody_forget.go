@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+)
+
+func custodyForgetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "forget [TEXT]",
+		Short: "Erase rows from the store and from every backup",
+		Long: "Erase the rows that `gaiad custody search` or `list` shows for the same text and flags, from the store\n" +
+			"and from every backup. A session goes with its messages. It asks first, and cannot be undone.",
+		Example: "  gaiad custody forget \"4111 1111\"\n  gaiad custody forget --session trip\n  gaiad custody forget --agent email --yes",
+	}
+	filter, asJSON := filterFlags(cmd), jsonFlag(cmd)
+	all := cmd.Flags().Bool("all", false, "erase everything")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would be erased")
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if (*filter == client.RowFilter{}) != *all {
+			return usageError("say what to forget: either a text and filters such as --agent, or --all")
+		}
+		daemon, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		request := client.ForgetRequest{RowFilter: *filter, All: *all, DryRun: *dryRun}
+		if !*yes && !*dryRun {
+			if err := confirmForget(cmd.Context(), daemon, request); err != nil {
+				return err
+			}
+		}
+		report, err := daemon.Forget(cmd.Context(), request)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(report)
+		case *dryRun:
+			say("This would erase %s.", describeForgotten(report))
+		default:
+			say("Erased %s.", describeForgotten(report))
+		}
+		if report.Original != "" {
+			note("%s belongs to GAIA's own daemon and is never changed. Delete it if it holds the text too.", report.Original)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func confirmForget(ctx context.Context, daemon *client.Client, request client.ForgetRequest) error {
+	request.DryRun = true
+	report, err := daemon.Forget(ctx, request)
+	if err != nil {
+		return err
+	}
+	if !confirm(ctx, "Erase "+describeForgotten(report)+"? This cannot be undone.") {
+		return errors.New("nothing was erased; answer y, or pass --yes")
+	}
+	return nil
+}
+
+func describeForgotten(report client.Forgotten) string {
+	text := fmt.Sprintf("%s in the store and %d in backups", counted(report.Rows, "row"), report.BackupRows)
+	for _, path := range report.Unreadable {
+		text += ",\nand all of " + path + ", which is too damaged to search"
+	}
+	return text
+}

@@ -1,0 +1,146 @@
+package custody
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"gaiad/client"
+)
+
+// The usual constants of BM25, and how many of a query's terms count: the rarest.
+const (
+	saturation    = 1.2
+	lengthWeight  = 0.75
+	maxQueryTerms = 64
+)
+
+// Hit is a chunk that a query found.
+type Hit struct {
+	client.Row
+	Score float64
+}
+
+// Query returns an agent's k best chunks by BM25, the newer first among equals.
+// A query with no word in it, such as "%", finds the newest chunks that contain it.
+func (s *Store) Query(agent, query string, k int) (hits []Hit, err error) {
+	if err := required("query", query, maxQuery); err != nil {
+		return nil, err
+	}
+	if k < 1 || k > maxResults {
+		return nil, invalid(`"k" must be a whole number from 1 to %d`, maxResults)
+	}
+	words, _ := countTerms(query)
+	err = s.view(func(t tables) error {
+		if len(words) == 0 {
+			hits = t.containing(agent, fold(query), k)
+		} else {
+			hits = newRanking(t, agent, words, k).best()
+		}
+		return nil
+	})
+	return hits, err
+}
+
+func (t tables) containing(agent, folded string, k int) (hits []Hit) {
+	for chunk := range t.scan(spanOf(agent, client.ChunkRow)) {
+		if strings.Contains(fold(chunk.Content), folded) {
+			if hits = append(hits, Hit{Row: chunk}); len(hits) == k {
+				break
+			}
+		}
+	}
+	return hits
+}
+
+type queryTerm struct {
+	key    []byte
+	rarity float64
+	reach  float64 // more than this term and all commoner ones can add to a score
+}
+
+// ranking reads the chunks of the rarest term first, and stops once the commoner terms alone could
+// not lift a chunk into the top k. So "the" costs next to nothing beside a rare word.
+type ranking struct {
+	tables
+	agent      string
+	terms      []queryTerm // rarest first
+	meanLength float64
+	k          int
+	top        []Hit // best first
+}
+
+func newRanking(t tables, agent string, words map[string]uint64, k int) *ranking {
+	total := t.account(agent)
+	chunks := float64(total.Rows[kindIndex(client.ChunkRow)])
+	r := &ranking{tables: t, agent: agent, meanLength: float64(max(total.Terms, 1)) / chunks, k: k}
+	for word := range words {
+		head := termKey(agent, word)
+		if having := float64(t.index.count(head)); having > 0 {
+			r.terms = append(r.terms, queryTerm{key: head, rarity: math.Log1p((chunks - having + 0.5) / (having + 0.5))})
+		}
+	}
+	slices.SortFunc(r.terms, func(a, b queryTerm) int { return cmp.Or(cmp.Compare(b.rarity, a.rarity), slices.Compare(a.key, b.key)) })
+	r.terms = r.terms[:min(len(r.terms), maxQueryTerms)]
+	reach := 0.0
+	for i, term := range slices.Backward(r.terms) {
+		reach += term.rarity * (saturation + 1)
+		r.terms[i].reach = reach
+	}
+	return r
+}
+
+func (r *ranking) best() []Hit {
+	for i, term := range r.terms {
+		if term.reach < r.threshold() {
+			break
+		}
+		for key, posting := range r.index.scan(span{prefix: term.key, backwards: true}) {
+			if len(key) > len(term.key) { // not the term's count
+				r.consider(lastNumber(key), i, r.weight(term, posting))
+			}
+		}
+	}
+	return r.top
+}
+
+// threshold is the score that a chunk needs.
+func (r *ranking) threshold() float64 {
+	if len(r.top) < r.k {
+		return 0
+	}
+	return r.top[r.k-1].Score
+}
+
+func (r *ranking) weight(term queryTerm, posting []byte) float64 {
+	if posting == nil {
+		return 0
+	}
+	occurrences, length := decodePosting(posting)
+	damping := saturation * (1 - lengthWeight + lengthWeight*float64(length)/r.meanLength)
+	return term.rarity * float64(occurrences) * (saturation + 1) / (float64(occurrences) + damping)
+}
+
+// consider completes the score of a chunk that was found under terms[from].
+func (r *ranking) consider(id uint64, from int, score float64) {
+	for _, term := range r.terms[from+1:] {
+		if score+term.reach < r.threshold() {
+			return
+		}
+		score += r.weight(term, r.index.get(postingKey(term.key, id)))
+	}
+	// A chunk that has a rarer term too was considered under that one, with a higher score.
+	if r.outranked(id, score) || slices.ContainsFunc(r.top, func(hit Hit) bool { return hit.ID == id }) {
+		return
+	}
+	if chunk, found := r.row(kindKey(r.agent, client.ChunkRow, number(id))); found {
+		r.top = append(r.top, Hit{chunk, score})
+		slices.SortFunc(r.top, func(a, b Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(b.ID, a.ID)) })
+		r.top = r.top[:min(len(r.top), r.k)]
+	}
+}
+
+func (r *ranking) outranked(id uint64, score float64) bool {
+	return score < r.threshold() || (len(r.top) == r.k && score == r.threshold() && id < r.top[r.k-1].ID)
+}

@@ -1,0 +1,114 @@
+package custody
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/boltdb"
+	"gaiad/internal/fault"
+	"gaiad/internal/safefile"
+)
+
+// Restore replaces the store by the named backup or, if name is empty, by the latest that is intact.
+func (s *Store) Restore(ctx context.Context, name string) (client.Restored, error) {
+	s.chores.Lock()
+	defer s.chores.Unlock()
+	var failure error
+	for _, backup := range s.Backups() {
+		if name != backup.Name && (name != "" || backup.Reason == replaced) {
+			continue
+		}
+		restored, err := s.restoreFile(ctx, backup.Path)
+		if restored.Backup = &backup; err == nil || fault.Status(err) != http.StatusUnprocessableEntity {
+			return restored, err
+		}
+		refusal, _ := errors.AsType[*fault.Error](err)
+		s.events.Warn("custody.backup_damaged", "", "%s is damaged: %v", backup.Path, refusal.Cause)
+		failure = cmp.Or[error](failure, unusable("%s is damaged: %w", backup.Path, refusal.Cause).Fix("restore another backup, or an export"))
+	}
+	if failure == nil && name != "" {
+		failure = fault.New(http.StatusNotFound, "there is no backup %.80q", name).Fix("see `gaiad custody backups`")
+	}
+	return client.Restored{}, cmp.Or[error](failure, fault.New(http.StatusNotFound, "there is no backup to restore").
+		Fix("run `gaiad custody restore FILE` with an export"))
+}
+
+func (s *Store) restoreFile(ctx context.Context, path string) (client.Restored, error) {
+	file, err := safefile.Open(path)
+	if err != nil {
+		return client.Restored{}, s.explain(err)
+	}
+	defer file.Close()
+	return s.restore(ctx, file)
+}
+
+// Replace is Restore for an export that the user has kept.
+func (s *Store) Replace(ctx context.Context, export io.Reader) (client.Restored, error) {
+	received, err := s.receive(export)
+	if err != nil {
+		return client.Restored{}, err
+	}
+	defer received.Close()
+	s.chores.Lock()
+	defer s.chores.Unlock()
+	return s.restore(ctx, received)
+}
+
+func (s *Store) restore(ctx context.Context, export io.Reader) (restored client.Restored, err error) {
+	draft, err := s.draft(func(draft *boltdb.DB) error {
+		count, err := load(ctx, draft, export)
+		restored.Rows = count.Added
+		return err
+	})
+	if err != nil {
+		return restored, s.explain(err)
+	}
+	defer os.Remove(draft)
+	defer s.holdWrites()()
+	if restored.Kept, err = s.keepPresent(ctx); err == nil {
+		err = s.install(draft)
+	}
+	if err != nil {
+		return restored, s.explain(err)
+	}
+	s.backUpSoon()
+	s.events.Info("custody.restored", "", "restored %d rows, as the user asked", restored.Rows)
+	return restored, nil
+}
+
+// keepPresent saves the store that is about to be replaced: as a backup, or as it is if it is damaged.
+func (s *Store) keepPresent(ctx context.Context) (kept string, err error) {
+	if !exists(s.path) {
+		return "", nil
+	}
+	backup, err := s.backUp(ctx, replaced)
+	if !s.isDamage(err) {
+		return backup.Path, err
+	}
+	// A copy, so that there is no moment without a store, in which a request would start an empty one.
+	scratch, err := s.copyScratch(s.path)
+	if err != nil {
+		return "", fmt.Errorf("cannot keep the damaged store: %w", err)
+	}
+	kept = s.inFolder(damagedPrefix + time.Now().UTC().Format(stampLayout) + ".db")
+	return kept, safefile.Rename(scratch, kept)
+}
+
+func (s *Store) copyScratch(path string) (string, error) {
+	file, err := safefile.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return s.writeScratch(func(w io.Writer) error {
+		_, err := io.Copy(w, file)
+		return err
+	})
+}

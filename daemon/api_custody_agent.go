@@ -1,0 +1,273 @@
+package daemon
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/gin-gonic/gin"
+
+	"gaiad/client"
+	"gaiad/custody"
+	"gaiad/internal/fault"
+)
+
+// agentCustodyRoutes never take an agent's id from the request: it comes from the secret alone.
+func (d *daemon) agentCustodyRoutes() []route {
+	return []route{
+		{http.MethodGet, "/version", hostOnly, anyone, reply(custodyVersion)},
+		{http.MethodPost, "/memory", hostOnly, custodySecret, reply(d.addMemory)},
+		{http.MethodGet, "/memory", hostOnly, custodySecret, reply(d.listMemory)},
+		{http.MethodDelete, "/memory/:id", hostOnly, custodySecret, reply(d.deleteMemory)},
+		{http.MethodPost, "/sessions", hostOnly, custodySecret, reply(d.createSession)},
+		{http.MethodGet, "/sessions", hostOnly, custodySecret, reply(d.listSessions)},
+		{http.MethodGet, "/sessions/:id", hostOnly, custodySecret, stream(d.showTranscript)},
+		{http.MethodDelete, "/sessions/:id", hostOnly, custodySecret, reply(d.deleteSession)},
+		{http.MethodPost, "/sessions/:id/messages", hostOnly, custodySecret, reply(d.addMessage)},
+		{http.MethodPost, "/rag/chunks", hostOnly, custodySecret, reply(d.addChunks)},
+		{http.MethodGet, "/rag/chunks", hostOnly, custodySecret, reply(d.listChunks)},
+		{http.MethodDelete, "/rag/chunks", hostOnly, custodySecret, reply(d.deleteChunks)},
+		{http.MethodPost, "/rag/query", hostOnly, custodySecret, reply(d.queryChunks)},
+		{http.MethodPost, "/audit", hostOnly, custodySecret, reply(d.addAudit)},
+		{http.MethodGet, "/audit", hostOnly, custodySecret, reply(d.listAudit)},
+	}
+}
+
+func custodyVersion(*gin.Context) (map[string]string, error) {
+	return map[string]string{"apiVersion": "1.0"}, nil
+}
+
+// numbered is a reply of one number, such as {"id": 7}.
+type numbered map[string]uint64
+
+type memoryItem struct {
+	ID        uint64  `json:"id"`
+	Scope     string  `json:"scope"`
+	Content   string  `json:"content"`
+	CreatedAt float64 `json:"created_at"`
+}
+
+type memoryPage struct {
+	Items []memoryItem `json:"items"`
+	Next  string       `json:"next,omitempty"`
+}
+
+func (d *daemon) addMemory(c *gin.Context) (numbered, error) {
+	body, err := decodeObject[struct {
+		Item    looseText `json:"item"`
+		Content looseText `json:"content"`
+		Scope   *string   `json:"scope"`
+	}](c)
+	if err != nil {
+		return nil, err
+	}
+	if !body.Item.set {
+		body.Item = body.Content
+	}
+	id, err := d.custody.Remember(caller(c), *cmp.Or(body.Scope, new("agent")), body.Item.text)
+	return numbered{"id": id}, err
+}
+
+func (d *daemon) listMemory(c *gin.Context) (memoryPage, error) {
+	var scope *string
+	if given, set := c.GetQuery("scope"); set {
+		scope = &given
+	}
+	page, err := d.custody.Recall(caller(c), scope, c.Query("query"), pageOf(c))
+	return memoryPage{each(page.Rows, func(r client.Row) memoryItem { return memoryItem{r.ID, r.Scope, r.Content, r.Time} }), page.Next}, err
+}
+
+func (d *daemon) deleteMemory(c *gin.Context) (numbered, error) {
+	id, err := idOf(param(c, "id"))
+	if err != nil {
+		return nil, err
+	}
+	return numbered{"deleted": 1}, d.custody.DeleteMemory(caller(c), id)
+}
+
+type sessionItem struct {
+	SessionID string  `json:"session_id"`
+	CreatedAt float64 `json:"created_at,omitempty"`
+}
+
+type sessionPage struct {
+	Sessions []sessionItem `json:"sessions"`
+	Next     string        `json:"next,omitempty"`
+}
+
+type messageItem struct {
+	Seq       uint64  `json:"seq"`
+	Role      string  `json:"role"`
+	Content   string  `json:"content"`
+	CreatedAt float64 `json:"created_at"`
+}
+
+func (d *daemon) createSession(c *gin.Context) (sessionItem, error) {
+	body, err := decode[struct {
+		SessionID string `json:"session_id"`
+	}](c)
+	if err != nil {
+		return sessionItem{}, err
+	}
+	id, err := d.custody.CreateSession(caller(c), body.SessionID)
+	return sessionItem{SessionID: id}, err
+}
+
+func (d *daemon) listSessions(c *gin.Context) (sessionPage, error) {
+	page, err := d.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.SessionRow}, pageOf(c))
+	return sessionPage{each(page.Rows, func(r client.Row) sessionItem { return sessionItem{r.Session, r.Time} }), page.Next}, err
+}
+
+// showTranscript sends the whole transcript unless a page is asked for, and holds one page at a time.
+func (d *daemon) showTranscript(c *gin.Context) error {
+	id, wanted := param(c, "id"), pageOf(c)
+	whole := wanted == custody.Page{}
+	page, err := d.custody.Transcript(caller(c), id, wanted)
+	if err != nil {
+		return err
+	}
+	c.Header("Content-Type", "application/json; charset=utf-8")
+	quoted, _ := json.Marshal(id)
+	fmt.Fprintf(c.Writer, `{"session_id":%s,"transcript":[`, quoted)
+	for separator := ""; ; {
+		for _, r := range page.Rows {
+			message, _ := json.Marshal(messageItem{r.ID, r.Role, r.Content, r.Time})
+			if _, err := fmt.Fprintf(c.Writer, "%s%s", separator, message); err != nil {
+				return err
+			}
+			separator = ","
+		}
+		if page.Next == "" {
+			_, err = c.Writer.WriteString("]}\n")
+			return err
+		}
+		if !whole {
+			_, err = fmt.Fprintf(c.Writer, "],\"next\":%q}\n", page.Next)
+			return err
+		}
+		if page, err = d.custody.Transcript(caller(c), id, custody.Page{Cursor: page.Next}); err != nil {
+			return err
+		}
+	}
+}
+
+func (d *daemon) deleteSession(c *gin.Context) (numbered, error) {
+	return numbered{"deleted": 1}, d.custody.DeleteSession(caller(c), param(c, "id"))
+}
+
+func (d *daemon) addMessage(c *gin.Context) (numbered, error) {
+	body, err := decodeObject[struct {
+		Role    string    `json:"role"`
+		Content looseText `json:"content"`
+	}](c)
+	if err != nil {
+		return nil, err
+	}
+	if !body.Content.set {
+		return nil, fault.New(http.StatusBadRequest, `"content" is missing`).Fix(`send "" for an empty message`)
+	}
+	seq, err := d.custody.Append(caller(c), param(c, "id"), client.Message{Role: body.Role, Content: body.Content.text})
+	return numbered{"seq": seq}, err
+}
+
+type chunkItem struct {
+	ID        uint64  `json:"id"`
+	Content   string  `json:"content"`
+	Source    *string `json:"source"`
+	CreatedAt float64 `json:"created_at"`
+	Score     float64 `json:"score,omitempty"`
+}
+
+type chunkPage struct {
+	Chunks []chunkItem `json:"chunks"`
+	Next   string      `json:"next,omitempty"`
+}
+
+func chunkOf(hit custody.Hit) chunkItem {
+	chunk := chunkItem{ID: hit.ID, Content: hit.Content, CreatedAt: hit.Time, Score: hit.Score}
+	if hit.Source != "" {
+		chunk.Source = &hit.Source
+	}
+	return chunk
+}
+
+func (d *daemon) addChunks(c *gin.Context) (map[string][]uint64, error) {
+	body, err := decodeObject[struct {
+		Source  string   `json:"source"`
+		Chunks  []string `json:"chunks"`
+		Replace bool     `json:"replace"`
+	}](c)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := d.custody.AddChunks(caller(c), body.Source, body.Chunks, body.Replace)
+	return map[string][]uint64{"ids": ids}, err
+}
+
+func (d *daemon) listChunks(c *gin.Context) (chunkPage, error) {
+	page, err := d.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.ChunkRow, Source: c.Query("source")}, pageOf(c))
+	return chunkPage{each(page.Rows, func(r client.Row) chunkItem { return chunkOf(custody.Hit{Row: r}) }), page.Next}, err
+}
+
+func (d *daemon) deleteChunks(c *gin.Context) (numbered, error) {
+	source, given := c.GetQuery("source")
+	if !given {
+		return nil, fault.New(http.StatusBadRequest, `"source" is missing`).Fix("add ?source= and the source whose chunks are to go")
+	}
+	deleted, err := d.custody.DeleteChunks(caller(c), source)
+	return numbered{"deleted": uint64(deleted)}, err
+}
+
+func (d *daemon) queryChunks(c *gin.Context) (chunkPage, error) {
+	body, err := decodeObject[struct {
+		Query string          `json:"query"`
+		K     json.RawMessage `json:"k"`
+	}](c)
+	if err != nil {
+		return chunkPage{}, err
+	}
+	k := 4
+	if body.K != nil {
+		k, _ = strconv.Atoi(string(body.K)) // null, true and 4.0 give 0, which the store refuses
+	}
+	hits, err := d.custody.Query(caller(c), body.Query, k)
+	return chunkPage{Chunks: each(hits, chunkOf)}, err
+}
+
+type auditItem struct {
+	Seq       uint64  `json:"seq"`
+	ActionID  string  `json:"action_id"`
+	Action    string  `json:"action"`
+	Summary   string  `json:"summary"`
+	Time      float64 `json:"ts"`
+	Hash      string  `json:"hash"`
+	Forgotten bool    `json:"forgotten,omitempty"`
+}
+
+type auditPage struct {
+	Entries []auditItem `json:"entries"`
+	Next    string      `json:"next,omitempty"`
+}
+
+func (d *daemon) addAudit(c *gin.Context) (numbered, error) {
+	body, err := decodeObject[struct {
+		ActionID string    `json:"action_id"`
+		Action   string    `json:"action"`
+		Summary  looseText `json:"summary"`
+		Time     float64   `json:"ts"`
+	}](c)
+	if err != nil {
+		return nil, err
+	}
+	seq, err := d.custody.Audit(caller(c), custody.Action{ID: body.ActionID, Action: body.Action, Summary: body.Summary.text, Time: body.Time})
+	return numbered{"seq": seq}, err
+}
+
+func (d *daemon) listAudit(c *gin.Context) (auditPage, error) {
+	page, err := d.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.AuditRow}, pageOf(c))
+	return auditPage{each(page.Rows, func(r client.Row) auditItem {
+		return auditItem{r.ID, r.ActionID, r.Action, r.Content, r.Time, r.Hash, r.Forgotten}
+	}), page.Next}, err
+}
