@@ -30,6 +30,7 @@ const (
 
 type askOptions struct {
 	agent, model string
+	session      string
 	timeout      time.Duration
 }
 
@@ -44,11 +45,15 @@ func askCommand() *cobra.Command {
 	var options askOptions
 	cmd.Flags().StringVar(&options.agent, "agent", "", "the agent's `ID` (default gaia if it is installed, else assistant)")
 	cmd.Flags().StringVar(&options.model, "model", "", "the `model` to use")
+	cmd.Flags().StringVar(&options.session, "session", "", "keep the conversation under this `NAME`, and continue it")
 	cmd.Flags().DurationVar(&options.timeout, "timeout", 15*time.Minute, "how long the answer may take; 0 for no limit")
 	_ = cmd.RegisterFlagCompletionFunc("agent", completeAgent)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if options.timeout < 0 {
 			return usageError("--timeout must not be negative")
+		}
+		if options.session == "" && cmd.Flags().Changed("session") {
+			return usageError("--session needs a name")
 		}
 		question, err := readQuestion(cmd.Context(), args)
 		if err != nil {
@@ -184,6 +189,9 @@ func converse(ctx context.Context, daemon *client.Client, question string, optio
 	}
 	if speaks("2.24") {
 		query.WorkingDirectory, _ = os.Getwd()
+	}
+	if options.session != "" {
+		return run.followInSession(ctx, options.session, query)
 	}
 	return run.follow(ctx, query)
 }

@@ -22,6 +22,7 @@ type askedRun struct {
 	takesDecisions bool
 
 	printed    strings.Builder
+	final      *client.RunEvent
 	midLine    bool // the answer so far does not end in a newline
 	lastStatus string
 	heldBack   string // an action that was not allowed
@@ -66,6 +67,7 @@ func (r *askedRun) show(ctx context.Context, event client.RunEvent) error {
 	case "error":
 		return errors.New(cmp.Or(event.Detail, "the agent failed, and did not say why"))
 	case "final":
+		r.final = &event
 		r.printRest(event.Answer)
 	}
 	return nil
