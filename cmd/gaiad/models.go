@@ -1,5 +1,185 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"slices"
+	"strings"
 
-func modelsCommand() *cobra.Command { return parent("models", "") }
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/home"
+	"gaiad/internal/plain"
+	"gaiad/lemonade/setup"
+)
+
+func modelsCommand() *cobra.Command {
+	return parent("models", "List, load, unload and download models",
+		modelsListCommand(), modelsLoadCommand(), modelsUnloadCommand(), modelsPullCommand())
+}
+
+func modelsListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the models at hand", Args: cobra.NoArgs}
+	all, asJSON := cmd.Flags().Bool("all", false, "also list those that can be pulled"), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		daemon, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		list, err := daemon.Models(cmd.Context(), *all)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(list)
+		case len(list.Models) == 0:
+			note("No model is downloaded. `gaiad models list --all` shows those that `gaiad models pull` can fetch.")
+			return nil
+		}
+		rows := table{{"MODEL", "STATE", "SIZE", "LABELS"}}
+		for _, model := range list.Models {
+			size := "-"
+			if model.SizeBytes > 0 {
+				size = plain.Bytes(model.SizeBytes)
+			}
+			rows.row(model.ID, modelState(model), size, strings.Join(model.Labels, ", "))
+		}
+		rows.print()
+		return nil
+	}
+	return cmd
+}
+
+func modelState(model client.Model) string {
+	state := "not downloaded"
+	switch {
+	case model.Recipe == "cloud":
+		state = "cloud"
+	case model.Loaded:
+		state = "loaded"
+	case model.Downloaded:
+		state = "downloaded"
+	}
+	if model.Kept {
+		state += ", kept"
+	}
+	return state
+}
+
+// connectForSlot is connect for a command that is about to queue, and says so if it will have to wait.
+func connectForSlot(ctx context.Context) (*client.Client, error) {
+	daemon, err := connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if queue, err := daemon.Queue(ctx); err == nil && queue.Active != nil {
+		note("Waiting for the model slot, which is in use for %s", queue.Active.Model)
+	}
+	return daemon, nil
+}
+
+func modelsLoadCommand() *cobra.Command {
+	var request client.LoadRequest
+	cmd := &cobra.Command{
+		Use:   "load MODEL",
+		Short: "Load a model, once the answer in progress has ended",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if request.Model = args[0]; cmd.Flags().Changed("ctx-size") && request.ContextSize < 1 {
+				return usageError("--ctx-size must be above 0")
+			}
+			daemon, err := connectForSlot(cmd.Context())
+			if err != nil {
+				return err
+			}
+			model, err := daemon.LoadModel(cmd.Context(), request)
+			switch {
+			case err != nil:
+				return err
+			case model.Kept:
+				say("%s is loaded, and kept until `gaiad models unload`", model.ID)
+			case request.Keep:
+				note("--keep changes nothing here: gaiad never unloads an external server's models")
+				fallthrough
+			default:
+				say("%s is loaded", model.ID)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&request.Keep, "keep", false, "keep it however long it is idle, until it is unloaded")
+	cmd.Flags().IntVar(&request.ContextSize, "ctx-size", 0, "give it a context of this many `TOKENS`")
+	return cmd
+}
+
+func modelsUnloadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "unload [MODEL]",
+		Short: "Unload a model, or all, once the answer in progress has ended",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name := strings.Join(args, "")
+			if len(args) > 0 && name == "" {
+				return usageError("the model's name is empty; leave it out to unload all")
+			}
+			daemon, err := connectForSlot(cmd.Context())
+			if err != nil {
+				return err
+			}
+			result, err := daemon.ReleaseModels(cmd.Context(), client.UnloadRequest{Model: name})
+			switch {
+			case err != nil:
+				return err
+			case len(result.Unloaded) > 0:
+				say("Unloaded %s", strings.Join(result.Unloaded, ", "))
+			case name != "":
+				say("%s is not loaded", name)
+			default:
+				say("No model is loaded")
+			}
+			for _, model := range result.Released {
+				if !slices.Contains(result.Unloaded, model) {
+					say("%s is no longer kept", model)
+				}
+			}
+			return nil
+		},
+	}
+}
+
+func modelsPullCommand() *cobra.Command {
+	var wanted setup.Wanted
+	cmd := &cobra.Command{
+		Use:   "pull MODEL",
+		Short: "Download a model",
+		Long:  "Download a model of Lemonade's catalogue, or with --checkpoint any other under a name of your choice.\nRunning it again resumes.",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if wanted.Name = args[0]; wanted.Name == "" {
+				return usageError("the model's name is empty")
+			}
+			if wanted.Checkpoint == "" && (wanted.Recipe != "" || wanted.Embedding) {
+				return usageError("--recipe and --embedding go with --checkpoint")
+			}
+			paths, err := home.Resolve()
+			if err != nil {
+				return err
+			}
+			console := &setupConsole{meter: newMeter()}
+			fetched, err := setup.Pull(cmd.Context(), paths, wanted, connect, console)
+			switch console.endBar(); {
+			case err != nil:
+				return err
+			case fetched:
+				say("Downloaded %s", wanted.Name)
+			default:
+				say("%s is downloaded already", wanted.Name)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&wanted.Checkpoint, "checkpoint", "", "its files on Hugging Face, as `OWNER/REPO:VARIANT`")
+	cmd.Flags().StringVar(&wanted.Recipe, "recipe", "", "the `RECIPE` that runs that checkpoint (default llamacpp)")
+	cmd.Flags().BoolVar(&wanted.Embedding, "embedding", false, "that checkpoint is an embedding model")
+	return cmd
+}

@@ -1,5 +1,129 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
 
-func openAICommand() *cobra.Command { return parent("openai", "") }
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/daemon"
+	"gaiad/internal/home"
+	"gaiad/internal/settings"
+)
+
+func openAICommand() *cobra.Command {
+	return parent("openai", "Share the model with any app, at one OpenAI-compatible address",
+		openAIEnableCommand(), openAIDisableCommand(), openAIStatusCommand(),
+		parent("key", "Manage the keys that apps use", openAIKeyCreateCommand(), openAIKeyListCommand(), openAIKeyRevokeCommand()))
+}
+
+func openAIEnableCommand() *cobra.Command {
+	var request client.OpenAIEnable
+	cmd := &cobra.Command{
+		Use:   "enable",
+		Short: "Open the port, now and at every start",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("port") && (request.Port < 1 || request.Port > 65535) {
+				return usageError("--port must be from 1 to 65535")
+			}
+			running, err := connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			status, err := running.EnableOpenAI(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			printOpenAIStatus(status)
+			if list, err := running.OpenAIKeys(cmd.Context()); err == nil && len(list.Keys) == 0 {
+				note("Each app needs a key: run `gaiad openai key create NAME`.")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().IntVar(&request.Port, "port", 0, "listen on port `N`, in place of the last one used")
+	return cmd
+}
+
+func openAIDisableCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "disable",
+		Short: "Close the port, keeping its number and the keys",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := askOpenAI(cmd.Context(), (*client.Client).DisableOpenAI, settings.Changes{"openai_enabled": false})
+			if err == nil {
+				printOpenAIStatus(status)
+			}
+			return err
+		},
+	}
+}
+
+func openAIStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the port's address, or why it is closed",
+		Long:  "Show the port's address, or why it is closed. It exits 1 if the port is not as the settings ask.",
+		Args:  cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		status, err := askOpenAI(cmd.Context(), (*client.Client).OpenAIStatus, nil)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = printJSON(status)
+		} else {
+			printOpenAIStatus(status)
+		}
+		if err == nil && status.Problem != "" {
+			err = exitError{code: exitFailure}
+		}
+		return err
+	}
+	return cmd
+}
+
+// askOpenAI has a running daemon answer. With none, it saves changes and goes by the settings, rather than start one.
+func askOpenAI(ctx context.Context, ask func(*client.Client, context.Context) (client.OpenAIStatus, error), changes settings.Changes) (status client.OpenAIStatus, err error) {
+	running, err := client.Attach(ctx)
+	if err == nil {
+		return ask(running, ctx)
+	}
+	if !errors.Is(err, client.ErrNotRunning) {
+		return status, err
+	}
+	paths, err := home.Resolve()
+	if err == nil {
+		err = settings.Save(paths, changes)
+	}
+	if err != nil {
+		return status, err
+	}
+	saved, err := settings.Load(paths.Settings())
+	if status = daemon.OpenAIStatusOf(saved); status.Enabled {
+		status.Problem = "gaiad is not running; start it with `gaiad start`"
+	}
+	return status, err
+}
+
+func printOpenAIStatus(status client.OpenAIStatus) {
+	switch {
+	case status.Listening:
+		say("The OpenAI API is at %s", status.BaseURL)
+	case status.Enabled:
+		say("The OpenAI port is enabled, but closed")
+	default:
+		say("The OpenAI port is off; `gaiad openai enable` opens it")
+	}
+	if status.OpenRequests > 0 {
+		say("Open requests: %d", status.OpenRequests)
+	}
+	if status.Problem != "" {
+		say("Problem: %s", status.Problem)
+	}
+}

@@ -1,4 +1,4 @@
-// Package jsonscan picks short top-level strings out of a JSON object that arrives in pieces.
+// Package jsonscan picks short top-level strings and flags out of a JSON object that arrives in pieces.
 // It validates the whole object, and its memory does not depend on the object's size.
 package jsonscan
 
@@ -37,6 +37,7 @@ const (
 type Scanner struct {
 	keys   []string
 	values [][]byte // the latest value of each key, still quoted; empty if that was not a string
+	truths []bool   // whether that value was true
 
 	state     state
 	closers   []byte // of the objects and arrays that are open
@@ -50,13 +51,15 @@ type Scanner struct {
 }
 
 // New returns a scanner that looks for the given keys.
-func New(keys ...string) *Scanner { return &Scanner{keys: keys, values: make([][]byte, len(keys))} }
+func New(keys ...string) *Scanner {
+	return &Scanner{keys: keys, values: make([][]byte, len(keys)), truths: make([]bool, len(keys))}
+}
 
 // Reset readies the scanner for another object.
 func (s *Scanner) Reset() {
 	s.state, s.closers = beforeObject, s.closers[:0]
 	for i := range s.values {
-		s.values[i] = s.values[i][:0]
+		s.values[i], s.truths[i] = s.values[i][:0], false
 	}
 }
 
@@ -72,6 +75,9 @@ func (s *Scanner) Value(key string) string {
 func (s *Scanner) Is(key, want string) bool {
 	return string(unquote(s.values[slices.Index(s.keys, key)])) == want
 }
+
+// IsTrue reports whether key has the value true at the top level of an object that is Complete.
+func (s *Scanner) IsTrue(key string) bool { return s.truths[slices.Index(s.keys, key)] }
 
 // Write scans the next piece. It never fails: input that is not valid only keeps Complete false.
 func (s *Scanner) Write(piece []byte) (int, error) {
@@ -134,7 +140,7 @@ func (s *Scanner) open(closer byte, next state) state {
 func (s *Scanner) beginValue(char byte) state {
 	wanted := len(s.closers) == 1 && s.key >= 0
 	if wanted {
-		s.values[s.key] = s.values[s.key][:0] // of two equal keys, the last counts
+		s.values[s.key], s.truths[s.key] = s.values[s.key][:0], char == 't' // of two equal keys, the last counts
 	}
 	switch char {
 	case '"':

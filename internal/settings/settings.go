@@ -44,7 +44,13 @@ func parseSettings(path string, text []byte) (Settings, error) {
 	if loaded.Format > format {
 		return Settings{}, fmt.Errorf("%s: format %d is from a newer gaiad, and this one reads up to %d", path, loaded.Format, format)
 	}
-	return loaded, checkAll(path, loaded)
+	if err := checkAll(path, loaded); err != nil {
+		return Settings{}, err
+	}
+	for i, origin := range loaded.OpenAIOrigins {
+		loaded.OpenAIOrigins[i], _ = normalizeOrigin(origin) // as a browser sends it, however it was typed
+	}
+	return loaded, nil
 }
 
 // load hands parse the file's text, which is nil if there is no file.

@@ -1,0 +1,89 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+)
+
+// OpenAIStatus describes the OpenAI-compatible port.
+type OpenAIStatus struct {
+	Enabled      bool   `json:"enabled"`
+	Listening    bool   `json:"listening"`
+	Port         int    `json:"port,omitempty"`
+	BaseURL      string `json:"base_url,omitempty"` // what an app is given; set while the port is enabled
+	Problem      string `json:"problem,omitempty"`  // why the port is not as the settings ask, and the fix
+	OpenRequests int    `json:"open_requests"`
+}
+
+// OpenAIEnable is the body that opens the port.
+type OpenAIEnable struct {
+	Port int `json:"port,omitempty"` // 0 for the last one used, or else a free one
+}
+
+// KeyScope is what a key opens on the OpenAI-compatible port.
+type KeyScope string
+
+// The scopes.
+const (
+	ScopeInference KeyScope = "inference" // the routes under /v1
+	ScopeMetrics   KeyScope = "metrics"   // GET /metrics
+)
+
+// OpenAIKeyRequest asks for a key.
+type OpenAIKeyRequest struct {
+	Name     string   `json:"name"`
+	Scope    KeyScope `json:"scope,omitempty"`    // ScopeInference if empty
+	Priority Priority `json:"priority,omitempty"` // Interactive if empty; a metrics key has none
+}
+
+// OpenAIKey describes a key, without its secret.
+type OpenAIKey struct {
+	Name      string   `json:"name"`
+	Scope     KeyScope `json:"scope"`
+	Priority  Priority `json:"priority,omitempty"`
+	CreatedAt float64  `json:"created_at"`
+}
+
+// NewOpenAIKey is a key with its secret, which is given out this once.
+type NewOpenAIKey struct {
+	OpenAIKey
+	Key string `json:"key"`
+}
+
+// OpenAIKeys lists the keys, oldest first.
+type OpenAIKeys struct {
+	Keys []OpenAIKey `json:"keys"`
+}
+
+const openAIPath = hostV1 + "/openai"
+
+// OpenAIStatus describes the OpenAI-compatible port.
+func (c *Client) OpenAIStatus(ctx context.Context) (OpenAIStatus, error) {
+	return call[OpenAIStatus](ctx, c, http.MethodGet, openAIPath, nil)
+}
+
+// EnableOpenAI opens the port, now and at every start. If it is taken, the error has status 409 and nothing changes.
+func (c *Client) EnableOpenAI(ctx context.Context, request OpenAIEnable) (OpenAIStatus, error) {
+	return call[OpenAIStatus](ctx, c, http.MethodPost, openAIPath+"/enable", request)
+}
+
+// DisableOpenAI closes the port. Its number and the keys are kept.
+func (c *Client) DisableOpenAI(ctx context.Context) (OpenAIStatus, error) {
+	return call[OpenAIStatus](ctx, c, http.MethodPost, openAIPath+"/disable", nil)
+}
+
+// CreateOpenAIKey makes a key for the port.
+func (c *Client) CreateOpenAIKey(ctx context.Context, request OpenAIKeyRequest) (NewOpenAIKey, error) {
+	return call[NewOpenAIKey](ctx, c, http.MethodPost, openAIPath+"/keys", request)
+}
+
+// OpenAIKeys lists the port's keys.
+func (c *Client) OpenAIKeys(ctx context.Context) (OpenAIKeys, error) {
+	return call[OpenAIKeys](ctx, c, http.MethodGet, openAIPath+"/keys", nil)
+}
+
+// RevokeOpenAIKey deletes a key, and turns away its requests that are still waiting.
+func (c *Client) RevokeOpenAIKey(ctx context.Context, name string) (OpenAIKey, error) {
+	return call[OpenAIKey](ctx, c, http.MethodDelete, openAIPath+"/keys/"+url.PathEscape(name), nil)
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+)
+
+func openAIKeyCreateCommand() *cobra.Command {
+	priorities := []string{string(client.Interactive), string(client.Background)}
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Make a key for one app, and print it",
+		Long:  "Make a key for one app. It is printed this once, alone on stdout; gaiad keeps only its hash.",
+		Args:  cobra.ExactArgs(1),
+	}
+	priority := cmd.Flags().String("priority", priorities[0], "its place in the queue: interactive or background")
+	metrics := cmd.Flags().Bool("metrics", false, "a key that opens only GET /metrics")
+	cmd.MarkFlagsMutuallyExclusive("priority", "metrics")
+	_ = cmd.RegisterFlagCompletionFunc("priority", cobra.FixedCompletions(priorities, cobra.ShellCompDirectiveNoFileComp))
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		request := client.OpenAIKeyRequest{Name: args[0], Priority: client.Priority(*priority)}
+		if *metrics {
+			request.Scope, request.Priority = client.ScopeMetrics, ""
+		} else if request.Priority != client.Interactive && request.Priority != client.Background {
+			return usageError("--priority must be interactive or background")
+		}
+		daemon, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		created, err := daemon.CreateOpenAIKey(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		say("%s", created.Key)
+		note("This is the only time that the key %s is shown.", created.Name)
+		if status, err := daemon.OpenAIStatus(cmd.Context()); err == nil && !status.Listening {
+			note("The port is closed: run `gaiad openai enable`.")
+		}
+		return nil
+	}
+	return cmd
+}
+
+func openAIKeyListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the keys' names", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		daemon, err := connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		list, err := daemon.OpenAIKeys(cmd.Context())
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(list)
+		case len(list.Keys) == 0:
+			note("There are no keys. Make one with `gaiad openai key create NAME`.")
+			return nil
+		}
+		rows := table{{"NAME", "SCOPE", "PRIORITY", "CREATED"}}
+		for _, key := range list.Keys {
+			rows.row(key.Name, string(key.Scope), cmp.Or(string(key.Priority), "-"), time.Unix(int64(key.CreatedAt), 0).Format(time.DateTime))
+		}
+		rows.print()
+		return nil
+	}
+	return cmd
+}
+
+func openAIKeyRevokeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke NAME",
+		Short: "Delete a key, and turn away its waiting requests",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] == "" {
+				return usageError("the key's name is empty")
+			}
+			daemon, err := connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			revoked, err := daemon.RevokeOpenAIKey(cmd.Context(), args[0])
+			if err == nil {
+				say("Revoked the key %s", revoked.Name)
+			}
+			return err
+		},
+	}
+}
