@@ -21,8 +21,7 @@ const (
 	// AnswerLimit is the longest that the model server may take over one request.
 	AnswerLimit = 2 * time.Hour
 
-	bufferSize   = 32 << 10
-	maxModelList = 16 << 20
+	bufferSize = 32 << 10
 )
 
 var (
@@ -104,7 +103,7 @@ func (x *exchange) ask(server *server) error {
 	if x.release == nil {
 		defer context.AfterFunc(x.request.Context(), hangUp)()
 	}
-	response, err := x.handler.servers.transport.RoundTrip(x.outgoing(server).WithContext(ctx))
+	response, err := server.transport.RoundTrip(x.outgoing(ctx, server))
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), server.gone("did not answer", err))
 	}
@@ -125,15 +124,11 @@ func (x *exchange) ask(server *server) error {
 	return nil
 }
 
-// outgoing carries none of the caller's headers: not its key, and not an Origin, which Lemonade would refuse.
-func (x *exchange) outgoing(server *server) *http.Request {
-	address := *server.base
-	out := &http.Request{Method: x.route.method, URL: &address, Header: http.Header{"Authorization": server.authorization}}
+func (x *exchange) outgoing(ctx context.Context, server *server) *http.Request {
 	if x.route == listing {
-		address.Path += "/models"
-		return out
+		return server.request(ctx, http.MethodGet, "/models")
 	}
-	address.Path += strings.TrimPrefix(x.request.URL.Path, apiPrefix)
+	out := server.request(ctx, http.MethodPost, strings.TrimPrefix(x.request.URL.Path, apiPrefix))
 	out.Header["Content-Type"] = []string{x.upload.contentType}
 	out.Body, out.ContentLength = io.NopCloser(x.upload.reader()), x.upload.size
 	return out
@@ -188,13 +183,11 @@ func (x *exchange) note(response *http.Response, events bool, piece []byte) {
 // pickModel answers for one model out of the list. Lemonade has management routes below a model's
 // own, and llama-server has no such route at all.
 func (x *exchange) pickModel(server *server, list io.Reader, id string) error {
-	var models struct {
-		Data []json.RawMessage `json:"data"`
-	}
-	if err := json.NewDecoder(io.LimitReader(list, maxModelList)).Decode(&models); err != nil {
+	models, err := readList[json.RawMessage](list)
+	if err != nil {
 		return server.gone("gave no list of models", err)
 	}
-	for _, entry := range models.Data {
+	for _, entry := range models {
 		var model modelserver.Model
 		if _ = json.Unmarshal(entry, &model); model.ID != "" && model.Is(id) {
 			x.caller.writer.Header().Set("Content-Type", jsonType)

@@ -2,6 +2,8 @@ package openai
 
 import (
 	"context"
+	"encoding/json"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,8 +17,9 @@ import (
 )
 
 const (
-	listLimit   = 3 * time.Second  // Lemonade lists nothing while it swaps a model
-	relistAfter = 10 * time.Second // for a name that the last list lacked
+	maxModelList = 16 << 20
+	listLimit    = 3 * time.Second  // Lemonade lists nothing while it swaps a model
+	relistAfter  = 10 * time.Second // for a name that the last list lacked
 )
 
 // servers remembers where the model server is, so that a request need not look for it.
@@ -30,6 +33,7 @@ type servers struct {
 // server is the model server, as it was found.
 type server struct {
 	modelserver.Endpoint
+	transport     *http.Transport
 	base          *url.URL
 	authorization []string  // nil for a server that needs no key
 	choice, state *snapshot // of the files that say which server is used, and where ours runs
@@ -62,7 +66,7 @@ func (s *servers) find(ctx context.Context) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := &server{Endpoint: endpoint, choice: choice, state: takeSnapshot(modelserver.StatePath(s.paths))}
+	found := &server{Endpoint: endpoint, transport: s.transport, choice: choice, state: takeSnapshot(modelserver.StatePath(s.paths))}
 	if found.base, err = url.Parse(endpoint.BaseURL); err != nil {
 		return nil, err
 	}
@@ -78,6 +82,21 @@ func (s *servers) find(ctx context.Context) (*server, error) {
 
 // forget drops a server that has gone, unless its successor has been found already.
 func (s *servers) forget(gone *server) { s.known.CompareAndSwap(gone, nil) }
+
+// request carries none of a caller's headers: not its key, and not an Origin, which Lemonade would refuse.
+func (s *server) request(ctx context.Context, method, path string) *http.Request {
+	address := *s.base
+	address.Path += path
+	return (&http.Request{Method: method, URL: &address, Header: http.Header{"Authorization": s.authorization}}).WithContext(ctx)
+}
+
+func readList[T any](body io.Reader) ([]T, error) {
+	var list struct {
+		Data []T `json:"data"`
+	}
+	err := json.NewDecoder(io.LimitReader(body, maxModelList)).Decode(&list)
+	return list.Data, err
+}
 
 // inCloud reports whether Lemonade passes a model's requests on to a provider. Such a model is named
 // provider.model, but local names have dots too, so the server's list decides. In doubt, it is local.
@@ -107,8 +126,13 @@ func (s *server) relist(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, listLimit)
 	defer cancel()
-	models, err := s.Models(ctx)
+	response, err := s.transport.RoundTrip(s.request(ctx, http.MethodGet, "/models"))
 	if s.listed = time.Now(); err != nil {
+		return
+	}
+	defer response.Body.Close()
+	models, err := readList[modelserver.Model](response.Body)
+	if err != nil {
 		return
 	}
 	recipes := make(map[string]string, len(models))
