@@ -1,5 +1,47 @@
 package client
 
+import (
+	"context"
+	"net/http"
+)
+
+// Overview is what the daemon is doing, at one glance.
+type Overview struct {
+	Daemon    Status         `json:"daemon"`
+	Problems  []Problem      `json:"problems"`
+	Lemonade  LemonadeStatus `json:"lemonade"`
+	Models    []ModelUse     `json:"models"`
+	Outlook   string         `json:"outlook"` // for a person: what holds the models, or when their memory comes back
+	Slot      Queue          `json:"slot"`
+	Apps      []Registrant   `json:"apps"`
+	Agents    []AgentUse     `json:"agents"` // those that are installed or have been started
+	Runs      []Run          `json:"runs"`
+	Schedules []DueSchedule  `json:"schedules"` // the next few, soonest first
+	OpenAI    OpenAIStatus   `json:"openai"`
+}
+
+// Problem is something that is wrong now.
+type Problem struct {
+	Kind    string `json:"kind"` // slot, agent, config, lemonade, schedule or openai
+	Subject string `json:"subject,omitempty"`
+	Cause   string `json:"cause"`
+	Fix     string `json:"fix,omitempty"` // absent when Cause ends in the fix
+}
+
+// ModelUse is a loaded model and its cost.
+type ModelUse struct {
+	LoadedModel
+	MemoryBytes int64 `json:"memory_bytes"` // resident, so without what a GPU holds; 0 if unknown
+}
+
+// AgentUse is an agent and its cost.
+type AgentUse struct {
+	Agent
+	UptimeSeconds float64 `json:"uptime_s"`
+	MemoryBytes   int64   `json:"memory_bytes"` // resident, of all its processes
+	Processes     int     `json:"processes"`
+}
+
 // SlotTurn is one stay in the model slot.
 type SlotTurn struct {
 	SlotUser
@@ -7,4 +49,20 @@ type SlotTurn struct {
 	WaitedSeconds float64 `json:"waited_s"`
 	HeldSeconds   float64 `json:"held_s"`
 	Ending        string  `json:"ending"` // released or revoked; empty while it lasts
+}
+
+// Overview shows what the daemon is doing. It starts nothing, and never counts as use.
+func (c *Client) Overview(ctx context.Context) (Overview, error) {
+	return call[Overview](ctx, c, http.MethodGet, hostV1+"/ps", nil)
+}
+
+// DashboardLink signs one browser tab in to the dashboard.
+type DashboardLink struct {
+	URL              string  `json:"url"`
+	ExpiresInSeconds float64 `json:"expires_in_s"`
+}
+
+// DashboardLink makes a link that works once.
+func (c *Client) DashboardLink(ctx context.Context) (DashboardLink, error) {
+	return call[DashboardLink](ctx, c, http.MethodPost, hostV1+"/dashboard/links", nil)
 }

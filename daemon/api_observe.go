@@ -8,17 +8,22 @@ import (
 	"gaiad/client"
 )
 
-// openObservation builds d.observation, before any other part.
-func (d *daemon) openObservation() {}
+// observation is who may use the dashboard.
+type observation struct{ links, sessions *passes }
 
-type observation struct{}
+// openObservation builds d.observation, before any other part.
+func (d *daemon) openObservation() {
+	d.observation = observation{links: &passes{life: linkLife}, sessions: &passes{life: sessionLife}}
+}
 
 func (d *daemon) observeRoutes() []route {
-	return []route{
+	return append([]route{
+		{http.MethodGet, "/ps", hostOnly, daemonToken, reply(d.overview)},
 		{http.MethodGet, "/runs", hostOnly, daemonToken, reply(d.listRuns)},
 		{http.MethodPost, "/runs/:id/cancel", hostOnly, daemonToken, reply(d.cancelRun)},
+		{http.MethodGet, "/events", hostOnly, daemonToken, stream(d.streamEvents)},
 		{http.MethodGet, "/metrics", hostOnly, daemonToken, gin.WrapH(d.metricsHandler())},
-	}
+	}, d.dashboardRoutes()...)
 }
 
 func (d *daemon) listRuns(*gin.Context) (client.Runs, error) {

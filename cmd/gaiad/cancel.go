@@ -1,5 +1,40 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
 
-func cancelCommand() *cobra.Command { return parent("cancel", "") }
+	"gaiad/client"
+	"gaiad/internal/plain"
+)
+
+func cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "cancel RUN",
+		Short:             "End a run in flight",
+		Long:              "End a run that `gaiad runs` lists, given its RUN or its RUN_ID. Its client gets an error event, and its agent is asked to stop.",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeRun,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] == "" {
+				return usageError("name a run; `gaiad runs` lists them")
+			}
+			daemon, err := client.Attach(cmd.Context())
+			if err != nil {
+				return err
+			}
+			run, err := daemon.EndRun(cmd.Context(), args[0])
+			if err == nil {
+				say("Cancelled run %s of %s after %s.", run.ID, run.Agent, plain.Seconds(run.RunningSeconds))
+			}
+			return err
+		},
+	}
+}
+
+func completeRun(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+	list, _ := glance(cmd.Context(), (*client.Client).Runs)
+	for _, run := range list.Runs {
+		ids = append(ids, run.ID)
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,5 +1,50 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"os"
+	"os/exec"
 
-func dashboardCommand() *cobra.Command { return parent("dashboard", "") }
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/proc"
+	"gaiad/internal/secret"
+)
+
+func dashboardCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dashboard",
+		Short: "Open a live page of what the daemon is doing",
+		Long:  "Print a link that signs one browser tab in to the dashboard, and at a terminal open it. The page does not count as use.",
+		Args:  cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	noOpen := cmd.Flags().Bool("no-open", false, "only print the link")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		link, err := glance(cmd.Context(), (*client.Client).DashboardLink)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(link)
+		}
+		say("%s", link.URL)
+		if *noOpen || !isTerminal(os.Stdout) || !openBrowser(link.URL) {
+			note("Open this link in a browser on this machine. It works once, within %.0f minutes.", link.ExpiresInSeconds/60)
+		} else {
+			note("Opening it in your browser. The link works once.")
+		}
+		return nil
+	}
+	return cmd
+}
+
+func openBrowser(link string) (started bool) {
+	args := browserCommand(link)
+	if args == nil {
+		return false
+	}
+	opener := exec.Command(args[0], args[1:]...) //nolint:noctx // the browser outlives us
+	opener.Env = secret.ForeignEnv()
+	return proc.StartDetached(opener) == nil
+}

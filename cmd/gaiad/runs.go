@@ -1,5 +1,42 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
 
-func runsCommand() *cobra.Command { return parent("runs", "") }
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/plain"
+)
+
+func runsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "runs", Short: "List the agents' runs in flight", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		list, err := glance(cmd.Context(), (*client.Client).Runs)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(list)
+		case len(list.Runs) == 0:
+			note("No run is in flight.")
+		default:
+			runTable(list.Runs).print()
+		}
+		return nil
+	}
+	return cmd
+}
+
+func runTable(runs []client.Run) table {
+	rows := table{{"RUN", "AGENT", "FOR", "LAST HEARD", "REPLY", "RUN_ID"}}
+	for _, run := range runs {
+		heard := "not yet"
+		if run.SilentSeconds != nil {
+			heard = plain.Seconds(*run.SilentSeconds) + " ago"
+		}
+		rows.row(run.ID, run.Agent, plain.Seconds(run.RunningSeconds), heard, plain.Bytes(run.Bytes), plain.Cut(cmp.Or(run.RunID, "-"), 40))
+	}
+	return rows
+}

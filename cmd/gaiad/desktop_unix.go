@@ -1,0 +1,22 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"runtime"
+)
+
+// allowEscapes reports whether a terminal takes the sequences that move its cursor.
+func allowEscapes(*os.File) bool { return os.Getenv("TERM") != "dumb" }
+
+// browserCommand opens a link, or is nil where there is no desktop to open it on.
+func browserCommand(link string) []string {
+	switch {
+	case runtime.GOOS == "darwin":
+		return []string{"open", link}
+	case os.Getenv("DISPLAY") != "" || os.Getenv("WAYLAND_DISPLAY") != "":
+		return []string{"xdg-open", link}
+	}
+	return nil
+}

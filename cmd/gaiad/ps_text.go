@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/plain"
+)
+
+// screenRows is the most rows that a list gets. --json has them all.
+const screenRows = 8
+
+// overviewText is one screen, with what is wrong at the top and empty lists left out.
+func overviewText(view client.Overview) string {
+	var problems strings.Builder
+	for _, problem := range view.Problems {
+		problems.WriteString("Problem: " + plain.Line(problem.Cause) + "\n")
+		if problem.Fix != "" {
+			problems.WriteString("    Fix: " + plain.Line(problem.Fix) + "\n")
+		}
+	}
+	sections := []string{problems.String(), summaryTable(view).String()}
+	for _, list := range []table{
+		modelUseTable(view.Models), slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents), runTable(view.Runs), dueTable(view.Schedules),
+	} {
+		if more := len(list) - 1 - screenRows; more > 0 {
+			sections = append(sections, fmt.Sprintf("%sand %d more\n", list[:1+screenRows], more))
+		} else if len(list) > 1 {
+			sections = append(sections, list.String())
+		}
+	}
+	return strings.Join(slices.DeleteFunc(sections, func(text string) bool { return text == "" }), "\n")
+}
+
+func summaryTable(view client.Overview) (rows table) {
+	daemon := fmt.Sprintf("version %s, pid %d, up %s", view.Daemon.Version, view.Daemon.PID, plain.Seconds(view.Daemon.UptimeSeconds))
+	if view.Daemon.Restarting {
+		daemon += ", finishing its work before a restart"
+	}
+	rows.row("gaiad", daemon)
+	if external := view.Lemonade.ExternalURL; external != "" {
+		rows.row("Server", external+", an external one that gaiad leaves alone")
+	} else {
+		rows.row("Lemonade", lemonadeState(view.Lemonade))
+	}
+	if view.Outlook != "" {
+		rows.row("", view.Outlook)
+	}
+	if holder := view.Slot.Active; holder != nil {
+		rows.row("Slot", fmt.Sprintf("held by %s, %d waiting", cmp.Or(holder.Name, holder.Holder), len(view.Slot.Waiting)))
+	} else {
+		rows.row("Slot", "free")
+	}
+	if port := view.OpenAI; port.Listening {
+		rows.row("OpenAI", fmt.Sprintf("%s, open requests: %d", port.BaseURL, port.OpenRequests))
+	}
+	return rows
+}
+
+func modelUseTable(models []client.ModelUse) table {
+	rows := table{{"MODEL", "TYPE", "MEMORY", "STATE"}}
+	for _, model := range models {
+		state := "idle"
+		if model.Busy {
+			state = "working"
+		}
+		rows.row(model.Name, model.Type, memoryText(model.MemoryBytes), state)
+	}
+	return rows
+}
+
+func slotTable(slot client.Queue) table {
+	rows := table{{"SLOT", "WHO", "MODEL", "PRIORITY", "FOR"}}
+	add := func(place string, user client.SlotUser, seconds float64) {
+		who := cmp.Or(user.Name, user.Holder)
+		if user.PID != 0 {
+			who += fmt.Sprintf(" (pid %d)", user.PID)
+		}
+		rows.row(place, who, user.Model, string(user.Priority), plain.Seconds(seconds))
+	}
+	if slot.Active != nil {
+		add("holding", slot.Active.SlotUser, slot.Active.HeldForSeconds)
+	}
+	for i, waiter := range slot.Waiting {
+		add("waiting "+strconv.Itoa(i+1), waiter.SlotUser, waiter.WaitedSeconds)
+	}
+	return rows
+}
+
+func appTable(apps []client.Registrant) table {
+	rows := table{{"APP", "KIND", "PID"}}
+	for _, app := range apps {
+		if app.Agent {
+			app.Kind = "agent, holds nothing"
+		}
+		rows.row(app.Name, app.Kind, strings.Trim(fmt.Sprint(app.PIDs), "[]"))
+	}
+	return rows
+}
+
+func agentUseTable(agents []client.AgentUse) table {
+	rows := table{{"AGENT", "STATE", "PID", "UP", "MEMORY", "RESTARTS"}}
+	for _, agent := range agents {
+		up := "-"
+		if agent.PID != nil {
+			up = plain.Seconds(agent.UptimeSeconds)
+		}
+		rows.row(agent.ID, string(agent.Condition), orDash(agent.PID), up, memoryText(agent.MemoryBytes), strconv.Itoa(agent.Restarts))
+	}
+	return rows
+}
+
+func dueTable(schedules []client.DueSchedule) table {
+	rows := table{{"SCHEDULE", "NEXT", "IN"}}
+	for _, schedule := range schedules {
+		rows.row(schedule.Name, schedule.Due.Local().Format("Mon 2 Jan 15:04"), plain.Duration(time.Until(schedule.Due)))
+	}
+	return rows
+}
+
+func memoryText(bytes int64) string {
+	if bytes == 0 {
+		return "-"
+	}
+	return plain.Bytes(bytes)
+}

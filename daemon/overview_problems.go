@@ -1,0 +1,153 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gaiad/client"
+	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
+	"gaiad/internal/settings"
+)
+
+// The seconds for which a holder may keep others waiting before it is named as a problem.
+const (
+	idleHolderPatience    = 10  // while Lemonade does no work
+	workingHolderPatience = 300 // while it does, or while an external server might
+)
+
+// steadyAgent is the uptime, in seconds, after which earlier crashes are history.
+const steadyAgent = 60
+
+func configProblems(paths home.Paths) []client.Problem {
+	problems := []client.Problem{}
+	add := func(path string, err error) {
+		if err != nil {
+			problems = append(problems, client.Problem{
+				Kind: "config", Subject: path, Cause: cmp.Or(errors.Unwrap(err), err).Error(),
+				Fix: "correct the file, or go back to the defaults with `" + moveAsideCommand(path) + "`",
+			})
+		}
+	}
+	_, err := settings.LoadConfig(paths.Config)
+	add(paths.Config, err)
+	if _, choiceErr := modelserver.Choose(paths); err == nil && choiceErr != nil {
+		problems = append(problems, client.Problem{Kind: "config", Cause: choiceErr.Error()})
+	}
+	_, err = settings.Load(paths.Settings())
+	add(paths.Settings(), err)
+	if _, err = settings.LoadPolicy(paths); err != nil {
+		problems = append(problems, client.Problem{Kind: "config", Cause: err.Error()})
+	}
+	return problems
+}
+
+func moveAsideCommand(path string) string {
+	if runtime.GOOS == "windows" {
+		return `move "` + path + `" "` + path + `.bad"`
+	}
+	quoted := strings.ReplaceAll(path, "'", `'\''`)
+	return "mv '" + quoted + "' '" + quoted + ".bad'"
+}
+
+func killCommand(pid int) string {
+	if runtime.GOOS == "windows" {
+		return "taskkill /F /PID " + strconv.Itoa(pid)
+	}
+	return "kill " + strconv.Itoa(pid)
+}
+
+// problemsIn reads an overview as a person would.
+func problemsIn(view client.Overview) []client.Problem {
+	found := []client.Problem{slotProblem(view), lemonadeProblem(view.Lemonade.Embedded)}
+	for _, agent := range view.Agents {
+		found = append(found, agentProblem(agent))
+	}
+	found = append(found,
+		client.Problem{Kind: "config", Cause: view.Daemon.AgentReadTimeoutError},
+		client.Problem{Kind: "schedule", Cause: view.Daemon.Clock.Waiting},
+		client.Problem{Kind: "openai", Cause: view.OpenAI.Problem})
+	if failed := view.Daemon.Clock.FailedJobs; failed > 0 {
+		found = append(found, client.Problem{Kind: "schedule", Cause: fmt.Sprintf("schedules that are failing: %d", failed), Fix: "`gaiad schedule list` says why"})
+	}
+	return slices.DeleteFunc(found, func(problem client.Problem) bool { return problem.Cause == "" })
+}
+
+func slotProblem(view client.Overview) (none client.Problem) {
+	holder, waited := view.Slot.Active, 0.0
+	for _, waiter := range view.Slot.Waiting {
+		waited = max(waited, waiter.WaitedSeconds)
+	}
+	patience, evidence := float64(idleHolderPatience), ", and no model is working"
+	if mayBeWorking(view.Lemonade) {
+		patience, evidence = workingHolderPatience, ""
+	}
+	if holder == nil || min(holder.HeldForSeconds, waited) < patience {
+		return none
+	}
+	who, remedy := cmp.Or(holder.Name, holder.Holder), "gaiad restart --now"
+	if holder.Holder != hostCaller {
+		remedy = "gaiad stop-agent " + holder.Holder
+	} else if holder.PID != 0 && holder.PID != view.Daemon.PID {
+		remedy = killCommand(holder.PID)
+	}
+	return client.Problem{
+		Kind: "slot", Subject: who,
+		Cause: fmt.Sprintf("%s may be stuck: it has held the model slot for %s with %d waiting%s",
+			who, plain.Seconds(holder.HeldForSeconds), len(view.Slot.Waiting), evidence),
+		Fix: "free the slot with `" + remedy + "`",
+	}
+}
+
+func mayBeWorking(status client.LemonadeStatus) bool {
+	own := status.Embedded
+	return status.ExternalURL != "" || own.State == client.LemonadeBusy || own.State == client.LemonadeStarting ||
+		slices.ContainsFunc(own.Models, func(model client.LoadedModel) bool { return model.Busy })
+}
+
+func lemonadeProblem(own client.EmbeddedStatus) client.Problem {
+	problem := client.Problem{Kind: "lemonade", Cause: own.StartError}
+	switch own.State {
+	case client.LemonadeUnresponsive:
+		problem.Cause, problem.Fix = "Lemonade is not answering", "if that lasts, run `gaiad lemonade stop`"
+	case client.LemonadeRestarting:
+		problem.Cause, problem.Fix = "Lemonade crashed: "+own.LastCrash, "read "+own.LogPath
+	}
+	return problem
+}
+
+func agentProblem(agent client.AgentUse) (none client.Problem) {
+	id, what := agent.ID, ""
+	switch {
+	case agent.Condition == client.AgentUnresponsive:
+		return client.Problem{
+			Kind: "agent", Subject: id, Cause: id + " is alive but does not answer its health check",
+			Fix: "run `gaiad stop-agent " + id + "`, then `gaiad start-agent " + id + "`",
+		}
+	case agent.Condition == client.AgentFailed && agent.Restarts == 0:
+		what = "did not start"
+	case agent.Condition == client.AgentFailed:
+		what = fmt.Sprintf("kept crashing, and is left stopped after %d restarts", agent.Restarts)
+	case agent.Condition == client.AgentRestarting && agent.Restarts == 0:
+		what = "crashed, and is restarting"
+	case agent.Condition == client.AgentRestarting,
+		agent.Condition != client.AgentStopped && agent.Restarts > 1 && agent.UptimeSeconds < steadyAgent:
+		what = fmt.Sprintf("keeps crashing (restarts: %d)", agent.Restarts)
+	default:
+		return none
+	}
+	cause := strings.TrimSuffix(id+" "+what+": "+agent.LastError, ": ")
+	if agent.LogTail != "" {
+		cause += "; its log ends: " + plain.Cut(agent.LogTail[strings.LastIndexByte(agent.LogTail, '\n')+1:], 200)
+	}
+	return client.Problem{
+		Kind: "agent", Subject: id, Cause: cause,
+		Fix: "see why with `gaiad logs --agent " + id + "`, then run `gaiad start-agent " + id + "`",
+	}
+}

@@ -1,0 +1,24 @@
+package family
+
+import (
+	"slices"
+
+	"gaiad/internal/proc"
+)
+
+// Members lists the processes that would end with the family that pid leads, orphans included.
+func Members(table proc.Table, pid int) []proc.Process {
+	i := slices.IndexFunc(table, func(entry proc.Entry) bool { return entry.PID == pid })
+	if i < 0 {
+		return nil
+	}
+	leader, mark := table[i], ""
+	if getenv, err := leader.Getenv(); err == nil {
+		mark = getenv(markVariable)
+	}
+	members, _ := divide(table, func(entry proc.Entry) bool {
+		return entry.PID == pid || (!entry.Started.Before(leader.Started) && isMarked(entry, mark))
+	})
+	slices.SortFunc(members, func(a, b proc.Process) int { return a.PID - b.PID })
+	return slices.Compact(members)
+}
