@@ -2,18 +2,14 @@ package daemon
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gaiad/client"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
-	"gaiad/internal/settings"
+	"gaiad/internal/remedy"
 )
 
 // The seconds for which a holder may keep others waiting before it is named as a problem.
@@ -27,40 +23,10 @@ const steadyAgent = 60
 
 func configProblems(paths home.Paths) []client.Problem {
 	problems := []client.Problem{}
-	add := func(path string, err error) {
-		if err != nil {
-			problems = append(problems, client.Problem{
-				Kind: "config", Subject: path, Cause: cmp.Or(errors.Unwrap(err), err).Error(),
-				Fix: "correct the file, or go back to the defaults with `" + moveAsideCommand(path) + "`",
-			})
-		}
-	}
-	_, err := settings.LoadConfig(paths.Config)
-	add(paths.Config, err)
-	if _, choiceErr := modelserver.Choose(paths); err == nil && choiceErr != nil {
-		problems = append(problems, client.Problem{Kind: "config", Cause: choiceErr.Error()})
-	}
-	_, err = settings.Load(paths.Settings())
-	add(paths.Settings(), err)
-	if _, err = settings.LoadPolicy(paths); err != nil {
-		problems = append(problems, client.Problem{Kind: "config", Cause: err.Error()})
+	for _, problem := range remedy.ForConfig(paths) {
+		problems = append(problems, client.Problem(problem))
 	}
 	return problems
-}
-
-func moveAsideCommand(path string) string {
-	if runtime.GOOS == "windows" {
-		return `move "` + path + `" "` + path + `.bad"`
-	}
-	quoted := strings.ReplaceAll(path, "'", `'\''`)
-	return "mv '" + quoted + "' '" + quoted + ".bad'"
-}
-
-func killCommand(pid int) string {
-	if runtime.GOOS == "windows" {
-		return "taskkill /F /PID " + strconv.Itoa(pid)
-	}
-	return "kill " + strconv.Itoa(pid)
 }
 
 // problemsIn reads an overview as a person would.
@@ -91,17 +57,17 @@ func slotProblem(view client.Overview) (none client.Problem) {
 	if holder == nil || min(holder.HeldForSeconds, waited) < patience {
 		return none
 	}
-	who, remedy := cmp.Or(holder.Name, holder.Holder), "gaiad restart --now"
+	who, command := cmp.Or(holder.Name, holder.Holder), "gaiad restart --now"
 	if holder.Holder != hostCaller {
-		remedy = "gaiad stop-agent " + holder.Holder
+		command = "gaiad stop-agent " + holder.Holder
 	} else if holder.PID != 0 && holder.PID != view.Daemon.PID {
-		remedy = killCommand(holder.PID)
+		command = remedy.Kill(holder.PID)
 	}
 	return client.Problem{
 		Kind: "slot", Subject: who,
 		Cause: fmt.Sprintf("%s may be stuck: it has held the model slot for %s with %d waiting%s",
 			who, plain.Seconds(holder.HeldForSeconds), len(view.Slot.Waiting), evidence),
-		Fix: "free the slot with `" + remedy + "`",
+		Fix: "free the slot with `" + command + "`",
 	}
 }
 

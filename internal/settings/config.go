@@ -46,9 +46,10 @@ func LoadConfig(path string) (Config, error) { return load(path, parseConfig) }
 func LoadChoices(path string) (Choices, error) { return load(path, parseChoices) }
 
 // LoadPolicy reads the policy.json beside config.json.
-func LoadPolicy(paths home.Paths) (Policy, error) { return load(policyPath(paths), parsePolicy) }
+func LoadPolicy(paths home.Paths) (Policy, error) { return load(PolicyPath(paths), parsePolicy) }
 
-func policyPath(paths home.Paths) string {
+// PolicyPath is where policy.json is.
+func PolicyPath(paths home.Paths) string {
 	return filepath.Join(filepath.Dir(paths.Config), "policy.json")
 }
 

@@ -45,7 +45,7 @@ func fileOf[T any](path func(home.Paths) string, parse func(string, []byte) (T, 
 func files() []file {
 	return []file{
 		fileOf(func(paths home.Paths) string { return paths.Config }, parseChoices, editJSON),
-		fileOf(policyPath, parsePolicy, editJSON),
+		fileOf(PolicyPath, parsePolicy, editJSON),
 		fileOf(home.Paths.Settings, parseSettings, editTOML),
 	}
 }

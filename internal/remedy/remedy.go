@@ -1,0 +1,33 @@
+// Package remedy words the commands that a person is told to run, for the shell of this system.
+package remedy
+
+import (
+	"runtime"
+	"strconv"
+	"strings"
+)
+
+// Quote makes text one word of a command.
+func Quote(text string) string {
+	if runtime.GOOS == "windows" {
+		return `"` + text + `"`
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// MoveAside is the command that renames a file, so that nothing reads it and nothing is lost.
+func MoveAside(path string) string {
+	move := "mv "
+	if runtime.GOOS == "windows" {
+		move = "move "
+	}
+	return move + Quote(path) + " " + Quote(path+".bad")
+}
+
+// Kill is the command that ends a process.
+func Kill(pid int) string {
+	if runtime.GOOS == "windows" {
+		return "taskkill /F /PID " + strconv.Itoa(pid)
+	}
+	return "kill " + strconv.Itoa(pid)
+}
