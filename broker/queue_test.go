@@ -47,7 +47,7 @@ func TestABackgroundRequestAgesAtTenMinutesExactly(t *testing.T) {
 func TestASteadyRunForTheLoadedModelStarvesNobody(t *testing.T) {
 	now, q := time.Now(), &queue{loaded: "loaded"}
 	other := queued(q, "", "other", client.Interactive, now)
-	for passed := 0; passed <= 100; passed++ {
+	for passed := range 100 {
 		queued(q, "", "loaded", client.Interactive, now)
 		next := q.next(now)
 		if next == other {

@@ -216,8 +216,9 @@ func (d *daemon) unload(ctx context.Context, name string) ([]string, error) {
 	server, stopped := modelserver.Own(d.paths)
 	if name == "" {
 		return d.lemonade.Unload(d.life, reason)
-	} else if stopped != nil {
-		return []string{}, nil //nolint:nilerr // a stopped server has nothing loaded
+	}
+	if running := stopped == nil; !running {
+		return []string{}, nil
 	}
 	if err := d.seeThrough(server, "/unload", modelCall{Model: name}); err != nil {
 		if err = serverFault("unload "+name, err); fault.Status(err) == http.StatusNotFound {

@@ -54,3 +54,12 @@ func onlyWithGo(t *testing.T) {
 		t.Skip("there is no go command here")
 	}
 }
+
+// A single use of text/template makes the linker keep every method, among them the HTTP/3 server
+// that gin imports. That costs the idle daemon over 3 MiB.
+func TestTheReleaseLeavesOutUnusedMethods(t *testing.T) {
+	t.Parallel()
+	program := testkit.ReadFile(t, releaseProgram(t))
+	testkit.Equal(t, "it has gin's ServeHTTP", strings.Contains(program, "gin.(*Engine).ServeHTTP"), true)
+	testkit.Equal(t, "it has gin's RunQUIC", strings.Contains(program, "gin.(*Engine).RunQUIC"), false)
+}

@@ -54,7 +54,7 @@ func TestModelsWaitForTheAnswerInProgress(t *testing.T) {
 	for _, verb := range [][]string{{"models", "load", "tiny-b"}, {"models", "unload"}} {
 		before := server.count("POST /load") + server.count("POST /unload")
 		server.hold(script.Answer)
-		stream := app.firstToken("tiny-a")
+		stream := app.firstToken()
 		command := s.begin(s.command(verb...))
 		s.awaitSlotQueue("app", 1)
 		testkit.Equal(t, "calls during the answer", server.count("POST /load")+server.count("POST /unload"), before)

@@ -33,11 +33,11 @@ func TestOpenAIPortIsOffUntilEnabledAndThenSteady(t *testing.T) {
 	testkit.Contains(t, printed, app.url+"/v1")
 	testkit.Equal(t, "the saved port", s.must("config", "get", "openai_port"), fmt.Sprintln(s.openAIStatus().Port))
 	s.must("restart")
-	app.chat("tiny-a").want(200, "Hello")
+	app.chat().want(200, "Hello")
 	s.must("stop")
 	testkit.Contains(t, s.fails(1, []string{"openai", "status"}).stdout, "gaiad start")
 	s.start()
-	app.chat("tiny-a").want(200, "Hello")
+	app.chat().want(200, "Hello")
 
 	s.must("config", "set", "openai_enabled", "false")
 	testkit.Contains(t, s.openAIStatus().Problem, "gaiad openai disable")
@@ -54,7 +54,7 @@ func TestOpenAITakenPortIsReportedAndStopsNothing(t *testing.T) {
 	port := strconv.Itoa(loopback.Port(taken))
 	s.fails(1, []string{"openai", "enable", "--port", port}, port, "--port N")
 	s.fails(2, []string{"openai", "enable", "--port", "70000"}, "65535")
-	app.chat("tiny-a").want(200)
+	app.chat().want(200)
 	testkit.Equal(t, "the problem after a refusal", s.openAIStatus().Problem, "")
 
 	s.must("config", "set", "openai_port", port)
@@ -70,7 +70,7 @@ func TestOpenAIKeysAreSecretAndOpenNothingElse(t *testing.T) {
 	s, server, app := openAIHome(t)
 	testkit.Equal(t, "stdout is the key alone", regexp.MustCompile(`^sk-gaiad-[\w-]{43}$`).MatchString(app.key), true)
 	scraper := s.newOpenAIApp("scraper", "--metrics")
-	app.chat("tiny-a").want(200)
+	app.chat().want(200)
 	file := s.paths.InHost("gaiad-openai-keys.json")
 	listed := s.must("openai", "key", "list")
 	testkit.Contains(t, listed, "app      inference  interactive", "scraper  metrics")
@@ -85,7 +85,7 @@ func TestOpenAIKeysAreSecretAndOpenNothingElse(t *testing.T) {
 		app.get(path).want(404)
 	}
 	openAIApp{s, app.url, s.record().Token}.get("/v1/models").want(401)
-	scraper.chat("tiny-a").want(403)
+	scraper.chat().want(403)
 	app.get("/metrics").want(403)
 
 	s.fails(1, []string{"openai", "key", "create", "app"}, "already")

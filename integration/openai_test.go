@@ -55,9 +55,9 @@ func (a openAIApp) chatRequest(model string, stream bool) *http.Request {
 	return newRequest(a.s.t, "POST", a.url+"/v1/chat/completions", a.key, body)
 }
 
-func (a openAIApp) chat(model string) reply {
+func (a openAIApp) chat() reply {
 	a.s.t.Helper()
-	return send(a.s.t, a.chatRequest(model, false))
+	return send(a.s.t, a.chatRequest("tiny-a", false))
 }
 
 // attempt is send for a goroutine other than the test's. A failure is status 0.
@@ -84,9 +84,9 @@ func (a openAIApp) beginChat(model string) (answer <-chan reply, leave func()) {
 }
 
 // firstToken opens a stream, and reads until the stand-in's first token.
-func (a openAIApp) firstToken(model string) *http.Response {
+func (a openAIApp) firstToken() *http.Response {
 	a.s.t.Helper()
-	response := open(a.s.t, a.chatRequest(model, true))
+	response := open(a.s.t, a.chatRequest("tiny-a", true))
 	reader := bufio.NewReader(response.Body)
 	for line := ""; !strings.Contains(line, "Hello"); {
 		var err error
@@ -175,7 +175,7 @@ func TestOpenAIInteractiveRequestPassesFiftyQueued(t *testing.T) {
 func TestOpenAICallersThatLeave(t *testing.T) {
 	s, server, app := openAIHome(t)
 	server.hold(script.Answer)
-	stream := app.firstToken("tiny-a") // which arrives while the rest is held
+	stream := app.firstToken() // which arrives while the rest is held
 	_, leaveQueue := app.beginChat("tiny-b")
 	s.awaitSlotQueue("app", 1)
 	leaveQueue()
@@ -197,7 +197,7 @@ func TestOpenAICallersThatLeave(t *testing.T) {
 
 func TestOpenAIWakesLemonadeAndOutlivesIt(t *testing.T) {
 	s, server, app := openAIHome(t)
-	app.chat("tiny-a").want(200, "Hello")
+	app.chat().want(200, "Hello")
 	s.must("lemonade", "stop")
 	app.get("/v1/models").want(200, "tiny-a")
 	testkit.Equal(t, "starts", server.count(script.Started), 2)
@@ -212,7 +212,7 @@ func TestOpenAIWakesLemonadeAndOutlivesIt(t *testing.T) {
 	(<-answer).want(200, "Hello")
 
 	server.hold(script.Answer)
-	stream := app.firstToken("tiny-a")
+	stream := app.firstToken()
 	s.kill(server.state().PID)
 	testkit.Contains(t, restOf(t, stream), `data: {"error":{"message":"`)
 	s.awaitSlotQueue("", 0)
@@ -222,7 +222,7 @@ func TestOpenAIWakesLemonadeAndOutlivesIt(t *testing.T) {
 func TestOpenAIRequestsEndProperlyOnRevokeDisableAndStop(t *testing.T) {
 	s, server, app := openAIHome(t)
 	server.hold(script.Answer)
-	stream := app.firstToken("tiny-a")
+	stream := app.firstToken()
 	other := s.newOpenAIApp("other")
 	revoked, _ := other.beginChat("tiny-a")
 	disabled, _ := app.beginChat("tiny-a")
@@ -237,7 +237,7 @@ func TestOpenAIRequestsEndProperlyOnRevokeDisableAndStop(t *testing.T) {
 
 	s.must("openai", "enable")
 	server.hold(script.Answer)
-	stream = app.firstToken("tiny-a")
+	stream = app.firstToken()
 	queued, _ := app.beginChat("tiny-a")
 	s.awaitSlotQueue("app", 1)
 	s.must("stop")
@@ -252,19 +252,19 @@ func TestOpenAILeavesAnExternalServerAsItIs(t *testing.T) {
 	s.setenv("LEMONADE_API_KEY=their-key")
 	s.must("config", "set", "preload_model", "tiny-b")
 	app := s.enableOpenAI()
-	app.chat("tiny-a").want(503, `"server_error"`, "gaiad init")
+	app.chat().want(503, `"server_error"`, "gaiad init")
 
 	s.must("config", "set", "lemonade_base_url", first.endpoint().BaseURL)
 	s.must("config", "set", "lemonade_mode", "external")
 	s.must("restart")
-	app.chat("tiny-a").want(200, "Hello")
+	app.chat().want(200, "Hello")
 	testkit.Equal(t, "the key that it got", first.seen("POST /chat/completions")[0].Key, "their-key")
 	testkit.Contains(t, s.must("models", "list"), "tiny-a  loaded")
 	s.fails(1, []string{"models", "unload", "tiny-a"}, "leaves alone")
 
 	s.must("config", "set", "lemonade_base_url", second.endpoint().BaseURL)
 	testkit.Eventually(t, "requests go to the new server", func() bool {
-		app.chat("tiny-a").want(200)
+		app.chat().want(200)
 		return second.count("POST /chat/completions") > 0
 	})
 	s.must("stop")

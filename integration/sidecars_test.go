@@ -84,12 +84,11 @@ func TestEveryWayThatAnEnsureFails(t *testing.T) {
 	echo := s.installAgent("echo")
 	s.addSpec("echo", `, "health_timeout": 3`)
 	s.start()
-	refused := func(a *agent, body string, status int, kind string, parts ...string) reply {
+	refused := func(a *agent, body string, status int, kind string, parts ...string) {
 		t.Helper()
 		got := a.tryEnsure(body).want(status, parts...)
 		testkit.Equal(t, "the error's kind", got.header.Get("X-GAIA-Error-Kind"), kind)
 		testkit.Equal(t, "processes left", len(s.processes()), 1)
-		return got
 	}
 	refused(s.agent("nobody"), "", 404, "not_installed", "nobody", "assistant, echo")
 	refused(s.agent("..%2F.."), "", 404, "not_installed")

@@ -73,7 +73,7 @@ func (x *exchange) converse() error {
 		}
 	}()
 
-	response, err := x.roundTrip()
+	response, err := x.roundTrip() //nolint:bodyclose // that would read it to its end; the link is closed instead
 	if err != nil {
 		if x.isQuery {
 			x.cancelRun("")
@@ -108,7 +108,6 @@ func (x *exchange) allowSilence() error {
 	return nil
 }
 
-//nolint:bodyclose // closing a body would read it to its end; the link is closed instead
 func (x *exchange) roundTrip() (*http.Response, error) {
 	if err := x.allowSilence(); err != nil {
 		return nil, err

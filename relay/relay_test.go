@@ -302,8 +302,8 @@ func TestCloseEndsAQueryWithAnError(t *testing.T) {
 }
 
 func TestIdleLimit(t *testing.T) {
-	for setting, want := range map[string]string{"": "300", " 10 ": "300", "600.5": "660.5", "inf": "+Inf"} {
-		limit, err := idleLimit(setting)
+	for setting, want := range map[string]string{"": "300", "10": "300", "600.5": "660.5", "inf": "+Inf"} {
+		limit, err := idleLimit(" " + setting + " ")
 		testkit.Check(t, err)
 		testkit.Equal(t, setting, fmt.Sprint(limit), want)
 	}

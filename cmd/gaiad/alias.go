@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,19 +28,23 @@ func gaiaRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "gaia",
 		Short:         "gaiad, standing in for the commands that GAIA's terminal UI runs",
-		Version:       full.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		Args:          cobra.ArbitraryArgs,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			return usageError("this `gaia` is gaiad, which has no `gaia %s`; that needs GAIA's Python package", args[0])
-		},
+	}
+	// Not cobra's version template, which would keep the linker from dropping unused methods.
+	showVersion := root.Flags().BoolP("version", "v", false, "show the version")
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case *showVersion:
+			say("gaiad %s", full.Version)
+			return nil
+		case len(args) == 0:
+			return cmd.Help()
+		}
+		return usageError("this `gaia` is gaiad, which has no `gaia %s`; that needs GAIA's Python package", args[0])
 	}
 	root.Flags().SetInterspersed(false) // an unknown verb is the news, not its flags
-	root.SetVersionTemplate(fmt.Sprintln("gaiad", full.Version))
 	for _, cmd := range slices.Clone(full.Commands()) {
 		if own := slices.Contains(ownVerbs, cmd.Name()); own || slices.Contains(gaiaVerbs, cmd.Name()) {
 			cmd.GroupID, cmd.Hidden = "", own

@@ -120,7 +120,7 @@ func sweep(grace time.Duration, isMember func(proc.Entry) bool) error {
 }
 
 // divide sorts the members and their descendants into those to end and those to spare.
-func divide(table proc.Table, isMember func(proc.Entry) bool) (doomed, spared []proc.Process) {
+func divide(table proc.Table, isMember func(proc.Entry) bool) (doomed, spared []proc.Process) { //nolint:unparam // Windows needs the spared
 	for _, entry := range table {
 		if entry.PID != os.Getpid() && !slices.Contains(doomed, entry.Process) && isMember(entry) {
 			doomed = append(append(doomed, entry.Process), table.Descendants(entry.Process)...)

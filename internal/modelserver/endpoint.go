@@ -94,7 +94,8 @@ func (e Endpoint) ErrorIn(body []byte) *Error {
 	var envelope struct {
 		Error json.RawMessage `json:"error"`
 	}
-	if json.Unmarshal(body, &envelope) != nil || len(envelope.Error) == 0 || string(envelope.Error) == "null" {
+	_ = json.Unmarshal(body, &envelope) // what is not JSON holds no error
+	if len(envelope.Error) == 0 || string(envelope.Error) == "null" {
 		return nil
 	}
 	var found struct {

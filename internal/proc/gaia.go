@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// DaemonModule, after -m at the end of a command line, is how GAIA's tools know a daemon from a stranger.
+// DaemonModule is how GAIA's tools know a daemon from a stranger: its command line ends in -m and this.
 const DaemonModule = "gaia.daemon"
 
 // IsDaemon recognises gaiad and GAIA's Python daemon, of any home, by their command lines.

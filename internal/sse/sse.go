@@ -32,11 +32,12 @@ func Read(r io.Reader) iter.Seq2[Event, error] {
 		lines.Buffer(nil, maxEvent)
 		var event Event
 		for lines.Scan() {
-			if len(lines.Bytes()) > 0 {
+			switch {
+			case len(lines.Bytes()) > 0:
 				event.add(lines.Bytes())
-			} else if event.Data == nil || yield(event, nil) {
+			case event.Data == nil || yield(event, nil):
 				event = Event{}
-			} else {
+			default:
 				return
 			}
 			if len(event.Data) > maxEvent {

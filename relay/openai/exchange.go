@@ -155,8 +155,8 @@ func (x *exchange) passOn(server *server, response *http.Response) error {
 		}
 		if size > 0 || last {
 			x.note(response, events, piece)
-			if x.caller.send(piece, !last) != nil || last { // net/http flushes as the handler returns
-				return nil //nolint:nilerr // a caller that takes no more cannot be told anything
+			if left := x.caller.send(piece, !last) != nil; left || last { // net/http flushes as the handler returns
+				return nil // a caller that takes no more cannot be told anything
 			}
 		}
 		if err != nil {
