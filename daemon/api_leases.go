@@ -42,7 +42,7 @@ func (d *daemon) registerClient(c *gin.Context) (none client.Registered, err err
 	}
 	registered, err := d.leases.Register(request)
 	if registered.Added {
-		_ = d.lemonade.EnsureSoon() // a lease is good without a server of ours
+		_ = d.lemonade.EnsureSoon("a client took a lease on it") // a lease is good without a server of ours
 	}
 	return registered, err
 }

@@ -36,7 +36,7 @@ func (d *daemon) openLemonade() {
 // startLemonade begins their background work, once the record is published.
 func (d *daemon) startLemonade() {
 	d.background(d.leases.Run)
-	if err := d.lemonade.EnsureSoon(); err != nil {
+	if err := d.lemonade.EnsureSoon("gaiad has started"); err != nil {
 		d.events.Info("lemonade.skipped", "", "not starting Lemonade: %v", err)
 	}
 }
@@ -85,7 +85,7 @@ func (d *daemon) ensureLemonade(c *gin.Context) (client.Lemonade, error) {
 	ctx, done := d.untilStop(c)
 	defer done()
 	d.leases.Needed()
-	return d.lemonade.Ensure(ctx)
+	return d.lemonade.Ensure(ctx, "a client asked for that")
 }
 
 func (d *daemon) launchLemonade(c *gin.Context) (client.Lemonade, error) {
@@ -96,7 +96,7 @@ func (d *daemon) launchLemonade(c *gin.Context) (client.Lemonade, error) {
 	ctx, done := d.untilStop(c)
 	defer done()
 	d.leases.Needed()
-	return d.lemonade.Launch(ctx, request)
+	return d.lemonade.Launch(ctx, request, "a client asked for that")
 }
 
 // readyServer gives every refusal as a 503 without Retry-After, which is what GAIA's clients expect here.
@@ -189,7 +189,7 @@ func (d *daemon) reconfigureLemonade(c *gin.Context) (client.Reconfigured, error
 		return result, err
 	}
 	if choice.Source == modelserver.SourceGAIA {
-		if d.lemonade.EnsureSoon() == nil {
+		if d.lemonade.EnsureSoon("the settings now choose it") == nil {
 			result.Action = "starting_gaia_lemonade"
 		}
 		return result, nil

@@ -58,7 +58,7 @@ func (d *daemon) wakeForSchedule(ctx context.Context) (modelserver.Endpoint, err
 	const patience = time.Minute
 	target, err := modelserver.Choose(d.paths)
 	for deadline := time.Now().Add(patience); err == nil && !target.External(); {
-		_, err = d.lemonade.Ensure(ctx)
+		_, err = d.lemonade.Ensure(ctx, "a schedule needs it")
 		refusal, _ := errors.AsType[*fault.Error](err)
 		if refusal == nil || refusal.RetryAfter == 0 || time.Now().After(deadline) {
 			break

@@ -206,7 +206,7 @@ func (d *daemon) wakeServer(ctx context.Context) (server modelserver.Endpoint, e
 	target, err := modelserver.Choose(d.paths)
 	if err == nil && !target.External() {
 		d.leases.Needed()
-		_, err = d.lemonade.Ensure(ctx)
+		_, err = d.lemonade.Ensure(ctx, "a request for a model needs it")
 	}
 	if err == nil {
 		server, err = modelserver.Locate(d.paths)

@@ -75,7 +75,7 @@ func (s *Server) takeCustody(found lemond, child *exec.Cmd) *custody {
 }
 
 // accept notes that a server is fit to use, and reports whether that is news.
-func (s *Server) accept(found *lemond, started bool) (fresh bool) {
+func (s *Server) accept(found *lemond, started bool, reason string) (fresh bool) {
 	if !found.watchable() {
 		return false
 	}
@@ -94,7 +94,7 @@ func (s *Server) accept(found *lemond, started bool) (fresh bool) {
 	}
 	s.history.down = false
 	if started {
-		s.events.Info("lemonade.started", "", "started Lemonade %s on port %d (pid %d)", found.Version, found.Port, found.PID)
+		s.events.Info("lemonade.started", "", "started Lemonade %s on port %d (pid %d): %s", found.Version, found.Port, found.PID, reason)
 	} else {
 		s.events.Info("lemonade.adopted", "", "took over Lemonade %s on port %d (pid %d), which was running", found.Version, found.Port, found.PID)
 	}
@@ -169,7 +169,7 @@ func (s *Server) restart(ctx context.Context, uptime time.Duration) {
 		if !s.hooks.Wanted() {
 			return
 		}
-		run, _, err := s.begin(ctx, client.LaunchRequest{})
+		run, _, err := s.begin(ctx, client.LaunchRequest{}, "it crashed while in use")
 		if err != nil {
 			return
 		}

@@ -22,29 +22,30 @@ const (
 
 // attempt is one run of ensure. It goes on when its callers leave, and all of them get its result.
 type attempt struct {
+	reason string // its first caller's, for the journal
 	done   chan struct{}
 	server client.Lemonade
 	err    error
 }
 
 // Ensure returns the server once it is healthy, taking it over or starting it as need be.
-func (s *Server) Ensure(ctx context.Context) (client.Lemonade, error) {
-	return s.Launch(ctx, client.LaunchRequest{})
+func (s *Server) Ensure(ctx context.Context, reason string) (client.Lemonade, error) {
+	return s.Launch(ctx, client.LaunchRequest{}, reason)
 }
 
 // EnsureSoon begins Ensure without waiting for it. It fails if this server is not selected or not installed.
-func (s *Server) EnsureSoon() error {
-	_, _, err := s.begin(s.life, client.LaunchRequest{})
+func (s *Server) EnsureSoon(reason string) error {
+	_, _, err := s.begin(s.life, client.LaunchRequest{}, reason)
 	return err
 }
 
 // Launch is Ensure with a choice of port and time limit.
-func (s *Server) Launch(ctx context.Context, request client.LaunchRequest) (client.Lemonade, error) {
+func (s *Server) Launch(ctx context.Context, request client.LaunchRequest, reason string) (client.Lemonade, error) {
 	if request.Port < 0 || request.Port > 65535 || request.TimeoutSeconds < 0 || request.TimeoutSeconds > maxStartTimeout.Seconds() {
 		return client.Lemonade{}, fault.New(http.StatusUnprocessableEntity,
 			"port must be from 1 to 65535, and timeout_s from 0 to %.0f", maxStartTimeout.Seconds())
 	}
-	run, first, err := s.begin(ctx, request)
+	run, first, err := s.begin(ctx, request, reason)
 	if err != nil {
 		return client.Lemonade{}, err
 	}
@@ -59,7 +60,7 @@ func (s *Server) Launch(ctx context.Context, request client.LaunchRequest) (clie
 }
 
 // begin joins the attempt that is under way, or makes one unless wanted has ended.
-func (s *Server) begin(wanted context.Context, request client.LaunchRequest) (run *attempt, first bool, err error) {
+func (s *Server) begin(wanted context.Context, request client.LaunchRequest, reason string) (run *attempt, first bool, err error) {
 	if err := s.selected(); err != nil {
 		return nil, false, err
 	}
@@ -74,7 +75,7 @@ func (s *Server) begin(wanted context.Context, request client.LaunchRequest) (ru
 	if s.ensuring != nil && request == (client.LaunchRequest{}) {
 		return s.ensuring, false, nil
 	}
-	run, ctx := &attempt{done: make(chan struct{})}, s.starts
+	run, ctx := &attempt{reason: reason, done: make(chan struct{})}, s.starts
 	if !s.goLocked(func() { s.attempt(ctx, run, request) }) {
 		return nil, false, fault.Stopping()
 	}
@@ -97,7 +98,7 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 		if err != nil {
 			return err
 		}
-		fresh = s.accept(found, started)
+		fresh = s.accept(found, started, run.reason)
 		run.server = client.Lemonade{BaseURL: found.baseURL(), Port: found.Port, Version: found.Version, Started: started, PID: found.PID}
 		return s.publish(found.record)
 	}))

@@ -38,7 +38,7 @@ func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 		}
 		return ready, nil
 	}
-	own, err := s.Ensure(ctx)
+	own, err := s.Ensure(ctx, "a client needs a model server")
 	if ready.BaseURL, ready.Supervised, ready.PID = own.BaseURL, true, &own.PID; own.Started {
 		ready.Status = "started"
 	}

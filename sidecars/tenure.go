@@ -75,8 +75,8 @@ func (s *Supervisor) beginLocked(spec spec, mode string) *tenure {
 // supervise keeps the agent running, and returns the condition that it is left in.
 func (s *Supervisor) supervise(t *tenure) client.Condition {
 	id, crashes := t.spec.id, 0
-	for first := true; ; first = false {
-		lasted, err := s.runOnce(t)
+	for first, reason := true, "it was asked for"; ; first, reason = false, "it had crashed" {
+		lasted, err := s.runOnce(t, reason)
 		if t.ctx.Err() != nil {
 			s.Events.Info("agent.stopped", id, "%s stopped: %v", id, context.Cause(t.ctx))
 			return client.AgentStopped
@@ -115,7 +115,7 @@ func (s *Supervisor) supervise(t *tenure) client.Condition {
 }
 
 // runOnce sees one process from its start to its end. lasted is 0 if it never became ready.
-func (s *Supervisor) runOnce(t *tenure) (lasted time.Duration, err error) {
+func (s *Supervisor) runOnce(t *tenure, reason string) (lasted time.Duration, err error) {
 	id := t.spec.id
 	defer s.OnExit(id) // its secrets are void by then, so it cannot take the slot again
 	p, err := s.launchFn(t.ctx, t.spec, t.mode)
@@ -128,7 +128,7 @@ func (s *Supervisor) runOnce(t *tenure) (lasted time.Duration, err error) {
 		return 0, err
 	}
 	s.OnReady(t.ctx, t.sidecar(p))
-	s.Events.Info("agent.started", id, "%s %s started in %s mode (pid %d, port %d)", id, p.versions.Agent, t.mode, p.leader.PID, p.port)
+	s.Events.Info("agent.started", id, "%s %s started in %s mode (pid %d, port %d): %s", id, p.versions.Agent, t.mode, p.leader.PID, p.port, reason)
 	s.update(func() { t.condition, t.process = client.AgentRunning, p })
 
 	ready := time.Now()
