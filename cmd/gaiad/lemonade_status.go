@@ -83,6 +83,8 @@ func lemonadeState(status client.LemonadeStatus) string {
 		return "crashed; restarting in " + plain.Seconds(*own.RestartInSeconds)
 	case own.State == client.LemonadeNotInstalled && status.ExternalURL == "":
 		return "not installed; run `gaiad init`"
+	case own.State == client.LemonadeStopped && status.ConfigError != "":
+		return "stopped; it cannot start until its settings are corrected"
 	case own.State == client.LemonadeStopped && status.ExternalURL == "":
 		return "stopped; it starts when it is needed"
 	}
