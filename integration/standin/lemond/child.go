@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"time"
@@ -43,6 +45,9 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 	args := []string{"--ctx-size", strconv.Itoa(contextSize), "--port", strconv.Itoa(port), "--jinja", "--metrics"}
 	if kind(wanted) == "embedding" {
 		args = append(args, "--embeddings")
+	}
+	if wanted.ResidentMiB > 0 {
+		args = append(args, "--fill", strconv.Itoa(wanted.ResidentMiB))
 	}
 	if m.real {
 		m.process = exec.Command(behaviour.LlamaServer, append(args, "-m", wanted.File, "--threads", "1")...)
@@ -119,6 +124,10 @@ func (m *model) kill() {
 
 // beModel is the process of a loaded model. It only exists: its parent writes the answers.
 func beModel(args []string) error {
+	if i := slices.Index(args, "--fill"); i >= 0 {
+		size, _ := strconv.Atoi(args[i+1])
+		defer runtime.KeepAlive(bytes.Repeat([]byte{1}, size<<20))
+	}
 	if slices.Contains(args, "--work") {
 		go func() {
 			for range time.Tick(50 * time.Millisecond) {

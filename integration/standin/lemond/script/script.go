@@ -69,6 +69,8 @@ type Model struct {
 	Recipe     string // llamacpp if empty
 	File       string // a GGUF file for LlamaServer
 	Broken     bool   // its process fails to start
+
+	ResidentMiB int // memory that its process fills
 }
 
 // DefaultReply is the answer, token by token.
