@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"net/http"
-	"os"
 	"strconv"
 
 	"github.com/gin-gonic/gin"
@@ -27,12 +26,6 @@ func (d *daemon) openScheduler() {
 
 // startScheduler begins firing schedules, until the daemon begins to stop.
 func (d *daemon) startScheduler() { d.workers.Go(d.scheduler.Run) }
-
-// closeScheduler is called once no request can reach it.
-func (d *daemon) closeScheduler() {
-	_, err := os.Stat(d.paths.InHost(resumeName)) // only a restart leaves this note
-	d.scheduler.Close(err == nil)
-}
 
 // clock is for status, and so must not wait on anything.
 func (d *daemon) clock() client.Clock { return d.scheduler.Clock() }

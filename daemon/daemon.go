@@ -155,7 +155,7 @@ func (d *daemon) stop(end ending) {
 	d.broker.Close()
 	closeServer(d.server)
 	d.workers.Wait()
-	d.closeScheduler()
+	d.scheduler.Close(end.resume)
 	d.closeCustody()
 	d.closeLemonade(end.keepLemonade)
 	d.events.Info("daemon.stopped", "", "gaiad has stopped")

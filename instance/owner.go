@@ -95,7 +95,7 @@ func (o *Owner) Check(ctx context.Context) (repaired bool, err error) {
 		o.lock.Release()
 		o.lock = lock
 	}
-	if was := o.published; was != nil && os.SameFile(was, now) && was.ModTime().Equal(now.ModTime()) && was.Size() == now.Size() {
+	if safefile.Unchanged(o.published, now) {
 		return false, nil
 	}
 	found, _ := Read(o.paths)

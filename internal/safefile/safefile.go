@@ -82,6 +82,14 @@ func Open(path string) (file *os.File, err error) {
 	return file, err
 }
 
+// Unchanged reports whether two looks at a path saw the same file with the same size and time, or both saw none.
+func Unchanged(was, is fs.FileInfo) bool {
+	if was == nil || is == nil {
+		return was == is
+	}
+	return os.SameFile(was, is) && was.Size() == is.Size() && was.ModTime().Equal(is.ModTime())
+}
+
 // SetAside moves a damaged record out of the way and returns where it is kept.
 func SetAside(path string) (string, error) {
 	kept := path + ".damaged"

@@ -5,6 +5,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"gaiad/internal/safefile"
 )
 
 // trustFor is how long a file is taken to be unchanged, which keeps the file system out of a burst of requests.
@@ -32,10 +34,6 @@ func (s *snapshot) outdated() bool {
 		return s.changed
 	}
 	is, _ := os.Stat(s.path)
-	if s.checked = time.Now(); is == nil || s.was == nil {
-		s.changed = is != s.was
-	} else {
-		s.changed = !os.SameFile(is, s.was) || is.Size() != s.was.Size() || !is.ModTime().Equal(s.was.ModTime())
-	}
+	s.checked, s.changed = time.Now(), !safefile.Unchanged(s.was, is)
 	return s.changed
 }

@@ -52,7 +52,7 @@ func In(paths home.Paths) *File {
 // is at rest it costs one stat. The error is returned for as long as the fault lasts.
 func (f *File) Load() (map[string]Entry, error) {
 	stamp, _ := os.Stat(f.Path)
-	if !sameStamp(stamp, f.stamp) || f.stampSeen.IsZero() {
+	if !safefile.Unchanged(f.stamp, stamp) || f.stampSeen.IsZero() {
 		f.stamp, f.stampSeen = stamp, time.Now()
 	} else if f.settled {
 		return nil, f.err
@@ -71,13 +71,6 @@ func (f *File) Load() (map[string]Entry, error) {
 		entries, f.err = parse(f.Path, text)
 	}
 	return entries, f.err
-}
-
-func sameStamp(a, b fs.FileInfo) bool {
-	if a == nil || b == nil {
-		return a == nil && b == nil
-	}
-	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && os.SameFile(a, b)
 }
 
 func (f *File) read() ([]byte, error) {
