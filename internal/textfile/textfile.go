@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"reflect"
 	"strings"
 	"unicode/utf8"
 
@@ -93,6 +92,9 @@ func ReadJSON(path string, value any) error {
 
 // ParseJSON is ReadJSON for text that has been read already.
 func ParseJSON(path string, text []byte, value any) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return &SyntaxError{Path: path, Line: 1, Column: 1, Reason: "the file is empty"}
+	}
 	err := json.Unmarshal(text, value)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return errorAt(path, text, int(syntax.Offset)-1, syntax.Error())
@@ -106,48 +108,52 @@ func ParseJSON(path string, text []byte, value any) error {
 	return nil
 }
 
-// ReadTOML decodes the file into value, ignoring keys that value does not have.
-func ReadTOML(path string, value any) error {
-	text, err := Read(path)
-	if err != nil {
-		return err
-	}
-	return ParseTOML(path, text, value)
-}
-
-// ParseTOML is ReadTOML for text that has been read already.
+// ParseTOML decodes the text of a file into value, ignoring keys that value does not have.
 func ParseTOML(path string, text []byte, value any) error {
 	err := toml.Unmarshal(text, value)
 	if err == nil {
 		return nil
 	}
-	syntax := &SyntaxError{Path: path, Reason: strings.TrimPrefix(err.Error(), "toml: ")}
+	syntax := &SyntaxError{Path: path, Reason: describeTOML(strings.TrimPrefix(err.Error(), "toml: "))}
 	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
 		syntax.Line, syntax.Column = located.Position()
 	}
 	return syntax
 }
 
+// describeTOML rewords the library's type error, which names our Go types and has no type of its own.
+func describeTOML(reason string) string {
+	rest, isMismatch := strings.CutPrefix(reason, "cannot decode TOML ")
+	if !isMismatch {
+		return reason
+	}
+	found, _, _ := strings.Cut(rest, " into ")
+	return fmt.Sprintf("the value must be %s, found %s", describeType(rest[strings.LastIndexByte(rest, ' ')+1:]), found)
+}
+
+func describeType(goType string) string {
+	switch {
+	case goType == "bool":
+		return "true or false"
+	case goType == "string":
+		return "a string"
+	case goType == "slice", strings.HasPrefix(goType, "[]"):
+		return "an array"
+	case goType == "float64":
+		return "a number"
+	case strings.HasPrefix(strings.TrimPrefix(goType, "u"), "int"):
+		return "a whole number"
+	}
+	return "an object"
+}
+
 // DescribeMismatch words a JSON type error for someone who does not know our Go types.
 func DescribeMismatch(mismatch *json.UnmarshalTypeError) string {
-	wanted := "an object"
-	switch kind := mismatch.Type.Kind(); {
-	case kind == reflect.Bool:
-		wanted = "true or false"
-	case kind == reflect.String:
-		wanted = "a string"
-	case kind == reflect.Slice:
-		wanted = "an array"
-	case kind == reflect.Float64:
-		wanted = "a number"
-	case kind >= reflect.Int && kind <= reflect.Uint64:
-		wanted = "a whole number"
-	}
 	subject := "the value"
 	if mismatch.Field != "" {
 		subject = fmt.Sprintf("%q", mismatch.Field)
 	}
-	return fmt.Sprintf("%s must be %s, found %s", subject, wanted, mismatch.Value)
+	return fmt.Sprintf("%s must be %s, found %s", subject, describeType(mismatch.Type.Kind().String()), mismatch.Value)
 }
 
 func errorAt(path string, text []byte, offset int, reason string) error {

@@ -17,13 +17,21 @@ type sample struct {
 	Count int    `json:"count" toml:"count"`
 }
 
+func readTOML(path string, value any) error {
+	text, err := Read(path)
+	if err != nil {
+		return err
+	}
+	return ParseTOML(path, text, value)
+}
+
 func TestFilesAreReadAsNotepadSavesThem(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	for _, saved := range []encoding.Encoding{
 		unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
 		unicode.UTF16(unicode.BigEndian, unicode.UseBOM), unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
 	} {
-		for text, read := range map[string]func(string, any) error{"{\r\n\"name\": \"Zoë 🍵\"\r\n}": ReadJSON, "name = \"Zoë 🍵\"\r\n": ReadTOML} {
+		for text, read := range map[string]func(string, any) error{"{\r\n\"name\": \"Zoë 🍵\"\r\n}": ReadJSON, "name = \"Zoë 🍵\"\r\n": readTOML} {
 			encoded, err := saved.NewEncoder().String(text)
 			testkit.Check(t, err)
 			var got sample
@@ -37,8 +45,10 @@ func TestErrorsNameThePlace(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	testkit.ErrorContains(t, ReadJSON(testkit.WriteFile(t, path, "{\n  \"name\": ,\n}"), &sample{}), path, "line 2, column 11")
 	testkit.ErrorContains(t, ReadJSON(testkit.WriteFile(t, path, `{"count": "3"}`), &sample{}), `"count" must be a whole number`)
-	testkit.ErrorContains(t, ReadTOML(testkit.WriteFile(t, path, "\n\nname = Zo\xeb"), &sample{}), "line 3", "save the file as UTF-8")
-	testkit.ErrorContains(t, ReadTOML(testkit.WriteFile(t, path, "\ncount = x"), &sample{}), "line 2")
+	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, "\n\nname = Zo\xeb"), &sample{}), "line 3", "save the file as UTF-8")
+	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, "\ncount = x"), &sample{}), "line 2")
+	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, `count = "3"`), &sample{}), "column 9: the value must be a whole number, found string")
+	testkit.ErrorContains(t, ReadJSON(testkit.WriteFile(t, path, "\r\n"), &sample{}), "the file is empty")
 	testkit.ErrorContains(t, ReadJSON(filepath.Dir(path), &sample{}), "not a regular file")
 }
 
