@@ -54,34 +54,45 @@ func (d *daemon) acquireSlot(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	contentType, granted := "application/json", grantedLine{}
-	// Flushing each line also makes the reply chunked, without which GAIA's Python client fails.
-	send := func(line any) error {
-		c.Header("Content-Type", contentType)
-		out := connection(c)
-		_ = out.SetWriteDeadline(time.Now().Add(lineLimit))
-		defer func() { _ = out.SetWriteDeadline(time.Time{}) }()
-		_ = json.NewEncoder(c.Writer).Encode(line) // a failure shows in the flush
-		return out.Flush()
-	}
+	send, granted := sendWhole, grantedLine{}
 	var onQueued func(client.QueueUpdate) error
 	if streaming {
-		contentType, granted.Event = "application/x-ndjson", "granted"
-		onQueued = func(update client.QueueUpdate) error { return send(queuedLine{"queued", update}) }
+		send, granted.Event = sendLine, "granted"
+		onQueued = func(update client.QueueUpdate) error { return sendLine(c, queuedLine{"queued", update}) }
 	}
 
 	granted.Grant, err = d.broker.Acquire(c.Request.Context(), request, onQueued)
 	switch {
 	case err == nil:
-		if send(granted) != nil {
+		if send(c, granted) != nil {
 			_ = d.broker.Release(request.Holder, granted.LeaseID) // nobody else could
 		}
 	case c.Writer.Written() || (streaming && fault.Status(err) == http.StatusGatewayTimeout):
-		_ = send(errorLine{"error", fault.Status(err), err.Error()})
+		_ = sendLine(c, errorLine{"error", fault.Status(err), err.Error()})
 	default:
 		return err
 	}
 	return nil
+}
+
+// sendWhole answers in one write, and reports a caller that has gone.
+func sendWhole(c *gin.Context, answer any) error {
+	body, err := json.Marshal(answer)
+	if err != nil {
+		return err
+	}
+	c.Data(http.StatusOK, "application/json", body)
+	return connection(c).Flush()
+}
+
+// sendLine adds to a stream. The flush also makes the reply chunked, without which GAIA's Python client fails.
+func sendLine(c *gin.Context, line any) error {
+	c.Header("Content-Type", "application/x-ndjson")
+	out := connection(c)
+	_ = out.SetWriteDeadline(time.Now().Add(lineLimit))
+	defer func() { _ = out.SetWriteDeadline(time.Time{}) }()
+	_ = json.NewEncoder(c.Writer).Encode(line) // a failure shows in the flush
+	return out.Flush()
 }
 
 func (d *daemon) renewSlot(c *gin.Context) (client.Renewal, error) {
