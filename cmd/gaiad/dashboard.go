@@ -1,13 +1,16 @@
 package main
 
 import (
+	"html"
 	"os"
 	"os/exec"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/home"
 	"gaiad/internal/proc"
+	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
 )
 
@@ -32,19 +35,23 @@ func dashboardCommand() *cobra.Command {
 		if *noOpen || !isTerminal(os.Stdout) || !openBrowser(link.URL) {
 			note("Open this link in a browser on this machine. It works once, within %.0f minutes.", link.ExpiresInSeconds/60)
 		} else {
-			note("Opening it in your browser. The link works once.")
+			note("Opening it in your browser. If no dashboard appears, open the link yourself; it works once.")
 		}
 		return nil
 	}
 	return cmd
 }
 
+// openBrowser goes by way of a private file, as every user of the machine can read a command line.
 func openBrowser(link string) (started bool) {
-	args := browserCommand(link)
-	if args == nil {
+	paths, err := home.Resolve()
+	doorway := paths.InHost("dashboard.html")
+	args := browserCommand(doorway)
+	if err != nil || args == nil {
 		return false
 	}
+	page := `<!doctype html><title>gaiad</title><meta http-equiv="refresh" content="0;url=` + html.EscapeString(link) + `">`
 	opener := exec.Command(args[0], args[1:]...) //nolint:noctx // the browser outlives us
 	opener.Env = secret.ForeignEnv()
-	return proc.StartDetached(opener) == nil
+	return safefile.Write(doorway, []byte(page)) == nil && proc.StartDetached(opener) == nil
 }

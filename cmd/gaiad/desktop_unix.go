@@ -10,13 +10,13 @@ import (
 // allowEscapes reports whether a terminal takes the sequences that move its cursor.
 func allowEscapes(*os.File) bool { return os.Getenv("TERM") != "dumb" }
 
-// browserCommand opens a link, or is nil where there is no desktop to open it on.
-func browserCommand(link string) []string {
+// browserCommand opens a page, or is nil where there is no desktop to open it on.
+func browserCommand(page string) []string {
 	switch {
 	case runtime.GOOS == "darwin":
-		return []string{"open", link}
+		return []string{"open", page}
 	case os.Getenv("DISPLAY") != "" || os.Getenv("WAYLAND_DISPLAY") != "":
-		return []string{"xdg-open", link}
+		return []string{"xdg-open", page}
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ func allowEscapes(file *os.File) bool {
 		windows.SetConsoleMode(console, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING) == nil
 }
 
-// browserCommand opens a link.
-func browserCommand(link string) []string {
-	return []string{"rundll32", "url.dll,FileProtocolHandler", link}
+// browserCommand opens a page.
+func browserCommand(page string) []string {
+	return []string{"rundll32", "url.dll,FileProtocolHandler", page}
 }
