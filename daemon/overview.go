@@ -82,7 +82,7 @@ func outlook(status client.LemonadeStatus) string {
 		return ""
 	}
 	if len(use.HeldBy) > 0 {
-		held := "held by " + strings.Join(slices.Compact(slices.Sorted(slices.Values(use.HeldBy))), ", ")
+		held := "held by " + strings.Join(slices.Compact(slices.Clone(use.HeldBy)), ", ")
 		if use.UnloadDue {
 			held += "; models unload after that"
 		}

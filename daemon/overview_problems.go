@@ -15,7 +15,7 @@ import (
 // The seconds for which a holder may keep others waiting before it is named as a problem.
 const (
 	idleHolderPatience    = 10  // while Lemonade does no work
-	workingHolderPatience = 300 // while it does, or while an external server might
+	workingHolderPatience = 300 // while it does, or might
 )
 
 // steadyAgent is the uptime, in seconds, after which earlier crashes are history.
@@ -51,7 +51,7 @@ func slotProblem(view client.Overview) (none client.Problem) {
 		waited = max(waited, waiter.WaitedSeconds)
 	}
 	patience, evidence := float64(idleHolderPatience), ", and no model is working"
-	if mayBeWorking(view.Lemonade) {
+	if holder != nil && mayBeWorking(view.Lemonade, holder.Model) {
 		patience, evidence = workingHolderPatience, ""
 	}
 	if holder == nil || min(holder.HeldForSeconds, waited) < patience {
@@ -71,9 +71,12 @@ func slotProblem(view client.Overview) (none client.Problem) {
 	}
 }
 
-func mayBeWorking(status client.LemonadeStatus) bool {
+// mayBeWorking allows for a load or a download of the wanted model, which Lemonade does not report.
+func mayBeWorking(status client.LemonadeStatus, wanted string) bool {
 	own := status.Embedded
+	loaded := slices.ContainsFunc(own.Models, func(model client.LoadedModel) bool { return model.Name == wanted })
 	return status.ExternalURL != "" || own.State == client.LemonadeBusy || own.State == client.LemonadeStarting ||
+		(own.State == client.LemonadeRunning && !loaded) ||
 		slices.ContainsFunc(own.Models, func(model client.LoadedModel) bool { return model.Busy })
 }
 

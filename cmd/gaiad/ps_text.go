@@ -106,6 +106,9 @@ func appTable(apps []client.Registrant) table {
 func agentUseTable(agents []client.AgentUse) table {
 	rows := table{{"AGENT", "STATE", "PID", "UP", "MEMORY", "RESTARTS"}}
 	for _, agent := range agents {
+		if agent.Condition == client.AgentStopped {
+			continue // `gaiad agents` lists those
+		}
 		up := "-"
 		if agent.PID != nil {
 			up = plain.Seconds(agent.UptimeSeconds)
