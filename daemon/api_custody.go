@@ -97,4 +97,3 @@ func each[From, To any](rows []From, shape func(From) To) []To {
 	}
 	return shaped
 }
-

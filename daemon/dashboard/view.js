@@ -64,8 +64,7 @@ const who = (user) => user.name || user.holder;
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 
-function table(titles, rows) {
-  const most = 12;
+function table(titles, rows, most = 12) {
   if (!rows.length) return [];
   return [
     element("table", {},
@@ -79,10 +78,10 @@ function button(label, subject, post, done, enabled = true) {
   return element("button", { "aria-label": `${label} ${subject}`, "aria-disabled": !enabled, "data-post": post, "data-done": done }, label);
 }
 
-function lemonade({ lemonade: { embedded: own, external_url: external }, models, outlook }) {
+function lemonade({ lemonade: { embedded: own, external_url: external, config_error: faulty }, models, outlook }) {
   if (external) return [headline("External server"), quiet(`${external}, which gaiad leaves alone`)];
   const memory = models.reduce((sum, model) => sum + model.memory_bytes, 0);
-  const advice = { stopped: "It starts when it is needed", not_installed: "Install it with `gaiad init`" };
+  const advice = { stopped: faulty ? "It cannot start until its settings are corrected" : "It starts when it is needed", not_installed: "Install it with `gaiad init`" };
   let state = capital(own.state.replace("_", " "));
   if (own.state === "running") state += models.length ? `, with ${size(memory)} of models` : ", with no model loaded";
   return [
@@ -123,7 +122,7 @@ function timeline({ turns, now, slot: { waiting } }, { span }) {
   const lane = (name, content) => element("div", { class: "lane" }, element("span", { title: name }, name), content);
   const marks = [1, 0.75, 0.5, 0.25].map((part) => `${duration(span * part)} ago`);
   return [
-    ...[...new Set(shown.map(who))].map((name) =>
+    ...[...new Set(shown.map(who))].slice(-24).map((name) =>
       lane(name, element("div", { class: "track" }, shown.filter((turn) => who(turn) === name).flatMap(bars)))),
     lane("", element("div", { class: "axis" }, [...marks, "now"].map((mark) => element("span", {}, mark)))),
     lane("", element("div", { class: "legend" }, [...new Set(shown.map((turn) => turn.model))].map(modelName), element("span", {}, "A thin line is a wait"))),
@@ -131,14 +130,13 @@ function timeline({ turns, now, slot: { waiting } }, { span }) {
 }
 
 function agents(state) {
-  if (!state.agents.length) return [quiet("No agent is installed.")];
   return table(["Agent", "State", "Up", "Memory", "Restarts", ""], state.agents.map((agent) => {
     const id = agent.agent_id, path = `agents/${encodeURIComponent(id)}`, stopped = agent.condition === "stopped";
     return [id, badge(agent.condition), agent.pid ? duration(agent.uptime_s) : "–", size(agent.memory_bytes), agent.restarts,
       element("div", { class: "actions" },
         button(stopped ? "Start" : "Restart", id, `${path}/restart`, `${id} is running.`),
         button("Stop", id, `${path}/stop`, `${id} is stopped.`, !stopped))];
-  }));
+  }), Infinity);
 }
 
 const runs = (state) => table(["Run", "Agent", "For", "Last heard", ""], state.runs.map((run) => [
@@ -155,7 +153,7 @@ const apps = (state) => [
 const schedules = (state) => [
   !state.schedules.length && quiet("No schedule is due."),
   ...table(["Schedule", "Next", "In"], state.schedules.map(({ name, due }) => [
-    name, new Date(due).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }), duration(Date.parse(due) / 1000 - state.now),
+    name, new Date(due).toLocaleString([], { weekday: "short", day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", hourCycle: "h23" }), duration(Date.parse(due) / 1000 - state.now),
   ])),
 ];
 
