@@ -1,49 +1,117 @@
 package secret
 
 import (
+	"cmp"
+	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
 
+// Hidden stands where a secret was.
+const Hidden = "[hidden]"
+
+// These keep a setting such as KEY=1 from blotting out a whole log.
 const (
-	hidden = "[hidden]"
-	// shortestSecret keeps a setting such as KEY=1 from blotting out a whole log.
-	shortestSecret = 8
-	secretWords    = `token|secret|passw(?:or)?d|api[_-]?key`
+	shortestSecret   = 8
+	shortestPassword = 4
 )
 
-// In each shape, the first group is what stays.
-var shapes = sync.OnceValue(func() []*regexp.Regexp {
-	return []*regexp.Regexp{
-		regexp.MustCompile(`(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{8,}`),
-		regexp.MustCompile(`(?i)((?:` + secretWords + `)\\?["']? *[:=] *\\?["']?)[^\s"'&,;\\]{8,}`),
-		regexp.MustCompile(`(://[^\s/:@]+:)[^\s/@]+`),
-		regexp.MustCompile(`()\b(?:sk-|hf_|ya29\.|1//|eyJ|\d{6,}:)[\w.-]{16,}`), // providers' keys, OAuth tokens, Telegram's
-		regexp.MustCompile(`()[\w-]{43,}`),                                       // what New makes, also for a process long gone
-	}
-})
+var (
+	secretName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)SECRET|PASSW|CREDENTIAL|(TOKEN|KEYS?|_PASS|_PWD|_PAT|AUTH|COOKIE|WEBHOOK)(_|$)`)
+	})
+	placeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)_(FILE|DIR|PATH|SOCK)$`) })
+	// A proxy's address may lack its scheme, and its password the escapes that a URL needs.
+	login = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:\w+://)?[^/\\:@]*:([^/\\].*)@`) })
+)
 
-var secretName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(` + secretWords + `|_key)$`) })
+// IsName reports whether a variable's name says that it holds a secret.
+func IsName(name string) bool { return secretName().MatchString(name) }
 
 // Mask hides, in text that a child wrote, the known secrets, those in our environment, and whatever looks like one.
 func Mask(text string, known ...string) string {
-	hide := func(value string) {
-		if len(value) >= shortestSecret {
-			text = strings.ReplaceAll(text, value, hidden)
+	var m Masker
+	m.Add(known...)
+	m.AddEnviron(os.Environ())
+	return m.Mask(text)
+}
+
+// Masker is Mask for much text. The zero value knows secrets by their shape alone.
+type Masker struct{ known []string }
+
+// Add names secrets that may have no telling shape.
+func (m *Masker) Add(secrets ...string) {
+	for _, value := range secrets {
+		for line := range strings.Lines(value) { // as a log may put a prefix before each
+			m.add(strings.TrimSpace(line), shortestSecret)
 		}
 	}
-	for _, value := range known {
-		hide(value)
+}
+
+func (m *Masker) add(value string, shortest int) {
+	if len(value) < shortest {
+		return
 	}
-	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); secretName().MatchString(name) {
-			hide(value)
+	for _, form := range []string{value, url.QueryEscape(value)} {
+		if !slices.Contains(m.known, form) {
+			m.known = append(m.known, form)
 		}
 	}
-	for _, shape := range shapes() {
-		text = shape.ReplaceAllString(text, "${1}"+hidden)
+}
+
+// AddEnviron adds the values of the variables that are named as secrets, and the passwords in addresses.
+func (m *Masker) AddEnviron(environ []string) {
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		if IsName(name) && !placeName().MatchString(name) {
+			m.Add(value)
+		}
+		if found := login().FindStringSubmatch(value); found != nil {
+			decoded, _ := url.PathUnescape(found[1])
+			m.add(found[1], shortestPassword)
+			m.add(decoded, shortestPassword)
+		}
 	}
-	return text
+}
+
+// AddFound adds the secrets that a file gives away by their labels, whether or not it can be parsed.
+func (m *Masker) AddFound(text string) {
+	for _, found := range shaped(text) {
+		m.Add(text[found.start:found.end])
+	}
+}
+
+// Mask returns text with Hidden in place of each secret.
+func (m *Masker) Mask(text string) string {
+	spans := shaped(text)
+	for _, value := range m.known {
+		for at := indexFrom(text, value, 0); at >= 0; at = indexFrom(text, value, at+len(value)) {
+			spans = append(spans, span{at, at + len(value)})
+		}
+	}
+	if len(spans) == 0 {
+		return text
+	}
+	// All are found before any is replaced, since hiding a part of one secret would disguise the rest.
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var masked strings.Builder
+	done := 0
+	for i, s := range spans {
+		if i == 0 || s.start > done {
+			masked.WriteString(text[done:s.start])
+			masked.WriteString(Hidden)
+		}
+		done = max(done, s.end)
+	}
+	return masked.String() + text[done:]
+}
+
+func indexFrom(text, part string, from int) int {
+	if at := strings.Index(text[from:], part); at >= 0 {
+		return from + at
+	}
+	return -1
 }

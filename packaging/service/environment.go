@@ -25,7 +25,6 @@ func capture(environ []string, paths home.Paths) (kept map[string]string, withhe
 	var (
 		setting = regexp.MustCompile(`^((GAIA|LEMONADE|HF|GGML|HSA|HIP|ROCR)_\w+|(?i:(HTTPS?|ALL|NO)_PROXY)|` +
 			`SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|PYTHON_KEYRING_BACKEND)$`)
-		secretName = regexp.MustCompile(`(?i)SECRET|PASSW|CREDENTIAL|(TOKEN|KEYS?|_PASS|_PWD|_PAT|AUTH|COOKIE|WEBHOOK)(_|$)`)
 		// user:password@host, or a URL with a user or a query
 		secretValue = regexp.MustCompile(`^[^/\\@]+:[^/\\@][^@]*@|://.*[@?]`)
 	)
@@ -44,7 +43,7 @@ func capture(environ []string, paths home.Paths) (kept map[string]string, withhe
 		case name == "PATH" && runtime.GOOS != "windows": // on Windows a login has the user's whole PATH
 			kept[name] = absoluteOnly(value)
 		case !setting.MatchString(name):
-		case secretName.MatchString(name) || secretValue.MatchString(value):
+		case secret.IsName(name) || secretValue.MatchString(value):
 			withheld = append(withheld, name)
 		default:
 			kept[name] = anchored(name, value)
