@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -55,7 +56,8 @@ func (m *Masker) add(value string, shortest int) {
 	if len(value) < shortest {
 		return
 	}
-	for _, form := range []string{value, url.QueryEscape(value)} {
+	quoted := strconv.Quote(value)
+	for _, form := range []string{value, url.QueryEscape(value), quoted[1 : len(quoted)-1]} {
 		if !slices.Contains(m.known, form) {
 			m.known = append(m.known, form)
 		}
