@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,15 @@ func Find(ctx context.Context, paths home.Paths) (Record, error) {
 		return record, err
 	}
 	return record, record.checkVersion()
+}
+
+// Peek is Find for a caller that only looks: it keeps no note of a daemon's silence.
+func Peek(ctx context.Context, paths home.Paths) (Record, error) {
+	record, err := Read(paths)
+	if err == nil {
+		err = probe(ctx, record)
+	}
+	return record, cmp.Or(ctx.Err(), err, record.checkVersion())
 }
 
 func probe(ctx context.Context, record Record) error {

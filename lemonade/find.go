@@ -135,24 +135,30 @@ func (l *lemond) descendants() []proc.Process {
 	return table.Descendants(l.process)
 }
 
-// endOrphans kills the model processes that a dead server left. They would hold their memory for good.
-func (s *Server) endOrphans() {
-	backends := s.inRoot("cache", "bin")
+// Orphans lists the model processes that a dead server left. They would hold their memory for good.
+func Orphans(paths home.Paths) (orphans []proc.Process) {
+	backends := filepath.Join(paths.Lemonade, "cache", "bin")
 	if _, err := os.Stat(backends); err != nil {
-		return
+		return nil
 	}
 	table, _ := proc.Scan()
 	for _, entry := range table {
 		if !lostItsAnchor(entry, proc.Find) {
 			continue
 		}
-		if program, err := entry.Exe(); err != nil || !filepath.IsAbs(program) || !home.Contains(backends, program) {
-			continue
+		if program, err := entry.Exe(); err == nil && filepath.IsAbs(program) && home.Contains(backends, program) {
+			orphans = append(orphans, entry.Process)
 		}
-		if err := proc.Stop(0, entry.Process); err != nil {
+	}
+	return orphans
+}
+
+func (s *Server) endOrphans() {
+	for _, orphan := range Orphans(s.paths) {
+		if err := proc.Stop(0, orphan); err != nil {
 			s.events.Warn("lemonade.orphan", "", "cannot end a model process that Lemonade left behind: %v", err)
 		} else {
-			s.events.Info("lemonade.orphan", "", "ended model process %d, which Lemonade had left behind", entry.PID)
+			s.events.Info("lemonade.orphan", "", "ended model process %d, which Lemonade had left behind", orphan.PID)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/remedy"
 	"gaiad/scheduler/internal/cron"
 	"gaiad/scheduler/internal/shared"
 	"gaiad/scheduler/internal/sink"
@@ -191,13 +192,24 @@ func (s *Scheduler) History(name string, limit int) (client.ScheduleHistory, err
 }
 
 // Problems reads a home's schedules.toml, and says what is wrong with it or its entries. It needs no daemon.
-func Problems(paths home.Paths) []string {
+func Problems(paths home.Paths) (problems []client.Problem) {
 	file := shared.In(paths)
 	entries, err := file.Load()
 	if err != nil {
-		return []string{unreadable(err)}
+		return []client.Problem{{
+			Kind: "config", Subject: file.Path, Cause: err.Error(),
+			Fix: "correct the file, or go on without its schedules with `" + remedy.MoveAside(file.Path) + "`",
+		}}
 	}
-	return invalidAmong(entries, file.Path)
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		if cause := entries[name].Problem; cause != nil {
+			problems = append(problems, client.Problem{
+				Kind: "config", Subject: name, Cause: fmt.Sprintf("schedule %q cannot run: %v", name, cause),
+				Fix: "correct it in " + file.Path + ", or run `gaiad schedule remove -- " + remedy.Quote(name) + "`",
+			})
+		}
+	}
+	return problems
 }
 
 func invalidAmong(entries map[string]shared.Entry, path string) (problems []string) {

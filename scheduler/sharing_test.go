@@ -21,7 +21,7 @@ func TestEditsKeepTheRestAndABadEntryStopsNoOther(t *testing.T) {
 		const others = "# my schedules\r\n[schedules.bad]\r\ncron = \"0 9 * * 7\" # Sunday?\r\nprompt = \"p\"\r\n\r\n" +
 			"[schedules.m]\r\ncron = \"* * * * 0-6\"\r\nprompt = \"p\"\r\ncolour = \"red\"\r\n"
 		r.write("\ufeff" + others)
-		testkit.Contains(t, Problems(r.paths)[0], `"bad"`, "from 0 to 6")
+		testkit.Contains(t, Problems(r.paths)[0].Cause, `"bad"`, "from 0 to 6")
 		r.start()
 		r.add(client.ScheduleRequest{Name: `a/b."c"`, Cron: "@yearly"})
 		r.wait(time.Minute)

@@ -22,3 +22,9 @@ func Members(table proc.Table, pid int) []proc.Process {
 	slices.SortFunc(members, func(a, b proc.Process) int { return a.PID - b.PID })
 	return slices.Compact(members)
 }
+
+// Survivors lists the processes that Reap would end.
+func Survivors(table proc.Table, leader proc.Process, mark string) []proc.Process {
+	members, _ := divide(table, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
+	return members
+}

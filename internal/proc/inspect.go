@@ -58,3 +58,6 @@ func FreeDisk(path string) (int64, error) {
 	}
 	return int64(usage.Free), nil
 }
+
+// Environ is the environment that the process started with.
+func (p Process) Environ() ([]string, error) { return p.environ() }

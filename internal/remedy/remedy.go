@@ -31,3 +31,11 @@ func Kill(pid int) string {
 	}
 	return "kill " + strconv.Itoa(pid)
 }
+
+// ForceKill is Kill for a process that may be past taking a request.
+func ForceKill(pid int) string {
+	if runtime.GOOS == "windows" {
+		return Kill(pid)
+	}
+	return "kill -9 " + strconv.Itoa(pid)
+}

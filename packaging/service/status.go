@@ -50,7 +50,7 @@ func Inspect(ctx context.Context, paths home.Paths) Status {
 	problem := func(format string, args ...any) {
 		status.Problems = append(status.Problems, fmt.Sprintf(format, args...))
 	}
-	if daemon, err := instance.Find(ctx, paths); err == nil {
+	if daemon, err := instance.Peek(ctx, paths); err == nil {
 		status.DaemonPID = daemon.PID
 	}
 	installed, err := Find(paths)

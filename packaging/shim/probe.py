@@ -19,6 +19,6 @@ print()
 print(json.dumps({
     "executable": sys.executable,
     "supported": hasattr(sys, "orig_argv"),
-    "has_daemon": any(os.path.isdir(os.path.join(folder, "daemon")) for folder in folders),
+    "package": next((folder for folder in folders if os.path.isdir(os.path.join(folder, "daemon"))), ""),
     "sites": sites,
 }))

@@ -31,9 +31,9 @@ var probe string
 // python is an interpreter as it describes itself.
 type python struct {
 	Executable string   `json:"executable"`
-	Supported  bool     `json:"supported"`  // 3.10 or later
-	HasDaemon  bool     `json:"has_daemon"` // gaia.daemon can be imported
-	Sites      []string `json:"sites"`      // the environment's site folder, then the user's if it is read
+	Supported  bool     `json:"supported"` // 3.10 or later
+	Package    string   `json:"package"`   // the folder of gaia, if gaia.daemon can be imported
+	Sites      []string `json:"sites"`     // the environment's site folder, then the user's if it is read
 }
 
 // files are the places where this interpreter's shim may be, the best first.
@@ -59,7 +59,7 @@ func findPython(ctx context.Context, paths home.Paths, chosen string) (python, e
 	candidates := []string{os.Getenv("VIRTUAL_ENV"), filepath.Join(paths.Root, "venv"), environmentOfGAIA(), "python3", "python"}
 	candidates = slices.DeleteFunc(candidates, func(candidate string) bool { return candidate == "" })
 	for _, candidate := range candidates {
-		if found, err := inspect(ctx, candidate); err == nil && found.HasDaemon {
+		if found, err := inspect(ctx, candidate); err == nil && found.Package != "" {
 			return found, nil
 		}
 	}
@@ -98,7 +98,7 @@ func inspect(ctx context.Context, name string) (found python, err error) {
 	defer cancel()
 	var output tail
 	cmd := exec.CommandContext(ctx, path, "-c", probe)
-	cmd.Env, cmd.Stdout, cmd.WaitDelay = secret.ForeignEnv(), &output, time.Second
+	cmd.Env, cmd.Stdout, cmd.WaitDelay = append(secret.ForeignEnv(), "PYTHONDONTWRITEBYTECODE=1"), &output, time.Second
 	proc.HideWindow(cmd)
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return found, fmt.Errorf("%s does not run as Python 3: %w; name another with --python", path, errors.Join(ctx.Err(), err))

@@ -34,6 +34,7 @@ type Status struct {
 	File    string `json:"file"`
 	Program string `json:"program"` // the gaiad that it starts; empty unless it is installed
 	State   State  `json:"state"`
+	Package string `json:"-"` // the folder of GAIA's Python code; only Inspect knows it
 }
 
 func (e entry) status() Status {
@@ -73,7 +74,9 @@ func Inspect(ctx context.Context, paths home.Paths, python string) (Status, erro
 	if err != nil {
 		return Status{}, err
 	}
-	return found.status(), nil
+	status := found.status()
+	status.Package = found.Package
+	return status, nil
 }
 
 func (p python) status() Status {
@@ -93,7 +96,7 @@ func Install(ctx context.Context, paths home.Paths, python, program string) (Sta
 		return Status{}, err
 	case !found.Supported:
 		return Status{}, fmt.Errorf("%s is older than Python 3.10, which GAIA needs too; name another with --python", found.Executable)
-	case !found.HasDaemon:
+	case found.Package == "":
 		return Status{}, fmt.Errorf("%s has no gaia.daemon package; install GAIA there first, or name another with --python", found.Executable)
 	case strings.Contains(filepath.ToSlash(program), "/go-build"):
 		return Status{}, errors.New("this gaiad was started by `go run` and will be deleted; run `go install ./cmd/gaiad` and use that one")

@@ -1,0 +1,27 @@
+package proc
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/shirou/gopsutil/v3/net"
+)
+
+// Listener is a listening TCP socket. Its PID is 0 if the OS does not tell us.
+type Listener struct {
+	Address   string
+	Port, PID int
+}
+
+// Listeners reads the machine's table of TCP listeners, in the order of their ports.
+func Listeners(ctx context.Context) (found []Listener, err error) {
+	sockets, err := net.ConnectionsWithContext(ctx, "tcp")
+	for _, socket := range sockets {
+		if socket.Status == "LISTEN" {
+			found = append(found, Listener{socket.Laddr.IP, int(socket.Laddr.Port), int(socket.Pid)})
+		}
+	}
+	slices.SortFunc(found, func(a, b Listener) int { return cmp.Or(a.Port-b.Port, cmp.Compare(a.Address, b.Address)) })
+	return found, err
+}
