@@ -1,5 +1,62 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"strings"
 
-func doctorCommand() *cobra.Command { return parent("doctor", "") }
+	"github.com/spf13/cobra"
+
+	"gaiad/cmd/gaiad/internal/doctor"
+	"gaiad/internal/home"
+)
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find what is wrong, and the command that fixes it",
+		Long: "Check the home, its settings, the daemon, Lemonade, the agents and what they depend on. Name each\n" +
+			"root cause and its fix, and exit 1 if there is one. This needs no daemon, and starts and changes nothing.",
+		Args: cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		paths, err := home.Resolve()
+		if err != nil {
+			return err
+		}
+		report := doctor.Examine(cmd.Context(), paths)
+		if err := cmd.Context().Err(); err != nil {
+			return err
+		}
+		if *asJSON {
+			err = printJSON(report)
+		} else {
+			printDiagnosis(report)
+		}
+		if err == nil && !report.Healthy {
+			return exitError{code: exitFailure}
+		}
+		return err
+	}
+	return cmd
+}
+
+func printDiagnosis(report doctor.Report) {
+	var rows table
+	for _, check := range report.Checks {
+		rows.row(check.Name, check.State, check.Summary)
+	}
+	rows.print()
+	printFindings("Note", report.Notes)
+	printFindings("Problem", report.Problems)
+	if report.Healthy {
+		say("\nNo problem was found.")
+	}
+}
+
+// printFindings indents a cause's later lines, so that a quoted log cannot pass for a fix.
+func printFindings(label string, findings []doctor.Finding) {
+	indent := strings.NewReplacer("\n", "\n    | ")
+	for _, found := range findings {
+		say("\n%s (%s): %s\n  Fix: %s", label, found.Check, indent.Replace(strings.TrimSpace(found.Cause)), indent.Replace(found.Fix))
+	}
+}

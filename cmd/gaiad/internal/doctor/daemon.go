@@ -1,0 +1,158 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"gaiad/client"
+	"gaiad/instance"
+	"gaiad/internal/build"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
+	"gaiad/internal/remedy"
+	"gaiad/internal/settings"
+	"gaiad/packaging/service"
+	"gaiad/packaging/shim"
+)
+
+const (
+	probes   = 3 // a daemon on a loaded machine may miss one
+	patience = 15 * time.Second
+
+	serverVariable = "LEMONADE_BASE_URL"
+)
+
+// elsewhere are the kinds of the daemon's problems that have a check of their own.
+var elsewhere = []string{"lemonade", "agent", "slot", "schedule"}
+
+func (e *exam) checkDaemon(ctx context.Context) {
+	for range probes {
+		if e.record, e.daemonErr = instance.Peek(ctx, e.paths); !errors.Is(e.daemonErr, instance.ErrBusy) {
+			break
+		}
+	}
+	switch {
+	case e.daemonErr == nil:
+		e.askDaemon(ctx)
+	case errors.Is(e.daemonErr, instance.ErrBusy):
+		e.problem(Finding{Cause: e.daemonErr.Error(), Fix: run("gaiad restart --now")})
+	case !e.daemonDown():
+		e.problem(fromError(e.daemonErr))
+	default:
+		if e.record.PID != 0 {
+			e.note(Finding{Cause: fmt.Sprintf("the last daemon (pid %d) ended without clearing up", e.record.PID), Fix: "`gaiad logs` may say why"})
+		}
+		e.saw("not running; it starts when it is needed")
+	}
+}
+
+func (e *exam) daemonDown() bool { return errors.Is(e.daemonErr, instance.ErrNotRunning) }
+
+func (e *exam) askDaemon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	daemon := client.New(e.record.URL(), e.record.Token)
+	status, err := daemon.Status(ctx)
+	if err == nil && status.Version == "" {
+		e.note(Finding{Cause: "the running daemon is GAIA's own, not gaiad", Fix: run("gaiad restart") + " to replace it"})
+		e.saw("GAIA's own daemon, pid %d", status.PID)
+		return
+	}
+	view, err := daemon.Overview(ctx)
+	if err != nil {
+		e.problem(Finding{Cause: fmt.Sprintf("the daemon (pid %d) cannot say what it is doing: %v", e.record.PID, err), Fix: run("gaiad restart")})
+		return
+	}
+	e.daemon, e.view = daemon, &view
+	if status.Version != build.Version {
+		e.note(Finding{Cause: fmt.Sprintf("the daemon is gaiad %s, and this command is %s", status.Version, build.Version), Fix: run("gaiad restart")})
+	}
+	if ours, err := modelserver.Choose(e.paths); err == nil && ours.Source == modelserver.SourceEnv && ours.BaseURL != view.Lemonade.ExternalURL {
+		e.problem(Finding{Subject: serverVariable, Cause: "the daemon was started without this shell's " + serverVariable, Fix: e.applyEnvironment()})
+	}
+	for _, problem := range view.Problems {
+		if problem.Kind == "openai" && strings.Contains(problem.Cause, e.paths.Settings()) {
+			e.checkMendedSettings()
+		} else if !slices.Contains(elsewhere, problem.Kind) {
+			e.problem(fromProblem(problem))
+		}
+	}
+	e.saw("gaiad %s, pid %d, up %s", status.Version, status.PID, plain.Seconds(status.UptimeSeconds))
+}
+
+// checkMendedSettings is for a daemon that could not read gaiad.toml when it started.
+func (e *exam) checkMendedSettings() {
+	if now, err := settings.Load(e.paths.Settings()); err == nil && now.OpenAIEnabled {
+		e.problem(Finding{Cause: "the OpenAI port is closed, as gaiad.toml could not be read when the daemon started", Fix: run("gaiad restart")})
+	}
+}
+
+// applyEnvironment is how the daemon gets this shell's variables.
+func (e *exam) applyEnvironment() string {
+	if installed, _ := service.Find(e.paths); installed != nil {
+		return run("gaiad service install")
+	}
+	return run("gaiad restart")
+}
+
+func (e *exam) checkService(ctx context.Context) {
+	status := service.Inspect(ctx, e.paths)
+	for _, text := range status.Problems {
+		e.problem(fromText(text))
+	}
+	e.saw("%s", strings.ReplaceAll(string(status.State), "-", " "))
+}
+
+func (e *exam) checkShim(context.Context) {
+	statuses, err := shim.List(e.paths)
+	if err != nil {
+		e.problem(fromError(err))
+		return
+	}
+	if gaia, err := e.python(); err == nil && !slices.ContainsFunc(statuses, func(s shim.Status) bool { return s.File == gaia.File }) {
+		if gaia.State != shim.NotInstalled {
+			statuses = append(statuses, gaia)
+		} else if gaia.Package != "" {
+			e.note(Finding{Subject: gaia.Python, Cause: "GAIA in " + gaia.Python + " starts its own daemon when none runs", Fix: installShim(gaia)})
+		}
+	}
+	var active []string
+	for _, status := range statuses {
+		if e.checkOneShim(status) {
+			active = append(active, status.Python)
+		}
+	}
+	if e.saw("not installed"); len(active) > 0 {
+		e.saw("gaiad is started by %s", strings.Join(active, ", "))
+	}
+}
+
+func (e *exam) checkOneShim(status shim.Status) (active bool) {
+	found := Finding{Subject: status.Python, Cause: status.Python + " starts GAIA's own daemon: ", Fix: installShim(status)}
+	if _, err := os.Stat(status.Python); err != nil {
+		e.note(Finding{Subject: status.Python, Cause: status.Python + " had a shim, and has gone", Fix: "if GAIA is elsewhere now, " + run("gaiad shim install")})
+		return false
+	}
+	switch status.State {
+	case shim.Active:
+		return true
+	case shim.NotInstalled:
+		found.Cause += "its shim has been deleted"
+	case shim.ProgramGone:
+		found.Cause += "its shim names " + status.Program + ", which has gone"
+	case shim.Unreadable:
+		found.Cause += status.File + " is not a shim that you installed"
+		found.Fix = run(remedy.MoveAside(status.File)) + ", then " + found.Fix
+	}
+	e.problem(found)
+	return false
+}
+
+func installShim(status shim.Status) string {
+	return run("gaiad shim install --python " + remedy.Quote(status.Python))
+}

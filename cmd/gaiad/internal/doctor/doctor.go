@@ -1,0 +1,165 @@
+// Package doctor finds what is wrong with a home, and the command that mends it.
+// It starts nothing and changes nothing, and reports causes rather than what follows from them.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"gaiad/client"
+	"gaiad/instance"
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/packaging/shim"
+	"gaiad/sidecars"
+)
+
+// The states of a check.
+const (
+	stateOK      = "ok"
+	stateProblem = "problem"
+	stateSkipped = "skipped"
+)
+
+// Report is the outcome of every check.
+type Report struct {
+	Healthy  bool      `json:"healthy"`
+	Checks   []Check   `json:"checks"`
+	Problems []Finding `json:"problems"` // the root causes
+	Notes    []Finding `json:"notes"`    // worth knowing, but nothing is broken
+}
+
+// Check is how one part of the home fared.
+type Check struct {
+	Name    string `json:"name"`
+	State   string `json:"state"`
+	Summary string `json:"summary,omitempty"` // what was seen, or why it was skipped
+}
+
+// Finding is a cause and its remedy. Commands stand between backticks.
+type Finding struct {
+	Check   string `json:"check"`
+	Subject string `json:"subject,omitempty"`
+	Cause   string `json:"cause"`
+	Fix     string `json:"fix"`
+
+	QuotesLog bool `json:"-"` // Cause may hold what a child printed
+}
+
+// exam is one run. Each check may use what those before it have found.
+type exam struct {
+	Report
+	paths   home.Paths
+	current Check
+
+	record    instance.Record
+	daemonErr error            // nil if a daemon answers
+	daemon    *client.Client   // nil unless gaiad answers
+	view      *client.Overview // likewise
+	server    client.LemonadeStatus
+	agents    sidecars.Inspection
+	python    func() (shim.Status, error) // GAIA's environment
+}
+
+// Examine runs every check.
+func Examine(ctx context.Context, paths home.Paths) Report {
+	e := &exam{paths: paths, Report: Report{Problems: []Finding{}, Notes: []Finding{}}}
+	e.python = sync.OnceValues(func() (shim.Status, error) { return shim.Inspect(ctx, paths, "") })
+	for _, check := range []struct {
+		name string
+		run  func(context.Context)
+	}{
+		{"home", e.checkHome}, {"disk", e.checkDisk}, {"config", e.checkConfig}, {"daemon", e.checkDaemon},
+		{"service", e.checkService}, {"shim", e.checkShim}, {"proxy", e.checkProxy},
+		{"lemonade", e.checkLemonade}, {"model", e.checkModel}, {"agents", e.checkAgents}, {"slot", e.checkSlot},
+		{"schedules", e.checkSchedules}, {"custody", e.checkCustody}, {"processes", e.checkProcesses},
+	} {
+		e.current = Check{Name: check.name, State: stateOK}
+		if e.homeUnusable() {
+			e.skip("the home cannot be used")
+		} else {
+			check.run(ctx)
+		}
+		e.Checks = append(e.Checks, e.current)
+	}
+	e.Healthy = len(e.Problems) == 0
+	return e.Report
+}
+
+// saw sums up the current check, unless it has found a problem.
+func (e *exam) saw(format string, args ...any) {
+	if e.current.State != stateProblem {
+		e.current.Summary = fmt.Sprintf(format, args...)
+	}
+}
+
+func (e *exam) skip(reason string) {
+	if e.current.State != stateProblem {
+		e.current.State, e.current.Summary = stateSkipped, reason
+	}
+}
+
+// problem reports a root cause, unless an earlier check has, in the same words or fewer.
+func (e *exam) problem(found Finding) {
+	if slices.ContainsFunc(e.Problems, func(known Finding) bool { return strings.Contains(found.Cause, known.Cause) }) {
+		return
+	}
+	found.Check, e.current.State, e.current.Summary = e.current.Name, stateProblem, ""
+	e.Problems = append(e.Problems, found)
+}
+
+func (e *exam) note(found Finding) {
+	found.Check = e.current.Name
+	e.Notes = append(e.Notes, found)
+}
+
+func (e *exam) failed(check string) bool {
+	return slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == check })
+}
+
+func (e *exam) failedOn(check, subject string) bool {
+	return slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == check && found.Subject == subject })
+}
+
+// reported lists the running daemon's own problems of some kinds.
+func (e *exam) reported(kinds ...string) (found []Finding) {
+	if e.view == nil {
+		return nil
+	}
+	for _, problem := range e.view.Problems {
+		if slices.Contains(kinds, problem.Kind) {
+			found = append(found, fromProblem(problem))
+		}
+	}
+	return found
+}
+
+func fromProblem(problem client.Problem) Finding {
+	found := Finding{Cause: problem.Cause, Fix: problem.Fix}
+	if found.Fix == "" {
+		found = fromText(problem.Cause)
+	}
+	found.Subject = problem.Subject
+	return found
+}
+
+func fromError(err error) Finding {
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Remedy != "" {
+		return Finding{Cause: known.Cause.Error(), Fix: known.Remedy}
+	}
+	return fromText(err.Error())
+}
+
+// fromText parts a message of ours, in which the remedy follows the last semicolon.
+func fromText(text string) Finding {
+	if at := strings.LastIndex(text, "; "); at >= 0 && !strings.Contains(text[at:], "\n") {
+		return Finding{Cause: text[:at], Fix: text[at+2:]}
+	}
+	return Finding{Cause: text, Fix: "`gaiad logs` may say more"}
+}
+
+func run(command string) string { return "run `" + command + "`" }

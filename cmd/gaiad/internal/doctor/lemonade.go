@@ -1,0 +1,213 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gaiad/client"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/remedy"
+	"gaiad/internal/secret"
+	"gaiad/internal/settings"
+	"gaiad/internal/textfile"
+	"gaiad/internal/version"
+	"gaiad/lemonade"
+	"gaiad/lemonade/setup"
+)
+
+// wrongVersion is the subject of a problem with a Lemonade that works.
+const wrongVersion = "version"
+
+func (e *exam) checkLemonade(ctx context.Context) {
+	if e.view != nil {
+		e.server = e.view.Lemonade
+	} else {
+		e.server = lemonade.Standalone(e.paths).Status(ctx)
+	}
+	own := e.server.Embedded
+	switch _, err := modelserver.Choose(e.paths); {
+	case err != nil, e.server.ConfigError != "", e.failedOn("config", e.paths.Config):
+		e.skip("the settings do not say which server is in use")
+	case e.failedOn("daemon", serverVariable):
+		e.skip("the daemon uses another server than this shell")
+	case e.server.ExternalURL != "":
+		e.checkExternal(ctx)
+	case own.State == client.LemonadeNotInstalled:
+		e.problem(Finding{Cause: "Lemonade is not installed", Fix: run("gaiad init") + ", with --lemonade-url URL for a server that you already have"})
+	default:
+		e.checkOwn()
+	}
+}
+
+func (e *exam) checkOwn() {
+	own := e.server.Embedded
+	running, _ := modelserver.Own(e.paths)
+	troubles := e.reported("lemonade")
+	if own.State == client.LemonadeUnresponsive && e.view == nil {
+		troubles = append(troubles, Finding{Cause: "Lemonade is not answering", Fix: "if that lasts, " + run("gaiad lemonade stop")})
+	}
+	for _, found := range troubles {
+		if own.StartError != "" && strings.HasPrefix(own.StartError, found.Cause) {
+			found.Cause, found.Fix = own.StartError, "mend that, then "+run("gaiad lemonade start")
+		}
+		found.Cause, found.QuotesLog = secret.Mask(found.Cause, running.Key), true
+		e.problem(found)
+	}
+	if len(own.Installed) == 0 {
+		e.problem(Finding{Cause: "Lemonade still runs, but its program has been deleted", Fix: run("gaiad lemonade install")})
+		return
+	}
+	e.checkVersion()
+	e.saw("%s, %s", cmp.Or(own.Version, own.Installed[0]), own.State)
+}
+
+// checkVersion holds Lemonade to GAIA's pin, which is also the oldest version that GAIA accepts.
+func (e *exam) checkVersion() {
+	const switchOver = "run `gaiad lemonade stop`, then run `gaiad lemonade start`"
+	own, wanted := e.server.Embedded, e.pinnedByGAIA()
+	found := Finding{
+		Subject: wrongVersion, Cause: fmt.Sprintf("the installed GAIA wants Lemonade %s, and the newest here is %s", wanted, own.Installed[0]),
+		Fix: run("gaia init") + ", or `gaiad lemonade install --version " + wanted + " --sha256 DIGEST` with the digest from its release page",
+	}
+	switch {
+	case wanted != "" && version.Compare(own.Installed[0], wanted) < 0:
+		e.problem(found)
+	case wanted != "" && own.NewerVersion != "" && version.Compare(own.Version, wanted) < 0:
+		found.Cause, found.Fix = fmt.Sprintf("the installed GAIA wants Lemonade %s, and %s is still running", wanted, own.Version), switchOver
+		e.problem(found)
+	case wanted != "" && !slices.Contains(own.Installed, wanted):
+		found.Cause += ", so GAIA's own commands may say that Lemonade is not installed"
+		e.note(found)
+	case own.NewerVersion != "":
+		e.note(Finding{Subject: wrongVersion, Cause: fmt.Sprintf("Lemonade %s is installed, but %s is running", own.NewerVersion, own.Version), Fix: switchOver})
+	}
+}
+
+// pinnedByGAIA reads the pin from GAIA's source, as importing GAIA takes seconds. It is empty with no GAIA.
+func (e *exam) pinnedByGAIA() string {
+	gaia, _ := e.python()
+	if gaia.Package == "" {
+		return ""
+	}
+	source, _ := textfile.Read(filepath.Join(gaia.Package, "version.py"))
+	found := regexp.MustCompile(`(?m)^LEMONADE_VERSION\b[^=\n]*= *["']v?([^"']+)["']`).FindSubmatch(source)
+	if found == nil || !version.Valid(string(found[1])) {
+		return ""
+	}
+	return string(found[1])
+}
+
+func (e *exam) checkExternal(ctx context.Context) {
+	address := e.server.ExternalURL
+	server, err := modelserver.Locate(e.paths)
+	if err != nil && !errors.Is(err, modelserver.ErrStopped) {
+		e.problem(fromError(err))
+		return
+	}
+	if server.BaseURL != address { // the key is the daemon's alone
+		e.note(Finding{Cause: "the daemon uses " + address + ", which this shell does not name", Fix: "to use this shell's server, " + e.applyEnvironment()})
+		e.skip("the daemon was given another server than this shell")
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err = server.Models(ctx)
+	if refusal, ok := errors.AsType[*modelserver.Error](err); ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
+		e.problem(Finding{
+			Subject: address, Cause: "the model server at " + address + " wants a key, or another one",
+			Fix: "set LEMONADE_API_KEY, or " + run("gaiad init --lemonade-url "+remedy.Quote(address)+" --api-key-stdin"),
+		})
+	} else if err != nil {
+		e.problem(Finding{
+			Subject: address, Cause: "the external server does not work: " + err.Error(),
+			Fix: "start it, or correct its address " + address + ", or use GAIA's own with `gaiad init --gaia-lemonade`",
+		})
+	}
+	e.saw("external, at %s", address)
+}
+
+// serverWorks is false if whatever needs a model is bound to fail for a cause that is known already.
+func (e *exam) serverWorks() bool {
+	skipped := slices.ContainsFunc(e.Checks, func(check Check) bool { return check.Name == "lemonade" && check.State == stateSkipped })
+	return !skipped && !slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == "lemonade" && found.Subject != wrongVersion })
+}
+
+func (e *exam) checkModel(ctx context.Context) {
+	choices, err := settings.LoadChoices(e.paths.Config)
+	if err != nil || !e.serverWorks() {
+		e.skip("there is no model server to ask")
+		return
+	}
+	server, err := modelserver.Locate(e.paths)
+	if own := e.server.Embedded; err != nil || (!server.External && own.State != client.LemonadeRunning) {
+		if len(own.Backends) == 0 {
+			e.note(Finding{Cause: "Lemonade has no backend yet, so the first load will download one", Fix: run("gaiad init")})
+		}
+		if e.skip("Lemonade is " + own.State); own.State == client.LemonadeStopped {
+			e.skip("Lemonade is stopped; to check its models, " + run("gaiad lemonade start") + " first")
+		}
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	found, err := setup.Inspect(ctx, server, choices)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		e.skip("the server is too busy to list its models")
+	case err != nil:
+		e.problem(fromError(err))
+	default:
+		e.judgeModels(found, choices.Profile)
+	}
+}
+
+func (e *exam) judgeModels(found setup.Inspection, profile string) {
+	initialise := run("gaiad init")
+	if slices.Contains(setup.Profiles(), profile) && profile != "mcp" {
+		initialise = run("gaiad init --profile " + profile)
+	}
+	switch {
+	case found.NoBackend != nil:
+		problem := fromError(found.NoBackend)
+		problem.Fix = run("gaiad init") + " and " + problem.Fix
+		e.problem(problem)
+	case found.Chat == "" && found.Foreign:
+		e.problem(Finding{Cause: "the model server lists no chat model", Fix: "add one there, or use GAIA's own server with `gaiad init --gaia-lemonade`"})
+	case found.Chat == "":
+		e.problem(Finding{Cause: "no chat model is downloaded", Fix: initialise})
+	case !found.ChatKnown:
+		unknown := Finding{
+			Subject: found.Chat, Cause: "default_model is " + found.Chat + ", which the server does not list",
+			Fix: "choose one from `gaiad models list`, or leave the choice to gaiad with `gaiad config set default_model \"\"`",
+		}
+		if found.Foreign { // such a server may take names that it does not list
+			e.note(unknown)
+		} else {
+			e.problem(unknown)
+		}
+	case !found.ChatReady:
+		e.problem(Finding{Subject: found.Chat, Cause: "the chat model " + found.Chat + " is not downloaded", Fix: run("gaiad models pull " + remedy.Quote(found.Chat))})
+	}
+	if e.failed("model") {
+		return
+	}
+	for _, spec := range found.Backends {
+		e.note(Finding{
+			Subject: spec, Cause: "the backend " + spec + " is not installed, so the first load will download it",
+			Fix: run("gaiad lemonade install-backend " + remedy.Quote(spec)),
+		})
+	}
+	if len(found.Models) > 0 {
+		e.note(Finding{Cause: fmt.Sprintf("the %s profile also has %s, not yet downloaded", profile, strings.Join(found.Models, " and ")), Fix: initialise})
+	}
+	if e.saw("%s", found.Chat); e.server.ExternalURL == "" && len(e.server.Embedded.Backends) > 0 {
+		e.saw("%s; backends: %s", found.Chat, strings.Join(e.server.Embedded.Backends, ", "))
+	}
+}

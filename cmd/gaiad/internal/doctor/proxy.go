@@ -1,0 +1,100 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"gaiad/internal/loopback"
+	"gaiad/internal/proc"
+)
+
+const proxyPatience = 5 * time.Second
+
+var proxyPorts = map[string]string{"http": "80", "https": "443", "socks4": "1080", "socks4a": "1080", "socks5": "1080", "socks5h": "1080"}
+
+// checkProxy never shows a variable's value, which can hold a password.
+func (e *exam) checkProxy(ctx context.Context) {
+	var reached []string
+	tried := map[string]bool{}
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"} {
+		value := os.Getenv(name)
+		if value == "" || tried[value] {
+			continue
+		}
+		tried[value] = true
+		fix := "correct it, or " + run(unsetCommand(name))
+		if address, valid := proxyAddress(value); !valid {
+			e.problem(Finding{Subject: name, Cause: name + " is not an address such as http://proxy.example.com:3128", Fix: fix})
+		} else if err := reach(ctx, address); err != nil {
+			e.problem(Finding{Subject: name, Cause: fmt.Sprintf("downloads will fail, as the proxy in %s does not answer: %v", name, err), Fix: fix})
+		} else if !slices.Contains(reached, address) {
+			reached = append(reached, address)
+		}
+	}
+	if !e.failed("proxy") {
+		e.checkLocalCalls()
+	}
+	e.saw("%s", cmp.Or(strings.Join(reached, ", "), "none"))
+}
+
+// proxyAddress is a proxy's host and port. As in Go and Python, the scheme may be left out.
+func proxyAddress(value string) (address string, valid bool) {
+	if !strings.Contains(value, "://") {
+		value = "http://" + value
+	}
+	parsed, err := url.Parse(value)
+	// An unescaped / in a password would make the user's name the host.
+	if err != nil || parsed.Hostname() == "" || proxyPorts[parsed.Scheme] == "" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
+		return "", false
+	}
+	return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), proxyPorts[parsed.Scheme])), true
+}
+
+func reach(ctx context.Context, address string) error {
+	connection, err := (&net.Dialer{Timeout: proxyPatience}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	return connection.Close()
+}
+
+// checkLocalCalls looks at this shell, and at the environment that the daemon hands to its agents.
+func (e *exam) checkLocalCalls() {
+	const harm = " sends the local calls of GAIA's Python code to the proxy, as NO_PROXY lacks "
+	if name, exempt, lacking := localDetour(os.Getenv); name != "" {
+		found := Finding{
+			Subject: name, Cause: name + harm + strings.Join(lacking, " and "),
+			Fix: run(exportCommand("NO_PROXY", "no_proxy", strings.Join(append(exempt, lacking...), ","))) + " and keep that in your profile",
+		}
+		if e.daemonErr == nil {
+			found.Fix += ", then " + e.applyEnvironment()
+		}
+		e.problem(found)
+	} else if getenv, err := (proc.Process{PID: e.record.PID}).Getenv(); err == nil && e.daemonErr == nil {
+		if name, _, lacking := localDetour(getenv); name != "" {
+			e.problem(Finding{Subject: name, Cause: "the daemon's " + name + harm + strings.Join(lacking, " and "), Fix: e.applyEnvironment()})
+		}
+	}
+}
+
+// localDetour names the variable, if any, that takes Python's calls to this machine through a proxy.
+// Unlike Go, Python exempts nothing by itself, and prefers the lower-case names.
+func localDetour(getenv func(string) string) (name string, exempt, lacking []string) {
+	exempt = strings.FieldsFunc(cmp.Or(getenv("no_proxy"), getenv("NO_PROXY")), func(char rune) bool { return char == ',' || char == ' ' })
+	lacking = slices.DeleteFunc([]string{"localhost", loopback.Host}, func(host string) bool {
+		return slices.ContainsFunc(exempt, func(entry string) bool { return entry == "*" || strings.EqualFold(entry, host) })
+	})
+	for _, name := range []string{"HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"} {
+		if getenv(name) != "" && len(lacking) > 0 {
+			return name, exempt, lacking
+		}
+	}
+	return "", nil, nil
+}

@@ -1,0 +1,118 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gaiad/client"
+	"gaiad/custody"
+	"gaiad/internal/boltdb"
+	"gaiad/internal/remedy"
+	"gaiad/internal/secret"
+)
+
+const noDaemonToAsk = "there is no gaiad to ask"
+
+func (e *exam) checkAgents(context.Context) {
+	if e.failedOn("config", extraSpecs) {
+		e.skip("their definitions cannot be read")
+		return
+	}
+	for _, problem := range e.agents.Broken {
+		e.problem(fromProblem(problem))
+	}
+	for _, found := range e.reported("agent") {
+		if found.QuotesLog = true; !e.failedOn("agents", found.Subject) && !e.merelyAbsent(found.Subject) {
+			e.problem(found)
+		}
+	}
+	if e.saw("none is installed from the hub"); len(e.agents.Verified) > 0 {
+		e.saw("the digests of %s match", strings.Join(e.agents.Verified, ", "))
+	}
+}
+
+// merelyAbsent is an agent whose only failure is that someone asked for it, and it is not installed.
+func (e *exam) merelyAbsent(id string) bool {
+	return slices.ContainsFunc(e.view.Agents, func(agent client.AgentUse) bool {
+		return agent.ID == id && !agent.Installed && strings.Contains(agent.LastError, "gaiad hub install")
+	})
+}
+
+func (e *exam) checkSlot(context.Context) {
+	if e.view == nil {
+		e.skip(noDaemonToAsk)
+		return
+	}
+	holder := e.view.Slot.Active
+	if holder == nil {
+		e.saw("free")
+		return
+	}
+	// A holder is not to blame for a server that hangs, and one that hangs itself has been named.
+	if e.server.Embedded.State != client.LemonadeUnresponsive && !e.failedOn("agents", holder.Holder) {
+		for _, found := range e.reported("slot") {
+			e.problem(found)
+		}
+	}
+	e.saw("in use, with %d waiting", len(e.view.Slot.Waiting))
+}
+
+func (e *exam) checkSchedules(ctx context.Context) {
+	if e.view == nil {
+		e.skip(noDaemonToAsk)
+		return
+	}
+	clock := e.view.Daemon.Clock
+	if clock.Waiting != "" {
+		e.problem(fromText(clock.Waiting))
+	}
+	if e.saw("%d pending", clock.PendingJobs); clock.FailedJobs == 0 {
+		return
+	}
+	if !e.serverWorks() || e.failed("model") {
+		e.skip("they cannot run without a model")
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	list, err := e.daemon.Schedules(ctx)
+	if err != nil {
+		e.problem(fromError(err))
+	}
+	for _, schedule := range list.Schedules {
+		if schedule.FailedRuns == 0 || schedule.State == client.ScheduleInvalid || e.failedOn("agents", schedule.Agent) {
+			continue
+		}
+		found := Finding{
+			Subject: schedule.Name, Cause: fmt.Sprintf("the last run of schedule %q failed: %s", schedule.Name, secret.Mask(schedule.LastError)),
+			Fix: "mend that, then " + run("gaiad schedule run -- "+remedy.Quote(schedule.Name)), QuotesLog: true,
+		}
+		if schedule.State == client.ScheduleEnabled {
+			e.problem(found)
+		} else {
+			e.note(found)
+		}
+	}
+}
+
+// checkCustody asks the daemon only if that has the store open already: a first use can import and back up.
+func (e *exam) checkCustody(ctx context.Context) {
+	err := custody.VerifyFile(ctx, e.paths)
+	if errors.Is(err, boltdb.ErrInUse) && e.daemon == nil && !e.daemonDown() {
+		e.skip("the daemon has the store open")
+		return
+	}
+	if errors.Is(err, boltdb.ErrInUse) && e.daemon != nil {
+		var summary client.CustodySummary
+		if summary, err = e.daemon.VerifyCustody(ctx); summary.Warning != "" {
+			e.note(fromText(summary.Warning))
+		}
+	}
+	if err != nil {
+		e.problem(fromError(err))
+	}
+	e.saw("no damage")
+}
