@@ -1,0 +1,72 @@
+package diagnostics
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"gaiad/instance"
+	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/proc"
+	"gaiad/internal/secret"
+	"gaiad/internal/textfile"
+	"gaiad/lemonade"
+)
+
+// secretsOf knows by value every secret that the home still has. The rest are known by their shape.
+func secretsOf(paths home.Paths) *secret.Masker {
+	m := new(secret.Masker)
+	m.AddEnviron(os.Environ())
+	for _, process := range daemonAndChildren(paths) {
+		environ, _ := process.Environ() // the OS may hide it
+		m.AddEnviron(environ)
+	}
+	if server, err := modelserver.Locate(paths); err == nil {
+		m.Add(server.Key)
+	}
+	servers := filepath.Join(paths.State, "mcp_servers.json")
+	files := []string{
+		paths.InHost("instance.json"), modelserver.StatePath(paths), lemonade.EnvFile(paths), paths.Config, servers,
+		filepath.Join(paths.Root, "schedules.toml"), paths.InHost("gaiad-schedules.toml"),
+	}
+	// What a user hands to an agent or a tool may be a secret under any name.
+	type program struct{ Env map[string]string }
+	var tools struct{ MCPServers map[string]program }
+	_ = textfile.ReadJSON(servers, &tools)
+	for _, tool := range tools.MCPServers {
+		addValues(m, tool.Env)
+	}
+	own, _ := fs.Glob(os.DirFS(paths.Host), "agents.d/*.toml")
+	for _, name := range own {
+		var agent program
+		text, _ := textfile.Read(paths.InHost(name))
+		_ = textfile.ParseTOML(name, text, &agent)
+		addValues(m, agent.Env)
+		m.AddFound(string(text))
+	}
+	for _, path := range files {
+		text, _ := textfile.Read(path)
+		m.AddFound(string(text))
+	}
+	return m
+}
+
+func addValues(m *secret.Masker, env map[string]string) {
+	for name, value := range env {
+		if m.AddEnviron([]string{name + "=" + value}); !filepath.IsAbs(value) {
+			m.Add(value)
+		}
+	}
+}
+
+// daemonAndChildren may have been started from another shell, with other secrets.
+func daemonAndChildren(paths home.Paths) []proc.Process {
+	record, _ := instance.Read(paths)
+	daemon, err := proc.Find(record.PID)
+	if err != nil || !daemon.IsDaemon() {
+		return nil
+	}
+	table, _ := proc.Scan()
+	return append(table.Descendants(daemon.Process), daemon.Process)
+}

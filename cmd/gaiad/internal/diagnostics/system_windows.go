@@ -1,0 +1,12 @@
+package diagnostics
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/windows"
+)
+
+func systemVersion() string {
+	version := windows.RtlGetVersion()
+	return fmt.Sprintf("Windows %d.%d, build %d", version.MajorVersion, version.MinorVersion, version.BuildNumber)
+}
