@@ -92,7 +92,8 @@ func lemonadeProblem(own client.EmbeddedStatus) client.Problem {
 }
 
 func agentProblem(agent client.AgentUse) (none client.Problem) {
-	id, what := agent.ID, ""
+	id := agent.ID
+	var what string
 	switch {
 	case agent.Condition == client.AgentUnresponsive:
 		return client.Problem{

@@ -45,7 +45,7 @@ func TestDashboardPictures(t *testing.T) {
 	}
 	turns := []struct {
 		name, model, priority string
-		lasts                 time.Duration
+		seconds               int
 	}{
 		{"indexer", embedder, "background", 2}, {"Agent UI", chat, "interactive", 5}, {"editor", small, "interactive", 1},
 		{"email", chat, "background", 4}, {"indexer", embedder, "background", 3}, {"editor", small, "interactive", 2},
@@ -54,9 +54,9 @@ func TestDashboardPictures(t *testing.T) {
 	next := queue(turns[0].name, turns[0].model, turns[0].priority)
 	for i, turn := range turns[:len(turns)-1] {
 		lease := reply{t: t, body: next.until("lease_id")}.field("lease_id")
-		time.Sleep(turn.lasts * time.Second / 2)
+		time.Sleep(time.Duration(turn.seconds) * time.Second / 2)
 		next = queue(turns[i+1].name, turns[i+1].model, turns[i+1].priority)
-		time.Sleep(turn.lasts * time.Second / 2)
+		time.Sleep(time.Duration(turn.seconds) * time.Second / 2)
 		s.call("POST", leasePath+"/"+parse[string](t, lease)+"/release", "").want(200)
 	}
 	flagship.query(agentscript.Hold).until("so far")
@@ -71,6 +71,7 @@ func TestDashboardPictures(t *testing.T) {
 	save := func(name, scheme string, width int64) {
 		page.prefer(scheme)
 		page.do(chromedp.EmulateViewport(width, 600))
+		page.awaitRefresh()
 		testkit.WriteFile(t, filepath.Join(folder, name+".png"), string(inTab(page, chromedp.FullScreenshot(100))))
 	}
 	save("light", "light", 1200)
