@@ -117,7 +117,7 @@ func TestDiagnosticsTakesTheListedFilesAndNoOthers(t *testing.T) {
 			taken = append(taken, name)
 		}
 	}
-	for _, name := range strings.Fields("host/custody.db memory.db lemonade/env.sh agents/a/notes.txt logs/old.log.1.gz logs/folder.log/x") {
+	for name := range strings.FieldsSeq("host/custody.db memory.db lemonade/env.sh agents/a/notes.txt logs/old.log.1.gz logs/folder.log/x") {
 		testkit.WriteFile(t, filepath.Join(s.paths.Root, name), "private")
 	}
 	testkit.WriteFile(t, s.paths.Config, `{"default_model": "chosen", "unknown": "private"}`)

@@ -93,7 +93,8 @@ func randomWords(text string) (spans []span) {
 		foreign  = 32 // letters and digits alone
 		telegram = 30 // after the bot's number and a colon
 	)
-	for start, end := 0, 0; start < len(text); start = end + 1 {
+	var end int
+	for start := 0; start < len(text); start = end + 1 {
 		for end = start; end < len(text) && inToken(text[end]); {
 			end++
 		}

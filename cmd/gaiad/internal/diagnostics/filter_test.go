@@ -37,7 +37,7 @@ func TestNoPieceOfASecretSurvivesACut(t *testing.T) {
 	for _, edge := range []int{batch, maxLine - margin, maxLine} {
 		for _, before := range []int{1, 20, 42} {
 			got := filtered(t, logFilter{}, strings.Repeat(" ", edge-before)+token+strings.Repeat(" ", maxLine)+"\nnext\n")
-			if rest := strings.TrimSpace(strings.TrimSuffix(got, lineCut+"next\n")); !strings.HasPrefix(secret.Hidden, rest) {
+			if rest := strings.TrimSpace(strings.TrimSuffix(got, lineCut+"next\n")); rest != secret.Hidden[:min(len(rest), len(secret.Hidden))] {
 				t.Errorf("%d bytes before %d: %q is left", before, edge, rest)
 			}
 		}
