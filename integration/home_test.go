@@ -199,13 +199,14 @@ func (s *scratch) kill(pid int) {
 }
 
 // processes lists what this home has started, however far removed, with each command line.
+// It leaves out the conhost.exe that Windows itself runs for each console.
 func (s *scratch) processes() map[proc.Process]string {
 	table, err := proc.Scan()
 	testkit.Check(s.t, err)
 	found := map[proc.Process]string{}
 	for _, entry := range table {
 		if getenv, err := entry.Getenv(); err == nil && getenv(markerVariable) == s.dir {
-			if args, _ := entry.Args(); len(args) > 0 {
+			if args, _ := entry.Args(); len(args) > 0 && filepath.Base(args[0]) != "conhost.exe" {
 				found[entry.Process] = strings.Join(args, " ")
 			}
 		}
