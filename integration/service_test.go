@@ -21,7 +21,7 @@ func newServiceScratch(t *testing.T) *scratch {
 		bin := filepath.Join(s.dir, "bin")
 		s.install(standin(t, "systemctl"), filepath.Join(bin, "systemctl"))
 		s.setenv("PATH=" + bin)
-	} else if os.Getenv("WINEPREFIX") == "" && os.Getenv("GAIAD_TEST_RUN_KEY") == "" {
+	} else if !testkit.UnderWine() && os.Getenv("GAIAD_TEST_RUN_KEY") == "" {
 		t.Skip("it would write to this account's Run key; set GAIAD_TEST_RUN_KEY=1 to allow that")
 	}
 	t.Cleanup(func() { s.run("service", "uninstall") })

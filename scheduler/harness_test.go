@@ -85,6 +85,9 @@ func (r *rig) answer(ctx context.Context, task Task, emit func(string)) error {
 }
 
 func (r *rig) wait(d time.Duration) {
+	if d > 10*time.Minute {
+		testkit.NotUnderWine(r.t, "the scheduler looks at its file each second, and there a look takes milliseconds")
+	}
 	time.Sleep(d)
 	synctest.Wait()
 }
