@@ -39,6 +39,8 @@ jobs:
       - run: go vet -tags nomsgpack ./...
       - name: Test, on Linux with the race detector
         run: go test -tags nomsgpack -count=1 -timeout 30m ${{ runner.os == 'Linux' && '-race' || '' }} ./...
+        env:
+          GAIAD_TEST_RUN_KEY: "1" # the runner's account is thrown away
 
   packages:
     needs: test
