@@ -7,7 +7,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 suite=bookworm
 packages=systemd,systemd-sysv,udev,dbus,dbus-user-session,libpam-systemd,polkitd,linux-image-cloud-amd64
-image=${XDG_CACHE_HOME:-$HOME/.cache}/gaiad-testbed/systemd-$suite-1
+image=${XDG_CACHE_HOME:-$HOME/.cache}/gaiad/systemd-$suite-1
 
 die() { echo "systemd.sh: $*" >&2; exit 1; }
 need() { command -v "$1" >/dev/null || die "$1 is missing; install it with: apt-get install $2"; }
