@@ -19,11 +19,8 @@ import (
 // maxCustodyBody has room for the largest item with every byte escaped.
 const maxCustodyBody = 8 * custody.MaxItem
 
-// openCustody builds d.custody, and opens no file.
+// openCustody builds d.custody, which opens, imports and backs up only once it is used.
 func (d *daemon) openCustody() { d.custody = custody.New(d.life, d.paths, d.events) }
-
-// startCustody has nothing to begin: the store opens, imports and backs up only once it is used.
-func (d *daemon) startCustody() {}
 
 // closeCustody is called once no request can reach the store.
 func (d *daemon) closeCustody() { d.custody.Close() }

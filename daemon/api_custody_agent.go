@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strconv"
 
 	"github.com/gin-gonic/gin"
 
@@ -35,12 +34,25 @@ func (d *daemon) agentCustodyRoutes() []route {
 	}
 }
 
-func custodyVersion(*gin.Context) (map[string]string, error) {
-	return map[string]string{"apiVersion": "1.0"}, nil
-}
+type (
+	custodyAPI struct {
+		Version string `json:"apiVersion"`
+	}
+	newID struct {
+		ID uint64 `json:"id"`
+	}
+	newIDs struct {
+		IDs []uint64 `json:"ids"`
+	}
+	newSeq struct {
+		Seq uint64 `json:"seq"`
+	}
+	deletion struct {
+		Deleted int `json:"deleted"`
+	}
+)
 
-// numbered is a reply of one number, such as {"id": 7}.
-type numbered map[string]uint64
+func custodyVersion(*gin.Context) (custodyAPI, error) { return custodyAPI{"1.0"}, nil }
 
 type memoryItem struct {
 	ID        uint64  `json:"id"`
@@ -54,20 +66,22 @@ type memoryPage struct {
 	Next  string       `json:"next,omitempty"`
 }
 
-func (d *daemon) addMemory(c *gin.Context) (numbered, error) {
-	body, err := decodeObject[struct {
-		Item    looseText `json:"item"`
-		Content looseText `json:"content"`
-		Scope   *string   `json:"scope"`
-	}](c)
+type memoryRequest struct {
+	Item    looseText `json:"item"`
+	Content looseText `json:"content"` // stands in for an absent item
+	Scope   *string   `json:"scope"`   // agent, the default, or user
+}
+
+func (d *daemon) addMemory(c *gin.Context) (newID, error) {
+	body, err := decodeObject[memoryRequest](c)
 	if err != nil {
-		return nil, err
+		return newID{}, err
 	}
 	if !body.Item.set {
 		body.Item = body.Content
 	}
 	id, err := d.custody.Remember(caller(c), *cmp.Or(body.Scope, new("agent")), body.Item.text)
-	return numbered{"id": id}, err
+	return newID{id}, err
 }
 
 func (d *daemon) listMemory(c *gin.Context) (memoryPage, error) {
@@ -79,12 +93,12 @@ func (d *daemon) listMemory(c *gin.Context) (memoryPage, error) {
 	return memoryPage{each(page.Rows, func(r client.Row) memoryItem { return memoryItem{r.ID, r.Scope, r.Content, r.Time} }), page.Next}, err
 }
 
-func (d *daemon) deleteMemory(c *gin.Context) (numbered, error) {
+func (d *daemon) deleteMemory(c *gin.Context) (deletion, error) {
 	id, err := idOf(param(c, "id"))
 	if err != nil {
-		return nil, err
+		return deletion{}, err
 	}
-	return numbered{"deleted": 1}, d.custody.DeleteMemory(caller(c), id)
+	return deletion{1}, d.custody.DeleteMemory(caller(c), id)
 }
 
 type sessionItem struct {
@@ -104,10 +118,12 @@ type messageItem struct {
 	CreatedAt float64 `json:"created_at"`
 }
 
+type sessionRequest struct {
+	SessionID string `json:"session_id"` // made up if absent
+}
+
 func (d *daemon) createSession(c *gin.Context) (sessionItem, error) {
-	body, err := decode[struct {
-		SessionID string `json:"session_id"`
-	}](c)
+	body, err := decode[sessionRequest](c)
 	if err != nil {
 		return sessionItem{}, err
 	}
@@ -153,87 +169,25 @@ func (d *daemon) showTranscript(c *gin.Context) error {
 	}
 }
 
-func (d *daemon) deleteSession(c *gin.Context) (numbered, error) {
-	return numbered{"deleted": 1}, d.custody.DeleteSession(caller(c), param(c, "id"))
+func (d *daemon) deleteSession(c *gin.Context) (deletion, error) {
+	return deletion{1}, d.custody.DeleteSession(caller(c), param(c, "id"))
 }
 
-func (d *daemon) addMessage(c *gin.Context) (numbered, error) {
-	body, err := decodeObject[struct {
-		Role    string    `json:"role"`
-		Content looseText `json:"content"`
-	}](c)
+type messageRequest struct {
+	Role    string    `json:"role"`
+	Content looseText `json:"content"`
+}
+
+func (d *daemon) addMessage(c *gin.Context) (newSeq, error) {
+	body, err := decodeObject[messageRequest](c)
 	if err != nil {
-		return nil, err
+		return newSeq{}, err
 	}
 	if !body.Content.set {
-		return nil, fault.New(http.StatusBadRequest, `"content" is missing`).Fix(`send "" for an empty message`)
+		return newSeq{}, fault.New(http.StatusBadRequest, `"content" is missing`).Fix(`send "" for an empty message`)
 	}
 	seq, err := d.custody.Append(caller(c), param(c, "id"), client.Message{Role: body.Role, Content: body.Content.text})
-	return numbered{"seq": seq}, err
-}
-
-type chunkItem struct {
-	ID        uint64  `json:"id"`
-	Content   string  `json:"content"`
-	Source    *string `json:"source"`
-	CreatedAt float64 `json:"created_at"`
-	Score     float64 `json:"score,omitempty"`
-}
-
-type chunkPage struct {
-	Chunks []chunkItem `json:"chunks"`
-	Next   string      `json:"next,omitempty"`
-}
-
-func chunkOf(hit custody.Hit) chunkItem {
-	chunk := chunkItem{ID: hit.ID, Content: hit.Content, CreatedAt: hit.Time, Score: hit.Score}
-	if hit.Source != "" {
-		chunk.Source = &hit.Source
-	}
-	return chunk
-}
-
-func (d *daemon) addChunks(c *gin.Context) (map[string][]uint64, error) {
-	body, err := decodeObject[struct {
-		Source  string   `json:"source"`
-		Chunks  []string `json:"chunks"`
-		Replace bool     `json:"replace"`
-	}](c)
-	if err != nil {
-		return nil, err
-	}
-	ids, err := d.custody.AddChunks(caller(c), body.Source, body.Chunks, body.Replace)
-	return map[string][]uint64{"ids": ids}, err
-}
-
-func (d *daemon) listChunks(c *gin.Context) (chunkPage, error) {
-	page, err := d.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.ChunkRow, Source: c.Query("source")}, pageOf(c))
-	return chunkPage{each(page.Rows, func(r client.Row) chunkItem { return chunkOf(custody.Hit{Row: r}) }), page.Next}, err
-}
-
-func (d *daemon) deleteChunks(c *gin.Context) (numbered, error) {
-	source, given := c.GetQuery("source")
-	if !given {
-		return nil, fault.New(http.StatusBadRequest, `"source" is missing`).Fix("add ?source= and the source whose chunks are to go")
-	}
-	deleted, err := d.custody.DeleteChunks(caller(c), source)
-	return numbered{"deleted": uint64(deleted)}, err
-}
-
-func (d *daemon) queryChunks(c *gin.Context) (chunkPage, error) {
-	body, err := decodeObject[struct {
-		Query string          `json:"query"`
-		K     json.RawMessage `json:"k"`
-	}](c)
-	if err != nil {
-		return chunkPage{}, err
-	}
-	k := 4
-	if body.K != nil {
-		k, _ = strconv.Atoi(string(body.K)) // null, true and 4.0 give 0, which the store refuses
-	}
-	hits, err := d.custody.Query(caller(c), body.Query, k)
-	return chunkPage{Chunks: each(hits, chunkOf)}, err
+	return newSeq{seq}, err
 }
 
 type auditItem struct {
@@ -251,18 +205,20 @@ type auditPage struct {
 	Next    string      `json:"next,omitempty"`
 }
 
-func (d *daemon) addAudit(c *gin.Context) (numbered, error) {
-	body, err := decodeObject[struct {
-		ActionID string    `json:"action_id"`
-		Action   string    `json:"action"`
-		Summary  looseText `json:"summary"`
-		Time     float64   `json:"ts"`
-	}](c)
+type auditRequest struct {
+	ActionID string    `json:"action_id"`
+	Action   string    `json:"action"`
+	Summary  looseText `json:"summary"`
+	Time     float64   `json:"ts"` // Unix seconds; now if absent or 0
+}
+
+func (d *daemon) addAudit(c *gin.Context) (newSeq, error) {
+	body, err := decodeObject[auditRequest](c)
 	if err != nil {
-		return nil, err
+		return newSeq{}, err
 	}
 	seq, err := d.custody.Audit(caller(c), custody.Action{ID: body.ActionID, Action: body.Action, Summary: body.Summary.text, Time: body.Time})
-	return numbered{"seq": seq}, err
+	return newSeq{seq}, err
 }
 
 func (d *daemon) listAudit(c *gin.Context) (auditPage, error) {

@@ -74,10 +74,12 @@ func (d *daemon) replaceCustody(ctx context.Context, c *gin.Context) (client.Res
 	return d.custody.Replace(ctx, c.Request.Body)
 }
 
+type restoreRequest struct {
+	Backup string `json:"backup"` // its name; the latest that is intact if absent
+}
+
 func (d *daemon) restoreCustody(ctx context.Context, c *gin.Context) (client.Restored, error) {
-	body, err := decode[struct {
-		Backup string `json:"backup"`
-	}](c)
+	body, err := decode[restoreRequest](c)
 	if err != nil {
 		return client.Restored{}, err
 	}
@@ -108,10 +110,14 @@ func (d *daemon) showConversation(c *gin.Context) (client.Conversation, error) {
 	return d.custody.Conversation(param(c, "name"))
 }
 
-func (d *daemon) addToConversation(c *gin.Context) (numbered, error) {
+type addition struct {
+	Added int `json:"added"`
+}
+
+func (d *daemon) addToConversation(c *gin.Context) (addition, error) {
 	body, err := decodeObject[client.Conversation](c)
 	if err != nil {
-		return nil, err
+		return addition{}, err
 	}
-	return numbered{"added": uint64(len(body.Messages))}, d.custody.AddToConversation(param(c, "name"), body.Messages)
+	return addition{len(body.Messages)}, d.custody.AddToConversation(param(c, "name"), body.Messages)
 }

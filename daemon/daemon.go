@@ -135,7 +135,6 @@ func (d *daemon) start() {
 	d.startLemonade()
 	d.startConnections()
 	d.startOwnAgents()
-	d.startCustody()
 	d.startScheduler()
 	d.startOpenAI()
 }

@@ -1,0 +1,81 @@
+package daemon
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+
+	"github.com/gin-gonic/gin"
+
+	"gaiad/client"
+	"gaiad/custody"
+	"gaiad/internal/fault"
+)
+
+type chunkItem struct {
+	ID        uint64  `json:"id"`
+	Content   string  `json:"content"`
+	Source    *string `json:"source"`
+	CreatedAt float64 `json:"created_at"`
+	Score     float64 `json:"score,omitempty"`
+}
+
+type chunkPage struct {
+	Chunks []chunkItem `json:"chunks"`
+	Next   string      `json:"next,omitempty"`
+}
+
+func chunkOf(hit custody.Hit) chunkItem {
+	chunk := chunkItem{ID: hit.ID, Content: hit.Content, CreatedAt: hit.Time, Score: hit.Score}
+	if hit.Source != "" {
+		chunk.Source = &hit.Source
+	}
+	return chunk
+}
+
+type chunksRequest struct {
+	Source  string   `json:"source"`
+	Chunks  []string `json:"chunks"`
+	Replace bool     `json:"replace"` // the source's earlier chunks go in the same step
+}
+
+func (d *daemon) addChunks(c *gin.Context) (newIDs, error) {
+	body, err := decodeObject[chunksRequest](c)
+	if err != nil {
+		return newIDs{}, err
+	}
+	ids, err := d.custody.AddChunks(caller(c), body.Source, body.Chunks, body.Replace)
+	return newIDs{ids}, err
+}
+
+func (d *daemon) listChunks(c *gin.Context) (chunkPage, error) {
+	page, err := d.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.ChunkRow, Source: c.Query("source")}, pageOf(c))
+	return chunkPage{each(page.Rows, func(r client.Row) chunkItem { return chunkOf(custody.Hit{Row: r}) }), page.Next}, err
+}
+
+func (d *daemon) deleteChunks(c *gin.Context) (deletion, error) {
+	source, given := c.GetQuery("source")
+	if !given {
+		return deletion{}, fault.New(http.StatusBadRequest, `"source" is missing`).Fix("add ?source= and the source whose chunks are to go")
+	}
+	deleted, err := d.custody.DeleteChunks(caller(c), source)
+	return deletion{deleted}, err
+}
+
+type chunkQuery struct {
+	Query string          `json:"query"`
+	K     json.RawMessage `json:"k"` // how many chunks; 4 if absent
+}
+
+func (d *daemon) queryChunks(c *gin.Context) (chunkPage, error) {
+	body, err := decodeObject[chunkQuery](c)
+	if err != nil {
+		return chunkPage{}, err
+	}
+	k := 4
+	if body.K != nil {
+		k, _ = strconv.Atoi(string(body.K)) // null, true and 4.0 give 0, which the store refuses
+	}
+	hits, err := d.custody.Query(caller(c), body.Query, k)
+	return chunkPage{Chunks: each(hits, chunkOf)}, err
+}
