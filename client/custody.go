@@ -199,7 +199,9 @@ func (c *Client) AddToConversation(ctx context.Context, name string, messages ..
 	return err
 }
 
-func conversationPath(name string) string { return custodyV1 + "/conversations/" + url.PathEscape(name) }
+func conversationPath(name string) string {
+	return custodyV1 + "/conversations/" + url.PathEscape(name)
+}
 
 func upload[T any](ctx context.Context, c *Client, method, path string, lines io.ReadSeeker) (reply T, err error) {
 	body := struct{ io.ReadSeeker }{lines} // hides Close, which net/http would call before a second try

@@ -189,6 +189,9 @@ func TestCustodyCommands(t *testing.T) {
 	export, other := testkit.ReadFile(t, filepath.Join(s.dir, "all.jsonl")), newScratch(t)
 	testkit.Contains(t, other.runWithInput(export, "custody", "import", "-").stdout, "Imported 2 rows")
 	testkit.Equal(t, "the export of the import", other.must("custody", "export"), export)
+	testkit.Equal(t, "a backup to stdout", s.must("custody", "backup", "-"), export)
+	s.fails(2, []string{"custody", "export", "--agent="}, "empty")
+	s.fails(1, []string{"custody", "restore", "--yes", "typo"}, "no backup or file", "gaiad custody backups")
 
 	backup := strings.TrimSpace(s.must("custody", "backup"))
 	s.fails(2, []string{"custody", "forget", "--yes"}, "say what")
@@ -205,6 +208,25 @@ func TestCustodyCommands(t *testing.T) {
 		return err
 	}))
 	testkit.Contains(t, s.must("custody", "restore", "--yes", "all.jsonl"), "Restored 2 rows", "-replaced.jsonl")
+}
+
+func TestCustodyTakesOverWhatGAIAsDaemonKept(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	email, originals := s.installAgent("email"), map[string]string{}
+	for _, name := range []string{"custody.db", "custody.db-wal"} {
+		content := testkit.ReadFile(t, filepath.Join("..", "custody", "testdata", name))
+		originals[testkit.WriteFile(t, s.paths.InHost(name), content)] = content
+	}
+	for range 2 {
+		s.start()
+		email.depositor().call("GET", "/memory", "").want(200).
+			wantFields("items", `[{"id":70000,"scope":"user","content":"only in the log","created_at":1700000200.125}]`)
+		s.must("stop")
+	}
+	for path, content := range originals {
+		testkit.Equal(t, path+" is as it was", testkit.ReadFile(t, path) == content, true)
+	}
 }
 
 func TestCustodyDamageStopsNothingElseAndOneCommandRestores(t *testing.T) {

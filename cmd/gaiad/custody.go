@@ -40,28 +40,28 @@ func withDaemon(cmd *cobra.Command, work func(ctx context.Context, daemon *clien
 	return cmd
 }
 
-// filterFlags adds the flags that select rows. An empty value is refused, because a script's unset
-// variable would otherwise select everything.
+// nonEmptyFlag is for a flag that selects rows, where a script's unset variable would select everything.
+func nonEmptyFlag(cmd *cobra.Command, name, usage string, set func(string) error) {
+	cmd.Flags().Func(name, usage, func(value string) error {
+		if value == "" {
+			return errEmptyValue
+		}
+		return set(value)
+	})
+}
+
 func filterFlags(cmd *cobra.Command) *client.RowFilter {
 	filter := &client.RowFilter{}
-	flag := func(name, usage string, set func(string) error) {
-		cmd.Flags().Func(name, usage, func(value string) error {
-			if value == "" {
-				return errEmptyValue
-			}
-			return set(value)
-		})
-	}
-	flag("agent", "only this agent's rows, by its `ID`", func(value string) error { filter.Agent = value; return nil })
-	flag("session", "only this session, by its `NAME`", func(value string) error { filter.Session = value; return nil })
-	flag("source", "only the chunks of this `SOURCE`", func(value string) error { filter.Source = value; return nil })
-	flag("kind", "only this `KIND`: "+strings.Join(rowKinds, ", "), func(value string) error {
+	nonEmptyFlag(cmd, "agent", "only this agent's rows, by its `ID`", func(value string) error { filter.Agent = value; return nil })
+	nonEmptyFlag(cmd, "session", "only this session, by its `NAME`", func(value string) error { filter.Session = value; return nil })
+	nonEmptyFlag(cmd, "source", "only the chunks of this `SOURCE`", func(value string) error { filter.Source = value; return nil })
+	nonEmptyFlag(cmd, "kind", "only this `KIND`: "+strings.Join(rowKinds, ", "), func(value string) error {
 		if filter.Kind = client.RowKind(value); !slices.Contains(rowKinds, value) {
 			return fmt.Errorf("use one of %s", strings.Join(rowKinds, ", "))
 		}
 		return nil
 	})
-	flag("id", "only the row with this `NUMBER`; needs --kind", func(value string) error {
+	nonEmptyFlag(cmd, "id", "only the row with this `NUMBER`; needs --kind", func(value string) error {
 		id, err := strconv.ParseUint(value, 10, 64)
 		if filter.ID = &id; err != nil {
 			return errors.New("it must be a whole number")

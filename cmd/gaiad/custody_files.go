@@ -17,17 +17,21 @@ import (
 
 func custodyExportCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "export [FILE]", Short: "Write everything as JSON Lines, to a new file or to stdout", Args: cobra.MaximumNArgs(1)}
-	agent := cmd.Flags().String("agent", "", "only this agent's rows, by its `ID`")
+	var agent string
+	nonEmptyFlag(cmd, "agent", "only this agent's rows, by its `ID`", func(value string) error { agent = value; return nil })
 	_ = cmd.RegisterFlagCompletionFunc("agent", completeAgent)
 	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
-		if len(args) == 0 || args[0] == "-" {
-			return daemon.ExportCustody(ctx, *agent, os.Stdout)
+		if len(args) == 0 {
+			return exportTo(ctx, daemon, agent, "-")
 		}
-		return exportToFile(ctx, daemon, *agent, args[0])
+		return exportTo(ctx, daemon, agent, args[0])
 	})
 }
 
-func exportToFile(ctx context.Context, daemon *client.Client, agent, path string) error {
+func exportTo(ctx context.Context, daemon *client.Client, agent, path string) error {
+	if path == "-" {
+		return daemon.ExportCustody(ctx, agent, os.Stdout)
+	}
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s already exists; choose another name, or delete it first", path)
 	}
@@ -80,7 +84,7 @@ func custodyBackupCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "backup [FILE]", Short: "Back up the store now, beside the automatic backups or to a new file", Args: cobra.MaximumNArgs(1)}
 	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		if len(args) == 1 {
-			return exportToFile(ctx, daemon, "", args[0])
+			return exportTo(ctx, daemon, "", args[0])
 		}
 		backup, err := daemon.BackUpCustody(ctx)
 		if err == nil {
@@ -154,7 +158,11 @@ func restoreCustody(ctx context.Context, daemon *client.Client, args []string) (
 	if slices.ContainsFunc(list.Backups, func(backup client.Backup) bool { return backup.Name == args[0] }) {
 		return daemon.RestoreCustody(ctx, args[0])
 	}
-	return sendExport(ctx, args[0], daemon.ReplaceCustody)
+	restored, err := sendExport(ctx, args[0], daemon.ReplaceCustody)
+	if errors.Is(err, os.ErrNotExist) {
+		err = fmt.Errorf("there is no backup or file named %q; see `gaiad custody backups`", args[0])
+	}
+	return restored, err
 }
 
 func custodyVerifyCommand() *cobra.Command {
