@@ -4,64 +4,133 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"regexp"
 	"runtime/debug"
-	"strconv"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
+	"time"
 
 	"gaiad/client"
+	"gaiad/internal/boltdb"
+	"gaiad/internal/proc"
 )
 
-func BenchmarkWriters(b *testing.B) {
-	for _, writers := range []int{1, 16} {
-		b.Run(strconv.Itoa(writers), func(b *testing.B) {
-			s := newStore(b)
-			must(s.ready())
-			var started atomic.Int64
-			var group sync.WaitGroup
-			b.ResetTimer()
-			for range writers {
-				group.Go(func() {
-					for started.Add(1) <= int64(b.N) {
-						got(s.Remember("gaia", "agent", "prefers metric units"))
-					}
-				})
-			}
-			group.Wait()
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "writes/s")
-		})
+// Each benchmark reports ratios, and fails when one misses its target. Run them with -benchtime 1x.
+
+// compare times two pieces of work in turn, so that what disturbs one disturbs the other. It returns
+// the median time of each, and the median of the second's over the first's.
+func compare(first, second func()) (firstTime, secondTime time.Duration, ratio float64) {
+	const rounds = 15
+	timed := func(work func()) time.Duration {
+		start := time.Now()
+		work()
+		return time.Since(start)
 	}
+	var firsts, seconds []time.Duration
+	var ratios []float64
+	for i := range rounds {
+		firsts, seconds = append(firsts, timed(first)), append(seconds, timed(second))
+		ratios = append(ratios, float64(seconds[i])/float64(firsts[i]))
+	}
+	slices.Sort(firsts)
+	slices.Sort(seconds)
+	slices.Sort(ratios)
+	return firsts[rounds/2], seconds[rounds/2], ratios[rounds/2]
 }
 
-// BenchmarkGrowth has that many memories and as many chunks, of which ten mention a zebra.
-func BenchmarkGrowth(b *testing.B) {
-	for _, size := range []int{10_000, 100_000} {
-		s := newStore(b)
-		s.backups.stopped = true
-		fillChunks(s, size)
-		run := func(name string, work func()) {
-			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
-				for b.Loop() {
-					work()
-				}
-				debug.FreeOSMemory()
-				reportResident(b)
-			})
+func repeat(times int, work func()) func() {
+	return func() {
+		for range times {
+			work()
 		}
-		run("page", func() { got(s.Recall("gaia", nil, "", Page{})) })
-		run("query", func() { got(s.Query("gaia", "the zebra", 4)) })
-		run("append", func() { got(s.Remember("gaia", "agent", "prefers metric units")) })
-		s.Close()
 	}
 }
 
-func fillChunks(s *Store, size int) {
+func judge(b *testing.B, met bool, format string, args ...any) {
+	b.Helper()
+	if met {
+		b.Logf(format, args...)
+	} else {
+		b.Errorf("MISSED: "+format, args...)
+	}
+}
+
+func benchStore(b *testing.B) *Store {
+	s := newStore(b)
+	s.backups.stopped = true
+	must(s.ready())
+	return s
+}
+
+const benchMemory = "prefers metric units"
+
+func BenchmarkWriters(b *testing.B) {
+	const writers, writes = 16, 320
+	s := benchStore(b)
+	remember := func() { got(s.Remember("gaia", "agent", benchMemory)) }
+	rate := func(took time.Duration) float64 { return writes / took.Seconds() }
+
+	crowd, lone, gain := compare(func() {
+		var group sync.WaitGroup
+		for range writers {
+			group.Go(repeat(writes/writers, remember))
+		}
+		group.Wait()
+	}, repeat(writes, remember))
+	judge(b, gain >= 4, "1 writer %.0f/s, 16 writers %.0f/s: %.1f times (at least 4)", rate(lone), rate(crowd), gain)
+
+	ungrouped := func() {
+		must(s.use(func(db *boltdb.DB) error {
+			return update(db, func(t tables) error {
+				t.insert(row{Kind: client.MemoryRow, Agent: "gaia", ID: t.nextID(client.MemoryRow), Scope: "agent", Content: benchMemory})
+				return nil
+			})
+		}))
+	}
+	bare, lone, cost := compare(repeat(writes, ungrouped), repeat(writes, remember))
+	judge(b, cost < 1.25, "a bare commit %v, a lone write %v: %.2f times (under 1.25)", bare/writes, lone/writes, cost)
+}
+
+func BenchmarkGrowth(b *testing.B) {
+	const times = 100
+	works := []struct {
+		name  string
+		limit float64
+		do    func(*Store)
+	}{
+		{"an append", 1.5, func(s *Store) { got(s.Remember("gaia", "agent", benchMemory)) }},
+		{"a page read", 1.5, func(s *Store) { _ = got(s.Recall("gaia", nil, "", Page{})).Rows[defaultPage-1] }},
+		{"a selective query", 3, func(s *Store) { _ = got(s.Query("gaia", "the zebra", 4))[3] }},
+	}
+	// The search reads every row, so a store that kept what it had read would show here.
+	residentAfterUse := func(s *Store) float64 {
+		for _, work := range works {
+			repeat(times, func() { work.do(s) })()
+		}
+		got(s.Rows(client.RowFilter{Text: "in no row"}, Page{}))
+		debug.FreeOSMemory()
+		return float64(got(proc.Process{PID: os.Getpid()}.Memory())) / (1 << 20)
+	}
+	small := fill(benchStore(b), 10_000)
+	before := residentAfterUse(small)
+	large := fill(benchStore(b), 100_000)
+	after := residentAfterUse(large)
+	judge(b, after-before < 4, "resident memory %.1f MiB, then %.1f MiB with a file of %d MiB: %+.1f MiB (under 4)",
+		before, after, got(os.Stat(large.path)).Size()>>20, after-before)
+
+	for _, work := range works {
+		few, many, growth := compare(repeat(times, func() { work.do(small) }), repeat(times, func() { work.do(large) }))
+		judge(b, growth < work.limit, "%s %v at 10,000 rows, %v at 100,000: %.2f times (under %g)", work.name, few/times, many/times, growth, work.limit)
+	}
+}
+
+// fill adds that many memories and as many chunks. All have the word "the", and ten the word "zebra".
+func fill(s *Store, size int) *Store {
+	const batch = 2000
 	random := rand.New(rand.NewPCG(1, 1))
-	for start := 0; start < size; start += 2000 {
+	for start := 0; start < size; start += batch {
 		must(s.write(func(t tables) error {
-			for i := start; i < start+2000; i++ {
+			for i := start; i < start+batch; i++ {
 				text := "the"
 				for range 5 {
 					text += fmt.Sprint(" word", random.IntN(1000))
@@ -75,12 +144,5 @@ func fillChunks(s *Store, size int) {
 			return nil
 		}))
 	}
-}
-
-// reportResident reports nothing where there is no /proc.
-func reportResident(b *testing.B) {
-	status, _ := os.ReadFile("/proc/self/status")
-	if found := regexp.MustCompile(`VmRSS:\s*(\d+)`).FindSubmatch(status); found != nil {
-		b.ReportMetric(got(strconv.ParseFloat(string(found[1]), 64))/1024, "MiB-resident")
-	}
+	return s
 }

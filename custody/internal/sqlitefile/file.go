@@ -1,5 +1,5 @@
 // Package sqlitefile reads the tables of a SQLite database and its write-ahead log, and writes nothing.
-// SQLite itself, in either of its Go translations, would add 4 to 5 MB to every gaiad command for one import.
+// SQLite itself would add to the size and memory of every gaiad process for one import: see docs/custody.md.
 // The format is that of https://www.sqlite.org/fileformat2.html.
 package sqlitefile
 
