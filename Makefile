@@ -4,7 +4,7 @@ TAGS := -tags nomsgpack
 TESTFLAGS ?=
 FUZZTIME ?= 2m
 
-.PHONY: build run test lint check chaos fuzz bench dist test-systemd test-windows clean
+.PHONY: build run test lint check chaos fuzz bench openapi dist test-systemd test-windows clean
 
 build:
 	CGO_ENABLED=0 go build $(TAGS) -ldflags '-s -w' -o bin/gaiad ./cmd/gaiad
@@ -36,6 +36,10 @@ fuzz:
 bench:
 	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration
 	go test $(TAGS) -run '^$$' -bench . ./broker ./relay
+
+# Rewrites docs/openapi.json after a change to a route or a wire type.
+openapi:
+	go test $(TAGS) -count 1 -run '^TestOpenAPIIsCurrent$$' ./daemon -update
 
 dist:
 	go run ./packaging/dist

@@ -30,6 +30,7 @@ var (
 )
 
 // routes is the whole control plane. Each part's rows stand beside its handlers.
+// A new row also needs an entry in openapi_operations_test.go.
 func (d *daemon) routes() []route {
 	return slices.Concat(
 		d.statusRoutes(),
@@ -44,6 +45,7 @@ func (d *daemon) routes() []route {
 		d.scheduleRoutes(),
 		d.openAIRoutes(),
 		d.observeRoutes(),
+		d.documentRoutes(),
 	)
 }
 

@@ -65,13 +65,16 @@ func open(t testing.TB, request *http.Request) *http.Response {
 	return response
 }
 
+// send also holds every answer of the control plane to the OpenAPI document.
 func send(t testing.TB, request *http.Request) reply {
 	t.Helper()
 	response := open(t, request)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	testkit.Check(t, err)
-	return reply{t, response.StatusCode, response.Header, string(body)}
+	got := reply{t, response.StatusCode, response.Header, string(body)}
+	wantAsDocumented(t, request, got)
+	return got
 }
 
 // want requires a status, and a body that has every part.

@@ -128,6 +128,7 @@ func (r release) sharedFiles(ctx context.Context) ([]member, error) {
 	if err != nil {
 		return nil, err
 	}
+	written = slices.DeleteFunc(written, func(file member) bool { return strings.HasSuffix(file.name, ".go") })
 	made, err := collect(generated, "man/man1/*.1", "completions/*")
 	return append(written, made...), err
 }

@@ -52,6 +52,7 @@ func newAgent(behaviour script.Behaviour, token string) http.Handler {
 	private.HandleFunc("POST /v1/{id}/flood", flood)
 	private.HandleFunc("PUT /v1/{id}/mirror", mirror)
 	private.HandleFunc("GET /v1/{id}/ping", succeed)
+	private.HandleFunc("/v1/{id}/any/method", succeed)
 	return open
 }
 
