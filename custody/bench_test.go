@@ -128,13 +128,11 @@ func BenchmarkGrowth(b *testing.B) {
 func fill(s *Store, size int) *Store {
 	const batch = 2000
 	random := rand.New(rand.NewPCG(1, 1))
+	word := func() string { return fmt.Sprint(" word", random.IntN(1000)) }
 	for start := 0; start < size; start += batch {
 		must(s.write(func(t tables) error {
 			for i := start; i < start+batch; i++ {
-				text := "the"
-				for range 5 {
-					text += fmt.Sprint(" word", random.IntN(1000))
-				}
+				text := "the" + word() + word() + word() + word() + word()
 				if i%(size/10) == 0 {
 					text += " zebra"
 				}

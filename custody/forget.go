@@ -80,11 +80,12 @@ func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest
 	report.Unreadable = append(report.Unreadable, s.named(damagedPrefix)...)
 	for _, path := range s.named(backupPrefix) {
 		count, err := s.forgetInBackup(ctx, request, path)
-		if fault.Status(err) == http.StatusUnprocessableEntity {
+		switch {
+		case fault.Status(err) == http.StatusUnprocessableEntity:
 			report.Unreadable = append(report.Unreadable, path)
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else {
+		default:
 			report.BackupRows += count
 		}
 	}

@@ -44,7 +44,6 @@ func newSchemas(t *testing.T) *schemas {
 }
 
 func (s *schemas) learn(prefix string, group *ast.GenDecl) {
-	oneLine := func(comment string) string { return strings.Join(strings.Fields(comment), " ") }
 	for _, spec := range group.Specs {
 		switch spec := spec.(type) {
 		case *ast.ValueSpec:
@@ -59,15 +58,21 @@ func (s *schemas) learn(prefix string, group *ast.GenDecl) {
 				s.comments[name] = oneLine(group.Doc.Text())
 			}
 			if record, ok := spec.Type.(*ast.StructType); ok {
-				for _, field := range record.Fields.List {
-					for _, fieldName := range field.Names {
-						s.comments[name+"."+fieldName.Name] = oneLine(field.Doc.Text() + field.Comment.Text())
-					}
-				}
+				s.learnFields(name, record)
 			}
 		}
 	}
 }
+
+func (s *schemas) learnFields(name string, record *ast.StructType) {
+	for _, field := range record.Fields.List {
+		for _, fieldName := range field.Names {
+			s.comments[name+"."+fieldName.Name] = oneLine(field.Doc.Text() + field.Comment.Text())
+		}
+	}
+}
+
+func oneLine(comment string) string { return strings.Join(strings.Fields(comment), " ") }
 
 // anyOf stands for one of several shapes, and listOf for a stream of events or lines.
 type (
