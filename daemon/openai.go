@@ -39,8 +39,9 @@ func (d *daemon) openOpenAI() {
 		Host: openAIHost{d}, Paths: d.paths, Events: d.events, OnIdle: d.workEnded,
 		Metrics: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { d.metricsHandler().ServeHTTP(w, r) }),
 	})}
-	saved, err := settings.Load(d.paths.Settings())
-	if err == nil && saved.OpenAIEnabled {
+	saved, unreadable := settings.Load(d.paths.Settings())
+	var err error
+	if unreadable == nil && saved.OpenAIEnabled {
 		if d.openAI.listener, err = d.bindOpenAI(saved, saved.OpenAIPort); err == nil {
 			saved.OpenAIPort = loopback.Port(d.openAI.listener)
 		}
@@ -48,6 +49,8 @@ func (d *daemon) openOpenAI() {
 	state := OpenAIStatusOf(saved)
 	if state.Listening = d.openAI.listener != nil; err != nil {
 		state.Problem = err.Error()
+	}
+	if err = cmp.Or(unreadable, err); err != nil {
 		d.events.Warn("openai.failed", "", "the OpenAI port stays closed: %v", err)
 	}
 	d.openAI.state.Store(&state)
@@ -92,11 +95,21 @@ func (d *daemon) openAIBusy() bool { return d.openAI.handler.Open() > 0 }
 // drainOpenAI refuses new requests, for a restart.
 func (d *daemon) drainOpenAI() { d.openAI.handler.Drain() }
 
-// openAIState describes the port from memory. It never waits.
-func (d *daemon) openAIState() client.OpenAIStatus {
-	state := *d.openAI.state.Load()
+// openAIState describes the port, and points out an edit of the settings that it has not followed.
+func (d *daemon) openAIState() (state client.OpenAIStatus, unreadable error) {
+	state = *d.openAI.state.Load()
 	state.OpenRequests = d.openAI.handler.Open()
-	return state
+	saved, unreadable := settings.Load(d.paths.Settings())
+	switch {
+	case unreadable != nil:
+	case !saved.OpenAIEnabled && state.Enabled:
+		state.Problem = "openai_enabled has been turned off since gaiad started; run `gaiad openai disable` to apply that"
+	case saved.OpenAIEnabled && !state.Enabled:
+		state.Problem = "the OpenAI port is closed, though openai_enabled is now set; run `gaiad openai enable` to apply that"
+	case saved.OpenAIEnabled && saved.OpenAIPort != state.Port:
+		state.Problem = "openai_port has changed since gaiad started; run `gaiad openai enable` to apply that"
+	}
+	return state, unreadable
 }
 
 // enableOpenAI opens the port, or moves it. If that fails, all stays as it was.

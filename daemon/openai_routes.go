@@ -7,7 +7,6 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
-	"gaiad/internal/settings"
 )
 
 func (d *daemon) openAIRoutes() []route {
@@ -21,16 +20,10 @@ func (d *daemon) openAIRoutes() []route {
 	}
 }
 
-// showOpenAIPort also reads the settings, to point out an edit that the port has not followed.
 func (d *daemon) showOpenAIPort(*gin.Context) (client.OpenAIStatus, error) {
-	state := d.openAIState()
-	switch saved, err := settings.Load(d.paths.Settings()); {
-	case err != nil:
-		state.Problem = err.Error()
-	case !saved.OpenAIEnabled && state.Enabled:
-		state.Problem = "openai_enabled has been turned off since gaiad started; run `gaiad openai disable` to apply that"
-	case saved.OpenAIEnabled && (!state.Enabled || saved.OpenAIPort != state.Port):
-		state.Problem = "openai_enabled or openai_port has changed since gaiad started; run `gaiad openai enable` to apply that"
+	state, unreadable := d.openAIState()
+	if unreadable != nil {
+		state.Problem = unreadable.Error()
 	}
 	return state, nil
 }
@@ -43,12 +36,14 @@ func (d *daemon) openOpenAIPort(c *gin.Context) (client.OpenAIStatus, error) {
 	if err == nil {
 		err = d.enableOpenAI(request.Port)
 	}
-	return d.openAIState(), err
+	state, _ := d.openAIState()
+	return state, err
 }
 
 func (d *daemon) closeOpenAIPort(*gin.Context) (client.OpenAIStatus, error) {
 	err := d.disableOpenAI()
-	return d.openAIState(), err
+	state, _ := d.openAIState()
+	return state, err
 }
 
 func (d *daemon) listOpenAIKeys(*gin.Context) (client.OpenAIKeys, error) {

@@ -23,10 +23,11 @@ func (d *daemon) overview(c *gin.Context) (client.Overview, error) {
 	}
 	status, err := d.status(c)
 	agents := d.agents.List()
+	openAI, _ := d.openAIState() // faulty settings are a problem of their own
 	view := client.Overview{
 		Daemon: status, Lemonade: lemonade, Models: modelUses(lemonade.Embedded.Models), Outlook: outlook(lemonade),
 		Slot: d.broker.Queue(), Apps: d.leases.List().Clients, Agents: d.agentUses(agents.Agents), Runs: d.relay.Runs(),
-		Schedules: append([]client.DueSchedule{}, d.scheduler.Upcoming()...), OpenAI: d.openAIState(),
+		Schedules: append([]client.DueSchedule{}, d.scheduler.Upcoming()...), OpenAI: openAI,
 	}
 	view.Problems = append(configProblems(d.paths), problemsIn(view)...)
 	for _, cause := range agents.Problems {

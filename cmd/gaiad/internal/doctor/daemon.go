@@ -15,7 +15,6 @@ import (
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
-	"gaiad/internal/settings"
 	"gaiad/packaging/service"
 	"gaiad/packaging/shim"
 )
@@ -76,20 +75,11 @@ func (e *exam) askDaemon(ctx context.Context) {
 		e.problem(Finding{Subject: serverVariable, Cause: "the daemon was started without this shell's " + serverVariable, Fix: e.applyEnvironment()})
 	}
 	for _, problem := range view.Problems {
-		if problem.Kind == "openai" && strings.Contains(problem.Cause, e.paths.Settings()) {
-			e.checkMendedSettings()
-		} else if !slices.Contains(elsewhere, problem.Kind) {
+		if !slices.Contains(elsewhere, problem.Kind) {
 			e.problem(fromProblem(problem))
 		}
 	}
 	e.saw("gaiad %s, pid %d, up %s", status.Version, status.PID, plain.Seconds(status.UptimeSeconds))
-}
-
-// checkMendedSettings is for a daemon that could not read gaiad.toml when it started.
-func (e *exam) checkMendedSettings() {
-	if now, err := settings.Load(e.paths.Settings()); err == nil && now.OpenAIEnabled {
-		e.problem(Finding{Cause: "the OpenAI port is closed, as gaiad.toml could not be read when the daemon started", Fix: run("gaiad restart")})
-	}
 }
 
 // applyEnvironment is how the daemon gets this shell's variables.
