@@ -35,7 +35,9 @@ fuzz:
 
 bench:
 	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration
-	go test $(TAGS) -run '^$$' -bench . ./broker ./relay
+	go test $(TAGS) -run '^$$' -bench 'IdleWithSchedules|KilledApp' -benchtime 30x ./integration
+	go test $(TAGS) -p 1 -run '^$$' -bench . -benchtime 1x ./custody
+	go test $(TAGS) -p 1 -run '^$$' -bench . ./broker ./relay
 
 # Rewrites docs/openapi.json after a change to a route or a wire type.
 openapi:

@@ -14,6 +14,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/safefile"
 )
 
 const (
@@ -109,12 +110,12 @@ func (s *Store) ready() error { return s.use(func(*boltdb.DB) error { return nil
 func (s *Store) open() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
+	switch file, _ := os.Stat(s.path); {
 	case s.db != nil:
 		return nil
 	case s.closed:
 		return fault.Stopping()
-	case s.damage != nil && unchanged(s.path, s.damaged):
+	case s.damage != nil && file != nil && safefile.Unchanged(s.damaged, file):
 		return s.damage
 	}
 	s.tidy()
@@ -151,11 +152,6 @@ func (s *Store) retire(damage error) {
 func (s *Store) isDamage(err error) bool {
 	damage, ok := errors.AsType[*boltdb.DamagedError](err)
 	return ok && damage.Path == s.path
-}
-
-func unchanged(path string, before os.FileInfo) bool {
-	now, err := os.Stat(path)
-	return err == nil && before != nil && now.Size() == before.Size() && now.ModTime().Equal(before.ModTime())
 }
 
 // explain gives a storage failure its status and its remedy.

@@ -81,6 +81,7 @@ func BenchmarkReport(b *testing.B) {
 	b.Run("openai", benchOpenAI)
 	b.Run("commands", benchCommands)
 	b.Run("slot", benchSlot)
+	b.Run("queue", benchQueue)
 	b.Run("idle", benchIdle)
 	b.Run("streams", benchStreams)
 }
@@ -114,13 +115,54 @@ func benchSlot(b *testing.B) {
 		}).median())
 		cycle = append(cycle, measure(2000, func() float64 {
 			return timed(time.Microsecond, func() {
-				_, rest, _ := strings.Cut(conn.call(http.MethodPost, leasePath, `{"model":"m"}`), `"lease_id":"`)
-				id, _, _ := strings.Cut(rest, `"`)
-				conn.call(http.MethodPost, leasePath+"/"+id+"/release", "")
+				conn.release(conn.call(http.MethodPost, leasePath, `{"model":"m"}`))
 			})
 		}).median())
 	}
 	printRows([]any{"one status request, µs", status}, []any{"slot acquire and release, µs", cycle}, []any{"ratio", cycle.over(status)})
+}
+
+// release frees the lease that an answer granted.
+func (c *connection) release(answer string) {
+	_, rest, _ := strings.Cut(answer, `"lease_id":"`)
+	id, _, _ := strings.Cut(rest, `"`)
+	c.call(http.MethodPost, leasePath+"/"+id+"/release", "")
+}
+
+// benchQueue keeps a queue at its length, with every waiter streaming its updates: each holder releases and joins again.
+func benchQueue(b *testing.B) {
+	const updateInterval = 2 * time.Second
+	handOver := func(waiters int) func() float64 {
+		record := newScratchOf(b, releaseProgram(b)).start()
+		join := func(conn *connection) { conn.open(http.MethodPost, leasePath, `{"model":"m","stream":true}`) }
+		via := contender{record.Port, record.Token}
+		return func() float64 {
+			conns := make([]*connection, 1+waiters)
+			for i := range conns {
+				conns[i] = via.dial(b)
+				join(conns[i])
+			}
+			turns, began := 0, time.Now()
+			for ; time.Since(began) < 2*updateInterval; turns++ {
+				holder := conns[turns%len(conns)]
+				holder.release(holder.finish())
+				join(holder)
+			}
+			mean := float64(time.Since(began).Microseconds()) / float64(turns)
+			for i := range conns {
+				holder := conns[(turns+i)%len(conns)]
+				holder.release(holder.finish())
+				_ = holder.Close()
+			}
+			return mean
+		}
+	}
+	short, long := handOver(100), handOver(10000)
+	var few, many samples
+	for range 5 {
+		few, many = append(few, short()), append(many, long())
+	}
+	printRows([]any{"handing on the slot, 100 waiters, µs", few}, []any{"with 10,000 waiters, µs", many}, []any{"ratio", many.over(few)})
 }
 
 // procFigure reads a number from one of a process's files in /proc.
