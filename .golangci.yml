@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [nomsgpack]
+  build-tags: [nomsgpack, manual, sdk]
 
 linters:
   default: standard

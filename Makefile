@@ -18,7 +18,7 @@ test:
 
 lint:
 	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS) ./... || exit 1; done
-	go build ./...
+	go build -o /dev/null ./cmd/gaiad
 	golangci-lint run
 
 check: lint

@@ -56,7 +56,7 @@ func buildProgram(t testing.TB, name, pkg string, flags ...string) string {
 		if os.Getenv(prebuiltVariable) != "" {
 			return nil
 		}
-		cmd := exec.Command("go", slices.Concat([]string{"build", "-tags=nomsgpack", "-ldflags=-s -w", "-o", path}, flags, []string{pkg})...)
+		cmd := exec.Command("go", slices.Concat([]string{"build", "-tags=nomsgpack,sdk", "-ldflags=-s -w", "-o", path}, flags, []string{pkg})...)
 		if len(flags) == 0 {
 			cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 		}

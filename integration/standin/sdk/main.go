@@ -1,5 +1,9 @@
+//go:build sdk
+
 // Command sdk makes one request with OpenAI's official client, as any app would, and prints the outcome.
 // It takes the address and key from OPENAI_BASE_URL and OPENAI_API_KEY. Usage: sdk KIND MODEL [PROMPT]
+//
+// The client takes minutes to compile, so the tag keeps it out of every build but that of its test.
 package main
 
 import (
