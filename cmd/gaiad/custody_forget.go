@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -68,9 +69,9 @@ func confirmForget(ctx context.Context, daemon *client.Client, request client.Fo
 }
 
 func describeForgotten(report client.Forgotten) string {
-	text := fmt.Sprintf("%s in the store and %d in backups", counted(report.Rows, "row"), report.BackupRows)
+	lines := []string{fmt.Sprintf("%s in the store and %d in backups", counted(report.Rows, "row"), report.BackupRows)}
 	for _, path := range report.Unreadable {
-		text += ",\nand all of " + path + ", which is too damaged to search"
+		lines = append(lines, "and all of "+path+", which is too damaged to search")
 	}
-	return text
+	return strings.Join(lines, ",\n")
 }
