@@ -67,6 +67,7 @@ func (d *daemon) handler() http.Handler {
 		case relayed:
 			d.relay.ServeHTTP(w, r) // past gin, which would decode the path and hide a failed flush
 		default:
+			loopback.AllowPreemption()
 			router.ServeHTTP(w, r)
 		}
 	})

@@ -77,7 +77,9 @@ func (s *scratch) nginxBefore(server contender) contender {
 	port, err := loopback.FreePort()
 	testkit.Check(s.t, err)
 	config := testkit.WriteFile(s.t, filepath.Join(s.dir, "nginx", "nginx.conf"), fmt.Sprintf(nginxConfig, server.port, port))
-	nginx := s.begin(s.commandOf(needTool(s.t, "nginx", "install nginx-light"), "-p", filepath.Dir(config), "-c", config, "-e", "stderr"))
+	// Linux shares the cores out by session, so nginx gets one of its own, as gaiad has.
+	nginx := s.begin(s.commandOf(needTool(s.t, "setsid", "install util-linux"),
+		needTool(s.t, "nginx", "install nginx-light"), "-p", filepath.Dir(config), "-c", config, "-e", "stderr"))
 	s.t.Cleanup(func() { _ = proc.Stop(testkit.Patience, nginx.process) }) // asked, so that it ends its workers
 	testkit.Eventually(s.t, "nginx listens", func() bool {
 		conn, err := net.Dial("tcp", loopback.Address(port))

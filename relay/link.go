@@ -79,7 +79,7 @@ func (p *peer) checkHealth() error {
 func (p *peer) connect(ctx context.Context) (*link, error) {
 	for l := p.takeIdle(); l != nil; l = p.takeIdle() {
 		closed := true
-		if l.raw.Control(func(fd uintptr) { closed = isReadable(fd) }) == nil && !closed {
+		if l.raw.Control(func(fd uintptr) { closed = loopback.IsReadable(fd) }) == nil && !closed {
 			return l, nil
 		}
 		_ = l.Close()
@@ -89,7 +89,9 @@ func (p *peer) connect(ctx context.Context) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	raw, _ := conn.(*net.TCPConn).SyscallConn() // fails only for a nil connection
+	socket := conn.(*net.TCPConn)
+	raw, _ := socket.SyscallConn() // fails only for a nil connection
+	conn = loopback.Quick(socket)
 	return &link{Conn: conn, raw: raw, reader: bufio.NewReader(conn)}, nil
 }
 

@@ -1,4 +1,4 @@
-package relay
+package loopback
 
 import (
 	"unsafe"
@@ -8,8 +8,8 @@ import (
 
 var wsaPoll = windows.NewLazySystemDLL("ws2_32.dll").NewProc("WSAPoll")
 
-// isReadable reports whether an idle socket has news, which can only be that the sidecar closed it.
-func isReadable(fd uintptr) bool {
+// IsReadable reports whether an idle socket has news, which can only be that its peer closed it.
+func IsReadable(fd uintptr) bool {
 	const pollReadNormal = 0x0100
 	request := struct {
 		fd           uintptr
