@@ -36,6 +36,7 @@ fuzz:
 bench:
 	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration
 	go test $(TAGS) -run '^$$' -bench 'IdleWithSchedules|KilledApp' -benchtime 30x ./integration
+	go test $(TAGS) -run '^$$' -bench FamilyEnds -benchtime 5x ./integration
 	go test $(TAGS) -p 1 -run '^$$' -bench . -benchtime 1x ./custody
 	go test $(TAGS) -p 1 -run '^$$' -bench . ./broker ./relay
 

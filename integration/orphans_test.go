@@ -23,7 +23,7 @@ func troublesomeFamily(s *scratch) (a *agent, members []proc.Process) {
 	return a, members
 }
 
-func requireGone(t *testing.T, members []proc.Process) {
+func requireGone(t testing.TB, members []proc.Process) {
 	t.Helper()
 	for i, member := range members {
 		if !member.EndsWithin(testkit.Patience) {
@@ -32,13 +32,15 @@ func requireGone(t *testing.T, members []proc.Process) {
 	}
 }
 
+var familyEndings = map[string]func(s *scratch, leader proc.Process){
+	"stopped":       func(s *scratch, _ proc.Process) { s.must("stop-agent", "gaia") },
+	"crashed":       func(s *scratch, leader proc.Process) { s.kill(leader.PID) },
+	"daemon killed": func(s *scratch, _ proc.Process) { s.kill(s.record().PID) },
+}
+
 func TestAFamilyEndsWithItsAgentOrItsDaemon(t *testing.T) {
 	t.Parallel()
-	for name, end := range map[string]func(s *scratch, leader proc.Process){
-		"stopped":       func(s *scratch, _ proc.Process) { s.must("stop-agent", "gaia") },
-		"crashed":       func(s *scratch, leader proc.Process) { s.kill(leader.PID) },
-		"daemon killed": func(s *scratch, _ proc.Process) { s.kill(s.record().PID) },
-	} {
+	for name, end := range familyEndings {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newScratch(t)
@@ -48,6 +50,22 @@ func TestAFamilyEndsWithItsAgentOrItsDaemon(t *testing.T) {
 			}
 			end(s, members[0])
 			requireGone(t, members)
+		})
+	}
+}
+
+// BenchmarkFamilyEnds runs from the cause until the last member has gone.
+func BenchmarkFamilyEnds(b *testing.B) {
+	for name, end := range familyEndings {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				s := newScratchOf(b, releaseProgram(b))
+				_, members := troublesomeFamily(s)
+				b.StartTimer()
+				end(s, members[0])
+				requireGone(b, members)
+			}
 		})
 	}
 }
