@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gaiad/instance"
+	"gaiad/internal/beat"
 	"gaiad/internal/epoch"
 	"gaiad/internal/home"
 	"gaiad/internal/plain"
@@ -66,9 +67,9 @@ func (d *daemon) watchLifetime(ctx context.Context, owner *instance.Owner, limit
 	}
 	var clock idleClock
 	var memory memoryReturn
-	for ticks := time.Tick(lifetimeCheck); ; {
+	for {
 		select {
-		case <-ticks:
+		case <-beat.After(lifetimeCheck):
 		case <-ctx.Done():
 			return
 		}

@@ -244,7 +244,7 @@ func TestReleaseWaitsOneSecondAtMost(t *testing.T) {
 	})
 }
 
-func TestTimeoutChangesApplyAtOnce(t *testing.T) {
+func TestTimeoutChangesApplyAtTheNextLook(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.set(func() { w.timeout = 0 })
 		w.until(time.Hour)
@@ -252,7 +252,7 @@ func TestTimeoutChangesApplyAtOnce(t *testing.T) {
 		w.until(2*time.Hour + time.Second)
 		testkit.Equal(t, "error", *w.List().IdleTimeoutError, "bad config")
 		w.set(func() { w.configError = nil })
-		w.wantDone("stop@2h0m5s")
+		w.wantDone("stop@2h0m12s")
 	})
 }
 

@@ -5,14 +5,17 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/beat"
 )
 
 const (
 	lapseAfter     = 2 * time.Minute  // without a renewal
 	quietTime      = time.Minute      // before an unload that work had put off
 	sleepGap       = time.Minute      // a longer gap between two looks at the clock means that the machine slept
-	lookEvery      = 5 * time.Second  // while a running server is free to go
+	lookEvery      = 5 * time.Second  // while no lease keeps a running server, and it is working or about to go
+	glanceEvery    = 12 * time.Second // while it is quiet, and its stop is further off than soon
 	restEvery      = 30 * time.Second // otherwise
+	soon           = 2 * time.Minute
 	unloadAttempts = 3
 )
 
@@ -194,13 +197,17 @@ func (r *rules) done(did action, succeeded bool) {
 
 // nextLook is when the rules next need the time or a reading.
 func (r *rules) nextLook() time.Time {
-	next := r.now.Add(restEvery)
+	next := beat.Next(r.now, restEvery)
 	consider := func(at time.Time, planned bool) {
 		if planned && at.Before(next) {
 			next = at
 		}
 	}
-	consider(r.now.Add(lookEvery), r.counted() == 0 && r.reading.Running)
+	if r.counted() == 0 && r.reading.Running {
+		stopAt, stopping := r.stopAt()
+		consider(r.now.Add(lookEvery), !r.free() || r.unloadDue() || (stopping && stopAt.Sub(r.now) <= soon))
+		consider(beat.Next(r.now, glanceEvery), true)
+	}
 	consider(r.unloadAt())
 	consider(r.stopAt())
 	for _, l := range r.leases {

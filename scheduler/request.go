@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/epoch"
+	"gaiad/internal/lazy"
 	"gaiad/scheduler/internal/cron"
 	"gaiad/scheduler/internal/shared"
 	"gaiad/scheduler/internal/store"
@@ -72,12 +72,12 @@ func checkFields(r client.ScheduleRequest) error {
 	return nil
 }
 
-var delay = regexp.MustCompile(`^\+(?:(\d{1,12})d)?(?:(\d{1,12})h)?(?:(\d{1,12})m)?(?:(\d{1,12})s)?$`)
+var delay = lazy.Regexp(`^\+(?:(\d{1,12})d)?(?:(\d{1,12})h)?(?:(\d{1,12})m)?(?:(\d{1,12})s)?$`)
 
 // parseAt reads a time, which is in zone unless it has an offset, or a delay such as +1d12h.
 func parseAt(text string, now time.Time, zone *time.Location) (time.Time, error) {
 	at, valid := shared.ParseTime(text, zone)
-	if parts := delay.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
+	if parts := delay().FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
 		var seconds int64
 		for i, unit := range []int64{86400, 3600, 60, 1} {
 			n, _ := strconv.ParseInt(parts[i+1], 10, 64) // 0 if absent

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/beat"
 	"gaiad/internal/epoch"
 	"gaiad/internal/events"
 	"gaiad/internal/filelock"
@@ -92,14 +93,13 @@ func New(life context.Context, options Options) *Scheduler {
 // Run fires schedules until life ends. It reads the wall clock every second, since a
 // timer set for the due time would not notice a sleep, a change of the clock or an edit.
 func (s *Scheduler) Run() {
-	for timer := time.NewTimer(0); ; {
+	for {
+		s.poll()
 		select {
-		case <-timer.C:
+		case <-beat.After(time.Second):
 		case <-s.life.Done():
 			return
 		}
-		s.poll()
-		timer.Reset(time.Second - time.Duration(time.Now().Nanosecond()))
 	}
 }
 

@@ -107,7 +107,7 @@ func NewestLog(paths home.Paths, id string) (string, error) {
 	dir := filepath.Join(paths.Agents(), id, "logs") // the running daemon may know agents that we do not
 	if spec, err := s.spec(id); err == nil {
 		dir = s.logDirOf(spec)
-	} else if !extraID.MatchString(id) || len(logsIn(dir)) == 0 {
+	} else if !extraID().MatchString(id) || len(logsIn(dir)) == 0 {
 		return "", err
 	}
 	return append(logsIn(dir), "")[0], nil

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"gaiad/internal/beat"
 	"gaiad/internal/safefile"
 )
 
@@ -57,7 +58,7 @@ func (w *Writer) Close() error { return w.file.Close() }
 
 // Watch caps a log that another process writes, until ctx ends. It looks more often while the log grows.
 func Watch(ctx context.Context, path string) {
-	const quickest, slowest = 50 * time.Millisecond, 5 * time.Second
+	const quickest, slowest = 50 * time.Millisecond, 4 * time.Second
 	var last, cutAt int64
 	for pause := quickest; ; {
 		size := sizeOf(path)
@@ -72,7 +73,7 @@ func Watch(ctx context.Context, path string) {
 			last, cutAt = 0, size
 		}
 		select {
-		case <-time.After(pause):
+		case <-beat.After(pause):
 		case <-ctx.Done():
 			return
 		}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"gaiad/internal/lazy"
 )
 
 // Hidden stands where a secret was.
@@ -21,12 +21,10 @@ const (
 )
 
 var (
-	secretName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)SECRET|PASSW|CREDENTIAL|(TOKEN|KEYS?|_PASS|_PWD|_PAT|AUTH|COOKIE|WEBHOOK)(_|$)`)
-	})
-	placeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)_(FILE|DIR|PATH|SOCK)$`) })
+	secretName = lazy.Regexp(`(?i)SECRET|PASSW|CREDENTIAL|(TOKEN|KEYS?|_PASS|_PWD|_PAT|AUTH|COOKIE|WEBHOOK)(_|$)`)
+	placeName  = lazy.Regexp(`(?i)_(FILE|DIR|PATH|SOCK)$`)
 	// A proxy's address may lack its scheme, and its password the escapes that a URL needs.
-	login = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:\w+://)?[^/\\:@]*:([^/\\].*)@`) })
+	login = lazy.Regexp(`^(?:\w+://)?[^/\\:@]*:([^/\\].*)@`)
 )
 
 // IsName reports whether a variable's name says that it holds a secret.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/epoch"
 	"gaiad/internal/fault"
+	"gaiad/internal/lazy"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
@@ -29,7 +29,7 @@ const (
 	maxKeys    = 256
 )
 
-var keyName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var keyName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // keysFile is the stored form. A key is 256 random bits, so a plain hash of it cannot be searched.
 type keysFile struct {
@@ -106,7 +106,7 @@ func describeKey(request client.OpenAIKeyRequest) (key client.OpenAIKey, err err
 		key.Priority = cmp.Or(request.Priority, client.Interactive)
 	}
 	switch {
-	case !keyName.MatchString(key.Name):
+	case !keyName().MatchString(key.Name):
 		err = errors.New("a key's name must be 1 to 64 letters, digits, dots, - or _, and begin with a letter or a digit")
 	case key.Scope == client.ScopeMetrics && request.Priority != "":
 		err = errors.New("a metrics key takes no priority")

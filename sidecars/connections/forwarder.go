@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/beat"
 	"gaiad/internal/epoch"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
@@ -94,7 +95,7 @@ func (f *Forwarder) Run(ctx context.Context) {
 	for {
 		var tick <-chan time.Time
 		if len(f.liveFeeds()) > 0 {
-			tick = time.After(min(grantsEvery, f.resendEvery))
+			tick = beat.After(min(grantsEvery, f.resendEvery))
 		}
 		select {
 		case <-ctx.Done():
