@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -83,7 +84,11 @@ func TestPsAnswersAtOneGlance(t *testing.T) {
 
 	text := s.must("ps", "--json")
 	view := parse[client.Overview](t, text)
-	testkit.Equal(t, "the agent's processes", agentUse(view, "email").Processes, 2)
+	processes := 2
+	if runtime.GOOS == "windows" {
+		processes++ // the conhost.exe of its hidden console
+	}
+	testkit.Equal(t, "the agent's processes", agentUse(view, "email").Processes, processes)
 	testkit.Equal(t, "the model's pid", view.Models[0].PID, server.loaded()["tiny-a"])
 	testkit.Equal(t, "who is next", view.Slot.Waiting[0].Name, "chat")
 	for _, token := range []string{s.record().Token, email.ensure().Token, server.endpoint().Key} {

@@ -33,13 +33,15 @@ func TestAQuickConnectionBehavesAsAnyOther(t *testing.T) {
 }
 
 func TestAResetIsAReadError(t *testing.T) {
+	testkit.NotUnderWine(t, "a close with no linger reads as an ordinary end there")
 	dialed, accepted, err := connect()
 	testkit.Check(t, err)
 	defer accepted.Close()
 	testkit.Check(t, errors.Join(dialed.SetLinger(0), dialed.Close()))
 	_, err = accepted.Read(make([]byte, 1))
-	failure, ok := errors.AsType[*net.OpError](err)
-	testkit.Equal(t, "it is one", ok && failure.Op == "read" && !failure.Timeout(), true)
+	if failure, ok := errors.AsType[*net.OpError](err); !ok || failure.Op != "read" || failure.Timeout() {
+		t.Errorf("the read gave %v", err)
+	}
 }
 
 func TestAnIdleSocketIsReadableOnceItsPeerCloses(t *testing.T) {

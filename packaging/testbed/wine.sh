@@ -86,9 +86,9 @@ done
 
 export GOOS=windows GOARCH=amd64 CGO_ENABLED=0
 make_overlay
-flags=(-tags nomsgpack -overlay "$programs/overlay.json")
+flags=(-tags nomsgpack,sdk -overlay "$programs/overlay.json")
 go list "${flags[@]}" -deps -test ./... >/dev/null # fetches the modules while there is a network
-mapfile -t standins < <(go list -f '{{if eq .Name "main"}}{{.ImportPath}}{{end}}' ./integration/standin/...)
+mapfile -t standins < <(go list "${flags[@]}" -f '{{if eq .Name "main"}}{{.ImportPath}}{{end}}' ./integration/standin/...)
 go build "${flags[@]}" -ldflags '-s -w' -o "$programs/" ./cmd/gaiad "${standins[@]}"
 ln -f "$programs/gaiad.exe" "$programs/release/gaiad.exe"
 
