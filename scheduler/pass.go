@@ -47,6 +47,9 @@ func (s *Scheduler) passLocked() {
 		return
 	}
 	s.loadLocked()
+	if len(s.jobs) > 0 && len(s.inUse) == 0 {
+		s.inUse <- struct{}{}
+	}
 	s.lockLocked()
 	draining := s.options.Draining()
 	if s.stale || (!s.wakeAt.IsZero() && !now.Before(s.wakeAt)) {

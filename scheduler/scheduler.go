@@ -56,6 +56,7 @@ type Scheduler struct {
 	now     func() time.Time
 	file    *shared.File
 	turns   chan struct{} // a token for each run that is asking
+	inUse   chan struct{} // gets a token once there is a schedule
 	workers sync.WaitGroup
 
 	summary  atomic.Pointer[summary]
@@ -84,7 +85,7 @@ func New(life context.Context, options Options) *Scheduler {
 	s := &Scheduler{
 		options: options, life: life, zone: time.Local, file: shared.In(options.Paths),
 		now:   func() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }, // wall time, as fine as the file keeps it
-		turns: make(chan struct{}, maxAtOnce), running: map[string]bool{},
+		turns: make(chan struct{}, maxAtOnce), inUse: make(chan struct{}, 1), running: map[string]bool{},
 	}
 	s.summary.Store(&summary{})
 	return s
@@ -92,11 +93,14 @@ func New(life context.Context, options Options) *Scheduler {
 
 // Run fires schedules until life ends. It reads the wall clock every second, since a
 // timer set for the due time would not notice a sleep, a change of the clock or an edit.
+// Most homes never have a schedule, so until the first one it wakes half as often.
 func (s *Scheduler) Run() {
-	for {
+	for period, first := 2*time.Second, s.inUse; ; {
 		s.poll()
 		select {
-		case <-beat.After(time.Second):
+		case <-beat.After(period):
+		case <-first:
+			period, first = time.Second, nil
 		case <-s.life.Done():
 			return
 		}
