@@ -89,7 +89,7 @@ func (s *scratch) nginxBefore(server contender) contender {
 }
 
 // compare takes a figure with no proxy, through nginx and through gaiad, in an order that rotates.
-func compare(name string, contenders [3]contender, figure func(contender) float64) []any {
+func compare(name string, rounds int, contenders [3]contender, figure func(contender) float64) []any {
 	var results [3]samples
 	for round := range rounds {
 		for turn := range contenders {
@@ -156,6 +156,7 @@ func tokenDelay(b *testing.B) func(contender) float64 {
 }
 
 func benchRelay(b *testing.B) {
+	const rounds = 4 * rounds // gaiad and nginx are closer than the noise of a few
 	s := newScratchOf(b, releaseProgram(b))
 	gaia := s.installAgent("gaia")
 	record := s.start()
@@ -163,9 +164,9 @@ func benchRelay(b *testing.B) {
 	direct := contender{*agent.Port, agent.Token}
 	contenders := [3]contender{direct, s.nginxBefore(direct), {record.Port, record.Token}}
 	printRows(comparisonHeader,
-		compare("thousand events a second, 64 streams", contenders, eventRate(b)),
-		compare("token delay, 4 paced streams, µs", contenders, tokenDelay(b)),
-		compare("one small request, µs", contenders, requestTime(b, http.MethodGet, "/v1/gaia/ping", "")))
+		compare("thousand events a second, 64 streams", rounds, contenders, eventRate(b)),
+		compare("token delay, 4 paced streams, µs", rounds, contenders, tokenDelay(b)),
+		compare("one small request, µs", rounds, contenders, requestTime(b, http.MethodGet, "/v1/gaia/ping", "")))
 }
 
 func benchOpenAI(b *testing.B) {
@@ -180,6 +181,6 @@ func benchOpenAI(b *testing.B) {
 	contenders := [3]contender{direct, s.nginxBefore(direct), {port, key}}
 	const chat = `{"model":"tiny-a","messages":[{"role":"user","content":"hi"}],"stream":%t}`
 	printRows(comparisonHeader,
-		compare("OpenAI chat, plain, µs", contenders, requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, false))),
-		compare("OpenAI chat, streamed, µs", contenders, requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, true))))
+		compare("OpenAI chat, plain, µs", rounds, contenders, requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, false))),
+		compare("OpenAI chat, streamed, µs", rounds, contenders, requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, true))))
 }
