@@ -156,7 +156,7 @@ func tokenDelay(b *testing.B) func(contender) float64 {
 }
 
 func benchRelay(b *testing.B) {
-	const rounds = 4 * rounds // gaiad and nginx are closer than the noise of a few
+	const manyRounds = 4 * rounds // gaiad and nginx are closer than the noise of a few
 	s := newScratchOf(b, releaseProgram(b))
 	gaia := s.installAgent("gaia")
 	record := s.start()
@@ -164,9 +164,9 @@ func benchRelay(b *testing.B) {
 	direct := contender{*agent.Port, agent.Token}
 	contenders := [3]contender{direct, s.nginxBefore(direct), {record.Port, record.Token}}
 	printRows(comparisonHeader,
-		compare("thousand events a second, 64 streams", rounds, contenders, eventRate(b)),
-		compare("token delay, 4 paced streams, µs", rounds, contenders, tokenDelay(b)),
-		compare("one small request, µs", rounds, contenders, requestTime(b, http.MethodGet, "/v1/gaia/ping", "")))
+		compare("thousand events a second, 64 streams", manyRounds, contenders, eventRate(b)),
+		compare("token delay, 4 paced streams, µs", manyRounds, contenders, tokenDelay(b)),
+		compare("one small request, µs", manyRounds, contenders, requestTime(b, http.MethodGet, "/v1/gaia/ping", "")))
 }
 
 func benchOpenAI(b *testing.B) {
