@@ -16,14 +16,17 @@ const (
 	maxQueryTerms = 64
 )
 
+// maxExtraScan is how many bytes of the newest chunks are searched for substrings once whole words have matched.
+const maxExtraScan = 1 << 20
+
 // Hit is a chunk that a query found.
 type Hit struct {
 	client.Row
 	Score float64
 }
 
-// Query returns an agent's k best chunks by BM25, the newer first among equals.
-// A query with no word in it, such as "%", finds the newest chunks that contain it.
+// Query returns an agent's k best chunks by BM25, the newer first among equals. Any room that is left
+// goes to the newest chunks that contain the query as a substring, which is all that GAIA's daemon matches.
 func (s *Store) Query(agent, query string, k int) (hits []Hit, err error) {
 	if err := required("query", query, maxQuery); err != nil {
 		return nil, err
@@ -31,24 +34,28 @@ func (s *Store) Query(agent, query string, k int) (hits []Hit, err error) {
 	if k < 1 || k > maxResults {
 		return nil, invalid(`"k" must be a whole number from 1 to %d`, maxResults)
 	}
-	words, _ := countTerms(query)
+	words, length := countTerms(query)
 	err = s.view(func(t tables) error {
-		if len(words) == 0 {
-			hits = t.containing(agent, fold(query), k)
-		} else {
-			hits = newRanking(t, agent, words, k).best()
+		hits = newRanking(t, agent, words, k).best()
+		// Only a query's first and last words can be parts of longer ones. The index has found any between them.
+		if len(hits) < k && length <= 2 {
+			hits = t.appendContaining(hits, agent, fold(query), k)
 		}
 		return nil
 	})
 	return hits, err
 }
 
-func (t tables) containing(agent, folded string, k int) (hits []Hit) {
+// appendContaining reads every chunk only for a query that the index could not answer.
+func (t tables) appendContaining(hits []Hit, agent, folded string, k int) []Hit {
+	ranked, read := hits, int64(0)
 	for chunk := range t.scan(spanOf(agent, client.ChunkRow)) {
-		if strings.Contains(fold(chunk.Content), folded) {
-			if hits = append(hits, Hit{Row: chunk}); len(hits) == k {
-				break
-			}
+		if strings.Contains(fold(chunk.Content), folded) && !slices.ContainsFunc(ranked, func(hit Hit) bool { return hit.ID == chunk.ID }) {
+			hits = append(hits, Hit{Row: chunk})
+		}
+		read += sizeOf(chunk)
+		if len(hits) == k || (len(ranked) > 0 && read > maxExtraScan) {
+			break
 		}
 	}
 	return hits

@@ -100,6 +100,32 @@ func TestSearchIgnoresCaseInEveryScriptAndHasNoWildcards(t *testing.T) {
 	}
 }
 
+func TestQueryFindsSubstrings(t *testing.T) {
+	s := newStore(t)
+	got(s.AddChunks("gaia", "s", []string{"a mutex", "mutexes guard data", "an RWMutex", "channels"}, false))
+	got(s.AddChunks("email", "s", []string{"mutexes of another agent"}, false))
+	found := func(query string, k int) string {
+		var ids []uint64
+		for _, hit := range got(s.Query("gaia", query, k)) {
+			ids = append(ids, hit.ID)
+		}
+		return fmt.Sprint(ids)
+	}
+	t.Run("after whole words, the newest first", func(t *testing.T) {
+		testkit.Equal(t, "all", found("mutex", 4), "[1 3 2]")
+		testkit.Equal(t, "up to k", found("mutex", 2), "[1 3]")
+	})
+	t.Run("across words", func(t *testing.T) {
+		testkit.Equal(t, "two", found("TEXES gua", 4), "[2]")
+		testkit.Equal(t, "three", found("xes guard da", 4), "[2]")
+	})
+	t.Run("in old chunks only if no whole word matches", func(t *testing.T) {
+		got(s.AddChunks("gaia", "s", []string{strings.Repeat(" ", maxExtraScan)}, false))
+		testkit.Equal(t, "with a whole word", found("mutex", 4), "[1]")
+		testkit.Equal(t, "without", found("utex", 4), "[3 2 1]")
+	})
+}
+
 func TestLimits(t *testing.T) {
 	s, item := newStore(t), strings.Repeat("x", MaxItem)
 	wantStatus(t, failure(s.Remember("gaia", "agent", item+"x")), 413, "1.0 MiB")
