@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 
@@ -77,9 +78,13 @@ func (s *Store) Forget(ctx context.Context, request client.ForgetRequest) (clien
 }
 
 func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest, report *client.Forgotten) error {
+	imported, err := s.importCounters()
+	if err != nil {
+		return err
+	}
 	report.Unreadable = append(report.Unreadable, s.named(damagedPrefix)...)
 	for _, path := range s.named(backupPrefix) {
-		count, err := s.forgetInBackup(ctx, request, path)
+		count, err := s.forgetInBackup(ctx, request, path, imported)
 		switch {
 		case fault.Status(err) == http.StatusUnprocessableEntity:
 			report.Unreadable = append(report.Unreadable, path)
@@ -92,20 +97,22 @@ func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest
 	if request.DryRun {
 		return nil
 	}
-	err := s.sweep()
+	err = s.sweep()
 	for _, path := range report.Unreadable {
 		err = errors.Join(err, safefile.Remove(path))
 	}
 	return err
 }
 
-func (s *Store) forgetInBackup(ctx context.Context, request client.ForgetRequest, path string) (int, error) {
-	count, err := siftExport(ctx, request, path, io.Discard)
-	if err != nil || count == 0 || request.DryRun {
+// forgetInBackup also gives the backup the store's import counters. With its own, older ones,
+// a restore would take the forgotten rows from GAIA's database again.
+func (s *Store) forgetInBackup(ctx context.Context, request client.ForgetRequest, path string, imported map[string]uint64) (int, error) {
+	count, err := siftExport(ctx, request, path, imported, io.Discard)
+	if err != nil || (count == 0 && len(imported) == 0) || request.DryRun {
 		return count, err
 	}
 	scratch, err := s.writeScratch(func(w io.Writer) error {
-		_, err := siftExport(ctx, request, path, w)
+		_, err := siftExport(ctx, request, path, imported, w)
 		return err
 	})
 	if err != nil {
@@ -115,7 +122,7 @@ func (s *Store) forgetInBackup(ctx context.Context, request client.ForgetRequest
 	return count, safefile.Rename(scratch, path)
 }
 
-func siftExport(ctx context.Context, request client.ForgetRequest, path string, to io.Writer) (count int, err error) {
+func siftExport(ctx context.Context, request client.ForgetRequest, path string, imported map[string]uint64, to io.Writer) (count int, err error) {
 	file, err := safefile.Open(path)
 	if err != nil {
 		return 0, err
@@ -126,7 +133,12 @@ func siftExport(ctx context.Context, request client.ForgetRequest, path string, 
 		return 0, err
 	}
 	sieve, _ := newSieve(request)
-	out := newExportWriter(to, in.counters)
+	counters := map[string]uint64{}
+	maps.Copy(counters, in.counters)
+	for name, value := range imported {
+		counters[name] = max(counters[name], value)
+	}
+	out := newExportWriter(to, counters)
 	for ctx.Err() == nil {
 		r, err := in.next()
 		if errors.Is(err, io.EOF) {

@@ -62,10 +62,22 @@ func (s *Store) Replace(ctx context.Context, export io.Reader) (client.Restored,
 }
 
 func (s *Store) restore(ctx context.Context, export io.Reader) (restored client.Restored, err error) {
+	var imported map[string]uint64
+	if exists(s.path) {
+		imported, _ = s.importCounters() // a damaged store has none to pass on
+	}
 	draft, err := s.draft(func(draft *boltdb.DB) error {
 		count, err := load(ctx, draft, export)
+		if err != nil {
+			return err
+		}
 		restored.Rows = count.Added
-		return err
+		return update(draft, func(t tables) error {
+			for name, value := range imported {
+				t.raise(name, value)
+			}
+			return nil
+		})
 	})
 	if err != nil {
 		return restored, s.explain(err)

@@ -39,6 +39,7 @@ const (
 	termTag    = 'W' // term, a zero byte: how many chunks have it; then chunk id: how often, and the chunk's length
 	accountTag = 'U' // nothing: the agent's account
 	counterTag = 'N' // no agent; a name: its value
+	stampTag   = 'G' // no agent; nothing: the sizes and times of GAIA's database when it was last imported
 )
 
 func kindOf(tag byte) (client.RowKind, bool) {

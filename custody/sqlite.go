@@ -3,38 +3,67 @@ package custody
 import (
 	"errors"
 	"fmt"
-	"math"
+	"maps"
+	"os"
+	"slices"
 	"strings"
 
 	"gaiad/client"
-	"gaiad/custody/internal/sqlitefile"
 )
 
-// sqliteName is the store of GAIA's own daemon.
-const sqliteName = "custody.db"
+// importPrefix begins the counters that say how far each table of GAIA's database has been imported.
+// They commit with the rows and outlast them, so an import resumes, and a forgotten row is not taken again.
+const importPrefix = "sqlite."
 
-// Counters record the import: the last rowid taken from each table, and then that it is done.
-// They commit with the rows, which is what lets an interrupted import resume.
-const (
-	sqliteProgress = "sqlite."
-	sqliteDone     = sqliteProgress + "done"
-)
+// importMark is the highest rowid and time that have been taken from a table. GAIA only appends,
+// so the rowid tells what is new. The time does so in a database that was deleted and begun again.
+type importMark struct{ rowid, micros uint64 }
 
-// sqliteTables has sessions before their messages.
-var sqliteTables = []string{"memory", "sessions", "session_messages", "audit", "rag_chunks"}
+func (t tables) importMark(table sqliteTable) importMark {
+	return importMark{t.counter(importPrefix + table.name), t.counter(importPrefix + table.name + ".time")}
+}
 
-var sqliteKinds = map[string]client.RowKind{"memory": client.MemoryRow, "audit": client.AuditRow, "rag_chunks": client.ChunkRow}
+func (t tables) raiseImportMark(table sqliteTable, to importMark) {
+	t.raise(importPrefix+table.name, to.rowid)
+	t.raise(importPrefix+table.name+".time", to.micros)
+}
 
-// adoptSQLite imports GAIA's database once, before the store serves anything, so that its ids are free.
+// covers allows for a mark without a time, as older stores have.
+func (m importMark) covers(r importMark) bool {
+	return r.rowid <= m.rowid && (r.micros <= m.micros || m.micros == 0)
+}
+
+// importCounters are the marks of all tables.
+func (s *Store) importCounters() (counters map[string]uint64, err error) {
+	err = s.view(func(t tables) error { counters = t.counters(); return nil })
+	maps.DeleteFunc(counters, func(name string, _ uint64) bool { return !strings.HasPrefix(name, importPrefix) })
+	return counters, err
+}
+
+// sqliteStamp changes when the database or its log is written.
+func sqliteStamp(path string) (stamp string) {
+	for _, file := range []string{path, path + "-wal"} {
+		if info, err := os.Stat(file); err == nil {
+			stamp += fmt.Sprintln(info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return stamp
+}
+
+// adoptSQLite imports what is new in GAIA's database, before the store serves anything, so that its ids are free.
 // One that cannot be read is reported, and tried again when the store is next opened.
 func (s *Store) adoptSQLite() error {
-	original, done := s.paths.InHost(sqliteName), false
+	original := s.paths.InHost(sqliteName)
+	stamp, unchanged := sqliteStamp(original), false
 	s.warning = ""
-	err := view(s.db, func(t tables) error { done = t.counter(sqliteDone) > 0; return nil })
-	if err != nil || done || !exists(original) {
+	err := view(s.db, func(t tables) error { unchanged = string(t.totals.get(key("", stampTag))) == stamp; return nil })
+	if err != nil || unchanged || !exists(original) {
 		return err
 	}
 	count, err := s.importSQLite(original)
+	if err == nil {
+		err = update(s.db, func(t tables) error { t.totals.put(key("", stampTag), []byte(stamp)); return nil })
+	}
 	switch {
 	case s.isDamage(err), err != nil && s.life.Err() != nil:
 		return errors.Join(err, s.life.Err())
@@ -48,59 +77,47 @@ func (s *Store) adoptSQLite() error {
 }
 
 func (s *Store) importSQLite(original string) (count int, err error) {
-	file, err := sqlitefile.Open(original)
+	file, err := s.copySQLite(original)
 	if err != nil {
 		return 0, err
 	}
-	defer file.Close()
-	owners := map[string]string{} // of the sessions
+	defer file.remove()
 	for _, table := range sqliteTables {
-		taken, err := s.importTable(file, table, owners)
-		if count += taken; err != nil {
+		taken, err := s.importTable(file, table)
+		count += taken
+		if err != nil {
 			return count, err
 		}
 	}
-	return count, update(s.db, func(t tables) error {
-		// An empty database stays eligible, for a user who goes back to GAIA's daemon and fills it.
-		for name := range t.counters() {
-			if strings.HasPrefix(name, sqliteProgress) {
-				t.raise(sqliteDone, 1)
-			}
-		}
-		// The last id given out can be above that of every row.
-		return file.Scan("sqlite_sequence", func(last sqlitefile.Row) error {
-			if kind, found := sqliteKinds[last.Column(0).Text]; found {
-				t.raise(string(kind), asID(last.Column(1).Number))
-			}
-			return nil
-		})
-	})
+	return count, nil
 }
 
-func (s *Store) importTable(file *sqlitefile.File, table string, owners map[string]string) (count int, err error) {
-	var batch []row
-	var size, reached int64
-	progress := sqliteProgress + table
-	if err := view(s.db, func(t tables) error { reached = int64(t.counter(progress)); return nil }); err != nil {
+func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err error) {
+	var before, reached importMark
+	if err := view(s.db, func(t tables) error { before = t.importMark(table); return nil }); err != nil {
 		return 0, err
 	}
+	var batch []row
+	var size int64
 	commit := func() error {
 		err := update(s.db, func(t tables) error {
 			for _, r := range batch {
 				t.adopt(r)
 			}
-			t.raise(progress, asID(float64(reached)))
+			t.raiseImportMark(table, reached)
 			return nil
 		})
 		count, batch, size = count+len(batch), nil, 0
 		return errors.Join(err, s.life.Err())
 	}
-	err = file.Scan(table, func(from sqlitefile.Row) error {
-		r := sqliteRow(table, from, owners)
-		if from.ID <= reached {
+	err = file.scan(table, func(rowid uint64, r row) error {
+		at := importMark{rowid, asID(r.Time * 1e6)}
+		reached = importMark{rowid, max(reached.micros, at.micros)}
+		if before.covers(at) {
 			return nil
 		}
-		if batch, size, reached = append(batch, r), size+writeCost(r), from.ID; size < batchBytes {
+		batch, size = append(batch, r), size+writeCost(r)
+		if size < batchBytes {
 			return nil
 		}
 		return commit()
@@ -108,46 +125,35 @@ func (s *Store) importTable(file *sqlitefile.File, table string, owners map[stri
 	if len(batch) > 0 { // after an error too: the rows before it are good
 		err = errors.Join(err, commit())
 	}
-	return count, err
+	if err != nil {
+		return count, err
+	}
+	lastID, err := file.lastID(table)
+	if err != nil {
+		return count, err
+	}
+	return count, update(s.db, func(t tables) error {
+		t.raiseImportMark(table, reached)
+		if table.kind != client.MessageRow {
+			t.raise(string(table.kind), lastID)
+		}
+		return nil
+	})
 }
 
-// sqliteRow makes whatever SQLite's loose types have let in fit for an export.
-func sqliteRow(table string, from sqlitefile.Row, owners map[string]string) row {
-	text := func(column int) string { return from.Column(column).Text }
-	r, timeColumn := row{Kind: sqliteKinds[table], Agent: text(1), ID: asID(float64(from.ID))}, 4
-	switch table {
-	case "memory":
-		r.Scope, r.Content = text(2), text(3)
-	case "rag_chunks":
-		r.Content, r.Source = text(2), text(3)
-	case "audit":
-		r.ActionID, r.Action, r.Content, timeColumn = text(2), text(3), text(4), 5
-	case "sessions":
-		r.Kind, r.Session, timeColumn = client.SessionRow, text(0), 2
-		owners[r.Session] = r.Agent
-	case "session_messages":
-		r.Kind, r.Agent, r.ID, timeColumn = client.MessageRow, owners[text(1)], asID(from.Column(2).Number), 5
-		r.Session, r.Role, r.Content = text(1), text(3), text(4)
-	}
-	if time := from.Column(timeColumn).Number; math.Abs(time) <= math.MaxFloat64 {
-		r.Time = time
-	}
-	if !validAgent(r.Agent) {
-		r.Agent = "gaiad.unknown"
-	}
-	return r
+// hasAction reports whether an agent has recorded the same action with both daemons.
+func (t tables) hasAction(entry row) bool {
+	return slices.ContainsFunc(t.indexed(entry.Agent, client.AuditRow, actionTag, entry.ActionID), func(present row) bool {
+		return present.Digest == textDigest(entry)
+	})
 }
 
-func asID(number float64) uint64 {
-	if number > 0 && number < maxID {
-		return uint64(number)
-	}
-	return 0
-}
-
-// adopt keeps a row's id if that is still free. It is not when the store was in use before the
-// database appeared, or when GAIA gave two messages one seq.
+// adopt keeps a row's id if that is still free. It is not when both daemons have given it out,
+// or when GAIA gave two messages one seq.
 func (t tables) adopt(r row) {
+	if r.Kind == client.AuditRow && t.hasAction(r) {
+		return
+	}
 	if r.Kind != client.SessionRow && r.Kind != client.MessageRow {
 		if r.ID = max(r.ID, t.nextID(r.Kind)); r.Kind == client.AuditRow {
 			r = t.chained(r)

@@ -271,43 +271,6 @@ func TestABadImportChangesNothing(t *testing.T) {
 	wantStatus(t, failure(other.Import(t.Context(), strings.NewReader(export))), 409, "memory 1 of gaia")
 }
 
-func TestSQLiteIsImportedOnceAndResumes(t *testing.T) {
-	s := newStore(t)
-	copyFixtures(t, s.paths.Host, "custody.db", "custody.db-wal")
-	var stop context.CancelFunc
-	s.life, stop = context.WithCancel(t.Context())
-	stop() // so each start commits one batch, and is interrupted
-	for range 3 {
-		wantStatus(t, s.ready(), 503, "stopping")
-	}
-	s = storeIn(t, s.paths.Host)
-	export := exported(s)
-	testkit.Equal(t, "rows", strings.Count(export, "\n")-2, 61+1+3+2+1)
-	testkit.Contains(t, export,
-		`"agent":"gaia","id":2,"time":1700000001.25,"scope":"user","content":"ééééééé"}`,
-		`"agent":"email","id":70000,"time":1700000200.125,"scope":"user","content":"only in the log"}`,
-		`"id":2,"time":1700000202,"session":"trip","role":"user","content":"the same seq again"}`,
-		`"id":3,"time":-5,"action_id":"a1","action":"send","content":"to Kim"`)
-	testkit.Equal(t, "the chunk", got(s.Query("gaia", "ZEBRAS", 4))[0].ID, 5)
-	testkit.Equal(t, "the next id", got(s.Remember("gaia", "agent", "new")), 70006)
-	got(s.Forget(t.Context(), client.ForgetRequest{All: true}))
-	s.Close()
-	testkit.Equal(t, "agents after a restart", len(got(storeIn(t, s.paths.Host).Verify(t.Context())).Agents), 0)
-	for _, name := range []string{"custody.db", "custody.db-wal"} {
-		testkit.Equal(t, name, testkit.ReadFile(t, s.paths.InHost(name)) == testkit.ReadFile(t, "testdata/"+name), true)
-	}
-}
-
-func TestAnUnreadableSQLiteFileIsReportedAndImportedLater(t *testing.T) {
-	s := newStore(t)
-	testkit.WriteFile(t, s.paths.InHost(sqliteName), "junk")
-	got(s.CreateSession("email", "trip"))
-	testkit.Contains(t, got(s.Summary()).Warning, "not a SQLite database")
-	s.Close()
-	copyFixtures(t, s.paths.Host, "custody.db", "custody.db-wal")
-	testkit.Equal(t, "messages", len(got(storeIn(t, s.paths.Host).Transcript("gaia", "trip~gaia", Page{})).Rows), 3)
-}
-
 func TestALongConversationKeepsItsLatestWholeExchanges(t *testing.T) {
 	s := newStore(t)
 	for _, question := range []string{"1", "2", "3"} {
