@@ -57,6 +57,7 @@ func TestLastLinesThenFollowAcrossARotation(t *testing.T) {
 		defer cancel()
 		go Follow(ctx, func() string { return path }, 13, func(text []byte) { _, _ = followed.Write(text) })
 		for _, content := range []string{"one\ntwo\nthree!\n", "new\n"} {
+			synctest.Wait() // a look between the truncation and the write would see a rotation
 			testkit.WriteFile(t, path, content)
 			time.Sleep(time.Second)
 		}

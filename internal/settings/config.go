@@ -28,7 +28,7 @@ type Choices struct {
 	LastProvider  string   `json:"last_provider" help:"the provider last chosen in GAIA's apps"`
 	SkippedModels []string `json:"skipped_models" help:"models that init leaves out"`
 	Profile       string   `json:"profile" default:"chat" help:"the profile that init last set up"`
-	FlagshipAgent string   `json:"flagship_agent" help:"the agent that GAIA's apps open"`
+	FlagshipAgent string   `json:"flagship_agent" help:"the program that runs as the agent gaia: gaiapy, which unset also means, or gaiacpp"`
 }
 
 // Policy is GAIA's policy.json.

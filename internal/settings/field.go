@@ -177,7 +177,7 @@ func normalizeOrigin(raw string) (string, error) {
 }
 
 func checkVersion(text string) (string, error) {
-	if !version.Valid(text) {
+	if text != "" && !version.Valid(text) {
 		return "", fmt.Errorf("must be a version such as 0.25.4, found %q", plain.Cut(text, 80))
 	}
 	return strings.TrimPrefix(text, "v"), nil

@@ -18,12 +18,13 @@ const format = 1
 type Settings struct {
 	Format int `toml:"format"`
 
-	MaxAgents     int      `toml:"max_agents" default:"8" min:"1" max:"256" help:"how many agents may run at once"`
-	GAIAVersion   string   `toml:"gaia_version" default:"0.25.4" form:"version" help:"the GAIA release that gaiad claims to be at the hub"`
-	PreloadModel  string   `toml:"preload_model" help:"a model to load ahead of the first request"`
-	OpenAIEnabled bool     `toml:"openai_enabled" help:"serve the OpenAI-compatible port"`
-	OpenAIPort    int      `toml:"openai_port" min:"0" max:"65535" help:"the number of that port; 0 lets gaiad choose"`
-	OpenAIOrigins []string `toml:"openai_origins" form:"origin" help:"the web origins that may call that port"`
+	MaxAgents       int      `toml:"max_agents" default:"8" min:"1" max:"256" help:"how many agents may run at once"`
+	GAIAVersion     string   `toml:"gaia_version" form:"version" help:"the GAIA release to report to the hub, in place of the installed one"`
+	LemonadeVersion string   `toml:"lemonade_version" form:"version" help:"the Lemonade to run, in place of the one that GAIA pins"`
+	PreloadModel    string   `toml:"preload_model" help:"a model to load ahead of the first request"`
+	OpenAIEnabled   bool     `toml:"openai_enabled" help:"serve the OpenAI-compatible port"`
+	OpenAIPort      int      `toml:"openai_port" min:"0" max:"65535" help:"the number of that port; 0 lets gaiad choose"`
+	OpenAIOrigins   []string `toml:"openai_origins" form:"origin" help:"the web origins that may call that port"`
 }
 
 // Defaults are the settings of a home without a gaiad.toml.

@@ -12,7 +12,7 @@ import (
 
 	"gaiad/internal/download"
 	"gaiad/internal/fault"
-	"gaiad/internal/settings"
+	"gaiad/internal/gaiapkg"
 	"gaiad/internal/textfile"
 )
 
@@ -28,9 +28,9 @@ const (
 type server struct{ base, core string }
 
 func (in *Installer) server() (server, error) {
-	chosen, err := settings.Load(in.options.Paths.Settings())
+	release, err := gaiapkg.Release(in.options.Paths)
 	base := cmp.Or(strings.TrimSpace(os.Getenv("GAIA_HUB_URL")), defaultURL)
-	return server{base: strings.TrimRight(base, "/"), core: chosen.GAIAVersion}, err
+	return server{base: strings.TrimRight(base, "/"), core: release}, err
 }
 
 // String is the base URL without any credential.
