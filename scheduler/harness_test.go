@@ -13,6 +13,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/events"
 	"gaiad/internal/home"
+	"gaiad/internal/proc"
 	"gaiad/internal/testkit"
 )
 
@@ -55,6 +56,7 @@ func (r *rig) open() {
 		Paths: r.paths, Events: events.NewJournal(&r.log), Ask: r.answer, Draining: r.draining.Load,
 		Agents: func() []string { return []string{"email"} },
 	})
+	s.rival.find = func() proc.Process { return proc.Process{} } // a year of real scans would take minutes
 	now := s.now
 	s.zone, s.now = time.UTC, func() time.Time { return now().Add(time.Duration(r.skew.Load())) }
 	r.Scheduler, r.stop = s, func(restart bool) {

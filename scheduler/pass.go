@@ -53,6 +53,9 @@ func (s *Scheduler) passLocked() {
 	s.lockLocked()
 	draining := s.options.Draining()
 	if s.stale || (!s.wakeAt.IsZero() && !now.Before(s.wakeAt)) {
+		if s.wantsLock && s.rival.look(now, lookAgainToFire) {
+			s.lockLocked()
+		}
 		s.stale, s.wakeAt = false, time.Time{}
 		if !draining {
 			s.fireLocked(now)
@@ -82,13 +85,17 @@ func (s *Scheduler) troubleLocked(kind int, text string) {
 	}
 }
 
-// lockLocked holds schedules.lock for as long as a schedule in the file is enabled.
+// lockLocked holds schedules.lock for as long as a schedule in the file is enabled, and no rival runs.
 func (s *Scheduler) lockLocked() {
-	if s.firing != nil && (!s.wantsLock || !s.firing.Intact()) {
+	yields := s.wantsLock && s.rival.running()
+	if s.firing != nil && (!s.wantsLock || yields || !s.firing.Intact()) {
 		s.releaseLocked()
 	}
 	trouble := ""
-	if s.wantsLock && s.firing == nil {
+	if yields {
+		trouble = fmt.Sprintf("`gaia schedule daemon`%s is serving %s, so gaiad is waiting; stop it to let gaiad run the schedules",
+			pidNote(s.rival.process.PID), s.file.Path)
+	} else if s.wantsLock && s.firing == nil {
 		var err error
 		switch s.firing, err = s.file.LockFiring(); {
 		case err == nil:

@@ -141,6 +141,7 @@ func (s *Scheduler) notesLocked(j *job, state store.State, now time.Time) []stri
 func (s *Scheduler) List() (client.Schedules, error) {
 	list := client.Schedules{File: s.file.Path, Schedules: []client.Schedule{}}
 	err := s.with(func() error {
+		s.noticeRivalLocked()
 		now, undelivered := s.now(), s.undeliveredLocked()
 		for _, name := range slices.Sorted(maps.Keys(s.jobs)) {
 			list.Schedules = append(list.Schedules, withDelivery(s.describeLocked(s.jobs[name], now), undelivered))

@@ -68,8 +68,9 @@ type Scheduler struct {
 	jobs     map[string]*job
 	running  map[string]bool
 	firing   *filelock.Lock // schedules.lock
-	editing  bool           // we hold schedules.toml.lock
-	retrying bool           // a delivery
+	rival    rival
+	editing  bool // we hold schedules.toml.lock
+	retrying bool // a delivery
 	troubles [troubleKinds]string
 
 	wantsLock bool      // a schedule in the file is enabled
@@ -87,6 +88,7 @@ func New(life context.Context, options Options) *Scheduler {
 		now:   func() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }, // wall time, as fine as the file keeps it
 		turns: make(chan struct{}, maxAtOnce), inUse: make(chan struct{}, 1), running: map[string]bool{},
 	}
+	s.rival.find = s.file.FindRival
 	s.summary.Store(&summary{})
 	return s
 }
@@ -136,8 +138,12 @@ func (s *Scheduler) Close(restart bool) {
 	s.store.Close()
 }
 
-// Clock describes the scheduler for status. It waits on nothing.
+// Clock describes the scheduler for status. It waits for no lock.
 func (s *Scheduler) Clock() client.Clock {
+	if s.mu.TryLock() {
+		s.noticeRivalLocked()
+		s.mu.Unlock()
+	}
 	clock := s.summary.Load().clock
 	clock.Running = s.life.Err() == nil
 	if micros := s.lastPoll.Load(); micros != 0 {

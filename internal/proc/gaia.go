@@ -24,6 +24,19 @@ func (p Process) IsDaemon() bool {
 	return strings.HasPrefix(stem(args[0]), "gaia") && slices.Contains(args[1:min(3, len(args))], "serve")
 }
 
+// IsScheduleDaemon recognises `gaia schedule daemon`, of any home, by its command line.
+func (p Process) IsScheduleDaemon() bool {
+	args, _ := p.Args()
+	verb := slices.Index(args, "schedule")
+	if verb < 1 || verb == len(args)-1 || args[verb+1] != "daemon" {
+		return false
+	}
+	isGAIA := func(arg string) bool {
+		return slices.Contains([]string{"gaia", "gaia-cli", "gaia.cli", "gaia-script.py"}, stem(arg))
+	}
+	return isGAIA(args[0]) || (strings.HasPrefix(stem(args[0]), "python") && slices.ContainsFunc(args[1:verb], isGAIA))
+}
+
 // IsLemonade recognises an embedded Lemonade, of any home, by where it was started from: dist/<version>/lemond.
 func (p Process) IsLemonade() bool {
 	args, err := p.Args()

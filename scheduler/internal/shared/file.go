@@ -21,6 +21,8 @@ import (
 	"gaiad/internal/textfile"
 )
 
+const fileName = "schedules.toml"
+
 // coarsestStamp is how long two writes can share a modification time, as on FAT.
 const coarsestStamp = 2 * time.Second
 
@@ -41,7 +43,7 @@ type File struct {
 // In returns the file of a home. A daemon that only GAIA_DAEMON_HOME sets apart from the
 // user's own gets one in its own folder.
 func In(paths home.Paths) *File {
-	path := filepath.Join(paths.Root, "schedules.toml")
+	path := filepath.Join(paths.Root, fileName)
 	if !paths.IsDefault() && paths.User != "" && home.Real(paths.Root) == home.Real(filepath.Join(paths.User, ".gaia")) {
 		path = paths.InHost("gaiad-schedules.toml")
 	}

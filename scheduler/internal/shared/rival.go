@@ -1,0 +1,49 @@
+package shared
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+
+	"gaiad/internal/home"
+	"gaiad/internal/proc"
+	"gaiad/internal/textfile"
+)
+
+// FindRival returns a `gaia schedule daemon` that may be firing this file without its lock,
+// as that of GAIA 0.23 does, or the zero Process. It reads the whole process table.
+func (f *File) FindRival() proc.Process {
+	table, _ := proc.Scan()
+	for _, entry := range table {
+		if entry.IsScheduleDaemon() && f.servedBy(entry.Process) {
+			return entry.Process
+		}
+	}
+	return proc.Process{}
+}
+
+// servedBy knows that the releases which take no lock also ignore GAIA_HOME.
+func (f *File) servedBy(daemon proc.Process) bool {
+	getenv, err := daemon.Getenv()
+	if err != nil {
+		return false // another user's
+	}
+	paths, err := home.ResolveFrom(getenv)
+	if err != nil || paths.User == "" {
+		return false
+	}
+	named := File{Path: filepath.Join(paths.Root, fileName)}
+	if !f.is(named.Path) && named.lockedBy(daemon.PID) {
+		return false
+	}
+	return f.is(filepath.Join(paths.User, ".gaia", fileName))
+}
+
+func (f *File) is(path string) bool { return home.Real(path) == home.Real(f.Path) }
+
+// lockedBy takes a lock file that cannot be read for one that is held, as it is on Windows.
+func (f *File) lockedBy(pid int) bool {
+	_, err := textfile.Read(f.FiringLock())
+	unreadable := err != nil && !errors.Is(err, fs.ErrNotExist)
+	return f.Firer() == pid || unreadable
+}
