@@ -36,6 +36,9 @@ func TestHubInstallsFromALockFileOfEitherSchema(t *testing.T) {
 	gaia.wantRefused(fromLock(schema1, "0.7.0", base, `{"plan9-mips": {}}`), "has builds for plan9-mips")
 	gaia.wantRefused(fromLock(schema3, "0.7.0", base, `{"`+hubPlatform+`": {"sha256": "pending-release"}}`), "placeholder")
 	gaia.wantRefused(fromLock(schema3, "0.7.0", base, strings.Replace(platforms, `"gaia-agent`, `"../gaia-agent`, 1)), "refused")
+	gaia.wantRefused(fromLock(schema1, "0.7.0", base, strings.Replace(platforms, `"gaia-agent`, `"email-agent`, 1)), `pins the agent "email", not gaia`)
+	fromLock(schema3, "0.6.0", base, platforms)
+	gaia.wantRefused([]string{"hub", "install", "email", "--lock", "binaries.lock.json"}, `pins the agent "gaia", not email`)
 	gaia.wantRefused(fromLock(`{"lockfileVersion": 3}`), "agentVersion")
 	gaia.wantRefused([]string{"hub", "install", "gaia", "--lock", "missing.json"}, "missing.json")
 	s.fails(2, []string{"hub", "install", "gaia", "--lock", "x", "--version", "1.0.0"})
@@ -44,6 +47,16 @@ func TestHubInstallsFromALockFileOfEitherSchema(t *testing.T) {
 	s.setenv("ASSETS_BASE_URL=" + base)
 	s.must(fromLock(schema3, "0.7.0", h.server.URL+"/elsewhere", platforms)...)
 	testkit.Equal(t, "the version", gaia.serving(), "0.7.0")
+}
+
+func TestHubTellsAnAgentWithNoSpecFromAnUnknownOne(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.hub().publish("weather", "1.0.0", agentscript.Behaviour{})
+	s.fails(1, []string{"hub", "install", "weather"}, "published, but cannot be run", "GAIA_DAEMON_EXTRA_SPECS")
+	s.agent("weather").beginInstall("").want(404)
+	s.fails(1, []string{"hub", "install", "wether"}, `there is no agent "wether"`)
+	testkit.Equal(t, "files", s.agentFiles(), "")
 }
 
 func TestHubFindsTheFlagshipThatALauncherInstalled(t *testing.T) {

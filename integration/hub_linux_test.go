@@ -83,7 +83,7 @@ func TestHubSurvivesAKillAtEveryStep(t *testing.T) {
 				if len(seen) == 0 || seen[len(seen)-1] != c.outcomes[0] {
 					gaia.reinstall(c.before)
 				}
-				_ = os.RemoveAll(gaia.file("..", ".gaiad", "gaia", "download")) // so that each round takes the same steps
+				_ = os.RemoveAll(s.hubWork() + "/gaia/download") // so that each round takes the same steps
 				killed = killAtStep(t, s.record().PID, step, func() { gaia.change(c.method, c.route, c.body) })
 				s.start()
 				outcome := gaia.wholeVersion()
@@ -124,7 +124,7 @@ func (a *agent) reinstall(versions []string) {
 func (a *agent) wholeVersion() string {
 	t, files := a.s.t, a.s.agentFiles()
 	for line := range strings.Lines(files) {
-		if strings.HasPrefix(line, ".gaiad/") && !strings.Contains(line, "/download/") && !strings.Contains(line, "/previous/") {
+		if strings.HasPrefix(line, "../host/gaiad-hub/") && !strings.Contains(line, "/download/") && !strings.Contains(line, "/previous/") {
 			t.Errorf("left behind: %s", line)
 		}
 	}

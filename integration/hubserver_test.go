@@ -176,19 +176,24 @@ func (a *agent) file(names ...string) string {
 	return filepath.Join(filepath.Dir(a.executable), filepath.Join(names...))
 }
 
-// agentFiles describes everything among the agents' folders but logs and locks, to show that nothing changed.
+func (s *scratch) hubWork() string { return s.paths.InHost("gaiad-hub") }
+
+// agentFiles describes everything in the agents' folders and their work folders but logs and locks, to show that nothing changed.
 func (s *scratch) agentFiles() string {
 	var listing strings.Builder
-	_ = filepath.WalkDir(s.paths.Agents(), func(path string, entry fs.DirEntry, err error) error {
+	describe := func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Name() == "logs" {
 			return fs.SkipDir
 		}
 		if !entry.IsDir() && !strings.HasSuffix(path, ".lock") {
 			digest, _ := download.Digest(path)
-			fmt.Fprintf(&listing, "%s %.8s\n", filepath.ToSlash(path[len(s.paths.Agents())+1:]), digest)
+			relative, _ := filepath.Rel(s.paths.Agents(), path)
+			fmt.Fprintf(&listing, "%s %.8s\n", filepath.ToSlash(relative), digest)
 		}
 		return nil
-	})
+	}
+	_ = filepath.WalkDir(s.paths.Agents(), describe)
+	_ = filepath.WalkDir(s.hubWork(), describe)
 	return listing.String()
 }
 

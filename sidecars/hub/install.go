@@ -43,7 +43,7 @@ var (
 // Install begins to install or upgrade an agent from the hub. Status follows it.
 func (in *Installer) Install(ctx context.Context, id string, request client.InstallRequest) (client.HubChange, error) {
 	if err := in.checkInstallable(id); err != nil {
-		return client.HubChange{}, err
+		return client.HubChange{}, in.explainUnknown(ctx, id, err)
 	}
 	server, err := in.server()
 	if err != nil {
@@ -65,6 +65,22 @@ func (in *Installer) Install(ctx context.Context, id string, request client.Inst
 	return in.begin(id, request.Version, func() (release, error) { return m.release(server, id, chosen, thisPlatform()) })
 }
 
+// explainUnknown tells an agent that the hub has, and the daemon has no spec for, from a mistyped id.
+func (in *Installer) explainUnknown(ctx context.Context, id string, refusal error) error {
+	if !installed.ValidID(id) || fault.Status(refusal) != http.StatusNotFound {
+		return refusal
+	}
+	server, err := in.server()
+	if err == nil {
+		_, err = server.manifest(ctx, id)
+	}
+	if err != nil {
+		return refusal
+	}
+	return fault.New(http.StatusNotFound, "%s is published, but cannot be run: the daemon has no spec that says how to start it", id).
+		Fix("install it in GAIA's Agent UI, or give it a spec in GAIA_DAEMON_EXTRA_SPECS and run `gaiad restart`").OfKind("not_installed")
+}
+
 // InstallFromLock is Install for the binary that a binaries.lock.json pins.
 func (in *Installer) InstallFromLock(id string, request client.LockInstallRequest) (client.HubChange, error) {
 	if err := in.checkInstallable(id); err != nil {
@@ -74,6 +90,10 @@ func (in *Installer) InstallFromLock(id string, request client.LockInstallReques
 	if err != nil {
 		return client.HubChange{}, fault.New(http.StatusUnprocessableEntity, "cannot use the lock file: %w", err).
 			Fix("give the binaries.lock.json of GAIA's npm package")
+	}
+	if other := pins.otherAgent(id); other != "" {
+		return client.HubChange{}, fault.New(http.StatusUnprocessableEntity, "the lock file pins the agent %.60q, not %s", other, id).
+			Fix("give the binaries.lock.json of %s's own npm package", id)
 	}
 	pins.BaseURL = cmp.Or(request.BaseURL, os.Getenv("ASSETS_BASE_URL"), pins.BaseURL)
 	return in.begin(id, pins.Version, func() (release, error) { return pins.release(thisPlatform()) })

@@ -39,8 +39,9 @@ type Options struct {
 
 // Installer installs, upgrades and removes the agents of one home. It is safe for concurrent use.
 type Installer struct {
-	options Options
-	recent  recentIndex
+	options  Options
+	workRoot string // holds the work folders
+	recent   recentIndex
 
 	life    context.Context
 	endLife context.CancelCauseFunc
@@ -52,11 +53,11 @@ type Installer struct {
 
 // Open returns an installer, having finished or undone whatever a crash left half done.
 func Open(options Options) *Installer {
-	in := &Installer{options: options, statuses: map[string]*client.InstallStatus{}}
+	in := &Installer{options: options, workRoot: findWorkRoot(options.Paths), statuses: map[string]*client.InstallStatus{}}
 	in.life, in.endLife = context.WithCancelCause(context.Background())
-	entries, _ := os.ReadDir(filepath.Join(options.Paths.Agents(), workName))
-	for _, entry := range entries {
-		if id := entry.Name(); installed.ValidID(id) && in.siteOf(id).unsettled() {
+	in.migrateWork()
+	for _, id := range namesIn(in.workRoot) {
+		if installed.ValidID(id) && in.siteOf(id).unsettled() {
 			if release, err := in.claim(in.siteOf(id)); err != nil {
 				options.Events.Warn("hub.failed", id, "%v", err)
 			} else {
@@ -82,7 +83,7 @@ func (in *Installer) siteOf(id string) site {
 	if err != nil {
 		dir = filepath.Join(root, id)
 	}
-	return site{id: id, dir: dir, work: filepath.Join(root, workName, id)}
+	return site{id: id, dir: dir, work: filepath.Join(in.workRoot, id)}
 }
 
 func checkID(id string) error {

@@ -62,6 +62,21 @@ func parseLock(path string, text []byte) (pins, error) {
 	return found, nil
 }
 
+// otherAgent names the agent that the lock is for, if that cannot be id. A lock has no id,
+// but GAIA calls its own agents' programs <id>-agent. A spec of the user's may run any program.
+func (p pins) otherAgent(id string) string {
+	if id != installed.Flagship && id != "email" {
+		return ""
+	}
+	for _, platform := range slices.Sorted(maps.Keys(p.Platforms)) {
+		program := strings.TrimSuffix(strings.ToLower(p.Platforms[platform].Executable), ".exe")
+		if owner, named := strings.CutSuffix(program, "-agent"); named && installed.ValidID(owner) && owner != id {
+			return owner
+		}
+	}
+	return ""
+}
+
 func (p pins) release(platform string) (release, error) {
 	entry, found := p.Platforms[platform]
 	switch {

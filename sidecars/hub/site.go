@@ -15,10 +15,8 @@ import (
 	"gaiad/sidecars/internal/installed"
 )
 
-// workName is our folder among the agents' own, and so on the same disk. It holds one per agent, with these in it.
+// Each agent has a work folder, with these in it.
 const (
-	workName = ".gaiad"
-
 	downloadName = "download"
 	stagedName   = "new"       // a version that is being made ready
 	asideName    = "old"       // the version that a swap has moved out
