@@ -184,6 +184,29 @@ func (s *scratch) runAtTerminal(prompt, answer string, args ...string) result {
 	return s.begin(s.commandOf(realPython(s.t), append([]string{"-c", atTerminal, prompt, answer, s.program}, args...)...)).wait()
 }
 
+func TestAskWithAConfirmationThatCannotBeDelivered(t *testing.T) {
+	t.Parallel()
+	ask := func(t *testing.T, id string, behaviour agentscript.Behaviour, offered bool) *agent {
+		s := newScratch(t)
+		agent := s.installAgent(id).set(behaviour)
+		got := s.runAtTerminal("Allow it?", "y", "ask", "--agent", id, agentscript.Confirm)
+		testkit.Contains(t, got.stdout, "decision: deny", "held back")
+		testkit.Equal(t, "it was offered", strings.Contains(got.stdout, "Allow it?"), offered)
+		testkit.Equal(t, "exit code", got.code, 3)
+		return agent
+	}
+	t.Run("email's numbers are its own", func(t *testing.T) {
+		email := ask(t, "email", agentscript.Behaviour{APIVersion: "2.24", NoDecisions: true}, false)
+		testkit.Equal(t, "it got a field of the flagship's", strings.Contains(email.self().Seen[0].Body, "surface"), false)
+	})
+	t.Run("any agent may lack the route", func(t *testing.T) {
+		ask(t, "echo", agentscript.Behaviour{APIVersion: "2.14", NoDecisions: true}, false)
+	})
+	t.Run("a decision may come too late", func(t *testing.T) {
+		ask(t, "echo", agentscript.Behaviour{Impatient: true}, true)
+	})
+}
+
 func TestAskPutsTheAgentsQuestionsToAPerson(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)

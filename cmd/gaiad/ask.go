@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/contract"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/textfile"
-	"gaiad/internal/version"
 )
 
 const (
@@ -175,13 +175,14 @@ func converse(ctx context.Context, daemon *client.Client, question string, optio
 	if err != nil {
 		return err
 	}
-	speaks := func(contract string) bool { return version.Compare(orDash(agent.APIVersion), contract) >= 0 }
-	run := &askedRun{daemon: daemon, agent: agent.ID, id: uuid.NewString(), attended: personPresent(), takesDecisions: speaks("2.14")}
+	speaks := func(since string) bool { return contract.Speaks(agent.ID, orDash(agent.APIVersion), since) }
+	run := &askedRun{daemon: daemon, agent: agent.ID, id: uuid.NewString(), attended: personPresent()}
+	run.takesDecisions = run.attended && speaks("2.14") && servesDecisions(ctx, agent)
 	query := client.Query{Query: question, RunID: run.id, Model: options.model}
 	if speaks("2.6") {
 		query.CanAnswerQuestions = &run.attended
 	}
-	if run.attended && run.takesDecisions {
+	if run.takesDecisions {
 		query.SessionID = "gaiad-" + run.id // an agent waits for a decision only within a session
 	}
 	if speaks("2.20") {

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strconv"
 	"strings"
 
 	"gaiad/client"
+	"gaiad/internal/contract"
 	"gaiad/internal/plain"
 )
 
@@ -19,7 +21,7 @@ type askedRun struct {
 	daemon         *client.Client
 	agent, id      string
 	attended       bool // someone can answer the agent
-	takesDecisions bool
+	takesDecisions bool // and the agent can be told what they decide
 
 	printed    strings.Builder
 	final      *client.RunEvent
@@ -40,8 +42,10 @@ func (r *askedRun) follow(ctx context.Context, query client.Query) error {
 		}
 	}
 	switch {
-	case r.heldBack != "" && r.attended:
+	case r.heldBack != "" && r.takesDecisions:
 		return exitError{exitOther, fmt.Errorf("an action was held back: %s", r.heldBack)}
+	case r.heldBack != "" && r.attended:
+		return exitError{exitOther, fmt.Errorf("an action was held back: %s; %s cannot take a confirmation from `gaiad ask`", r.heldBack, r.agent)}
 	case r.heldBack != "":
 		return exitError{exitOther, fmt.Errorf("an action was held back: %s; ask at a terminal to confirm it", r.heldBack)}
 	case r.failedTool != "":
@@ -125,7 +129,7 @@ func (r *askedRun) noteResult(event client.RunEvent) {
 
 func (r *askedRun) decide(ctx context.Context, event client.RunEvent) error {
 	action := plain.Line(cmp.Or(event.Summary, event.Action, "unnamed"))
-	if !r.attended || !r.takesDecisions {
+	if !r.takesDecisions {
 		r.heldBack = action // the agent declines it by itself
 		return nil
 	}
@@ -134,7 +138,18 @@ func (r *askedRun) decide(ctx context.Context, event client.RunEvent) error {
 	if !allowed {
 		r.heldBack = action
 	}
-	return r.daemon.Decide(ctx, r.agent, r.id, event.ConfirmID, allowed)
+	err := r.daemon.Decide(ctx, r.agent, r.id, event.ConfirmID, allowed)
+	if refusal, ok := errors.AsType[*client.Error](err); ok && (refusal.Status == http.StatusNotFound || refusal.Status == http.StatusConflict) {
+		r.heldBack = action + " (the agent was no longer waiting for the decision)"
+		return nil // its last word is still to be read
+	}
+	return err
+}
+
+// servesDecisions asks the agent itself, as its version number may mean something else to it.
+func servesDecisions(ctx context.Context, agent client.RunningAgent) bool {
+	served, _ := contract.ServesRunRoute(ctx, orDash(agent.BaseURL), agent.Token, agent.ID, "tool_decision")
+	return served // an agent that cannot be reached fails the query, with the reason
 }
 
 func (r *askedRun) respond(ctx context.Context, event client.RunEvent) error {

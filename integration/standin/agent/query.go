@@ -21,9 +21,10 @@ type query struct {
 // run writes one query's events.
 type run struct {
 	query
-	w    http.ResponseWriter
-	told chan string
-	left <-chan struct{}
+	waits bool // for a decision
+	w     http.ResponseWriter
+	told  chan string
+	left  <-chan struct{}
 }
 
 func (r *run) send(format string, args ...any) {
@@ -52,6 +53,7 @@ func quote(text string) []byte {
 func (a *agent) query(w http.ResponseWriter, request *http.Request) {
 	r := &run{w: w, told: make(chan string, 1), left: request.Context().Done()}
 	_ = json.NewDecoder(request.Body).Decode(&r.query)
+	r.waits = r.SessionID != "" && !a.NoDecisions && !a.Impatient
 	a.mu.Lock()
 	a.runs[r.RunID] = r.told
 	released := a.released
@@ -90,7 +92,7 @@ func (r *run) perform(released <-chan struct{}) {
 	case script.Confirm:
 		r.send(`{"type": "needs_confirmation", "run_id": %q, "action": "delete_file", "summary": "Delete notes.txt", "confirm_id": "c1"}`, r.RunID)
 		decision := "deny"
-		if r.SessionID != "" {
+		if r.waits {
 			decision = r.await(nil)
 		}
 		r.final("decision: " + decision)
@@ -124,6 +126,14 @@ func (r *run) pace(request *http.Request) {
 
 // tell serves cancel, tool_decision and respond.
 func (a *agent) tell(w http.ResponseWriter, request *http.Request) {
+	switch deciding := request.PathValue("verb") == "tool_decision"; {
+	case deciding && a.NoDecisions:
+		notFound(w, request)
+		return
+	case deciding && a.Impatient:
+		http.Error(w, `{"detail":"no such run"}`, http.StatusNotFound)
+		return
+	}
 	var body struct{ Decision, Value string }
 	_ = json.NewDecoder(request.Body).Decode(&body)
 	a.mu.Lock()

@@ -53,7 +53,13 @@ func newAgent(behaviour script.Behaviour, token string) http.Handler {
 	private.HandleFunc("PUT /v1/{id}/mirror", mirror)
 	private.HandleFunc("GET /v1/{id}/ping", succeed)
 	private.HandleFunc("/v1/{id}/any/method", succeed)
+	private.HandleFunc("POST /v1/{id}/no-such-route", notFound)
 	return open
+}
+
+// notFound is FastAPI's answer for a route that it lacks.
+func notFound(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, `{"detail":"Not Found"}`, http.StatusNotFound)
 }
 
 func succeed(w http.ResponseWriter, _ *http.Request) { reply(w, map[string]bool{"ok": true}) }

@@ -15,6 +15,9 @@ type Behaviour struct {
 	ExitTimes    int    // for the first so many starts; 0 for all
 	NeverHealthy bool
 	IgnoreStop   bool // it ignores SIGTERM
+
+	NoDecisions bool // as email 0.6.0: it has no tool_decision route, and declines each action at once
+	Impatient   bool // it has the route, but declines before a decision comes
 }
 
 // The questions that make the agent do something other than repeat them.
