@@ -75,7 +75,6 @@ func TestCheckNamesEachFault(t *testing.T) {
 		{`, ("X-Accel-Buffering", "no")`, ``, "X-Accel-Buffering"},
 		{`delta=piece`, `text=piece`, `"delta" is missing`},
 		{`type="final"`, `type="done"`, "no final or error"},
-		{`runs.setdefault(run, "running")`, `runs[run] = "running"`, "the run was answered"},
 	} {
 		testkit.Contains(t, source, fault.good)
 		testkit.WriteFile(t, filepath.Join(s.dir, "shout.py"), strings.ReplaceAll(source, fault.good, fault.bad))

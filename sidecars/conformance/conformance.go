@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"gaiad/client"
+	"gaiad/internal/contract"
 	"gaiad/internal/plain"
-	"gaiad/internal/version"
 )
 
 // Result is how one check ended.
@@ -50,7 +50,7 @@ var checks = []struct {
 	{"a malformed query is refused", "", (*probe).badQueries},
 	{"a query streams events, then one final or error", "", (*probe).answer},
 	{"a cancel that overtakes its query still counts", "", (*probe).earlyCancel},
-	{"respond refuses an unknown run", "2.6", unknownRun("respond", `{"request_id": "q1", "value": "yes"}`)},
+	{"respond refuses an unknown run", "2.6", (*probe).respond},
 	{"GET /v1/ID/memory is served", "2.13", listing("memory", "available", boolean)},
 	{"tool_decision refuses an unknown run", "2.14", unknownRun("tool_decision", `{"decision": "deny"}`)},
 	{"followup refuses an unknown run", "2.15", unknownRun("followup", `{"text": "and then?"}`)},
@@ -77,7 +77,7 @@ func Check(ctx context.Context, agent client.RunningAgent) iter.Seq[Finding] {
 }
 
 func (p *probe) speaks(since string) bool {
-	return since == "" || version.Compare(p.contract, since) >= 0
+	return since == "" || contract.Speaks(p.id, p.contract, since)
 }
 
 func (p *probe) finding(name string, err error) Finding {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"gaiad/internal/contract"
 	"gaiad/internal/secret"
 )
 
@@ -33,6 +34,9 @@ func (p *probe) relayedVersion(ctx context.Context) error {
 	}
 	if claimed := valueOf[string](reply, "apiVersion"); claimed != p.contract {
 		return fmt.Errorf(`"apiVersion" is %q here, and %q at /version`, claimed, p.contract)
+	}
+	if reply.has(field{"agentVersion", text}) == nil { // the email agent's form; clients read neither
+		return nil
 	}
 	return reply.has(field{"version", text}, field{"agent", text})
 }
@@ -119,8 +123,28 @@ func (p *probe) runPath(runID, verb string) string { return p.prefix + "/query/"
 
 func unknownRun(verb, body string) func(*probe, context.Context) error {
 	return func(p *probe, ctx context.Context) error {
+		if err := p.hasRunRoute(ctx, verb); err != nil {
+			return err
+		}
 		return p.refuses(ctx, "an unknown run", post(p.runPath(uuid.NewString(), verb), body), http.StatusNotFound)
 	}
+}
+
+// hasRunRoute keeps the 404 of a missing route from passing for that of an unknown run.
+func (p *probe) hasRunRoute(ctx context.Context, verb string) error {
+	served, err := contract.ServesRunRoute(ctx, p.baseURL, p.token, p.id, verb)
+	if err == nil && !served {
+		return fmt.Errorf("POST %s answers as a route that does not exist; serve it, with a 404 of its own for an unknown run", p.runPath("RUN", verb))
+	}
+	return err
+}
+
+func (p *probe) respond(ctx context.Context) error {
+	err := unknownRun("respond", `{"request_id": "q1", "value": "yes"}`)(p, ctx)
+	if err != nil && unknownRun("respond", `{"request_id": "q1", "response": "yes"}`)(p, ctx) == nil {
+		return remark(`it takes the answer only as "response", as early flagships do; GAIA's terminal UI sends "value"`)
+	}
+	return err
 }
 
 // listing checks a route that shows what the agent has.

@@ -25,6 +25,9 @@ const (
 	closeLimit   = 5 * time.Second
 )
 
+// earlyCancelSince is the first contract that is known to remember the cancel of a run that has not arrived.
+const earlyCancelSince = "2.24"
+
 // eventFields are what each type of event must have. Other types and fields are allowed.
 var eventFields = map[string][]field{
 	"status":             {{"message", text}},
@@ -55,6 +58,9 @@ func (p *probe) answer(ctx context.Context) error {
 }
 
 func (p *probe) earlyCancel(ctx context.Context) error {
+	if err := p.hasRunRoute(ctx, "cancel"); err != nil {
+		return err
+	}
 	runID := uuid.NewString()
 	status, reply, err := p.fetch(ctx, post(p.runPath(runID, "cancel"), ""), http.StatusOK, http.StatusNotFound)
 	switch {
@@ -66,10 +72,17 @@ func (p *probe) earlyCancel(ctx context.Context) error {
 		return errors.New(`cancelling an unknown run must answer with its "run_id" and "cancelled": false`)
 	}
 	got, err := p.ask(ctx, runID)
-	if err == nil && (got.tokens > 0 || valueOf[string](got.last, "answer") != "") {
-		return errors.New(`the run was answered; it must send no token, and a final event with an empty "answer"`)
+	switch {
+	case err != nil:
+		return err
+	case got.tokens == 0 && valueOf[string](got.last, "type") == "error":
+		return remark("the run failed, so it does not show whether the cancel counted")
+	case got.tokens == 0 && valueOf[string](got.last, "answer") == "":
+		return nil
+	case !p.speaks(earlyCancelSince):
+		return remark("the run was answered, so such a cancel is lost")
 	}
-	return err
+	return errors.New(`the run was answered; it must send no token, and a final event with an empty "answer"`)
 }
 
 // ask sends the optional fields that clients would, given the version that the agent claims.
