@@ -26,6 +26,8 @@ type rig struct {
 	log   testkit.Buffer
 	stop  func(restart bool)
 
+	installedGAIA string
+
 	skew       atomic.Int64 // of the wall clock, which a sleep or a step moves and timers do not see
 	answerTime atomic.Int64
 	draining   atomic.Bool
@@ -57,6 +59,7 @@ func (r *rig) open() {
 		Agents: func() []string { return []string{"email"} },
 	})
 	s.rival.find = func() proc.Process { return proc.Process{} } // a year of real scans would take minutes
+	s.gaiaVersion = func() string { return r.installedGAIA }
 	now := s.now
 	s.zone, s.now = time.UTC, func() time.Time { return now().Add(time.Duration(r.skew.Load())) }
 	r.Scheduler, r.stop = s, func(restart bool) {

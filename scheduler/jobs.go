@@ -91,7 +91,7 @@ func (s *Scheduler) stateLocked(entry shared.Entry) store.State {
 		state = store.State{}
 	}
 	state.Created = entry.CreatedAt
-	return state
+	return withGAIAsRuns(entry, state, s.now())
 }
 
 func belongs(state store.State, entry shared.Entry) bool {

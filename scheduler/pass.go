@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"gaiad/client"
@@ -215,6 +216,7 @@ func (s *Scheduler) updateFileLocked(now time.Time) {
 		return
 	}
 	var changes []tomledit.Change
+	gaiaReadsFailures := sync.OnceValue(func() bool { return readsFailures(s.gaiaVersion()) })
 	paid := store.Batch{States: map[string]store.State{}}
 	for name, j := range s.jobs {
 		if !j.inFile || j.Problem != nil {
@@ -222,6 +224,7 @@ func (s *Scheduler) updateFileLocked(now time.Time) {
 		}
 		state := s.stateLocked(j.Entry)
 		changes = append(changes, updates(j.Entry, state, j.timer, now)...)
+		changes = append(changes, failureUpdates(j.Entry, state, gaiaReadsFailures)...)
 		if state.Owed.Count > 0 {
 			state.Owed = store.Owed{}
 			paid.States[name] = state

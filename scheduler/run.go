@@ -145,7 +145,7 @@ func afterRun(state store.State, run store.Run, now time.Time) store.State {
 	if state.LastError = run.Error; run.Outcome == client.RunOK {
 		state.LastRun, state.Failures = now, 0
 	} else {
-		state.Failures++
+		state.Failures, state.LastFailed = state.Failures+1, now
 	}
 	return state
 }

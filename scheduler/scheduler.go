@@ -16,6 +16,7 @@ import (
 	"gaiad/internal/epoch"
 	"gaiad/internal/events"
 	"gaiad/internal/filelock"
+	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/scheduler/internal/shared"
 	"gaiad/scheduler/internal/store"
@@ -59,6 +60,8 @@ type Scheduler struct {
 	inUse   chan struct{} // gets a token once there is a schedule
 	workers sync.WaitGroup
 
+	gaiaVersion func() string // of the installed GAIA; empty for none
+
 	summary  atomic.Pointer[summary]
 	lastPoll atomic.Int64 // in Unix microseconds
 
@@ -88,6 +91,7 @@ func New(life context.Context, options Options) *Scheduler {
 		now:   func() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }, // wall time, as fine as the file keeps it
 		turns: make(chan struct{}, maxAtOnce), inUse: make(chan struct{}, 1), running: map[string]bool{},
 	}
+	s.gaiaVersion = func() string { return gaiapkg.Find(options.Paths).Version }
 	s.rival.find = s.file.FindRival
 	s.summary.Store(&summary{})
 	return s

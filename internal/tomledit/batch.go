@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Change gives the key at Path a value.
+// Change gives the key at Path a value, or with nil removes it.
 type Change struct {
 	Path  []string
 	Value any
@@ -34,8 +34,14 @@ func SetAll(text []byte, changes []Change) ([]byte, error) {
 	for _, change := range changes {
 		last := max(len(change.Path)-1, 0)
 		table, found := tables[fmt.Sprintf("%q", change.Path[:last])]
-		encoded, err := encodeValue(change.Value)
 		i := slices.IndexFunc(table.pairs, func(p pair) bool { return slices.Equal(p.path, change.Path) })
+		if found && change.Value == nil {
+			if i >= 0 {
+				splices = append(splices, splice{old: table.pairs[i].lines})
+			}
+			continue
+		}
+		encoded, err := encodeValue(change.Value)
 		switch {
 		case !found || err != nil:
 			others = append(others, change)
@@ -59,7 +65,12 @@ func SetAll(text []byte, changes []Change) ([]byte, error) {
 		return nil, err
 	}
 	for _, change := range others {
-		if text, err = Set(text, change.Path, change.Value); err != nil {
+		if change.Value == nil {
+			text, err = Delete(text, change.Path)
+		} else {
+			text, err = Set(text, change.Path, change.Value)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

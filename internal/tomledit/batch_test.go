@@ -24,3 +24,12 @@ func TestSetAllIsSetRepeated(t *testing.T) {
 		testkit.Equal(t, "the text", string(got), string(want))
 	}
 }
+
+func TestSetAllRemovesKeysWithNoValue(t *testing.T) {
+	got, err := SetAll([]byte("[s]\ninline = {x = 1, y = 2}\n[s.a]\ny = 1\nx = 1 # why\n"), []Change{
+		{[]string{"s", "a", "z"}, 3}, {[]string{"s", "a", "x"}, nil}, {[]string{"s", "a", "absent"}, nil},
+		{[]string{"s", "inline", "x"}, nil}, {[]string{"s", "inline", "absent"}, nil},
+	})
+	testkit.Check(t, err)
+	testkit.Equal(t, "the text", string(got), "[s]\ninline = {y = 2}\n[s.a]\ny = 1\nz = 3\n")
+}

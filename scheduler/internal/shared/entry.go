@@ -32,6 +32,10 @@ type Entry struct {
 	MissedAtLeast           bool
 	MissedSince, LastMissed time.Time
 
+	FailedRuns int // in a row, as GAIA from 0.26 keeps them
+	LastFailed time.Time
+	LastError  string
+
 	Problem error // why it cannot run
 }
 
@@ -84,6 +88,9 @@ func parseEntry(name string, table any) Entry {
 		MissedCount: int(read(r, "missed_count", int64(0), "a whole number")), MissedAtLeast: r.flag("missed_at_least", false),
 		MissedSince: r.time("missed_since"), LastMissed: r.time("last_missed"),
 	}
+	optional := &reader{keys: keys} // a fault in these stops no run
+	e.FailedRuns = max(int(read(optional, "failed_runs", int64(0), "a whole number")), 0)
+	e.LastFailed, e.LastError = optional.time("last_failed"), optional.text("last_error", "")
 	switch {
 	case r.problem != nil:
 		e.Problem = r.problem

@@ -32,11 +32,12 @@ type State struct {
 	Limit   time.Duration `json:"limit_ns,omitempty"`
 	Once    *Once         `json:"once,omitempty"`
 
-	Through   time.Time `json:"through,omitzero"` // the last due time that was run or counted
-	Owed      Owed      `json:"owed,omitzero"`
-	LastRun   time.Time `json:"last_run,omitzero"`
-	Failures  int       `json:"failures,omitempty"`
-	LastError string    `json:"last_error,omitempty"`
+	Through    time.Time `json:"through,omitzero"` // the last due time that was run or counted
+	Owed       Owed      `json:"owed,omitzero"`
+	LastRun    time.Time `json:"last_run,omitzero"`
+	Failures   int       `json:"failures,omitempty"`
+	LastFailed time.Time `json:"last_failed,omitzero"`
+	LastError  string    `json:"last_error,omitempty"`
 }
 
 // Once is a one-time schedule.
