@@ -33,7 +33,7 @@ func (d *daemon) startConnections() { d.background(d.connections.Run) }
 
 // forwardTokens is called for each new sidecar, before its ensure answers.
 func (d *daemon) forwardTokens(ctx context.Context, sidecar sidecars.Sidecar) {
-	d.connections.Welcome(ctx, sidecar)
+	d.deliver(func() { d.connections.Welcome(ctx, sidecar) })
 }
 
 func (d *daemon) connectionRoutes() []route {

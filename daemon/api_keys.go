@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -12,6 +13,8 @@ import (
 
 // gatewayProvider is the provider that the gateway routes stand for.
 const gatewayProvider = "amd"
+
+const deliveryWait = 5 * time.Second
 
 func (d *daemon) keyRoutes() []route {
 	return []route{
@@ -27,7 +30,23 @@ func (d *daemon) keyRoutes() []route {
 func (d *daemon) providerKeys() lemonade.Keys { return lemonade.Keys{Paths: d.paths, Events: d.events} }
 
 // handBackKeys gives the stored provider keys to a Lemonade that has just started or been taken over.
-func (d *daemon) handBackKeys(ctx context.Context) { d.providerKeys().HandBack(ctx) }
+func (d *daemon) handBackKeys(ctx context.Context) {
+	d.deliver(func() { d.providerKeys().HandBack(ctx) })
+}
+
+// deliver gives a new process its secrets. After deliveryWait it returns and lets that go on,
+// since a locked store waits for a password for longer than GAIA's clients wait for an ensure.
+func (d *daemon) deliver(give func()) {
+	done := make(chan struct{})
+	d.deliveries.Go(func() {
+		defer close(done)
+		give()
+	})
+	select {
+	case <-done:
+	case <-time.After(deliveryWait):
+	}
+}
 
 func providerOf(c *gin.Context) string {
 	if _, named := c.Params.Get("provider"); named {

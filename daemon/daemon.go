@@ -42,6 +42,7 @@ type daemon struct {
 	leases      *leases.Registry
 	hub         *hub.Installer
 	connections *connections.Forwarder
+	deliveries  sync.WaitGroup // of keys and tokens, to processes that have just started
 	custody     *custody.Store
 	scheduler   *scheduler.Scheduler
 	openAI      *openAIPort
@@ -157,6 +158,7 @@ func (d *daemon) stop(end ending) {
 	d.scheduler.Close(end.resume)
 	d.closeCustody()
 	d.closeLemonade(end.keepLemonade)
+	d.deliveries.Wait()
 	d.events.Info("daemon.stopped", "", "gaiad has stopped")
 }
 

@@ -50,7 +50,8 @@ func (s *scratch) privateKeyring() *secretService {
 	testkit.Eventually(s.t, "the keyring answers", func() bool {
 		return strings.Contains(k.ask("ReadAlias", "string:default").stdout, "/collection/")
 	})
-	s.setenv("DBUS_SESSION_BUS_ADDRESS="+address, "PYTHON_KEYRING_BACKEND=")
+	s.setenv("DBUS_SESSION_BUS_ADDRESS="+address, "PYTHON_KEYRING_BACKEND=",
+		"GAIA_PYTHON="+filepath.Join(dir, "none")) // a GAIA on the PATH would change what is written
 	return k
 }
 
@@ -85,8 +86,35 @@ func (k *secretService) set(name, value string) {
 	k.runPython(value, "keyring.set_password(*item, sys.stdin.read())", name)
 }
 
+// withVault runs a statement with the vault's cipher, from the library that Python's keyring needs too.
+func (k *secretService) withVault(input, statement, path string) string {
+	k.s.t.Helper()
+	return k.runPython(input, "import os, pathlib; from cryptography.hazmat.primitives.ciphers.aead import AESGCM; "+
+		"cipher = AESGCM(bytes.fromhex(keyring.get_password(item[0], 'vault-master-key'))); "+
+		"file, label = pathlib.Path(sys.argv[1]), b'gaia.connections:vault:v1'; "+statement, path)
+}
+
+func (k *secretService) sealVault(path, text string) {
+	k.s.t.Helper()
+	k.withVault(text, `nonce = os.urandom(12); file.write_bytes(b'GAIAV1\x01' + nonce + cipher.encrypt(nonce, sys.stdin.buffer.read(), label))`, path)
+}
+
+func (k *secretService) openVault(path string) string {
+	k.s.t.Helper()
+	return k.withVault("", "raw = file.read_bytes(); print(cipher.decrypt(raw[7:19], raw[19:], label).decode(), end='')", path)
+}
+
 // lock locks the keyring for good: nobody can be asked for its password.
 func (k *secretService) lock() {
 	k.s.t.Helper()
 	testkit.Contains(k.s.t, k.ask("Lock", "array:objpath:/org/freedesktop/secrets/collection/login").stdout, "/collection/login")
+}
+
+// stall makes every call wait, as one does behind a password dialog, until resume is called.
+func (k *secretService) stall() (resume func()) {
+	k.s.t.Helper()
+	owner := k.tool("", "dbus-send", "--session", "--print-reply=literal", "--dest=org.freedesktop.DBus", "/",
+		"org.freedesktop.DBus.GetConnectionUnixProcessID", "string:org.freedesktop.secrets").stdout
+	pid := parse[int](k.s.t, strings.TrimPrefix(strings.TrimSpace(owner), "uint32"))
+	return freeze(k.s.t, k.s.process(pid))
 }

@@ -39,9 +39,9 @@ func TestKeysAreSharedWithPythonAndHandedBackAtEachStart(t *testing.T) {
 	store := s.privateKeyring()
 	long := strings.Repeat("é", 1024) + "tail"
 	header := fmt.Sprintf("\x00gaia-chunked\x002:%08x", crc32.ChecksumIEEE([]byte(long)))
-	store.set("gateway:amd#0", strings.TrimSuffix(long, "tail"))
-	store.set("gateway:amd#1", "tail")
-	store.set("gateway:amd", header)
+	store.set("secret:gateway:amd#0", strings.TrimSuffix(long, "tail"))
+	store.set("secret:gateway:amd#1", "tail")
+	store.set("secret:gateway:amd", header)
 	server := s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"amd": long, "fireworks": "fw-secret"}})
 	s.must("lemonade", "start")
 	server.await(cloudAuth, 1)
@@ -50,7 +50,7 @@ func TestKeysAreSharedWithPythonAndHandedBackAtEachStart(t *testing.T) {
 	testkit.Equal(t, "keys given", server.count(cloudAuth), 1)
 
 	s.call("POST", fireworksKey, `{"key":" fw-secret\n"}`).want(200).wantFields("remembered", "true")
-	testkit.Equal(t, "what Python reads", store.get("fireworks_api_key"), "fw-secret")
+	testkit.Equal(t, "what Python reads", store.get("secret:fireworks_api_key"), "fw-secret")
 	s.call("POST", fireworksAuth, "").want(200).wantFields("authenticated", "true")
 	s.must("lemonade", "stop")
 	s.call("POST", fireworksAuth, "").want(200).wantFields("authenticated", "true")
@@ -58,10 +58,12 @@ func TestKeysAreSharedWithPythonAndHandedBackAtEachStart(t *testing.T) {
 
 	s.call("DELETE", "/daemon/v1/gateway/token", "").want(200).wantFields("removed", "true")
 	s.call("DELETE", "/host/v1/providers/amd/key", "").want(200).wantFields("removed", "false")
-	testkit.Equal(t, "a piece after the removal", store.get("gateway:amd#1"), "")
+	testkit.Equal(t, "a piece after the removal", store.get("secret:gateway:amd#1"), "")
 	s.call("POST", "/daemon/v1/gateway/authenticate", "").want(200).wantFields("authenticated", "false")
 	s.call("POST", "/daemon/v1/gateway/token", `{"token":"`+long+`"}`).want(200)
-	testkit.Equal(t, "the header that Python reads", store.get("gateway:amd")+store.get("gateway:amd#1"), header+"tail")
+	record := `{"key":"` + long + `","base_url":"https://amd.invalid/v1"}`
+	testkit.Equal(t, "the header that Python reads", store.get("secret:gateway:amd"), fmt.Sprintf("gaia-chunked-v2:2:%08x", crc32.ChecksumIEEE([]byte(record))))
+	testkit.Equal(t, "the pieces that Python reads", store.get("secret:gateway:amd#0")+store.get("secret:gateway:amd#1"), record)
 
 	api := s.client()
 	removed, err := api.ForgetKey(t.Context(), "fireworks")
@@ -75,10 +77,95 @@ func TestKeysAreSharedWithPythonAndHandedBackAtEachStart(t *testing.T) {
 	s.wantNoFileWith("fw-secret")
 }
 
+func TestKeysUnderFormerNamesKeepWorking(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	store := s.privateKeyring()
+	store.set("fireworks_api_key", "fw-secret")
+	server := s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
+	s.must("lemonade", "start")
+	server.await(cloudAuth, 1)
+	s.call("POST", fireworksAuth, "").want(200).wantFields("authenticated", "true")
+	testkit.Equal(t, "what Python reads", store.get("secret:fireworks_api_key"), "fw-secret")
+	testkit.Equal(t, "the former item", store.get("fireworks_api_key"), "")
+}
+
+func TestKeysOfTheGatewayGoToOneAddress(t *testing.T) {
+	t.Parallel()
+	const name, token, authenticate = "secret:gateway:amd", "/daemon/v1/gateway/token", "/daemon/v1/gateway/authenticate"
+	s := newScratch(t)
+	store := s.privateKeyring()
+	s.start()
+	s.call("POST", token, `{"token":"gw-secret"}`).want(200)
+	testkit.Equal(t, "a new key with no address known", store.get(name), `{"key":"gw-secret","base_url":"https://llm-api.amd.com/Unified/v1"}`)
+	testkit.WriteFile(t, filepath.Join(s.paths.Root, "gateway.json"), "\ufeff"+`{"base_url": "https://saved.invalid/v1/"}`)
+	s.call("POST", token, `{"token":"gw-secret"}`).want(200)
+	testkit.Equal(t, "a new key with a saved address", store.get(name), `{"key":"gw-secret","base_url":"https://saved.invalid/v1"}`)
+
+	server := s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"amd": "gw-secret"}, ProviderURL: "https://amd.invalid/v1/"})
+	s.call("POST", authenticate, "").want(503, "saved.invalid", "amd.invalid")
+	for _, other := range []string{"http://amd.invalid/v1", "https://amd.invalid:8443/v1", "https://amd.invalid/v2"} {
+		store.set(name, `{"key": "gw-secret", "base_url": "`+other+`"}`)
+		s.call("POST", authenticate, "").want(503, "would send it to")
+	}
+	store.set(name, `{"key": "gw-secret"}`)
+	s.call("POST", authenticate, "").want(503, "lacks its key or its address")
+	testkit.Equal(t, "keys given", server.count(cloudAuth), 0)
+
+	store.set(name, "gw-secret")
+	s.call("POST", authenticate, "").want(200).wantFields("authenticated", "true")
+	testkit.Equal(t, "a bare key after its first use", store.get(name), `{"key":"gw-secret","base_url":"https://amd.invalid/v1"}`)
+	s.must("lemonade", "stop")
+	s.call("POST", authenticate, "").want(200).wantFields("authenticated", "true")
+
+	site := filepath.Join(s.dir, "site")
+	testkit.WriteGAIA(t, site, "0.26.0", "2026.40.0", "")
+	s.must("stop")
+	s.setenv("PYTHONPATH=" + site)
+	store.set(name, "gw-secret")
+	s.start()
+	s.call("POST", authenticate, "").want(200).wantFields("authenticated", "true")
+	testkit.Equal(t, "a used key beside an earlier GAIA", store.get(name), "gw-secret")
+	s.call("POST", token, `{"token":"gw-secret-2"}`).want(200)
+	testkit.Equal(t, "a new key beside an earlier GAIA", store.get(name), "gw-secret-2")
+	s.wantNoFileWith("gw-secret")
+}
+
+func TestKeysInAVaultAreSharedWithPython(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	store := s.privateKeyring()
+	s.setenv("GAIA_VAULT_FILE=~/elsewhere/vault.enc")
+	store.set("vault-master-key", strings.Repeat("5a", 32))
+	path := testkit.WriteFile(t, filepath.Join(s.paths.User, "elsewhere", "vault.enc"), "")
+	store.sealVault(path, `{"entries":{"secret:fireworks_api_key":"fw-secret"},"v":1}`)
+	s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
+	s.start()
+	s.call("POST", fireworksAuth, "").want(200).wantFields("authenticated", "true")
+
+	s.call("POST", fireworksKey, `{"key":"fw-secret-2"}`).want(200)
+	testkit.Equal(t, "what Python reads", store.openVault(path), `{"entries":{"secret:fireworks_api_key":"fw-secret-2"},"v":1}`)
+	s.wantNoFileWith("fw-secret")
+	s.call("DELETE", fireworksKey, "").want(200).wantFields("removed", "true")
+	testkit.Equal(t, "the vault exists", testkit.Exists(path), false)
+	testkit.Equal(t, "its key", store.get("vault-master-key"), "")
+}
+
+func TestKeysAreMaskedInDiagnostics(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	store := s.privateKeyring()
+	store.set("secret:lemonade_api_key", "first plain words")
+	store.set("secret:fireworks_api_key", "second plain words")
+	store.set("secret:gateway:amd", `{"key": "third plain words", "base_url": "https://amd.invalid"}`)
+	testkit.WriteFile(t, filepath.Join(s.paths.Root, "gaia.log"), "saw first plain words, second plain words, third plain words, other plain words\n")
+	testkit.Contains(t, s.diagnostics()["gaia.log"], "saw [hidden], [hidden], [hidden], other plain words")
+}
+
 func TestKeysStayAwayFromExternalServersAndUnderALocalPolicy(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	s.privateKeyring().set("fireworks_api_key", "fw-secret")
+	s.privateKeyring().set("secret:fireworks_api_key", "fw-secret")
 	providers := script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}}
 	own, external := s.installLemonade("2026.40.0").set(providers), s.externalLemonade("").set(providers)
 	s.must("config", "set", "network_policy", "local_ai_only")
@@ -105,7 +192,7 @@ func TestKeysOfAnExternalServerGoToThatServerAlone(t *testing.T) {
 	save := []string{"init", "--skip-models", "--lemonade-url", first.endpoint().BaseURL, "--api-key-stdin"}
 	testkit.Contains(t, s.runWithInput("wrong", save...).stderr, "wants a key")
 	testkit.Equal(t, "exit code", s.runWithInput("\ufeffstudio-secret\r\n", save...).code, 0)
-	testkit.Equal(t, "what Python reads", store.get("lemonade_api_key"), "studio-secret")
+	testkit.Equal(t, "what Python reads", store.get("secret:lemonade_api_key"), "studio-secret")
 	s.must("init", "--skip-models")
 	s.start()
 	s.call("GET", "/daemon/v1/lemonade/target", "").want(200).wantFields("api_key", `"studio-secret"`)
@@ -136,4 +223,35 @@ func TestKeysWithoutAStoreOrWithBadInput(t *testing.T) {
 		send(t, newRequest(t, method, record.URL()+"/daemon/v1/providers/amd/"+last, "", "")).want(401)
 	}
 	s.wantNoFileWith("fw-secret")
+}
+
+func TestKeysDoNotHoldUpAnEnsure(t *testing.T) {
+	t.Parallel()
+	t.Run("Lemonade gets its key once the store answers", func(t *testing.T) {
+		t.Parallel()
+		s := newScratch(t)
+		store := s.privateKeyring()
+		store.set("secret:fireworks_api_key", "fw-secret")
+		server := s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
+		resume := store.stall()
+		s.must("lemonade", "start")
+		resume()
+		if log := s.log(); strings.Contains(log, "key.withheld") {
+			t.Fatalf("the reply waited until the store was given up:\n%s", log)
+		}
+		server.await(cloudAuth, 1)
+	})
+	t.Run("an agent gets its token once the store answers", func(t *testing.T) {
+		t.Parallel()
+		m := newMailbox(t, 3599)
+		m.grant(googleGrant)
+		m.start()
+		resume := m.store.stall()
+		m.email.ensure()
+		resume()
+		if log := m.log(); strings.Contains(log, "connection.failed") {
+			t.Fatalf("the reply waited until the store was given up:\n%s", log)
+		}
+		m.awaitCall("google", "POST")
+	})
 }

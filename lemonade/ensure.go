@@ -16,8 +16,7 @@ import (
 const (
 	startTimeout    = 60 * time.Second
 	maxStartTimeout = time.Hour
-	lastChance      = 7 * time.Second  // for /live, before an orphan is given up
-	readyHookLimit  = 45 * time.Second // GAIA's TUI waits 60 s for the whole of a start
+	lastChance      = 7 * time.Second // for /live, before an orphan is given up
 )
 
 // attempt is one run of ensure. It goes on when its callers leave, and all of them get its result.
@@ -103,9 +102,7 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 		return s.publish(found.record)
 	}))
 	if fresh {
-		hook, cancel := context.WithTimeout(ctx, readyHookLimit)
-		s.hooks.Ready(hook)
-		cancel()
+		s.hooks.Ready(ctx)
 	}
 	s.update(func() {
 		if s.ensuring == run {

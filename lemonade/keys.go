@@ -25,7 +25,7 @@ const (
 )
 
 // storedNames gives the credential store's name for each provider's key.
-var storedNames = map[string]string{"fireworks": "fireworks_api_key", "amd": "gateway:amd"}
+var storedNames = map[string]string{"fireworks": keyring.FireworksKey, gatewayProvider: keyring.GatewayKey}
 
 // Keys keeps cloud providers' keys in the credential store, because Lemonade forgets them when it stops.
 type Keys struct {
@@ -36,6 +36,7 @@ type Keys struct {
 // cloudProvider is a provider as Lemonade's system-info lists it.
 type cloudProvider struct {
 	Name     string `json:"name"`
+	BaseURL  string `json:"base_url"`
 	FromEnv  bool   `json:"env_var_set"`
 	FromCall bool   `json:"runtime_key_set"`
 	Models   int    `json:"models_discovered"`
@@ -65,7 +66,12 @@ func (k Keys) Remember(ctx context.Context, provider, key string) error {
 	if key = strings.TrimSpace(key); key == "" || len(key) > maxProviderKey || strings.ContainsFunc(key, unicode.IsControl) {
 		return fault.New(http.StatusUnprocessableEntity, "the key must be one line of text, not empty and at most %d bytes", maxProviderKey)
 	}
-	if err := keyring.Set(ctx, name, key); err != nil {
+	if provider == gatewayProvider {
+		if key, err = k.newGatewayValue(ctx, key); err != nil {
+			return err
+		}
+	}
+	if err := k.store().Set(ctx, name, key); err != nil {
 		return noStore(provider, err)
 	}
 	k.Events.Info("key.remembered", provider, "stored the key of %s, as a client asked", provider)
@@ -78,7 +84,7 @@ func (k Keys) Forget(ctx context.Context, provider string) (removed bool, err er
 	if err != nil {
 		return false, err
 	}
-	if removed, err = keyring.Delete(ctx, name); err != nil {
+	if removed, err = k.store().Delete(ctx, name); err != nil {
 		return false, noStore(provider, err)
 	}
 	if !removed {
@@ -107,7 +113,7 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 	}
 	server, err := modelserver.Locate(k.Paths)
 	if errors.Is(err, modelserver.ErrStopped) {
-		if _, err := keyring.Get(ctx, name); errors.Is(err, keyring.ErrNotFound) {
+		if _, err := k.store().Get(ctx, name); errors.Is(err, keyring.ErrNotFound) {
 			return false, nil
 		} else if err != nil {
 			return false, noStore(provider, err)
@@ -133,7 +139,7 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 	case i < 0 || listed[i].hasKey():
 		return false, nil
 	}
-	return k.give(ctx, server, provider)
+	return k.give(ctx, server, listed[i])
 }
 
 // HandBack gives GAIA's Lemonade the stored key of each provider that it lists without one.
@@ -150,7 +156,7 @@ func (k Keys) HandBack(ctx context.Context) {
 		}
 		failure := k.allowCloud()
 		if failure == nil {
-			_, failure = k.give(ctx, server, provider.Name)
+			_, failure = k.give(ctx, server, provider)
 		}
 		err = errors.Join(err, failure)
 	}
@@ -158,6 +164,8 @@ func (k Keys) HandBack(ctx context.Context) {
 		k.Events.Warn("key.withheld", "", "a stored provider key did not reach Lemonade: %v", err)
 	}
 }
+
+func (k Keys) store() keyring.Store { return keyring.For(k.Paths) }
 
 func (p cloudProvider) hasKey() bool { return p.FromEnv || p.FromCall }
 
@@ -182,12 +190,18 @@ func (k Keys) allowCloud() error {
 	return nil
 }
 
-func (k Keys) give(ctx context.Context, server modelserver.Endpoint, provider string) (works bool, err error) {
-	key, err := keyring.Get(ctx, storedNames[provider])
+func (k Keys) give(ctx context.Context, server modelserver.Endpoint, listed cloudProvider) (works bool, err error) {
+	provider := listed.Name
+	key, err := k.store().Get(ctx, storedNames[provider])
 	if errors.Is(err, keyring.ErrNotFound) {
 		return false, nil
 	} else if err != nil {
 		return false, noStore(provider, err)
+	}
+	if provider == gatewayProvider {
+		if key, err = k.gatewayKeyFor(ctx, key, listed.BaseURL); err != nil {
+			return false, err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, cloudTimeout)
 	defer cancel()

@@ -20,6 +20,7 @@ type Paths struct {
 	Host     string // the daemon's own folder
 	Lemonade string // the embedded model server's folder
 	Config   string // GAIA's config.json
+	Vault    string // GAIA's encrypted secrets, if it has made that file; empty if unknown
 }
 
 // Resolve finds the home that this process's environment names.
@@ -53,11 +54,23 @@ func ResolveFrom(getenv func(string) string) (Paths, error) {
 		*path = absolute
 	}
 	paths.Lemonade = Real(filepath.Join(paths.Root, "lemonade"))
+	paths.Vault = expand(getenv("GAIA_VAULT_FILE"), user, getenv)
+	if paths.Vault == "" && user != "" {
+		paths.Vault = filepath.Join(paths.Connectors(), "vault.enc")
+	}
 	return paths, nil
 }
 
 // Agents is the folder that holds one folder per agent.
 func (p Paths) Agents() string { return filepath.Join(p.State, "agents") }
+
+// Connectors is the folder that all of the user's homes share, as they do the credential store. It is empty if unknown.
+func (p Paths) Connectors() string {
+	if p.User == "" {
+		return ""
+	}
+	return filepath.Join(p.User, ".gaia", "connectors")
+}
 
 // InHost names a file in the daemon's folder.
 func (p Paths) InHost(name string) string { return filepath.Join(p.Host, name) }

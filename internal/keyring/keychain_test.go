@@ -38,7 +38,7 @@ esac
 }
 
 func FuzzParsePassword(f *testing.F) {
-	f.Add(chunkMark + "2")
+	f.Add(markV1 + "2")
 	f.Add(`password: "`)
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = parsePassword(text)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"gaiad/internal/testkit"
 )
@@ -36,9 +35,11 @@ func (m memory) remove(name string) error {
 
 func (m memory) names() string { return fmt.Sprint(slices.Sorted(maps.Keys(m))) }
 
+func split(store items) chunked { return chunked{store, func() string { return markV2 }} }
+
 func TestLongValuesAreSplitByCharactersAndLeaveNoPieces(t *testing.T) {
 	items := memory{}
-	s := chunked{items}
+	s := split(items)
 	testkit.Check(t, s.write("n", strings.Repeat("é", 2049)))
 	testkit.Equal(t, "items", items.names(), "[n n#0 n#1 n#2]")
 	testkit.Equal(t, "the last piece", items["n#2"], "é")
@@ -55,10 +56,14 @@ func TestLongValuesAreSplitByCharactersAndLeaveNoPieces(t *testing.T) {
 func TestDamagedValuesReadAsNotStored(t *testing.T) {
 	// cbf43926 is the published CRC-32 of 123456789.
 	for header, whole := range map[string]bool{"2:cbf43926": true, "2": true, "2:00000000": false, "3": false, "x": false, "-1": false, "99999999999": false} {
-		value, err := chunked{memory{"n": chunkMark + header, "n#0": "1234", "n#1": "56789"}}.read("n")
-		testkit.Equal(t, header+" is read", value == "123456789", whole)
-		testkit.Equal(t, header+" is not found", errors.Is(err, ErrNotFound), !whole)
+		for _, mark := range []string{"\x00gaia-chunked\x00", "gaia-chunked-v2:"} {
+			value, err := split(memory{"n": mark + header, "n#0": "1234", "n#1": "56789"}).read("n")
+			testkit.Equal(t, mark+header+" is read", value == "123456789", whole)
+			testkit.Equal(t, mark+header+" is not found", errors.Is(err, ErrNotFound), !whole)
+		}
 	}
+	_, err := split(memory{"n": ""}).read("n")
+	testkit.Equal(t, "an empty item", err, ErrNotFound)
 }
 
 type forgetful struct{ memory }
@@ -66,29 +71,30 @@ type forgetful struct{ memory }
 func (forgetful) set(string, string) error { return nil }
 
 func TestAStoreThatKeepsNothingIsFoundOut(t *testing.T) {
-	testkit.ErrorContains(t, chunked{forgetful{}}.write("n", "new"), "did not keep it")
-	testkit.ErrorContains(t, chunked{forgetful{memory{"n": "old"}}}.write("n", "new"), "did not keep it")
+	testkit.ErrorContains(t, split(forgetful{}).write("n", "new"), "did not keep it")
+	testkit.ErrorContains(t, split(forgetful{memory{"n": "old"}}).write("n", "new"), "did not keep it")
 }
 
 func TestTheStoreCanBeTurnedOff(t *testing.T) {
 	for _, backend := range []string{"null", "None", "off", "disabled", "keyring.backends.null.Keyring", "keyrings.alt.file.PlaintextKeyring"} {
 		t.Setenv("PYTHON_KEYRING_BACKEND", backend)
-		_, err := Get(t.Context(), "n")
+		_, err := Store{}.Get(t.Context(), "n")
 		testkit.ErrorContains(t, err, ErrUnavailable.Error(), backend)
 	}
 }
 
 func FuzzChunks(f *testing.F) {
-	f.Add(chunkMark+"2:0", chunkMark+"1")
+	f.Add(markV1+"2:0", markV1+"1")
+	f.Add(markV2+"2:0", markV2+"1")
 	f.Add("short", strings.Repeat("😀", 1500))
 	f.Fuzz(func(t *testing.T, earlier, value string) {
-		if len(value) > MaxValue || !utf8.ValidString(value) {
+		if checkValue(value) != nil {
 			return
 		}
 		items := memory{"n": earlier}
-		_, _ = chunked{items}.read("n")
-		testkit.Check(t, chunked{items}.write("n", value)) // it reads the value back
-		testkit.Check(t, chunked{items}.erase("n"))
+		_, _ = split(items).read("n")
+		testkit.Check(t, split(items).write("n", value)) // it reads the value back
+		testkit.Check(t, split(items).erase("n"))
 		testkit.Equal(t, "items", items.names(), "[]")
 	})
 }

@@ -2,4 +2,4 @@ package keyring
 
 import "context"
 
-func open(ctx context.Context) (store, error) { return keychain{ctx, "/usr/bin/security"}, nil }
+func open(ctx context.Context) (items, error) { return keychain{ctx, "/usr/bin/security"}, nil }

@@ -45,7 +45,7 @@ func busAddress() (string, error) {
 	return "", errors.New("there is no D-Bus session, and so no Secret Service")
 }
 
-func open(ctx context.Context) (store, error) {
+func open(ctx context.Context) (items, error) {
 	address, err := busAddress()
 	if err != nil {
 		return nil, err

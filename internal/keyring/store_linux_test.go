@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"gaiad/internal/home"
 	"gaiad/internal/testkit"
 )
 
@@ -15,7 +16,7 @@ func TestWithoutABusNoneIsLaunched(t *testing.T) {
 	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
 	for address, want := range map[string]string{"": "no D-Bus session", "autolaunch:": "cannot reach"} {
 		t.Setenv("DBUS_SESSION_BUS_ADDRESS", address)
-		testkit.ErrorContains(t, Set(t.Context(), "n", "value"), ErrUnavailable.Error(), want)
+		testkit.ErrorContains(t, For(home.Paths{}).Set(t.Context(), "n", "value"), ErrUnavailable.Error(), want)
 	}
 }
 
@@ -30,7 +31,7 @@ func TestASilentBusDoesNotHoldTheCaller(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	result := make(chan error)
-	go func() { result <- Set(ctx, "n", "value") }()
+	go func() { result <- For(home.Paths{}).Set(ctx, "n", "value") }()
 	connection, err := listener.Accept()
 	testkit.Check(t, err)
 	defer connection.Close()

@@ -7,4 +7,4 @@ import (
 	"errors"
 )
 
-func open(context.Context) (store, error) { return nil, errors.ErrUnsupported }
+func open(context.Context) (items, error) { return nil, errors.ErrUnsupported }

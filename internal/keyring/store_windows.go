@@ -8,19 +8,19 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// vault is the Windows Credential Manager, which has one credential for each target. Python keeps
+// credentialManager is Windows' store, which has one credential for each target. Python keeps
 // the latest secret under the bare service name, and moves each earlier one to name@service.
-type vault struct{}
+type credentialManager struct{}
 
 var utf16 = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 
-func open(context.Context) (store, error) { return vault{}, nil }
+func open(context.Context) (items, error) { return credentialManager{}, nil }
 
-func (vault) close() {}
+func (credentialManager) close() {}
 
 func compound(name string) string { return name + "@" + service }
 
-func (vault) get(name string) (string, error) {
+func (credentialManager) get(name string) (string, error) {
 	credential, err := readCredential(service)
 	if errors.Is(err, ErrNotFound) || (err == nil && credential.UserName != name) {
 		credential, err = readCredential(compound(name))
@@ -34,7 +34,7 @@ func (vault) get(name string) (string, error) {
 	return utf16.NewDecoder().String(string(credential.CredentialBlob))
 }
 
-func (vault) set(name, value string) error {
+func (credentialManager) set(name, value string) error {
 	blob, err := utf16.NewEncoder().Bytes([]byte(value))
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func (vault) set(name, value string) error {
 	return nil
 }
 
-func (vault) remove(name string) error {
+func (credentialManager) remove(name string) error {
 	result := ErrNotFound
 	for _, target := range []string{compound(name), service} {
 		credential, err := readCredential(target)

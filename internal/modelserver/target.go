@@ -64,16 +64,13 @@ func Choose(paths home.Paths) (Target, error) {
 // NormalizeURL writes a server's address as GAIA does. Its errors follow the name of the setting.
 func NormalizeURL(raw string) (string, error) { return settings.NormalizeURL(raw) }
 
-// KeyName is the credential store's name for the key of the saved external server.
-const KeyName = "lemonade_api_key"
-
 // StoredKey returns the key that was saved with an external server, or "" if there is none.
 // A server that the environment names never gets it.
-func (t Target) StoredKey(ctx context.Context) (string, error) {
+func (t Target) StoredKey(ctx context.Context, paths home.Paths) (string, error) {
 	if t.Source != SourceConfig || !t.Config.LemonadeAPIKeyStored {
 		return "", nil
 	}
-	key, err := keyring.Get(ctx, KeyName)
+	key, err := keyring.For(paths).Get(ctx, keyring.ServerKey)
 	if err != nil {
 		return "", fmt.Errorf("cannot read the stored key of %s: %w; store it again with `gaiad init --lemonade-url URL --api-key-stdin`, "+
 			"or run `gaiad config set lemonade_api_key_stored false` and use LEMONADE_API_KEY", t.BaseURL, err)
@@ -101,7 +98,7 @@ func Locate(paths home.Paths) (Endpoint, error) {
 	if !target.External() {
 		return Own(paths)
 	}
-	key, err := target.StoredKey(context.Background()) // the store bounds its own waits
+	key, err := target.StoredKey(context.Background(), paths) // the store bounds its own waits
 	if err != nil {
 		return Endpoint{}, err
 	}

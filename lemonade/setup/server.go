@@ -90,7 +90,7 @@ func (s *session) useExternal(ctx context.Context, address, key string) error {
 	}
 	config, err := settings.LoadConfig(s.paths.Config)
 	if saved, _ := settings.NormalizeURL(config.LemonadeBaseURL); err == nil && key == "" && saved == address {
-		key, err = modelserver.Target{Source: modelserver.SourceConfig, BaseURL: address, Config: config}.StoredKey(ctx)
+		key, err = modelserver.Target{Source: modelserver.SourceConfig, BaseURL: address, Config: config}.StoredKey(ctx, s.paths)
 	}
 	s.external = &modelserver.Endpoint{BaseURL: address, Key: cmp.Or(key, modelserver.EnvKey()), External: true}
 	return err
@@ -108,7 +108,7 @@ func (s *session) saveChoice(ctx context.Context, newKey string) error {
 		s.console.Say("LEMONADE_BASE_URL=%s is ignored from now on", fromEnv)
 	}
 	if newKey != "" {
-		if err := keyring.Set(ctx, modelserver.KeyName, newKey); err != nil {
+		if err := keyring.For(s.paths).Set(ctx, keyring.ServerKey, newKey); err != nil {
 			return fmt.Errorf("%w; gaiad keeps no key in a plain file, so leave out --api-key-stdin and set LEMONADE_API_KEY", err)
 		}
 		changes["lemonade_api_key_stored"] = true

@@ -32,11 +32,14 @@ func (t token) renewIn() time.Duration {
 	return max(t.lifetime-renewAhead, (t.lifetime-sidecarMargin)/2) - since(t.issued)
 }
 
+func (t token) due() bool { return !t.usable() || t.renewIn() <= 0 }
+
 // account is the user's connection to one provider.
 type account struct {
 	provider
-	store  store
-	events *events.Journal
+	store   store
+	lockDir string // where GAIA's refresh locks are; empty if unknown
+	events  *events.Journal
 
 	turn    turn // guards the rest, so one refresh runs at a time
 	cached  token
@@ -63,9 +66,37 @@ func (a *account) token(ctx context.Context, required []string) (token, error) {
 }
 
 func (a *account) update(ctx context.Context, required []string) error {
+	if _, err := a.read(ctx, required); err != nil {
+		return err
+	}
+	if !a.cached.due() && a.unsaved.latest == a.unsaved.stored {
+		return nil
+	}
+	unlock, err := lockRefresh(ctx, a.lockDir, a.name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	current, err := a.read(ctx, required) // the lock's last holder may have rotated the refresh token
+	if err != nil {
+		return err
+	}
+
+	// The provider may retire the old refresh token as it answers, so an answer on its way is seen through.
+	ctx, done := withGrace(ctx)
+	defer done()
+	if a.cached.due() {
+		err = a.refresh(ctx, current)
+	}
+	a.save(ctx)
+	return err
+}
+
+// read returns the stored connection, and forgets the tokens that came from another one.
+func (a *account) read(ctx context.Context, required []string) (connection, error) {
 	current, err := a.store.connection(ctx, a.name)
 	if isStoreFault(ctx, err) {
-		return err
+		return current, err
 	}
 	if missing := lacking(current.Scopes, required); err == nil && missing != nil {
 		err = fmt.Errorf("the connection to %s lacks the scopes %q; %s", a.name, missing, reconnect)
@@ -73,21 +104,10 @@ func (a *account) update(ctx context.Context, required []string) error {
 	if err != nil || current.signIn() != a.cached.signIn {
 		a.cached = token{}
 	}
-	if err != nil {
-		return err
-	}
-	if a.unsaved.stored != current.RefreshToken {
+	if err == nil && a.unsaved.stored != current.RefreshToken {
 		a.unsaved = rotation{stored: current.RefreshToken, latest: current.RefreshToken}
 	}
-
-	// The provider may retire the old refresh token as it answers, so an answer on its way is seen through.
-	ctx, done := withGrace(ctx)
-	defer done()
-	if !a.cached.usable() || a.cached.renewIn() <= 0 {
-		err = a.refresh(ctx, current)
-	}
-	a.save(ctx)
-	return err
+	return current, err
 }
 
 func (a *account) refresh(ctx context.Context, current connection) error {

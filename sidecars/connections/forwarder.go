@@ -22,6 +22,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/keyring"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
 	"gaiad/sidecars"
@@ -68,7 +69,9 @@ func New(options Options) (*Forwarder, error) {
 		if err := p.applyOverride(); err != nil {
 			return nil, err
 		}
-		f.accounts[p.name] = &account{provider: p, store: systemStore, events: options.Events, turn: newTurn()}
+		f.accounts[p.name] = &account{
+			provider: p, store: storeOf(keyring.For(options.Paths)), lockDir: options.Paths.Connectors(), events: options.Events, turn: newTurn(),
+		}
 	}
 	var err error
 	f.resendEvery, err = resendInterval()

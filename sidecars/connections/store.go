@@ -13,18 +13,21 @@ import (
 	"gaiad/internal/keyring"
 )
 
-const reconnect = "connect it again with `gaia connectors`"
+const (
+	reconnect = "connect it again with `gaia connectors`"
+	slot      = "default" // that of a provider's first account, the only one that an agent is sent
+)
 
 var errNotConnected = errors.New("is not connected")
 
 // store is the system's credential store, as package keyring offers it.
 type store struct {
 	get    func(ctx context.Context, name string) (string, error)
-	set    func(ctx context.Context, name, value string) error
+	swap   func(ctx context.Context, name, previous, next string) (bool, error)
 	delete func(ctx context.Context, name string) (bool, error)
 }
 
-var systemStore = store{keyring.Get, keyring.Set, keyring.Delete}
+func storeOf(secrets keyring.Store) store { return store{secrets.Get, secrets.Replace, secrets.Delete} }
 
 // connection is a user's sign-in with a provider, as GAIA stores it.
 type connection struct {
@@ -35,6 +38,7 @@ type connection struct {
 	ClientHash   string          `json:"client_id_hash"`
 	Tenant       string          `json:"tenant"`
 
+	text   string                     // as it is stored
 	fields map[string]json.RawMessage // these and all others, for writing back
 }
 
@@ -43,7 +47,7 @@ func (c connection) signIn() string {
 	return fmt.Sprintf("%q %s %q %q", c.Email, c.ConnectedAt, c.Scopes, c.ClientHash)
 }
 
-func connectionName(provider string) string { return provider + ":default" }
+func connectionName(provider string) string { return provider + ":" + slot }
 
 func (s store) connection(ctx context.Context, provider string) (found connection, err error) {
 	text, err := s.get(ctx, connectionName(provider))
@@ -56,6 +60,7 @@ func (s store) connection(ctx context.Context, provider string) (found connectio
 	if json.Unmarshal([]byte(text), &found) != nil || json.Unmarshal([]byte(text), &found.fields) != nil || found.RefreshToken == "" {
 		return found, fmt.Errorf("the stored connection to %s is damaged; %s", provider, reconnect)
 	}
+	found.text = text
 	return found, nil
 }
 
@@ -73,7 +78,11 @@ func (s store) replace(ctx context.Context, provider, previous, next string) (re
 	}
 	current.fields["refresh_token"], _ = json.Marshal(next)
 	text, _ := json.Marshal(current.fields) // with sorted keys, as GAIA writes it
-	return true, s.set(ctx, connectionName(provider), string(text))
+	replaced, err = s.swap(ctx, connectionName(provider), current.text, string(text))
+	if err == nil && !replaced {
+		err = errors.New("another program changed the connection at the same moment")
+	}
+	return replaced, err
 }
 
 // isStoreFault tells a failure to look, which says nothing about a connection, from what a look has found.

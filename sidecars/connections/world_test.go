@@ -61,7 +61,7 @@ func inWorld(t *testing.T, test func(*world)) {
 		})
 		testkit.Check(t, err)
 		w.toSidecars = &http.Client{Transport: w}
-		w.accounts["google"].http, w.accounts["google"].store = w.toSidecars, store{w.get, w.set, w.delete}
+		w.accounts["google"].http, w.accounts["google"].store = w.toSidecars, store{w.get, w.swap, w.delete}
 		w.grant(googleMail...)
 		var running sync.WaitGroup
 		ctx, stop := context.WithCancel(t.Context())
@@ -133,14 +133,17 @@ func (w *world) get(_ context.Context, name string) (string, error) {
 	return "", keyring.ErrNotFound
 }
 
-func (w *world) set(ctx context.Context, name, value string) error {
+func (w *world) swap(ctx context.Context, name, previous, next string) (bool, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.readOnly || ctx.Err() != nil {
-		return keyring.ErrUnavailable
+		return false, keyring.ErrUnavailable
 	}
-	w.stored[name] = value
-	return nil
+	if w.stored[name] != previous {
+		return false, nil
+	}
+	w.stored[name] = next
+	return true, nil
 }
 
 func (w *world) delete(_ context.Context, name string) (bool, error) {

@@ -76,6 +76,7 @@ func (s *server) systemInfo(c call) {
 		fromEnv, given := s.cloudKey(name)
 		providers = append(providers, object{
 			"name": name, "env_var_set": fromEnv != "", "runtime_key_set": given != "", "models_discovered": s.discovered(name),
+			"base_url": cmp.Or(behaviour.ProviderURL, "https://"+name+".invalid/v1"),
 		})
 	}
 	c.reply(http.StatusOK, object{

@@ -1,12 +1,15 @@
 package diagnostics
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"gaiad/instance"
 	"gaiad/internal/home"
+	"gaiad/internal/keyring"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
@@ -25,6 +28,7 @@ func secretsOf(paths home.Paths) *secret.Masker {
 	if server, err := modelserver.Locate(paths); err == nil {
 		m.Add(server.Key)
 	}
+	addStoredKeys(m, keyring.For(paths))
 	servers := filepath.Join(paths.State, "mcp_servers.json")
 	files := []string{
 		paths.InHost("instance.json"), modelserver.StatePath(paths), lemonade.EnvFile(paths), paths.Config, servers,
@@ -50,6 +54,17 @@ func secretsOf(paths home.Paths) *secret.Masker {
 		m.AddFound(string(text))
 	}
 	return m
+}
+
+// addStoredKeys gives up on a locked store, as a bundle is wanted most when something is wrong.
+func addStoredKeys(m *secret.Masker, store keyring.Store) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	for _, name := range []string{keyring.ServerKey, keyring.FireworksKey, keyring.GatewayKey} {
+		stored, _ := store.Get(ctx, name)
+		record, _ := keyring.ParseGateway(stored)
+		m.Add(stored, record.Key)
+	}
 }
 
 func addValues(m *secret.Masker, env map[string]string) {

@@ -31,6 +31,7 @@ type Behaviour struct {
 	Backends    map[string]string // the state of each recipe:backend; nil for DefaultBackends
 	ManualSetup bool              // installing a backend answers with a link and does nothing
 	Providers   map[string]string // each registered cloud provider, with the one key that works
+	ProviderURL string            // the address of each; "" for https://NAME.invalid/v1
 }
 
 // Step is a point at which a test can hold the stand-in.
