@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ func (f *sqliteCopy) remove() {
 }
 
 func (f *sqliteCopy) has(table string) (found bool, err error) {
-	err = f.db.QueryRow("SELECT count(*) > 0 FROM sqlite_master WHERE type = 'table' AND name = ?", table).Scan(&found)
+	err = f.db.QueryRowContext(context.Background(), "SELECT count(*) > 0 FROM sqlite_master WHERE type = 'table' AND name = ?", table).Scan(&found)
 	return found, err
 }
 
@@ -99,7 +100,7 @@ func (f *sqliteCopy) lastID(table sqliteTable) (uint64, error) {
 		return 0, err
 	}
 	var last float64
-	err := f.db.QueryRow("SELECT total(seq) FROM sqlite_sequence WHERE name = ?", table.name).Scan(&last)
+	err := f.db.QueryRowContext(context.Background(), "SELECT total(seq) FROM sqlite_sequence WHERE name = ?", table.name).Scan(&last)
 	return asID(last), err
 }
 
@@ -108,11 +109,12 @@ func (f *sqliteCopy) scan(table sqliteTable, visit func(rowid uint64, r row) err
 	if found, err := f.has(table.name); !found {
 		return err
 	}
-	query := fmt.Sprintf("SELECT rowid, ifnull(CAST(%s AS REAL), 0), ifnull(CAST(%s AS REAL), 0)", table.id, table.time)
+	columns := []string{"rowid", "ifnull(CAST(" + table.id + " AS REAL), 0)", "ifnull(CAST(" + table.time + " AS REAL), 0)"}
 	for _, text := range table.texts {
-		query += fmt.Sprintf(", ifnull(CAST(%s AS TEXT), '')", text)
+		columns = append(columns, "ifnull(CAST("+text+" AS TEXT), '')")
 	}
-	rows, err := f.db.Query(query + " FROM " + table.name + " ORDER BY rowid")
+	query := fmt.Sprintf("SELECT %s FROM %s ORDER BY rowid", strings.Join(columns, ", "), table.name)
+	rows, err := f.db.QueryContext(context.Background(), query) // visit decides when to stop
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func startAs(t *testing.T, env []string, args ...string) (pid int, stop func()) 
 		t.Skip("there a program cannot choose its first argument")
 	}
 	cmd := exec.Command(os.Args[0])
-	cmd.Args, cmd.Env = args, append(env, "GAIAD_TEST_IDLE=1")
+	cmd.Args, cmd.Env = args, append([]string{"GAIAD_TEST_IDLE=1"}, env...)
 	_, err := cmd.StdinPipe()
 	testkit.Check(t, err)
 	out, err := cmd.StdoutPipe()

@@ -69,15 +69,15 @@ func TestCheckOfRoutesThatDifferBetweenAgents(t *testing.T) {
 			defer server.Close()
 			agent := client.RunningAgent{Token: "secret"}
 			agent.ID, agent.BaseURL, agent.APIVersion = c.agent.id, &server.URL, &c.agent.contract
-			got := ""
+			var got strings.Builder
 			for finding := range Check(t.Context(), agent) {
 				for _, word := range []string{"agrees", "cancel", "respond", "memory", "tool_decision", "followup"} {
 					if strings.Contains(finding.Check, word) {
-						got += fmt.Sprintf("%s:%s ", word, finding.Result)
+						fmt.Fprintf(&got, "%s:%s ", word, finding.Result)
 					}
 				}
 			}
-			testkit.Equal(t, "the findings", got, c.want)
+			testkit.Equal(t, "the findings", got.String(), c.want)
 		})
 	}
 }
