@@ -17,7 +17,8 @@ func Members(table proc.Table, pid int) []proc.Process {
 		mark = getenv(markVariable)
 	}
 	members, _ := divide(table, func(entry proc.Entry) bool {
-		return entry.PID == pid || (!entry.Started.Before(leader.Started) && isMarked(entry, mark))
+		// The keeper has the mark too, and may have started within the same clock tick.
+		return entry.PID == pid || (entry.PID != leader.Parent && !entry.Started.Before(leader.Started) && isMarked(entry, mark))
 	})
 	slices.SortFunc(members, func(a, b proc.Process) int { return a.PID - b.PID })
 	return slices.Compact(members)
