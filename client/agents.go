@@ -18,13 +18,15 @@ type Agent struct {
 	AgentVersion *string  `json:"agent_version"`
 	StartedAt    *float64 `json:"started_at"`
 	DevSourceDir *string  `json:"dev_src_dir"`
+	Program      *string  `json:"program"` // for a running flagship: gaiapy or gaiacpp
 
-	Condition Condition `json:"condition"`
-	Installed bool      `json:"installed"`
-	Restarts  int       `json:"restarts"`             // since it was last started by hand
-	LastError string    `json:"last_error,omitempty"` // why it last crashed or failed to start
-	LogTail   string    `json:"log_tail,omitempty"`   // what it had logged by then
-	LogPath   string    `json:"log_path,omitempty"`
+	ModelProxy bool      `json:"model_proxy,omitempty"` // it reaches the model server through the daemon
+	Condition  Condition `json:"condition"`
+	Installed  bool      `json:"installed"`
+	Restarts   int       `json:"restarts"`             // since it was last started by hand
+	LastError  string    `json:"last_error,omitempty"` // why it last crashed or failed to start
+	LogTail    string    `json:"log_tail,omitempty"`   // what it had logged by then
+	LogPath    string    `json:"log_path,omitempty"`
 }
 
 // Condition is an agent's state in detail.
@@ -50,12 +52,24 @@ type Agents struct {
 type EnsureRequest struct {
 	Mode         string `json:"mode,omitempty"`        // user or dev; empty accepts whichever is running
 	DevSourceDir string `json:"dev_src_dir,omitempty"` // in dev mode, the checkout that the caller expects
+
+	Program        string `json:"program,omitempty"`         // the flagship program that the caller expects
+	ReplaceProgram bool   `json:"replace_program,omitempty"` // run that one, even if another runs or is saved
 }
 
 // RunningAgent is an agent with the token for calling it directly.
 type RunningAgent struct {
 	Agent
 	Token string `json:"token"`
+
+	Harness      string `json:"harness,omitempty"`       // Program, under the name that the Agent UI reads
+	StaleHarness bool   `json:"stale_harness,omitempty"` // flagship_agent now names another program
+}
+
+// Verified says how an agent showed that it can use the model.
+type Verified struct {
+	ID string `json:"agent_id"`
+	By string `json:"by"` // readiness or question
 }
 
 // StoppedAgent is the answer to StopAgent.
@@ -77,6 +91,11 @@ func (c *Client) EnsureAgent(ctx context.Context, id string, request EnsureReque
 // StopAgent stops an agent and everything that it started. It stays stopped until it is ensured again.
 func (c *Client) StopAgent(ctx context.Context, id string) (StoppedAgent, error) {
 	return call[StoppedAgent](ctx, c, http.MethodPost, agentPath(id)+"/stop", nil)
+}
+
+// VerifyAgent starts an agent and the model server, and fails unless the one can use the other.
+func (c *Client) VerifyAgent(ctx context.Context, id string) (Verified, error) {
+	return call[Verified](ctx, c, http.MethodPost, hostV1+"/agents/"+url.PathEscape(id)+"/verify", nil)
 }
 
 func agentPath(id string) string { return daemonV1 + "/agents/" + url.PathEscape(id) }

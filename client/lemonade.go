@@ -86,6 +86,9 @@ type EmbeddedStatus struct {
 	BaseURL          string        `json:"base_url,omitempty"`
 	Version          string        `json:"version,omitempty"`       // of the running server
 	NewerVersion     string        `json:"newer_version,omitempty"` // installed, and used from the next start
+	WantedVersion    string        `json:"wanted_version"`
+	WantedBy         string        `json:"wanted_by"`              // lemonade_version, gaia or gaiad
+	VersionNote      string        `json:"version_note,omitempty"` // why another version serves
 	StartedAt        float64       `json:"started_at,omitempty"`
 	Models           []LoadedModel `json:"models"`
 	Installed        []string      `json:"installed"` // newest first

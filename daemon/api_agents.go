@@ -16,6 +16,7 @@ func (d *daemon) agentRoutes() []route {
 		{http.MethodGet, "/agents", both, daemonToken, reply(d.listAgents)},
 		{http.MethodPost, "/agents/:id/ensure", both, daemonToken, reply(d.ensureAgent)},
 		{http.MethodPost, "/agents/:id/stop", both, daemonToken, reply(d.stopAgent)},
+		{http.MethodPost, "/agents/:id/verify", hostOnly, daemonToken, reply(d.verifyAgent)},
 	}
 }
 

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -24,7 +25,7 @@ func (d *daemon) openLemonade() {
 			d.leases.Needed()
 			d.handBackKeys(ctx)
 		},
-		Wanted: d.hasClients,
+		Wanted: d.hasClients, Idle: d.lemonadeIdle,
 	})
 	d.leases = leases.New(leases.Host{
 		Activity: func(ctx context.Context) leases.Activity { return leases.Activity(d.lemonade.Activity(ctx)) },
@@ -36,6 +37,9 @@ func (d *daemon) openLemonade() {
 // startLemonade begins their background work, once the record is published.
 func (d *daemon) startLemonade() {
 	d.background(d.leases.Run)
+	if target, _ := modelserver.Choose(d.paths); target.Source == modelserver.SourceConfig {
+		_ = modelserver.RecordChoice(d.paths) // without it, doctor only knows less
+	}
 	if err := d.lemonade.EnsureSoon("gaiad has started"); err != nil {
 		d.events.Info("lemonade.skipped", "", "not starting Lemonade: %v", err)
 	}
@@ -51,6 +55,14 @@ func (d *daemon) closeLemonade(keepRunning bool) {
 // stopLemonade stops the home's embedded server when no daemon is running.
 func stopLemonade(ctx context.Context, paths home.Paths) (stopped bool, err error) {
 	return lemonade.Standalone(paths).StopLeftover(ctx)
+}
+
+// lemonadeIdle ignores apps, which stay open for days. A command may be in a download, which Lemonade does not report.
+func (d *daemon) lemonadeIdle() bool {
+	isCommand := func(lease client.Registrant) bool {
+		return lease.Kind == client.KindCLI && !lease.Agent && lease.PIDs[0] != d.record.PID
+	}
+	return !d.busy() && !slices.ContainsFunc(d.leases.List().Clients, isCommand)
 }
 
 func (d *daemon) idleTimeout() (time.Duration, error) {

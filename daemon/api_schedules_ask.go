@@ -55,24 +55,18 @@ func (d *daemon) askForSchedule(ctx context.Context, task scheduler.Task, emit f
 
 // wakeForSchedule returns the server in use, waiting out a Lemonade that is slow after a sleep.
 func (d *daemon) wakeForSchedule(ctx context.Context) (modelserver.Endpoint, error) {
-	const patience = time.Minute
-	target, err := modelserver.Choose(d.paths)
-	for deadline := time.Now().Add(patience); err == nil && !target.External(); {
-		_, err = d.lemonade.Ensure(ctx, "a schedule needs it")
+	for deadline := time.Now().Add(time.Minute); ; {
+		server, err := d.wakeServer(ctx)
 		refusal, _ := errors.AsType[*fault.Error](err)
 		if refusal == nil || refusal.RetryAfter == 0 || time.Now().After(deadline) {
-			break
+			return server, err
 		}
 		select {
 		case <-time.After(refusal.RetryAfter):
-			err = nil
 		case <-ctx.Done():
+			return server, err
 		}
 	}
-	if err != nil {
-		return modelserver.Endpoint{}, err
-	}
-	return modelserver.Locate(d.paths)
 }
 
 // scheduleModel chooses as GAIA does, among the models at hand: nobody is there to agree to a download.

@@ -13,9 +13,11 @@ import (
 
 	"gaiad/broker"
 	"gaiad/custody"
+	"gaiad/daemon/internal/modelproxy"
 	"gaiad/instance"
 	"gaiad/internal/build"
 	"gaiad/internal/events"
+	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/internal/logfile"
 	"gaiad/internal/loopback"
@@ -46,6 +48,7 @@ type daemon struct {
 	custody     *custody.Store
 	scheduler   *scheduler.Scheduler
 	openAI      *openAIPort
+	modelProxy  *modelproxy.Proxy
 
 	observation observation
 
@@ -86,6 +89,7 @@ func Run(ctx context.Context, paths home.Paths, console *os.File) error {
 		paths: paths, events: events.NewJournal(withConsole(logFile, paths, console)),
 		record: instance.NewRecord(loopback.Port(listener)), started: time.Now(), endings: make(chan ending, 4),
 	}
+	d.record.GAIAVersion, _ = gaiapkg.Release(paths) // faulty settings are reported as a problem
 	d.life, d.endLife = context.WithCancel(context.Background())
 	defer d.endLife()
 	if err := d.open(ctx); err != nil {
@@ -123,6 +127,7 @@ func (d *daemon) open(ctx context.Context) (err error) {
 		Agents: relayAgents{d.agents}, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.workEnded,
 	})
 	d.openLemonade()
+	d.modelProxy = modelproxy.New(modelproxy.Options{AgentOf: d.agents.OwnerOfModelKey, Wake: d.wakeServer, Hold: d.leases.Hold})
 	d.openHub()
 	d.openCustody()
 	d.openScheduler()

@@ -2,14 +2,11 @@ package daemon
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"time"
 
 	"gaiad/client"
 	"gaiad/internal/plain"
-	"gaiad/internal/safefile"
-	"gaiad/internal/textfile"
+	"gaiad/internal/resume"
 )
 
 // ending is a reason for the daemon to exit, and the way to do it.
@@ -66,37 +63,18 @@ func (d *daemon) awaitEnding(ctx context.Context) ending {
 	return end
 }
 
-const (
-	resumeName   = "resume.json"
-	resumeFormat = 1
-)
-
-// resumeNote is what a restarting daemon leaves for the next one.
-type resumeNote struct {
-	Format int               `json:"format"`
-	Agents map[string]string `json:"agents"` // id to mode
-}
-
 func (d *daemon) saveRunningAgents() {
-	if err := safefile.WriteJSON(d.paths.InHost(resumeName), resumeNote{resumeFormat, d.agents.Wanted()}); err != nil {
+	if err := resume.Save(d.paths, d.agents.Wanted()); err != nil {
 		d.events.Warn("daemon.resume", "", "the agents will not come back by themselves: %v", err)
 	}
 }
 
 func (d *daemon) resumeAgents() {
-	var note resumeNote
-	path := d.paths.InHost(resumeName)
-	err := textfile.ReadJSON(path, &note)
-	if errors.Is(err, fs.ErrNotExist) {
-		return
-	}
+	modes, err := resume.Take(d.paths)
 	if err != nil {
-		kept, _ := safefile.SetAside(path)
-		d.events.Warn("daemon.resume", "", "cannot tell which agents were running: %v; the file is set aside as %s", err, kept)
-		return
+		d.events.Warn("daemon.resume", "", "cannot tell which agents were running: %v", err)
 	}
-	_ = safefile.Remove(path)
-	for id, mode := range note.Agents {
+	for id, mode := range modes {
 		if err := d.agents.Begin(id, client.EnsureRequest{Mode: mode}); err != nil {
 			d.events.Warn("agent.failed", id, "%s did not come back after the restart: %v", id, err)
 		}

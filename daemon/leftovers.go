@@ -10,7 +10,7 @@ import (
 	"gaiad/instance"
 	"gaiad/internal/events"
 	"gaiad/internal/home"
-	"gaiad/internal/safefile"
+	"gaiad/internal/resume"
 	"gaiad/sidecars"
 )
 
@@ -33,7 +33,7 @@ func StopLeftovers(ctx context.Context, paths home.Paths) (stoppedLemonade bool,
 		if stale, err := instance.Read(paths); err == nil {
 			instance.Withdraw(paths, stale.PID)
 		}
-		_ = safefile.Remove(paths.InHost(resumeName))
+		_, _ = resume.Take(paths) // a stop brings no agent back
 		survivors = sidecars.Reap(ctx, paths, events.NewJournal(io.Discard))
 	}
 	if stoppedLemonade, err = stopLemonade(ctx, paths); err != nil && survivors == nil {

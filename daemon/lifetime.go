@@ -13,14 +13,16 @@ import (
 	"gaiad/instance"
 	"gaiad/internal/beat"
 	"gaiad/internal/epoch"
+	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 )
 
 const (
-	lifetimeCheck   = 2 * time.Second
-	defaultIdleExit = 120 // minutes
+	lifetimeCheck     = 2 * time.Second
+	checksPerGAIALook = 5
+	defaultIdleExit   = 120 // minutes
 )
 
 // lifetime is what, besides a request or a signal, makes the daemon exit.
@@ -67,13 +69,16 @@ func (d *daemon) watchLifetime(ctx context.Context, owner *instance.Owner, limit
 	}
 	var clock idleClock
 	var memory memoryReturn
-	for {
+	published := d.record
+	for checks := 1; ; checks++ {
 		select {
 		case <-beat.After(lifetimeCheck):
 		case <-ctx.Done():
 			return
 		}
-		d.checkHome(ctx, owner)
+		if d.checkHome(ctx, owner) && checks%checksPerGAIALook == 0 {
+			d.followGAIA(owner, &published)
+		}
 		worked := d.used.Swap(false) || d.busy()
 		memory.tick(worked)
 		if clock.tick(worked || (limits.idleExit > 0 && d.isWanted()), limits.idleExit) {
@@ -97,8 +102,10 @@ func (d *daemon) exitWith(ctx context.Context, pid int) {
 	}
 }
 
-func (d *daemon) checkHome(ctx context.Context, owner *instance.Owner) {
-	switch repaired, err := owner.Check(ctx); {
+// checkHome reports whether the home is still this daemon's.
+func (d *daemon) checkHome(ctx context.Context, owner *instance.Owner) bool {
+	repaired, err := owner.Check(ctx)
+	switch {
 	case errors.Is(err, instance.ErrEvicted):
 		d.end(ending{reason: err.Error()})
 	case errors.Is(err, instance.ErrRunning):
@@ -106,6 +113,18 @@ func (d *daemon) checkHome(ctx context.Context, owner *instance.Owner) {
 	case err == nil && repaired:
 		d.events.Warn("daemon.repaired", "", "instance.json was garbled, and has been written again")
 	}
+	return err == nil
+}
+
+// followGAIA publishes GAIA's version again after an upgrade.
+func (d *daemon) followGAIA(owner *instance.Owner, published *instance.Record) {
+	release, err := gaiapkg.Release(d.paths)
+	if err != nil || release == published.GAIAVersion {
+		return
+	}
+	d.events.Info("gaia.changed", "", "GAIA's version is now %s, and was %s", release, published.GAIAVersion)
+	published.GAIAVersion = release
+	_ = owner.Publish(*published) // the next check repairs the record
 }
 
 // memoryReturn gives memory back to the system after a burst of work. Go would take minutes over it.

@@ -219,6 +219,9 @@ func (d *daemon) wakeServer(ctx context.Context) (server modelserver.Endpoint, e
 	target, err := modelserver.Choose(d.paths)
 	if err == nil && !target.External() {
 		d.leases.Needed()
+		if system, found := modelserver.System(ctx, d.paths); found {
+			return system, nil
+		}
 		_, err = d.lemonade.Ensure(ctx, "a request for a model needs it")
 	}
 	if err == nil {

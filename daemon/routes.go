@@ -7,6 +7,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"gaiad/daemon/internal/modelproxy"
 	"gaiad/internal/fault"
 	"gaiad/internal/ginmode"
 	"gaiad/internal/loopback"
@@ -66,6 +67,8 @@ func (d *daemon) handler() http.Handler {
 			fault.Write(w, err)
 		case relayed:
 			d.relay.ServeHTTP(w, r) // past gin, which would decode the path and hide a failed flush
+		case strings.HasPrefix(r.URL.Path, modelproxy.Prefix+"/"):
+			d.modelProxy.ServeHTTP(w, r)
 		default:
 			loopback.AllowPreemption()
 			router.ServeHTTP(w, r)

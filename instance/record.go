@@ -34,6 +34,9 @@ type Record struct {
 	APIVersion string  `json:"api_version"`
 	Service    string  `json:"service"`
 	StartedAt  float64 `json:"started_at"`
+
+	// GAIA's clients would replace the daemon after an upgrade if version_file stood beside this.
+	GAIAVersion string `json:"gaia_version,omitempty"`
 }
 
 // URL is the daemon's address, without a path.

@@ -49,7 +49,7 @@ func TestCheckPassesTheAssistant(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
 	testkit.Contains(t, s.must("agents", "check", "assistant"), "ok    respond refuses", "note  a query streams", "gaiad init")
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	testkit.Contains(t, s.must("agents", "check", "assistant"), "ok    a query streams", "ok    a cancel")
 	testkit.Contains(t, s.must("agents", "check", "assistant"), "ok    GET /v1/assistant/init")
 	s.fails(1, []string{"agents", "check", "nobody"}, `there is no agent "nobody"`)

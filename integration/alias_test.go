@@ -15,7 +15,7 @@ import (
 func TestACopyNamedGaiaServesTheTerminalUI(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	s.installLemonade("2026.40.0").set(script.Behaviour{Models: []script.Model{{ID: "tiny", Labels: []string{"chat"}, Downloaded: true}}})
+	s.installLemonade(pinnedLemonade).set(script.Behaviour{Models: []script.Model{{ID: "tiny", Labels: []string{"chat"}, Downloaded: true}}})
 	gaia := *s
 	gaia.program = filepath.Join(s.dir, "bin", exeName("gaia"))
 	s.install(s.program, gaia.program)

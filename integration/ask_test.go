@@ -25,11 +25,11 @@ func (l *lemond) lastChat() string {
 func TestAskFromAColdHomeThenStopLeavesNoProcess(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	got := s.runWithInput("\xef\xbb\xbfpiped\r\ntext", "ask", "two", "words")
 	testkit.Equal(t, "the result", got, result{stdout: standinAnswer})
 	testkit.Contains(t, server.lastChat(), `"content":"two words\n\npiped\ntext"`, `"model":"tiny-a"`)
-	testkit.Contains(t, s.must("status"), "Lemonade, running, version 2026.40.0", "assistant")
+	testkit.Contains(t, s.must("status"), "Lemonade, running, version 2026.44.1", "assistant")
 	s.must("stop")
 	testkit.Equal(t, "processes", len(s.processes()), 0)
 }
@@ -37,7 +37,7 @@ func TestAskFromAColdHomeThenStopLeavesNoProcess(t *testing.T) {
 func TestTheModelIsTheRequestsThenTheSettingThenGAIAsDefault(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	asked := func(want string, flags ...string) {
 		t.Helper()
 		s.must(append([]string{"ask", "q"}, flags...)...)
@@ -67,7 +67,7 @@ func TestAskWithNoModelServerNamesBothWaysToGetOne(t *testing.T) {
 func TestTheAssistantQueuesHoldsTheSlotAndLetsGoOnCtrlC(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0").hold(script.Answer)
+	server := s.installLemonade(pinnedLemonade).hold(script.Answer)
 	s.start()
 	release := s.takeSlot(`{"model":"other","name":"indexer"}`)
 	ask := s.begin(s.command("ask", "q"))
@@ -86,7 +86,7 @@ func TestTheAssistantQueuesHoldsTheSlotAndLetsGoOnCtrlC(t *testing.T) {
 func TestTheAssistantServesTheAgentContract(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	s.setenv("GAIA_MODEL_LEASE_WAIT_S=0.2")
 	s.must("lemonade", "start")
 	assistant := s.agent("assistant")
@@ -132,7 +132,7 @@ func TestTheAssistantServesTheAgentContract(t *testing.T) {
 func TestTheAssistantCopesWithLemonadesFaults(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0").set(script.Behaviour{Fault: script.SwapRace, FaultTimes: 1})
+	server := s.installLemonade(pinnedLemonade).set(script.Behaviour{Fault: script.SwapRace, FaultTimes: 1})
 	testkit.Equal(t, "after a lost swap", s.must("ask", "q"), standinAnswer)
 	server.set(script.Behaviour{Fault: script.Overflow})
 	s.fails(1, []string{"ask", "q"}, "context size")

@@ -171,7 +171,7 @@ func benchRelay(b *testing.B) {
 
 func benchOpenAI(b *testing.B) {
 	s := newScratchOf(b, releaseProgram(b))
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	s.must("lemonade", "start")
 	port, err := loopback.FreePort()
 	testkit.Check(b, err)

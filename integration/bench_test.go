@@ -193,7 +193,7 @@ func benchIdle(b *testing.B) {
 	const settle, window = 10 * time.Second, time.Minute
 	bare, s := newScratchOf(b, releaseProgram(b)), newScratchOf(b, releaseProgram(b))
 	fresh := bare.process(bare.start().PID)
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	s.must("ask", "hello")
 	daemon, agent := s.process(s.record().PID), s.process(*s.agent("assistant").entry().PID)
 	time.Sleep(settle)

@@ -94,7 +94,7 @@ func (c *chaos) plantStranger() {
 	for path, content := range map[string]string{
 		c.paths.InHost("instance.json"): `{"pid": %d, "port": 1, "token": "t", "api_version": "1.5"}`,
 		c.paths.InHost("sidecars.json"): `[{"agent_id": "gaia", "pid": %d, "port": 1, "argv": ["x"], "gaiad": {"format": 1, "birth": "b", "mark": "m"}}]`,
-		modelserver.StatePath(c.paths):  `{"pid": %d, "port": 1, "api_key": "k", "version": "2026.40.0"}`,
+		modelserver.StatePath(c.paths):  `{"pid": %d, "port": 1, "api_key": "k", "version": "2026.44.1"}`,
 	} {
 		testkit.Check(c.t, safefile.Write(path, fmt.Appendf(nil, content, pid)))
 	}

@@ -50,7 +50,7 @@ func TestChaos(t *testing.T) {
 		scratch: newScratch(t), random: rand.New(rand.NewPCG(*chaosSeed, 0)),
 		answers: map[string]*atomic.Int64{"gaia": {}, "assistant": {}},
 	}
-	c.installLemonade("2026.40.0")
+	c.installLemonade(pinnedLemonade)
 	c.installAgent("gaia")
 	c.stranger = c.begin(c.commandOf(standin(t, "agent"), "--linger")).process
 	c.start()

@@ -60,7 +60,7 @@ func TestConfigRefusesBadInputAndKeepsACorruptFile(t *testing.T) {
 func TestConfigAChangeOfModeReachesTheRunningDaemon(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	own := s.installLemonade("2026.40.0")
+	own := s.installLemonade(pinnedLemonade)
 	s.must("lemonade", "start")
 	process := s.process(own.state().PID)
 	s.must("config", "set", "lemonade_base_url", s.externalLemonade("").endpoint().BaseURL)

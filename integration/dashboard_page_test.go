@@ -58,7 +58,7 @@ func TestDashboardPageSignsIn(t *testing.T) {
 func TestDashboardPage(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server, email := s.installLemonade("2026.40.0"), s.installAgent("email")
+	server, email := s.installLemonade(pinnedLemonade), s.installAgent("email")
 	s.start()
 	s.ensureLemonade().want(200)
 	page := s.browse(s.dashboardLink())

@@ -23,7 +23,7 @@ func TestDashboardPictures(t *testing.T) {
 	}
 	const chat, small, embedder = "Gemma-4-E4B-it-GGUF", "Qwen3-0.6B-GGUF", "nomic-embed-text-v2"
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0").set(script.Behaviour{Models: []script.Model{
+	server := s.installLemonade(pinnedLemonade).set(script.Behaviour{Models: []script.Model{
 		{ID: chat, Labels: []string{"chat"}, Downloaded: true, ResidentMiB: 2900},
 		{ID: embedder, Labels: []string{"embeddings"}, Downloaded: true, ResidentMiB: 500},
 	}})

@@ -77,7 +77,7 @@ func TestDashboardLinkWorksOnce(t *testing.T) {
 func TestDashboardSessionOpensOnlyWhatThePageNeeds(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server, email := s.installLemonade("2026.40.0").set(script.Behaviour{}), s.installAgent("email")
+	server, email := s.installLemonade(pinnedLemonade).set(script.Behaviour{}), s.installAgent("email")
 	app := s.enableOpenAI()
 	app.chat().want(200)
 	session := s.dashboardSession()

@@ -54,19 +54,6 @@ func TestDoctorNamesALemonadeThatDoesNotStartOrAnswer(t *testing.T) {
 	s.cure(s.wantProblem("lemonade", "not answering", "`gaiad lemonade stop`"))
 }
 
-func TestDoctorHoldsLemonadeToTheVersionThatGAIAWants(t *testing.T) {
-	s, _ := newPatient(t)
-	s.setenv("GAIA_PYTHON=")
-	pin := filepath.Join(s.homeVenv().site, "gaia", "version.py")
-	testkit.WriteFile(t, pin, "MIN_LEMONADE_VERSION = \"10.2.0\"\nLEMONADE_VERSION = \"2026.44.1\"\n")
-	s.must("lemonade", "start")
-	s.wantProblem("lemonade", "wants Lemonade 2026.44.1", "newest here is 2026.40.0", "`gaia init`")
-	s.installLemonade("2026.44.1")
-	testkit.Contains(t, s.cure(s.wantProblem("lemonade", "2026.40.0 is still running")).stateOf("lemonade"), "2026.44.1")
-	testkit.WriteFile(t, pin, `LEMONADE_VERSION = "2026.42.0"`)
-	s.wantNote(s.wantHealthy(), "lemonade", "wants Lemonade 2026.42.0")
-}
-
 func TestDoctorChecksAnExternalServer(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)

@@ -108,7 +108,7 @@ func TestDoctorNamesWhatACrashedDaemonLeft(t *testing.T) {
 func TestDoctorChecksTheService(t *testing.T) {
 	t.Parallel()
 	s := newServiceScratch(t)
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	s.must("service", "install")
 	testkit.Equal(t, "the service check", s.wantHealthy().stateOf("service"), "ok: running")
 	onlyOn(t, "the definition is a file", "linux")

@@ -38,7 +38,7 @@ func newPatient(t *testing.T) (*scratch, *lemond) {
 	t.Parallel()
 	s := newScratch(t)
 	s.setenv("GAIA_PYTHON=" + filepath.Join(s.dir, "no-python")) // so that the machine's own GAIA is not found
-	return s, s.installLemonade("2026.40.0")
+	return s, s.installLemonade(pinnedLemonade)
 }
 
 func (s *scratch) doctor() diagnosis {

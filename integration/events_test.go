@@ -46,7 +46,7 @@ func (s *scratch) cycleSlot(name string, times int) {
 func TestEventsGiveReasons(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server, email := s.installLemonade("2026.40.0"), s.installAgent("email")
+	server, email := s.installLemonade(pinnedLemonade), s.installAgent("email")
 	s.start()
 	s.ensureLemonade().want(200)
 	server.load("tiny-a")
@@ -167,7 +167,7 @@ func TestEventsHoldNoPromptAndNoAnswer(t *testing.T) {
 	t.Parallel()
 	const prompt, answer = "my-diagnosis", "your-prognosis"
 	s := newScratch(t)
-	server, email := s.installLemonade("2026.40.0").set(script.Behaviour{Reply: []string{answer}}), s.installAgent("email")
+	server, email := s.installLemonade(pinnedLemonade).set(script.Behaviour{Reply: []string{answer}}), s.installAgent("email")
 	app := s.enableOpenAI()
 	testkit.Contains(t, s.must("ask", prompt), answer)
 	testkit.Contains(t, s.must("ask", "--agent", "email", prompt), prompt)

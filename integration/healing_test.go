@@ -60,7 +60,7 @@ func TestAFrozenAgentGetsA503AndIsNotKilledForIt(t *testing.T) {
 func TestAWarmRestartLosesNothing(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server, gaia := s.installLemonade("2026.40.0"), s.installAgent("gaia")
+	server, gaia := s.installLemonade(pinnedLemonade), s.installAgent("gaia")
 	s.installAgent("email")
 	s.must("lemonade", "start")
 	s.must("start-agent", "email")

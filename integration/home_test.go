@@ -50,8 +50,10 @@ func newScratchOf(t testing.TB, program string) *scratch {
 	}
 	s.setenv("HOME="+user, "USERPROFILE="+user, "TMPDIR="+temp, "TMP="+temp, "TEMP="+temp,
 		markerVariable+"="+s.dir,
-		"PYTHON_KEYRING_BACKEND=null",     // never the real credential store
-		"GAIA_HUB_URL=http://127.0.0.1:1", // nor the real hub
+		"PYTHON_KEYRING_BACKEND=null",                  // never the real credential store
+		"GAIA_HUB_URL=http://127.0.0.1:1",              // nor the real hub,
+		"GAIA_LEMONADE_RELEASE_URL=http://127.0.0.1:1", // Lemonade's releases,
+		"GAIA_SYSTEM_LEMONADE_URL=http://127.0.0.1:1",  // or the machine's Lemonade
 		"GORACE=atexit_sleep_ms=0 log_path='"+filepath.Join(s.dir, "race")+"'")
 	t.Cleanup(s.cleanUp)
 	return s

@@ -55,7 +55,7 @@ func TestHubInstallAskUpgradeUnderLoadRollBackAndRemove(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
 	h, gaia := s.hub(), s.agent("gaia")
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	first := h.publish("gaia", "1.0.0", agentscript.Behaviour{})
 	installed := s.run(installGAIA...)
 	testkit.Equal(t, "the result", installed.stdout, "Installed gaia 1.0.0\n")

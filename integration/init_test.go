@@ -72,7 +72,7 @@ func TestInitFromAnEmptyHomeToAnAnswer(t *testing.T) {
 func TestInitWithoutTheFlagshipFinishesTheOtherSteps(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	failed := s.fails(1, []string{"init", "--progress-json"}, "the other steps are done", "hub is unreachable", "gaiad init")
 	testkit.Contains(t, strings.Join(progressEvents(t, failed.stdout), " "), "component:agent:failed step", "test:chat:passed error")
 	testkit.Equal(t, "the answer", s.must("ask", "hello"), "Hello from model A.\n")
@@ -113,7 +113,7 @@ func TestInitResumesAndLeavesAnInstalledLemonadeAlone(t *testing.T) {
 func TestInitWaitsForTheModelSlotBeforeItTests(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	s.start()
 	_, release, err := s.client().HoldSlot(t.Context(), client.SlotRequest{Model: "tiny-a"}, nil)
 	testkit.Check(t, err)
@@ -131,7 +131,7 @@ func TestInitSaysWhatWentWrong(t *testing.T) {
 	s.fails(2, []string{"init", "--profile", "huge"}, "unknown profile", "minimal")
 	s.fails(2, []string{"init", "--lemonade-url", "studio"}, "http or https")
 	s.fails(2, []string{"init", "--json"}, "--check")
-	server := s.installLemonade("2026.40.0").set(script.Behaviour{FreeBytes: 6e9}) // room for either model, but not for both
+	server := s.installLemonade(pinnedLemonade).set(script.Behaviour{FreeBytes: 6e9}) // room for either model, but not for both
 	s.fails(1, []string{"init"}, "not enough disk space", "need 5.9 GiB", "5.6 GiB is free")
 	s.fails(1, []string{"init", "-p", "npu"}, "no flm backend")
 	testkit.Equal(t, "downloads", server.count("POST /pull")+server.count("POST /install"), 0)
@@ -176,7 +176,7 @@ func TestInitWithAnExternalServerAndBack(t *testing.T) {
 	testkit.Equal(t, "backends installed", external.count("POST /install"), 0)
 	testkit.Equal(t, "Lemonade was installed", testkit.Exists(s.paths.Lemonade), false)
 
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	s.setenv("LEMONADE_BASE_URL=" + address)
 	s.start()
 	s.must("init", "--gaia-lemonade", "--skip-models")
@@ -203,10 +203,10 @@ func TestLemonadeInstallOfABackendAndOfANewerVersion(t *testing.T) {
 	s := newScratch(t)
 	s.fails(2, []string{"lemonade", "install-backend", "vulkan"}, "RECIPE:BACKEND")
 	s.fails(1, []string{"lemonade", "install-backend", "llamacpp:vulkan"}, "gaiad lemonade install")
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	testkit.Contains(t, s.run("lemonade", "embedded", "install-backend", "llamacpp:vulkan").stderr, "] 100%")
 	testkit.Contains(t, s.must("lemonade", "status"), "llamacpp:vulkan")
 	s.fails(1, []string{"lemonade", "install-backend", "llamacpp:rocm"}, "Unsupported GPU")
 	s.fails(1, []string{"lemonade", "install-backend", "magic:cpu"}, "Unknown recipe")
-	s.fails(0, s.mirror(releaseArchive(t, "newer")).with("lemonade", "install"), "2026.41.0 is installed, but 2026.40.0 is running", "gaiad lemonade stop")
+	s.fails(0, s.mirror(releaseArchive(t, "newer")).with("lemonade", "install"), "lemonade_version is now 2026.41.0")
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"gaiad/client"
 	"gaiad/instance"
 	"gaiad/internal/filelock"
 	"gaiad/internal/safefile"
@@ -38,7 +39,7 @@ func TestTheRecordAndStatusAreWhatGAIAReads(t *testing.T) {
 	s.setenv("GIN_MODE=production", "HTTP_PROXY=http://127.0.0.1:1")
 	record := s.start()
 	file := reply{t: t, body: testkit.ReadFile(t, s.paths.InHost("instance.json"))}
-	file.wantFields("host", `"127.0.0.1"`, "api_version", `"1.5"`, "service", `"gaia-daemon"`, "gaia_version", "", "version_file", "")
+	file.wantFields("host", `"127.0.0.1"`, "api_version", `"1.5"`, "service", `"gaia-daemon"`, "gaia_version", `"0.25.4"`, "version_file", "")
 	testkit.Equal(t, "the token's form", regexp.MustCompile(`^[\w-]{43}$`).MatchString(record.Token), true)
 	private, err := safefile.IsPrivate(s.paths.InHost("instance.json"))
 	testkit.Equal(t, "the record is private", private && err == nil, true)
@@ -166,7 +167,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def answer(self, status, body):
         self.send_response(status); self.end_headers(); self.wfile.write(json.dumps(body).encode())
     def do_GET(self):
-        known = {"/daemon/v1/status": record, "/daemon/v1/agents": {"agents": []}}
+        known = {"/daemon/v1/status": record, "/daemon/v1/agents": {"agents": [{"agent_id": "assistant", "state": "running", "mode": "user"}]}}
         self.answer(200 if self.path in known else 404, known.get(self.path, {"detail": "Not Found"}))
     def do_POST(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -194,6 +195,7 @@ func TestGAIAsOwnDaemonIsAttachedToAndReplacedByARestart(t *testing.T) {
 	s.must("restart")
 	testkit.Equal(t, "it was asked to exit", reference.wait().code, 0)
 	testkit.Contains(t, s.must("status", "--json"), `"gaiad_version": "0`)
+	s.agent("assistant").await(client.AgentRunning)
 }
 
 func TestTheDaemonExitsWhenItsHomeOrRecordIsDeleted(t *testing.T) {
@@ -208,7 +210,7 @@ func TestTheDaemonExitsWhenItsHomeOrRecordIsDeleted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newScratch(t)
-			s.installLemonade("2026.40.0")
+			s.installLemonade(pinnedLemonade)
 			s.must("ask", "hello")
 			testkit.Check(t, remove(s))
 			testkit.Eventually(t, "everything has ended", func() bool { return len(s.processes()) == 0 })

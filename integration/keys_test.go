@@ -42,7 +42,7 @@ func TestKeysAreSharedWithPythonAndHandedBackAtEachStart(t *testing.T) {
 	store.set("secret:gateway:amd#0", strings.TrimSuffix(long, "tail"))
 	store.set("secret:gateway:amd#1", "tail")
 	store.set("secret:gateway:amd", header)
-	server := s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"amd": long, "fireworks": "fw-secret"}})
+	server := s.installLemonade(pinnedLemonade).set(script.Behaviour{Providers: map[string]string{"amd": long, "fireworks": "fw-secret"}})
 	s.must("lemonade", "start")
 	server.await(cloudAuth, 1)
 	s.call("POST", "/daemon/v1/gateway/authenticate", "").want(200).wantFields("authenticated", "true")
@@ -82,7 +82,7 @@ func TestKeysUnderFormerNamesKeepWorking(t *testing.T) {
 	s := newScratch(t)
 	store := s.privateKeyring()
 	store.set("fireworks_api_key", "fw-secret")
-	server := s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
+	server := s.installLemonade(pinnedLemonade).set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
 	s.must("lemonade", "start")
 	server.await(cloudAuth, 1)
 	s.call("POST", fireworksAuth, "").want(200).wantFields("authenticated", "true")
@@ -102,7 +102,7 @@ func TestKeysOfTheGatewayGoToOneAddress(t *testing.T) {
 	s.call("POST", token, `{"token":"gw-secret"}`).want(200)
 	testkit.Equal(t, "a new key with a saved address", store.get(name), `{"key":"gw-secret","base_url":"https://saved.invalid/v1"}`)
 
-	server := s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"amd": "gw-secret"}, ProviderURL: "https://amd.invalid/v1/"})
+	server := s.installLemonade(pinnedLemonade).set(script.Behaviour{Providers: map[string]string{"amd": "gw-secret"}, ProviderURL: "https://amd.invalid/v1/"})
 	s.call("POST", authenticate, "").want(503, "saved.invalid", "amd.invalid")
 	for _, other := range []string{"http://amd.invalid/v1", "https://amd.invalid:8443/v1", "https://amd.invalid/v2"} {
 		store.set(name, `{"key": "gw-secret", "base_url": "`+other+`"}`)
@@ -119,7 +119,7 @@ func TestKeysOfTheGatewayGoToOneAddress(t *testing.T) {
 	s.call("POST", authenticate, "").want(200).wantFields("authenticated", "true")
 
 	site := filepath.Join(s.dir, "site")
-	testkit.WriteGAIA(t, site, "0.26.0", "2026.40.0", "")
+	testkit.WriteGAIA(t, site, "0.26.0", "2026.44.1", "")
 	s.must("stop")
 	s.setenv("PYTHONPATH=" + site)
 	store.set(name, "gw-secret")
@@ -139,7 +139,7 @@ func TestKeysInAVaultAreSharedWithPython(t *testing.T) {
 	store.set("vault-master-key", strings.Repeat("5a", 32))
 	path := testkit.WriteFile(t, filepath.Join(s.paths.User, "elsewhere", "vault.enc"), "")
 	store.sealVault(path, `{"entries":{"secret:fireworks_api_key":"fw-secret"},"v":1}`)
-	s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
+	s.installLemonade(pinnedLemonade).set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
 	s.start()
 	s.call("POST", fireworksAuth, "").want(200).wantFields("authenticated", "true")
 
@@ -167,7 +167,7 @@ func TestKeysStayAwayFromExternalServersAndUnderALocalPolicy(t *testing.T) {
 	s := newScratch(t)
 	s.privateKeyring().set("secret:fireworks_api_key", "fw-secret")
 	providers := script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}}
-	own, external := s.installLemonade("2026.40.0").set(providers), s.externalLemonade("").set(providers)
+	own, external := s.installLemonade(pinnedLemonade).set(providers), s.externalLemonade("").set(providers)
 	s.must("config", "set", "network_policy", "local_ai_only")
 	s.must("lemonade", "start")
 	s.call("POST", fireworksAuth, "").want(409, "network_policy")
@@ -232,7 +232,7 @@ func TestKeysDoNotHoldUpAnEnsure(t *testing.T) {
 		s := newScratch(t)
 		store := s.privateKeyring()
 		store.set("secret:fireworks_api_key", "fw-secret")
-		server := s.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
+		server := s.installLemonade(pinnedLemonade).set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
 		resume := store.stall()
 		s.must("lemonade", "start")
 		resume()

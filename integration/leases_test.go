@@ -180,7 +180,7 @@ func TestLeaseStartsLemonadeAndItsRenewalDoesNot(t *testing.T) {
 func TestLeaseOfAnAgentKeepsNothingButTheSlotDoes(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server, sidecar := s.installLemonade("2026.40.0"), s.agent("assistant")
+	server, sidecar := s.installLemonade(pinnedLemonade), s.agent("assistant")
 	s.start()
 	s.ensureLemonade().want(200)
 	s.takeLease("cli", *sidecar.ensure().PID)

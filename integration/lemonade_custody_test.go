@@ -19,7 +19,7 @@ import (
 func (s *scratch) recordLemonade(pid, port int, key string) {
 	s.t.Helper()
 	testkit.WriteFile(s.t, s.lemonadeFile("state.json"), fmt.Sprintf(
-		`{"pid":%d,"port":%d,"api_key":%q,"version":"2026.40.0","owner_pid":null,"owner_started":null,"started_at":1.5,"later":[]}`, pid, port, key))
+		`{"pid":%d,"port":%d,"api_key":%q,"version":"2026.44.1","owner_pid":null,"owner_started":null,"started_at":1.5,"later":[]}`, pid, port, key))
 }
 
 func portOf(t testing.TB, baseURL string) int {
@@ -40,7 +40,7 @@ func TestLemonadeIsTakenOverWithItsModel(t *testing.T) {
 			s.kill(s.record().PID)
 			damage(t, s.lemonadeFile("state.json"))
 			daemon := s.start()
-			s.ensureLemonade().want(200).wantFields("started", "false", "version", `"2026.40.0"`)
+			s.ensureLemonade().want(200).wantFields("started", "false", "version", `"2026.44.1"`)
 			testkit.Equal(t, "server", server.state(), before)
 			testkit.Equal(t, "model process", server.loaded()["tiny-b"], model)
 			testkit.Equal(t, "starts", server.count(script.Started), 1)
@@ -53,8 +53,8 @@ func TestLemonadeIsTakenOverWithItsModel(t *testing.T) {
 func TestLemonadeStartedByHandIsTakenOver(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	s.installLemonade("2026.40.0")
-	endpoint, byHand := s.runLemond(s.lemonadeFile("dist", "2026.40.0", exeName("lemond")), "key", s.lemonadeFile("cache"), s.lemonadeFile("config"))
+	s.installLemonade(pinnedLemonade)
+	endpoint, byHand := s.runLemond(s.lemonadeFile("dist", "2026.44.1", exeName("lemond")), "key", s.lemonadeFile("cache"), s.lemonadeFile("config"))
 	s.recordLemonade(byHand.process.PID, portOf(t, endpoint.BaseURL), "key")
 	daemon := s.start()
 	s.ensureLemonade().want(200).wantFields("started", "false", "pid", strconv.Itoa(byHand.process.PID))
@@ -66,7 +66,7 @@ func TestLemonadeStartedByHandIsTakenOver(t *testing.T) {
 func TestLemonadeStillStartingIsTakenOverAndNotReplaced(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0").hold(script.Start)
+	server := s.installLemonade(pinnedLemonade).hold(script.Start)
 	first := s.start()
 	testkit.Eventually(t, "it is recorded", func() bool { return testkit.Exists(s.lemonadeFile("state.json")) })
 	s.kill(first.PID)
@@ -80,9 +80,9 @@ func TestLemonadeStillStartingIsTakenOverAndNotReplaced(t *testing.T) {
 func TestLemonadeRecordNamingAReusedPidSignalsNobody(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	elsewhere, stranger := s.runLemond(standin(t, "lemond"), "their key", filepath.Join(s.dir, "their cache"))
-	twin, otherKey := s.runLemond(s.lemonadeFile("dist", "2026.40.0", exeName("lemond")), "their key", filepath.Join(s.dir, "their cache"))
+	twin, otherKey := s.runLemond(s.lemonadeFile("dist", "2026.44.1", exeName("lemond")), "their key", filepath.Join(s.dir, "their cache"))
 	theirs := &lemond{s: s, cache: filepath.Join(s.dir, "their cache")}
 	for pid, url := range map[int]string{stranger.process.PID: elsewhere.BaseURL, otherKey.process.PID: twin.BaseURL} {
 		s.recordLemonade(pid, portOf(t, url), "old key")
@@ -119,7 +119,7 @@ func TestLemonadeThatIgnoresSigtermIsKilled(t *testing.T) {
 func TestLemonadeStopCallsOffAStart(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0").hold(script.Start)
+	server := s.installLemonade(pinnedLemonade).hold(script.Start)
 	s.start()
 	for i, stop := range [][]string{{"lemonade", "stop"}, {"stop"}} {
 		start := s.begin(s.command("lemonade", "start"))
@@ -222,7 +222,7 @@ func TestLemonadeOfAnotherDaemonOutlivesOurStop(t *testing.T) {
 func TestLemonadeDamagedFilesAreSetAsideAndItsLogIsCapped(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	for _, name := range []string{"state.json", "last_port.json", "config/config.json"} {
 		testkit.WriteFile(t, s.lemonadeFile(name), "\x00garbage")
 	}

@@ -118,10 +118,10 @@ func TestLemonadeInstallRefusesABadArchiveAndKeepsWhatIsThere(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
 	good := s.mirror(releaseArchive(t, "good"))
-	s.fails(1, []string{"lemonade", "install"}, "SHA-256 is", "should be", "v2026.40.0")
-	s.fails(1, []string{"lemonade", "install", "--version", "2026.44.1"}, "--sha256")
+	s.fails(1, []string{"lemonade", "install"}, "SHA-256 is", "should be", "v2026.44.1")
+	s.fails(1, []string{"lemonade", "install", "--version", "2026.45.3"}, "--sha256")
 	s.fails(2, []string{"lemonade", "install", "--version", "../1"}, "not a version")
-	s.fails(2, []string{"lemonade", "install", "--version", "2026.40.0", "--sha256", strings.Repeat("0", 64)}, "is known to be")
+	s.fails(2, []string{"lemonade", "install", "--version", "2026.44.1", "--sha256", strings.Repeat("0", 64)}, "is known to be")
 	testkit.Equal(t, "installed", s.lemonadeVersions(), "")
 	s.must(good.with("lemonade", "install")...)
 

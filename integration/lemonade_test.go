@@ -26,7 +26,7 @@ const lemonadeRoute = "/daemon/v1/lemonade"
 func runningLemonade(t *testing.T, behaviour script.Behaviour) (*scratch, *lemond) {
 	t.Helper()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0").set(behaviour)
+	server := s.installLemonade(pinnedLemonade).set(behaviour)
 	s.start()
 	s.ensureLemonade().want(200)
 	return s, server
@@ -68,18 +68,18 @@ func TestLemonadeStartsWithTheDaemonAsGAIAWouldStartIt(t *testing.T) {
 	s.setenv("GAIA_MODEL_BROKER_TOKEN=a", "GAIA_EMAIL_SIDECAR_TOKEN_FILE=b", "PRIVATE=c", "GAIA_CHILD_ENV_DENY=private", "KEPT=d",
 		"XDG_RUNTIME_DIR="+filepath.Join(s.dir, "missing"))
 	s.installLemonade("11.8.1")
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	testkit.WriteFile(t, s.lemonadeFile("config", "config.json"), "\ufeff{\"cloud_providers\":7,\r\n\"no_fetch_executables\":true,\"broadcast\":true}")
 	daemon := s.start()
-	s.awaitLog("started Lemonade 2026.40.0")
+	s.awaitLog("started Lemonade 2026.44.1")
 
 	state := server.state()
 	url := fmt.Sprintf("http://localhost:%d/api/v1", state.Port)
 	ensured := s.ensureLemonade().want(200).wantFields("base_url", strconv.Quote(url), "port", strconv.Itoa(state.Port),
-		"version", `"2026.40.0"`, "started", "false", "pid", strconv.Itoa(state.PID))
+		"version", `"2026.44.1"`, "started", "false", "pid", strconv.Itoa(state.PID))
 	testkit.Equal(t, "the reply has the key", strings.Contains(ensured.body+s.log(), state.APIKey), false)
 	testkit.Equal(t, "key length", len(state.APIKey), 43)
-	jsonFile(t, s.lemonadeFile("state.json")).wantFields("version", `"2026.40.0"`, "owner_pid", strconv.Itoa(daemon.PID), "stop_requested_by", "")
+	jsonFile(t, s.lemonadeFile("state.json")).wantFields("version", `"2026.44.1"`, "owner_pid", strconv.Itoa(daemon.PID), "stop_requested_by", "")
 	jsonFile(t, s.lemonadeFile("last_port.json")).wantFields("port", strconv.Itoa(state.Port))
 	jsonFile(t, s.lemonadeFile("config", "config.json")).wantFields("cloud_providers", "7", "no_fetch_executables", "",
 		"config_version", "2", "host", `"localhost"`, "broadcast", "false", "auto_evict", "false", "global_timeout", "2048")
@@ -89,7 +89,7 @@ func TestLemonadeStartsWithTheDaemonAsGAIAWouldStartIt(t *testing.T) {
 		testkit.Equal(t, path+" is private", private, true)
 	}
 	testkit.Equal(t, "command line", server.seen(script.Started)[0].Body, strings.Join([]string{
-		s.lemonadeFile("dist", "2026.40.0", exeName("lemond")), s.lemonadeFile("cache"), s.lemonadeFile("config"), "--port", strconv.Itoa(state.Port),
+		s.lemonadeFile("dist", "2026.44.1", exeName("lemond")), s.lemonadeFile("cache"), s.lemonadeFile("config"), "--port", strconv.Itoa(state.Port),
 	}, " "))
 	process := s.process(state.PID)
 	getenv, err := process.Getenv()
@@ -108,7 +108,7 @@ func TestLemonadeEnvFileLoadsFromAnyHome(t *testing.T) {
 	onlyOn(t, "it needs sh", "linux", "darwin")
 	s := newScratch(t)
 	s.setenv("HOME=" + filepath.Join(s.dir, "it's $HOME `id` \"x\" ü"))
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	s.start()
 	s.ensureLemonade().want(200)
 	output, err := exec.Command("sh", "-c", lemonade.LoadEnvCommand(s.paths)+`; printenv LEMONADE_API_KEY`).Output()
@@ -121,7 +121,7 @@ func TestLemonadeIsStartedOnceForManyCallers(t *testing.T) {
 	s := newScratch(t)
 	s.start()
 	s.ensureLemonade().want(409, "gaiad init", "LEMONADE_BASE_URL")
-	server := s.installLemonade("2026.40.0").hold(script.Start)
+	server := s.installLemonade(pinnedLemonade).hold(script.Start)
 	replies := make([]reply, 20)
 	var callers sync.WaitGroup
 	for i := range replies {
@@ -142,7 +142,7 @@ func TestLemonadeIsStartedOnceForManyCallers(t *testing.T) {
 func TestLemonadeKeepsItsPortUnlessThatIsTaken(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	port := quietPort(t, 21000)
 	testkit.WriteFile(t, s.lemonadeFile("last_port.json"), fmt.Sprintf(`{"port": %d}`, port))
 	s.start()
@@ -179,7 +179,7 @@ func quietPort(t testing.TB, from int) int {
 func TestLemonadeThatFailsToStartSaysWhy(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0").set(script.Behaviour{ExitAtStart: "libvulkan is missing"})
+	server := s.installLemonade(pinnedLemonade).set(script.Behaviour{ExitAtStart: "libvulkan is missing"})
 	s.start()
 	failed := s.ensureLemonade().want(503, "libvulkan is missing", "exit status 1", "lemond.log")
 	testkit.Equal(t, "Retry-After", failed.header.Get("Retry-After"), "")
@@ -246,7 +246,7 @@ func TestLemonadeStartRouteFindsButNeverLaunchesAnotherServer(t *testing.T) {
 func TestLemonadeExternalServerIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	own, external := s.installLemonade("2026.40.0"), s.externalLemonade("key")
+	own, external := s.installLemonade(pinnedLemonade), s.externalLemonade("key")
 	external.load("tiny-a")
 	url := external.endpoint().BaseURL
 	s.setenv("LEMONADE_BASE_URL="+url+"/", "LEMONADE_API_KEY=key")

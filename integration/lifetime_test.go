@@ -73,7 +73,7 @@ func TestKillEndsOnlyDaemonsWhoseHomeHasBeenGoneForTwoMinutes(t *testing.T) {
 func TestKillLemonadeIsNotTakenForACrash(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	s.must("lemonade", "start")
 	process := s.process(server.state().PID)
 	testkit.Contains(t, s.must("kill", "--lemonade"), "Lemonade stopped")
@@ -87,7 +87,7 @@ func TestLemonadesOwnCopyOfItsLogIsCappedToo(t *testing.T) {
 	onlyOn(t, "only there does it keep one", "linux")
 	s := newScratch(t)
 	s.setenv("XDG_RUNTIME_DIR=" + s.dir)
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	s.must("lemonade", "start")
 	log := testkit.WriteFile(t, filepath.Join(s.dir, "lemonade", "lemonade-server.log"), strings.Repeat("x", logfile.MaxSize+1))
 	testkit.Eventually(t, "it is cut", func() bool { info, err := os.Stat(log); return err == nil && info.Size() < logfile.MaxSize })

@@ -60,7 +60,7 @@ func TestAskFromAColdHomeThroughLemonadeAndARealModel(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
 	model := script.Model{ID: "tiny", Labels: []string{"chat"}, Downloaded: true, File: s.writeModel("tiny", gguf.Model{Reply: realReply})}
-	s.installLemonade("2026.40.0").set(script.Behaviour{LlamaServer: llamaServer(t), Models: []script.Model{model}})
+	s.installLemonade(pinnedLemonade).set(script.Behaviour{LlamaServer: llamaServer(t), Models: []script.Model{model}})
 	testkit.Equal(t, "the answer", s.must("ask", "Say hello"), strings.Join(realReply, "")+"\n")
 
 	if len(s.processes()) < 4 {

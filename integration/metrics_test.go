@@ -67,7 +67,7 @@ func (s *scratch) awaitMetrics(want scrape) {
 func TestMetricsMove(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server, email := s.installLemonade("2026.40.0"), s.installAgent("email")
+	server, email := s.installLemonade(pinnedLemonade), s.installAgent("email")
 	s.start()
 	s.awaitMetrics(scrape{
 		"slot_held": 0, "slot_waiting": 0, "model_switches_total": 0, "relay_open_streams": 0, "clients": 0, "agents_running": 0,

@@ -23,7 +23,7 @@ func (s *scratch) listedModel(id string) client.Model {
 func TestModelsPullLoadAndUnload(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	const qwen = "Qwen3-0.6B-GGUF"
 	s.fails(1, []string{"models", "load", qwen}, "gaiad models pull "+qwen)
 	s.fails(1, []string{"models", "load", "nope"}, "list --all")
@@ -70,7 +70,7 @@ func TestModelsWaitForTheAnswerInProgress(t *testing.T) {
 func TestModelsKeptOutlastAnAppAndARestart(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	testkit.Contains(t, s.must("models", "load", "tiny-a", "--keep"), "kept")
 	s.must("stop")
 	s.start()
@@ -96,7 +96,7 @@ func TestModelsKeptOutlastAnAppAndARestart(t *testing.T) {
 func TestModelsAreReadyAtStart(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	s.must("config", "set", "preload_model", "tiny-b")
 	s.start()
 	server.await(script.Loaded, 1)

@@ -22,7 +22,7 @@ import (
 func TestOpenAIPortIsOffUntilEnabledAndThenSteady(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	testkit.Contains(t, s.must("openai", "status"), "is off")
 	testkit.Equal(t, "processes that status started", len(s.processes()), 0)
 	s.start()

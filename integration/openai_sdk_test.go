@@ -42,7 +42,7 @@ func TestOpenAIOfficialClientThroughLemonadeAndRealModels(t *testing.T) {
 	model := func(id, label string, weights gguf.Model) script.Model {
 		return script.Model{ID: id, Labels: []string{label}, Downloaded: true, File: s.writeModel(id, weights)}
 	}
-	s.installLemonade("2026.40.0").set(script.Behaviour{LlamaServer: llamaServer(t), Models: []script.Model{
+	s.installLemonade(pinnedLemonade).set(script.Behaviour{LlamaServer: llamaServer(t), Models: []script.Model{
 		model("caller", "chat", gguf.ToolCaller("get_weather", `{"city": "Paris"}`)),
 		model("embedder", "embeddings", gguf.Model{Reply: realReply, Embeddings: true}),
 	}})

@@ -122,7 +122,7 @@ func (s *scratch) awaitSlotQueue(holder string, waiters int) (queue client.Queue
 func openAIHome(t *testing.T) (*scratch, *lemond, openAIApp) {
 	t.Parallel()
 	s := newScratch(t)
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	return s, server, s.enableOpenAI()
 }
 

@@ -22,7 +22,7 @@ import (
 
 func tourAgents(t *testing.T, v *tour) {
 	v.scratch = newScratch(t)
-	gaia, server := v.installAgent("gaia"), v.installLemonade("2026.40.0")
+	gaia, server := v.installAgent("gaia"), v.installLemonade(pinnedLemonade)
 	daemon := v.start()
 	testkit.Equal(t, "the document is the one in docs", v.do("GET /openapi.json", "").body == docs.OpenAPI, true)
 	v.do("GET /status", "").wantFields("api_version", reply{t: t, body: docs.OpenAPI}.field("info", "version"))
@@ -66,6 +66,7 @@ func tourAgents(t *testing.T, v *tour) {
 	v.do("POST /models/lease", `{"model":"b","stream":true,"timeout":null}`).want(200, `"granted"`)
 	v.as(session, "POST /dashboard/agents/gaia/restart", "")
 	v.as(session, "POST /dashboard/agents/gaia/stop", "")
+	v.do("POST /agents/gaia/verify", "")
 	v.do("POST /agents/gaia/stop", "")
 
 	for _, ending := range [][2]string{{"POST /handover", `{"drain_s":0}`}, {"POST /shutdown", ""}} {
@@ -77,7 +78,7 @@ func tourAgents(t *testing.T, v *tour) {
 
 func tourLemonade(t *testing.T, v *tour) {
 	v.scratch = newScratch(t)
-	v.installLemonade("2026.40.0")
+	v.installLemonade(pinnedLemonade)
 	v.start()
 	v.do("POST /lemonade/ensure", "")
 	v.do("POST /lemonade/launch", `{"timeout_s":60}`)
@@ -131,7 +132,7 @@ func tourCredentials(t *testing.T, v *tour) {
 	m := newMailbox(t, 3600)
 	v.scratch = m.scratch
 	v.grant(googleGrant)
-	v.installLemonade("2026.40.0").set(script.Behaviour{Providers: map[string]string{"amd": "amd-secret", "fireworks": "fw-secret"}})
+	v.installLemonade(pinnedLemonade).set(script.Behaviour{Providers: map[string]string{"amd": "amd-secret", "fireworks": "fw-secret"}})
 	v.start()
 	m.email.ensure()
 	v.do("POST /agents/email/connections/forward", "").want(200, "google", "not_granted")

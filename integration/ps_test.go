@@ -53,7 +53,7 @@ func (r *running) awaitOutput(part string, times int) {
 func TestPsAnswersAtOneGlance(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
-	server, email := s.installLemonade("2026.40.0"), s.installAgent("email")
+	server, email := s.installLemonade(pinnedLemonade), s.installAgent("email")
 	s.start()
 	s.ensureLemonade().want(200)
 	s.must("lemonade", "stop")

@@ -27,7 +27,7 @@ const scheduledAnswer = "Hello from model A.\n"
 func newScheduleHome(t *testing.T) (*scratch, *lemond) {
 	t.Parallel()
 	s := newScratch(t)
-	return s, s.installLemonade("2026.40.0")
+	return s, s.installLemonade(pinnedLemonade)
 }
 
 // scheduleArgs adds a schedule that is due only on a rare day, unless more says otherwise.

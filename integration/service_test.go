@@ -53,7 +53,7 @@ func TestServiceTakesOverTheDaemonAndKeepsTheModel(t *testing.T) {
 	s.install(s.program, program)
 	s.program = program
 	s.setenv("GAIA_NOTE="+name, "HF_TOKEN=hunter2", "HTTPS_PROXY=http://me:hunter2@127.0.0.1:1")
-	server := s.installLemonade("2026.40.0")
+	server := s.installLemonade(pinnedLemonade)
 	plain := s.start().PID
 	s.ensureLemonade().want(200)
 	model := server.load("tiny-a")

@@ -76,7 +76,7 @@ func TestDiagnoseACorruptConfig(t *testing.T) {
 	t.Parallel()
 	const corrupt = "{\n  \"default_model\": \"tiny-a\",\n}\n"
 	s := newScratch(t)
-	s.installLemonade("2026.40.0")
+	s.installLemonade(pinnedLemonade)
 	testkit.WriteFile(t, s.paths.Config, corrupt)
 	s.fails(1, []string{"ask", "hello"})
 	s.start()

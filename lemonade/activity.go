@@ -60,7 +60,7 @@ func (l *lemond) download(ctx context.Context) string {
 		Status  string `json:"status"`
 		Running bool   `json:"running"`
 	}
-	_ = within(ctx, probeTimeout, l.Endpoint(), http.MethodGet, "/downloads", &jobs) // older servers lack the route
+	_ = l.Endpoint().Within(ctx, probeTimeout, http.MethodGet, "/downloads", &jobs) // older servers lack the route
 	for _, job := range jobs {
 		if job.Running || job.Status == "downloading" {
 			return strings.TrimSpace("the download of " + job.Name)
@@ -97,7 +97,7 @@ func (s *Server) Unload(ctx context.Context, reason string) ([]string, error) {
 // unloadAll checks the outcome, as the server reports success even when it keeps a model.
 func (l *lemond) unloadAll(ctx context.Context) error {
 	const remedy = "try again, or free the memory with `gaiad lemonade stop`"
-	if err := within(ctx, unloadTimeout, l.Endpoint(), http.MethodPost, "/unload", nil); err != nil {
+	if err := l.Endpoint().Within(ctx, unloadTimeout, http.MethodPost, "/unload", nil); err != nil {
 		return unavailable("Lemonade did not unload its models: %w", err).Fix(remedy)
 	}
 	after, err := l.health(ctx, unloadTimeout)

@@ -64,6 +64,7 @@ func (s *Server) takeCustody(found lemond, child *exec.Cmd) *custody {
 	s.custody, s.stall = held, stall{}
 	running, ended := context.WithCancel(s.life)
 	s.goLocked(func() { logfile.Watch(running, s.logPath()) })
+	s.goLocked(func() { s.followWanted(running, found.Version) })
 	if copied := runtimeLog(found.process); copied != "" {
 		s.goLocked(func() { logfile.Watch(running, copied) })
 	}

@@ -91,6 +91,7 @@ func errNotInstalled() error {
 
 func (s *Server) attempt(ctx context.Context, run *attempt, request client.LaunchRequest) {
 	defer close(run.done)
+	s.awaitWanted(ctx)
 	fresh := false
 	run.err = asUnavailable(s.exclusively(ctx, func() error {
 		found, started, err := s.provide(ctx, request)
@@ -176,7 +177,9 @@ func (s *Server) examine(ctx context.Context, found *lemond, request client.Laun
 	switch {
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)
-	case state == client.LemonadeRunning || state == client.LemonadeBusy:
+	case state == client.LemonadeRunning:
+		return s.outdated(ctx, found), nil
+	case state == client.LemonadeBusy:
 		return "", nil
 	case found.watchable() && found.process.EndsWithin(time.Second): // a port closes a moment before its process ends
 		return "", errExited

@@ -42,7 +42,7 @@ func (h health) loaded() []client.LoadedModel {
 // health blocks while the server stops a model, which may have to finish an answer first.
 func (r record) health(ctx context.Context, limit time.Duration) (h health, err error) {
 	var body json.RawMessage
-	if err := within(ctx, limit, r.Endpoint(), http.MethodGet, "/health", &body); err != nil {
+	if err := r.Endpoint().Within(ctx, limit, http.MethodGet, "/health", &body); err != nil {
 		return h, err
 	}
 	_ = json.Unmarshal(body, &h) // any JSON passes; keep whichever fields fit
@@ -61,7 +61,7 @@ func (r record) unprefixed() modelserver.Endpoint {
 
 // live never blocks on the server's work, but proves nothing about who answers.
 func (r record) live(ctx context.Context, limit time.Duration) bool {
-	return within(ctx, limit, r.unprefixed(), http.MethodGet, "/live", nil) == nil
+	return r.unprefixed().Within(ctx, limit, http.MethodGet, "/live", nil) == nil
 }
 
 // guardsItsKey tells our server from a Lemonade without a key on the same port, which accepts any.
@@ -69,12 +69,6 @@ func (r record) guardsItsKey(ctx context.Context) bool {
 	r.APIKey = ""
 	_, err := r.health(ctx, probeTimeout)
 	return refusalStatus(err) == http.StatusUnauthorized
-}
-
-func within(ctx context.Context, limit time.Duration, server modelserver.Endpoint, method, path string, reply any) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	return server.Call(ctx, method, path, nil, reply)
 }
 
 // refusalStatus is the status with which a server refused, or 0 for any other outcome.

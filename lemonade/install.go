@@ -17,13 +17,15 @@ import (
 	"gaiad/internal/download"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/safefile"
+	"gaiad/internal/settings"
 	"gaiad/internal/version"
 )
 
-// Release says which Lemonade to install. The zero value is the newest whose digests gaiad knows.
+// Release says which Lemonade to install. The zero value is the one that the home wants.
 type Release struct {
-	Version string
+	Version string // saved as lemonade_version once it is installed
 	SHA256  string // needed for a version that gaiad does not know
 	From    string // an archive on disk, in place of a download
 	Force   bool   // replace the version if it is there
@@ -34,6 +36,9 @@ type InstallProgress interface {
 	Say(format string, args ...any)
 	Bar(done, total int64)
 }
+
+// Installed lists the versions that have a server program in the home, newest first.
+func Installed(paths home.Paths) []string { return modelserver.Installed(paths) }
 
 // Validate finds the mistakes that show without looking at any file.
 func (r Release) Validate() error {
@@ -52,7 +57,7 @@ func (r Release) Validate() error {
 }
 
 // resolve fills in the version and the digest.
-func (r Release) resolve() (Release, error) {
+func (r Release) resolve(want wanted) (Release, error) {
 	if err := r.Validate(); err != nil {
 		return r, err
 	}
@@ -63,44 +68,53 @@ func (r Release) resolve() (Release, error) {
 		}
 		r.Version = cmp.Or(r.Version, pinnedRelease(digest, thisPlatform))
 	}
-	r.Version = cmp.Or(strings.TrimPrefix(r.Version, "v"), pins[0].version)
-	r.SHA256 = cmp.Or(r.SHA256, pinnedDigest(r.Version, thisPlatform))
+	r.Version = cmp.Or(strings.TrimPrefix(r.Version, "v"), want.version)
+	r.SHA256 = cmp.Or(r.SHA256, want.digestOf(r.Version))
 	return r, nil
 }
 
 // Install puts a release beside any others, and returns its version and whether it did anything.
 // Nothing is unpacked before its SHA-256 is right, and a failure leaves what was installed as it was.
 func Install(ctx context.Context, paths home.Paths, release Release, progress InstallProgress) (installed string, changed bool, err error) {
-	if release, err = release.resolve(); err != nil {
-		return "", false, err
-	}
-	lock, err := lockInstallation(ctx, paths, progress)
+	resolved, err := release.resolve(wantedBy(paths, readGAIAPin(paths)))
 	if err != nil {
 		return "", false, err
 	}
-	defer lock.Release()
-	if present := holdsServer(releaseFolder(paths, release.Version)); present && !release.Force {
-		return release.Version, false, nil
+	changed, err = resolved.install(ctx, paths, progress, func(cause error) { progress.Say("Trying again: %v", cause) })
+	if err == nil && release.Version != "" {
+		err = settings.Set(paths, "lemonade_version", resolved.Version)
 	}
-	if err := release.refuseWhileRunning(paths); err != nil {
-		return "", false, err
+	return resolved.Version, changed, err
+}
+
+func (r Release) install(ctx context.Context, paths home.Paths, progress InstallProgress, retrying func(error)) (changed bool, err error) {
+	lock, err := lockInstallation(ctx, paths, progress)
+	if err != nil {
+		return false, err
+	}
+	defer lock.Release()
+	if modelserver.HoldsServer(modelserver.ReleaseFolder(paths, r.Version)) && !r.Force {
+		return false, nil
+	}
+	if err := r.refuseWhileRunning(paths); err != nil {
+		return false, err
 	}
 
 	work := filepath.Join(paths.Lemonade, "downloads")
 	if err := os.MkdirAll(work, 0o700); err != nil {
-		return "", false, err
+		return false, err
 	}
-	file, err := release.fetch(ctx, work, progress)
+	file, err := r.fetch(ctx, work, progress, retrying)
 	if err != nil {
 		_ = os.Remove(work) // unless a part is there to resume
-		return "", false, err
+		return false, err
 	}
 	defer os.RemoveAll(work)
 	unpacked, err := unpackRelease(ctx, file, filepath.Join(work, "unpacked"))
 	if err == nil {
-		err = release.moveIn(ctx, paths, unpacked, filepath.Join(work, "replaced"))
+		err = r.moveIn(ctx, paths, unpacked, filepath.Join(work, "replaced"))
 	}
-	return release.Version, err == nil, err
+	return err == nil, err
 }
 
 // lockInstallation has a lock of its own, since a download is far too long to hold up a start or a stop.
@@ -130,7 +144,7 @@ func (r Release) refuseWhileRunning(paths home.Paths) error {
 }
 
 // fetch returns the path of the archive, checked.
-func (r Release) fetch(ctx context.Context, work string, progress InstallProgress) (string, error) {
+func (r Release) fetch(ctx context.Context, work string, progress InstallProgress, retrying func(error)) (string, error) {
 	address, err := assetURL(r.Version, thisPlatform)
 	if err != nil && r.From == "" {
 		return "", err
@@ -149,11 +163,10 @@ func (r Release) fetch(ctx context.Context, work string, progress InstallProgres
 	file := filepath.Join(work, path.Base(address))
 	err = download.File(ctx, download.Request{
 		Source: download.Source{URL: address, Header: http.Header{"User-Agent": {"GAIA/1.0"}}},
-		Path:   file, SHA256: r.SHA256, Progress: progress.Bar,
-		Retrying: func(cause error) { progress.Say("Trying again: %v", cause) },
+		Path:   file, SHA256: r.SHA256, Progress: progress.Bar, Retrying: retrying,
 	})
 	if err != nil && !download.IsDiskFull(err) {
-		err = fmt.Errorf("%w; run the command again, or fetch the archive another way and give it with --from", err)
+		err = fmt.Errorf("%w; run `gaiad lemonade install`, or fetch the archive another way and give it with --from", err)
 	}
 	return file, err
 }
@@ -166,11 +179,11 @@ func unpackRelease(ctx context.Context, file, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if !holdsServer(top) {
-		return "", fmt.Errorf("%s holds no %s; use the lemonade-embeddable archive for this system", filepath.Base(file), releaseProgram("", "lemond"))
+	if !modelserver.HoldsServer(top) {
+		return "", fmt.Errorf("%s holds no %s; use the lemonade-embeddable archive for this system", filepath.Base(file), modelserver.ReleaseProgram("", "lemond"))
 	}
 	for _, name := range []string{"lemond", "lemonade"} {
-		if err := os.Chmod(releaseProgram(top, name), 0o755); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Chmod(modelserver.ReleaseProgram(top, name), 0o755); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
 		}
 	}
@@ -184,7 +197,7 @@ func (r Release) moveIn(ctx context.Context, paths home.Paths, unpacked, aside s
 		return err
 	}
 	defer lock.Release()
-	folder := releaseFolder(paths, r.Version)
+	folder := modelserver.ReleaseFolder(paths, r.Version)
 	if err := errors.Join(r.refuseWhileRunning(paths), os.MkdirAll(filepath.Dir(folder), 0o700), os.RemoveAll(aside)); err != nil {
 		return err
 	}

@@ -17,6 +17,13 @@ type pin struct {
 // pins has the release to install first. Moving on to a newer one is one more row at the top.
 var pins = []pin{
 	{
+		version:    "2026.44.1",
+		windows:    "7ff6c5d6ab612c33690411a7e53d6d0dd62eb515a073375c35015b0778a5a344",
+		linuxX64:   "16f156a7f44a32b20936e76019b24dbccc7b82e60a3acea12e8614da8bca8e90",
+		linuxARM64: "b458a1cfbcfa3f382c5cacc90486c216a5f100f56d5266912eaea141aa9be7ae",
+		macARM64:   "204e436477c6391f503baf245828251eb0007e91a204e7196fd87887df385017",
+	},
+	{
 		version:    "2026.40.0",
 		windows:    "30acbcc8beea565f0ea69ea92b229c45c7e7c756a6b35573c45840765c599e8f",
 		linuxX64:   "7b7ff14dfe9aea312f5d88281e6499d98fa52ad09f0272dd7ef32e6b6ada3537",
@@ -78,5 +85,10 @@ func assetURL(release, platform string) (string, error) {
 			"use a server on another machine with `gaiad init --lemonade-url URL`", platform)
 	}
 	base := cmp.Or(strings.TrimRight(strings.TrimSpace(os.Getenv("GAIA_LEMONADE_RELEASE_URL")), "/"), releasesURL)
-	return fmt.Sprintf("%s/v%s/lemonade-embeddable-%s-%s", base, release, release, suffix), nil
+	return fmt.Sprintf("%s/v%s/%s", base, release, assetName(release, platform)), nil
+}
+
+func assetName(release, platform string) string {
+	suffix, _ := pin{}.asset(platform)
+	return "lemonade-embeddable-" + release + "-" + suffix
 }

@@ -23,6 +23,7 @@ const lockWait = 90 * time.Second
 type Hooks struct {
 	Ready  func(context.Context) // after each start or takeover, before Ensure returns
 	Wanted func() bool           // whether a crashed server should be started again
+	Idle   func() bool           // whether the server may be replaced by the wanted version; nil for never
 }
 
 // Server is the embedded Lemonade of one home. It is safe for concurrent use.
@@ -43,6 +44,7 @@ type Server struct {
 	custody   *custody
 	stall     stall
 	history   history
+	upgrade   upgrade
 }
 
 // New returns the home's server. It does no work until it is asked to. Close it when done.

@@ -1,6 +1,7 @@
 package lemonade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,22 +25,45 @@ var (
 	errPortLost = errors.New("another program took its port")
 )
 
-// start runs the newest version and waits for its health. A port that the user named is never swapped.
+// start runs the wanted version, or failing that another, and waits for its health.
 // If ctx ends, the process is left as it is, recorded, for whoever called the start off.
 func (s *Server) start(ctx context.Context, namedPort int, limit time.Duration) (*lemond, error) {
-	installed := Installed(s.paths)
-	if len(installed) == 0 {
+	want := s.wanted()
+	versions := s.startOrder(want)
+	if len(versions) == 0 {
 		return nil, errNotInstalled()
 	}
 	if err := s.configure(); err != nil {
 		return nil, err
 	}
+	var failure error
+	for _, version := range versions {
+		if version != want.version {
+			if err := s.gaiaInit(); err != nil {
+				return nil, cmp.Or(failure, err)
+			}
+		}
+		started, err := s.startVersion(ctx, version, namedPort, limit)
+		if err == nil && failure != nil {
+			s.update(func() { s.upgrade.unusable = want.version })
+			s.events.Warn("lemonade.fallback", "", "%s serves instead: %v", version, failure)
+		}
+		if err == nil || ctx.Err() != nil {
+			return started, err
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return nil, failure
+}
+
+// startVersion never swaps a port that the user named.
+func (s *Server) startVersion(ctx context.Context, version string, namedPort int, limit time.Duration) (*lemond, error) {
 	for try := 1; ; try++ {
 		port, err := s.choosePort(namedPort, try == 1)
 		if err != nil {
 			return nil, err
 		}
-		started, err := s.startOn(ctx, installed[0], port, limit)
+		started, err := s.startOn(ctx, version, port, limit)
 		if !errors.Is(err, errPortLost) || namedPort != 0 || try == portAttempts {
 			return started, err
 		}
@@ -88,9 +112,9 @@ func (s *Server) spawn(version string, port int) (*custody, error) {
 		return nil, err
 	}
 	defer log.Close()
-	key, folder := secret.New(), releaseFolder(s.paths, version)
+	key, folder := secret.New(), modelserver.ReleaseFolder(s.paths, version)
 	//nolint:noctx // no context may end it
-	cmd := exec.Command(releaseProgram(folder, "lemond"), s.inRoot("cache"), s.inRoot("config"), "--port", strconv.Itoa(port))
+	cmd := exec.Command(modelserver.ReleaseProgram(folder, "lemond"), s.inRoot("cache"), s.inRoot("config"), "--port", strconv.Itoa(port))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, log, log
 	if cmd.Env, err = s.environment(key); err != nil {
 		return nil, err

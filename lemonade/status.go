@@ -1,6 +1,7 @@
 package lemonade
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"os"
@@ -11,7 +12,6 @@ import (
 	"gaiad/client"
 	"gaiad/internal/epoch"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/version"
 )
 
 // statusPatience is short, as a person is watching and a blocked health call is an answer too.
@@ -26,6 +26,11 @@ func (s *Server) Status(ctx context.Context) client.LemonadeStatus {
 	target, err := modelserver.Choose(s.paths)
 	if status.ExternalURL = target.BaseURL; err != nil {
 		status.ConfigError = err.Error()
+	}
+	if err == nil && !target.External() && status.Embedded.State == client.LemonadeNotInstalled {
+		if system, found := modelserver.System(ctx, s.paths); found {
+			status.ExternalURL = system.BaseURL
+		}
 	}
 	return status
 }
@@ -47,9 +52,6 @@ func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
 		status.State, h = s.condition(ctx, found, statusPatience, probeTimeout)
 		status.PID, status.Port, status.BaseURL = found.PID, found.Port, found.baseURL()
 		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, h.loaded()
-		if len(status.Installed) > 0 && version.Compare(status.Installed[0], found.Version) > 0 {
-			status.NewerVersion = status.Installed[0]
-		}
 	case ensuring:
 		status.State = client.LemonadeStarting
 	case past.down && time.Now().Before(past.restartAt):
@@ -59,7 +61,21 @@ func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
 	default:
 		status.State = client.LemonadeStopped
 	}
+	s.describeVersions(&status)
 	return status
+}
+
+func (s *Server) describeVersions(status *client.EmbeddedStatus) {
+	want := s.wanted()
+	status.WantedVersion, status.WantedBy = want.version, want.by
+	next := s.startOrder(want)
+	if len(next) == 0 {
+		return
+	}
+	if status.Version != "" && status.Version != next[0] {
+		status.NewerVersion = next[0]
+	}
+	status.VersionNote = s.versionNote(cmp.Or(status.Version, next[0]), want, status.Installed)
 }
 
 // backends reads the disk rather than asking the server, so that it works while that is stopped.

@@ -41,6 +41,9 @@ func (s *Supervisor) Python() (string, error) { return s.python() }
 
 // findBinary locates an agent's installed program without hashing it.
 func (s *Supervisor) findBinary(spec spec) (installed.Binary, error) {
+	if flagship, _ := s.flagshipOf(spec); flagship == nativeFlagship {
+		return s.findNative()
+	}
 	binary, err := installed.InFolder(s.dirOf(spec))
 	if err != nil && spec.id == installed.Flagship {
 		if launched, launchedErr := installed.ByLauncher(s.Paths.State); !errors.Is(launchedErr, installed.ErrNotInstalled) {
@@ -52,6 +55,9 @@ func (s *Supervisor) findBinary(spec spec) (installed.Binary, error) {
 
 // verifiedBinary is findBinary for a spawn. The file is hashed every time.
 func (s *Supervisor) verifiedBinary(spec spec) (installed.Binary, error) {
+	if flagship, _ := s.flagshipOf(spec); flagship == nativeFlagship {
+		return s.verifiedNative()
+	}
 	binary, err := s.findBinary(spec)
 	if errors.Is(err, installed.ErrNotInstalled) {
 		return binary, fmt.Errorf("%w; run `gaiad hub install %s`", err, spec.id)

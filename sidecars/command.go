@@ -10,7 +10,9 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 
+	"gaiad/internal/gaiapkg"
 	"gaiad/internal/loopback"
 	"gaiad/internal/secret"
 	"gaiad/internal/version"
@@ -27,10 +29,15 @@ type program struct {
 	args        []string
 	dir         string
 	tokenInFile bool
+	modelProxy  bool // it cannot find the model server by itself
 }
 
-func (s *Supervisor) programOf(spec spec, mode string) (program, error) {
+func (s *Supervisor) programOf(spec spec, mode, flagship string) (program, error) {
 	switch {
+	case flagship == nativeFlagship:
+		return s.nativeProgram()
+	case flagship != "" && flagship != pythonFlagship:
+		return program{}, unknownFlagship(flagship)
 	case spec.command != nil:
 		return s.commandProgram(spec, mode)
 	case mode == devMode:
@@ -41,6 +48,7 @@ func (s *Supervisor) programOf(spec spec, mode string) (program, error) {
 		return program{}, err
 	}
 	found := program{args: []string{binary.Path}, dir: s.workingDir()}
+	found.modelProxy = spec.modelProxyUpTo != "" && version.Compare(binary.Version, spec.modelProxyUpTo) <= 0
 	if spec.TokenFileVariable != "" && spec.SecretFileMinVersion != "" {
 		if !version.Valid(binary.Version) {
 			return program{}, fmt.Errorf("its install record has the version %q, so gaiad cannot tell how to hand it its token; run `gaiad hub install %s`",
@@ -58,7 +66,7 @@ func (s *Supervisor) commandProgram(spec spec, mode string) (program, error) {
 	case spec.dir != "" && !isFolder(spec.dir):
 		return program{}, fmt.Errorf("its folder %s is missing; restore it, or correct %s", spec.dir, ownPath(s.Paths, spec.id))
 	}
-	return program{args: spec.command, dir: cmp.Or(spec.dir, s.workingDir()), tokenInFile: true}, nil
+	return program{args: spec.command, dir: cmp.Or(spec.dir, s.workingDir()), tokenInFile: true, modelProxy: spec.modelProxy}, nil
 }
 
 // workingDir is the daemon's own, unless that has been deleted: Python cannot start in such a folder.
@@ -81,10 +89,21 @@ func (s *Supervisor) devProgram(spec spec) (program, error) {
 	if err != nil {
 		return program{}, err
 	}
+	gaia := gaiapkg.Read(filepath.Join(checkoutOf(source), "src", "gaia"))
 	return program{
-		args: []string{python, "-m", "uvicorn", spec.DevModule, "--app-dir", filepath.Join(source, spec.DevAppDir)},
-		dir:  source, tokenInFile: spec.TokenFileVariable != "",
+		modelProxy: spec.modelProxyUpTo != "" && len(gaia.Digests()) == 0, // a GAIA that embeds Lemonade finds it
+		args:       []string{python, "-m", "uvicorn", spec.DevModule, "--app-dir", filepath.Join(source, spec.DevAppDir)},
+		dir:        source, tokenInFile: spec.TokenFileVariable != "",
 	}, nil
+}
+
+// checkoutOf is the repository of an agent's source folder, hub/agents/<id>/python. Any other folder stands for itself.
+func checkoutOf(source string) string {
+	agents := filepath.Dir(filepath.Dir(source))
+	if hub := filepath.Dir(agents); strings.EqualFold(filepath.Base(agents), "agents") && strings.EqualFold(filepath.Base(hub), "hub") {
+		return filepath.Dir(hub)
+	}
+	return source
 }
 
 func (s *Supervisor) python() (string, error) {
@@ -120,6 +139,10 @@ func (s *Supervisor) environment(spec spec, p *process) []string {
 	)
 	if spec.ForwardedVariable != "" {
 		env = append(env, spec.ForwardedVariable+"=1")
+	}
+	if p.modelKey != "" {
+		// The third keeps a gaiad or a later GAIA that the agent runs from taking the server for an external one.
+		env = append(env, "LEMONADE_BASE_URL="+s.DaemonURL+"/api/v1", "LEMONADE_API_KEY="+p.modelKey, "GAIA_LEMONADE_EMBEDDED=1")
 	}
 	if p.secretFile == "" {
 		return append(env, spec.TokenVariable+"="+p.token, "GAIA_MODEL_BROKER_TOKEN="+p.token)

@@ -15,13 +15,14 @@ type credentials struct {
 
 type issued struct {
 	token, custodySecret string
+	modelKey             string       // may be empty
 	leader               proc.Process // zero until it has started
 }
 
 func (c *credentials) issue(id string, p *process) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.byAgent[id] = issued{p.token, p.custodySecret, p.leader}
+	c.byAgent[id] = issued{p.token, p.custodySecret, p.modelKey, p.leader}
 }
 
 func (c *credentials) revoke(id string) {
@@ -49,4 +50,9 @@ func (s *Supervisor) OwnerOfToken(token string) (id string, found bool) {
 // OwnerOfCustodySecret returns the agent whose live spawn was given this custody secret.
 func (s *Supervisor) OwnerOfCustodySecret(custodySecret string) (id string, found bool) {
 	return s.credentials.owner(func(secrets issued) bool { return secret.Equal(custodySecret, secrets.custodySecret) })
+}
+
+// OwnerOfModelKey returns the agent whose live spawn was given this LEMONADE_API_KEY.
+func (s *Supervisor) OwnerOfModelKey(key string) (id string, found bool) {
+	return s.credentials.owner(func(secrets issued) bool { return key != "" && secret.Equal(key, secrets.modelKey) })
 }

@@ -49,6 +49,9 @@ func (s *Supervisor) ensure(ctx context.Context, id string, request client.Ensur
 		return true, nil
 	})
 	running.Installed = s.isInstalled(t.spec)
+	if running.Program != nil {
+		running.Harness, running.StaleHarness = *running.Program, s.isStale(running.Agent)
+	}
 	if running.DevSourceDir != nil && request.DevSourceDir != "" {
 		running.DevSourceDir = &request.DevSourceDir // GAIA's CLI wants its own spelling back
 	}
@@ -59,6 +62,9 @@ func (s *Supervisor) ensure(ctx context.Context, id string, request client.Ensur
 func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (t *tenure, failed int, err error) {
 	spec, err := s.spec(id)
 	if err = cmp.Or(err, checkRequest(request)); err != nil {
+		return nil, 0, err
+	}
+	if err := s.chooseFlagship(&spec, request); err != nil {
 		return nil, 0, err
 	}
 	limits, limitsErr := settings.Load(s.Paths.Settings())
@@ -120,15 +126,21 @@ func checkMode(spec spec, mode string, request client.EnsureRequest) error {
 	}
 	if mode == devMode && request.DevSourceDir != "" && home.Real(request.DevSourceDir) != home.Real(spec.DevSourceDir) {
 		return fault.New(http.StatusConflict, "agent %q runs from %s, not from %s", spec.id, cmp.Or(spec.DevSourceDir, "no checkout"), request.DevSourceDir).
-			Fix("set GAIA_SOURCE_DIR to your checkout, then run `gaiad restart`").OfKind("mode_conflict")
+			Fix("run `gaiad restart` with GAIA_SOURCE_DIR set to your checkout, or start gaiad from a Python environment rooted at %s.",
+				checkoutOf(home.Real(request.DevSourceDir))).OfKind("mode_conflict")
 	}
 	return nil
 }
 
 func startFailed(id string, err error) error {
 	kind := "start_failed"
-	if errors.Is(err, errOutOfDate) {
+	switch {
+	case errors.Is(err, errOutOfDate):
 		kind = "out_of_date"
+	case errors.Is(err, errFlagshipMissing):
+		kind = "harness_missing"
+	case errors.Is(err, errFlagshipUnknown):
+		kind = "harness_unavailable"
 	}
 	return fault.New(http.StatusBadGateway, "cannot start agent %q: %w", id, err).OfKind(kind)
 }

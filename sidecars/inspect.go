@@ -40,6 +40,8 @@ func Inspect(paths home.Paths) (found Inspection, err error) {
 		} else if spec.command == nil {
 			if _, err := s.verifiedBinary(spec); err == nil {
 				found.Verified = append(found.Verified, id)
+			} else if errors.Is(err, errFlagshipMissing) {
+				problem.Cause = err.Error()
 			} else if !errors.Is(err, installed.ErrNotInstalled) {
 				problem.Cause = fmt.Sprintf("the install of %s is damaged: %v", id, errors.Unwrap(err))
 				problem.Fix = "run `gaiad hub install " + id + "` to replace it"

@@ -31,6 +31,8 @@ type process struct {
 	port          int
 	token         string
 	custodySecret string
+	modelKey      string // empty unless it reaches the model server through the daemon
+	flagship      string // the program, if it is the flagship
 	secretFile    string // empty if the token went in the environment
 	logPath       string
 	started       time.Time
@@ -68,6 +70,9 @@ func (f *failure) Error() string {
 func (p *process) failed(cause error) *failure {
 	tail := logfile.Tail(p.logPath, logTailSize+int64(len(p.token)))
 	tail = strings.NewReplacer(p.token, "[token]", p.custodySecret, "[secret]").Replace(tail)
+	if p.modelKey != "" {
+		tail = strings.ReplaceAll(tail, p.modelKey, "[key]")
+	}
 	tail = strings.ToValidUTF8(tail[max(0, len(tail)-logTailSize):], "")
 	return &failure{cause: cause, logPath: p.logPath, logTail: strings.TrimSpace(plain.Text(tail))}
 }
@@ -97,11 +102,18 @@ func (s *Supervisor) launch(ctx context.Context, spec spec, mode string) (*proce
 }
 
 func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
-	program, err := s.programOf(spec, mode)
+	flagship, err := s.flagshipOf(spec)
 	if err != nil {
 		return nil, err
 	}
-	p := &process{token: secret.New(), custodySecret: secret.New(), started: time.Now()}
+	program, err := s.programOf(spec, mode, flagship)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{token: secret.New(), custodySecret: secret.New(), flagship: flagship, started: time.Now()}
+	if program.modelProxy {
+		p.modelKey = secret.New()
+	}
 	if p.port, err = loopback.FreePort(); err != nil {
 		return nil, err
 	}

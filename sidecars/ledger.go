@@ -90,7 +90,7 @@ func (l *ledger) read() (entries []ledgerEntry) {
 
 // Reap ends the sidecars that an earlier daemon left behind. The caller holds the home's lifetime lock.
 func Reap(ctx context.Context, paths home.Paths, journal *events.Journal) (failures error) {
-	specs, _ := loadSpecs() // without them, fewer of GAIA's own entries can be proved
+	specs, _ := loadSpecs(paths) // without them, fewer of GAIA's own entries can be proved
 	left := ledger{path: paths.InHost(ledgerName), events: journal}
 	left.change(func(entries []ledgerEntry) []ledgerEntry {
 		return slices.DeleteFunc(entries, func(entry ledgerEntry) bool {

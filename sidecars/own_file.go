@@ -28,11 +28,12 @@ const (
 
 // OwnAgent is an agent that the user has defined by a command.
 type OwnAgent struct {
-	Command   []string          `toml:"command"`
-	Dir       string            `toml:"dir,omitempty"`
-	Service   string            `toml:"service,omitempty"` // what its /health answers; gaia-agent-<id> if empty
-	Autostart bool              `toml:"autostart"`
-	Env       map[string]string `toml:"env,omitempty"` // may hold secrets
+	Command    []string          `toml:"command"`
+	Dir        string            `toml:"dir,omitempty"`
+	Service    string            `toml:"service,omitempty"` // what its /health answers; gaia-agent-<id> if empty
+	Autostart  bool              `toml:"autostart"`
+	ModelProxy bool              `toml:"model_proxy,omitempty"` // give it LEMONADE_BASE_URL and LEMONADE_API_KEY
+	Env        map[string]string `toml:"env,omitempty"`         // may hold secrets
 }
 
 type ownFile struct {
@@ -44,7 +45,7 @@ type ownFile struct {
 // ownKeys says what each key of the file takes.
 var ownKeys = map[string]string{
 	"format": "a whole number", "command": "a list of strings", "dir": "a string", "service": "a string",
-	"autostart": "true or false", "env": "a table of strings", "health_timeout": "a number",
+	"autostart": "true or false", "model_proxy": "true or false", "env": "a table of strings", "health_timeout": "a number",
 }
 
 var errNoCommand = errors.New(`"command" is required: a list of the program and its arguments`)
@@ -79,6 +80,7 @@ func readOwn(paths home.Paths, id string) (spec, error) {
 	}
 	s := conventionalSpec(id)
 	s.command, s.dir, s.autostart = file.Command, file.Dir, file.Autostart
+	s.modelProxy = file.ModelProxy
 	s.ServiceID = cmp.Or(file.Service, s.ServiceID)
 	if file.HealthTimeout != nil {
 		s.HealthTimeout = *file.HealthTimeout

@@ -2,6 +2,7 @@ package sidecars
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"gaiad/internal/gaiapkg"
+	"gaiad/internal/home"
 	"gaiad/internal/lazy"
 	"gaiad/internal/proc"
 	"gaiad/internal/textfile"
@@ -23,6 +26,10 @@ type spec struct {
 	dir       string   // where command runs; empty for the daemon's own folder
 	env       []string // NAME=value, over the daemon's environment
 	autostart bool
+	flagship  string // the program that an ensure chose in place of the saved one
+
+	modelProxy     bool   // it always needs LEMONADE_BASE_URL and LEMONADE_API_KEY
+	modelProxyUpTo string // the last version that needs them
 
 	ServiceID            string  `json:"service_id"`
 	DisplayName          string  `json:"display_name"`
@@ -62,27 +69,31 @@ func conventionalSpec(id string) spec {
 	return s
 }
 
-func gaiaSpec(id, displayName, secretFileSince string) spec {
+func gaiaSpec(id, displayName, checkout string) spec {
 	s := conventionalSpec(id)
-	s.DisplayName, s.SecretFileMinVersion, s.DocsURL = displayName, secretFileSince, "https://amd-gaia.ai/docs/guides/"+id
-	if checkout := os.Getenv("GAIA_SOURCE_DIR"); checkout != "" {
+	s.DisplayName, s.DocsURL = displayName, "https://amd-gaia.ai/docs/guides/"+id
+	if checkout != "" {
 		s.DevSourceDir, _ = filepath.Abs(filepath.Join(checkout, "hub", "agents", id, "python"))
 	}
 	return s
 }
 
 // loadSpecs returns the built-in specs, overlaid with those of GAIA_DAEMON_EXTRA_SPECS.
-func loadSpecs() (map[string]spec, error) {
+func loadSpecs(paths home.Paths) (map[string]spec, error) {
 	self, err := proc.OwnProgram()
 	if err != nil {
 		return nil, err
 	}
 	assistant := conventionalSpec("assistant")
 	assistant.command = []string{self, "assistant"}
-	email := gaiaSpec("email", "Email", "0.6.0")
+	checkout := cmp.Or(os.Getenv("GAIA_SOURCE_DIR"), gaiapkg.Find(paths).Checkout())
+	flagship := gaiaSpec("gaia", "GAIA", checkout)
+	flagship.SecretFileMinVersion, flagship.modelProxyUpTo = "0.1.0", "0.1.1"
+	email := gaiaSpec("email", "Email", checkout)
+	email.SecretFileMinVersion, email.modelProxyUpTo = "0.6.0", "0.6.0"
 	email.GrantID, email.ForwardedVariable = "installed:email", "GAIA_EMAIL_FORWARDED_CREDENTIALS"
 	email.ForwardProviders = []string{"google", "microsoft", "microsoft_work"}
-	specs := map[string]spec{"assistant": assistant, "email": email, "gaia": gaiaSpec("gaia", "GAIA", "0.1.0")}
+	specs := map[string]spec{"assistant": assistant, "email": email, "gaia": flagship}
 
 	if path := strings.TrimSpace(os.Getenv("GAIA_DAEMON_EXTRA_SPECS")); path != "" {
 		if err := addExtraSpecs(specs, path); err != nil {

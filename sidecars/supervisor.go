@@ -58,7 +58,7 @@ type Supervisor struct {
 
 // New reads the agents' definitions. It starts nothing.
 func New(options Options) (*Supervisor, error) {
-	specs, err := loadSpecs()
+	specs, err := loadSpecs(options.Paths)
 	if err != nil {
 		return nil, err
 	}
@@ -107,14 +107,17 @@ func (s *Supervisor) List() client.Agents {
 	specs, problems := s.specs()
 	list := client.Agents{Problems: problems}
 	for _, id := range slices.Sorted(maps.Keys(specs)) {
-		installed := s.isInstalled(specs[id])
-		s.mu.Lock()
-		agent := s.tenures[id].describe()
-		s.mu.Unlock()
-		agent.ID, agent.Installed = id, installed
+		agent := s.describe(id)
+		agent.ID, agent.Installed = id, s.isInstalled(specs[id])
 		list.Agents = append(list.Agents, agent)
 	}
 	return list
+}
+
+func (s *Supervisor) describe(id string) client.Agent {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tenures[id].describe()
 }
 
 // describe accepts a nil tenure, for an agent that was never started.
@@ -132,7 +135,13 @@ func (t *tenure) describe() client.Agent {
 		agent.State, agent.Mode, agent.PID, agent.Port = "running", &t.mode, &p.leader.PID, &p.port
 		agent.BaseURL, agent.StartedAt, agent.LogPath = new(loopback.URL(p.port)), new(epoch.Seconds(p.started)), p.logPath
 		agent.APIVersion, agent.AgentVersion = &p.versions.API, &p.versions.Agent
-		if t.mode == devMode {
+		agent.ModelProxy = p.modelKey != ""
+		if p.flagship != "" {
+			agent.Program = &p.flagship
+		}
+		if p.flagship == nativeFlagship {
+			agent.Mode = new(userMode)
+		} else if t.mode == devMode {
 			agent.DevSourceDir = &t.spec.DevSourceDir
 		}
 	}

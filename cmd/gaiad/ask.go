@@ -19,7 +19,9 @@ import (
 	"gaiad/internal/contract"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/remedy"
 	"gaiad/internal/textfile"
+	"gaiad/packaging/service"
 )
 
 const (
@@ -147,6 +149,11 @@ func readyModelServer(ctx context.Context, daemon *client.Client, offerInit bool
 	}
 	_, err = daemon.EnsureLemonade(ctx)
 	refusal, ok := errors.AsType[*client.Error](err)
+	if ok && refusal.Status == http.StatusConflict {
+		if status, _ := daemon.LemonadeStatus(ctx); status.ExternalURL != "" {
+			return nil // the machine's Lemonade serves a home that has none
+		}
+	}
 	switch {
 	case ok && refusal.Temporary:
 		return nil // it is only busy, and the agent waits for it
@@ -165,7 +172,8 @@ func checkSameServer(daemons *string) error {
 	}
 	ours, err := modelserver.Choose(paths)
 	if err == nil && ours.Source == modelserver.SourceEnv && (daemons == nil || *daemons != ours.BaseURL) {
-		return errors.New("the running daemon was started without this LEMONADE_BASE_URL; run `gaiad restart` to apply it")
+		installed, _ := service.Find(paths)
+		return errors.New("the running daemon was started without this LEMONADE_BASE_URL; " + remedy.UseServer(ours.BaseURL, installed != nil))
 	}
 	return err
 }

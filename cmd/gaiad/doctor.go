@@ -14,7 +14,8 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Find what is wrong, and the command that fixes it",
 		Long: "Check the home, its settings, the daemon, Lemonade, the agents and what they depend on. Name each\n" +
-			"root cause and its fix, and exit 1 if there is one. This needs no daemon, and starts and changes nothing.",
+			"root cause and its fix, and exit 1 if there is one. This needs no daemon, and changes nothing.\n" +
+			"If the daemon and the model server are running, GAIA's installed agents are started and made to use the model.",
 		Args: cobra.NoArgs,
 	}
 	asJSON := jsonFlag(cmd)
@@ -23,7 +24,7 @@ func doctorCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		report := doctor.Examine(cmd.Context(), paths)
+		report := doctor.Examine(cmd.Context(), paths, doctor.Options{TestAgents: true})
 		if err := cmd.Context().Err(); err != nil {
 			return err
 		}

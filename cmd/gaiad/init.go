@@ -29,7 +29,7 @@ func initCommand() *cobra.Command {
 		Use:   "init",
 		Short: "Set up Lemonade and a model",
 		Long: "Install and start Lemonade, install a backend that suits the machine, download the profile's models and test each.\n" +
-			"The profiles gaia and npu also install GAIA's flagship agent.\n" +
+			"The profiles gaia and npu also install GAIA's flagship agent. Wherever that is installed, it is tested too.\n" +
 			"Running it again resumes. --check exits 1 if there is work to do, and with --load exits 3 if a model does not work.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
@@ -81,7 +81,7 @@ func (f *initFlags) run(ctx context.Context) error {
 	}
 	console := &setupConsole{meter: newMeter(), events: f.progressJSON, ask: !f.yes && personPresent()}
 	defer console.endBar()
-	f.Flagship = hubFlagship{paths, console.meter}
+	f.Flagship, f.VerifyFlagship = hubFlagship{paths, console.meter}, verifyFlagship
 	if f.check {
 		return f.report(setup.Check(ctx, paths, f.Options, connect, console))
 	}
@@ -110,7 +110,7 @@ func runDefaultInit(ctx context.Context) error {
 	}
 	console := &setupConsole{meter: newMeter()}
 	defer console.endBar()
-	err = setup.Run(ctx, paths, setup.Options{Profile: setup.DefaultProfile, Flagship: hubFlagship{paths, console.meter}}, connect, console)
+	err = setup.Run(ctx, paths, setup.Options{Profile: setup.DefaultProfile, Flagship: hubFlagship{paths, console.meter}, VerifyFlagship: verifyFlagship}, connect, console)
 	if errors.Is(err, setup.ErrNoFlagship) {
 		note("Note: %v", err)
 		return nil

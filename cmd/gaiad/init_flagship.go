@@ -31,3 +31,12 @@ func (f hubFlagship) Install(ctx context.Context) error {
 	}
 	return err
 }
+
+func verifyFlagship(ctx context.Context) error {
+	daemon, err := connect(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = daemon.VerifyAgent(ctx, flagship)
+	return err
+}

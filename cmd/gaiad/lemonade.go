@@ -77,8 +77,8 @@ func startLemonade(ctx context.Context, request client.LaunchRequest, install bo
 	say("Lemonade %s %s: pid %d, %s", server.Version, state, server.PID, server.BaseURL)
 	say("Its log is %s", status.LogPath)
 	say("To give this shell its address and key, run: %s", lemonade.LoadEnvCommand(paths))
-	if status.NewerVersion != "" {
-		note("%s", newerLemonade(status))
+	if status.VersionNote != "" {
+		note("%s", status.VersionNote)
 	}
 	return nil
 }

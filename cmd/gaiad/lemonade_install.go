@@ -17,7 +17,7 @@ func lemonadeInstallCommands() []*cobra.Command {
 
 // releaseFlags adds the flags that choose a release of Lemonade.
 func releaseFlags(cmd *cobra.Command, release *lemonade.Release) {
-	cmd.Flags().StringVar(&release.Version, "version", "", "the `VERSION` of Lemonade to install, in place of the default")
+	cmd.Flags().StringVar(&release.Version, "version", "", "the `VERSION` of Lemonade to install and run from now on, in place of the pinned one")
 	cmd.Flags().StringVar(&release.SHA256, "sha256", "", "the `DIGEST` of that version's archive, if gaiad does not know it")
 	cmd.Flags().StringVar(&release.From, "from", "", "install Lemonade from this `ARCHIVE`, without downloading it")
 }
@@ -58,10 +58,11 @@ func installRelease(ctx context.Context, release lemonade.Release) error {
 	default:
 		say("Lemonade %s is already installed; --force replaces it", version)
 	}
-	if status := lemonade.Standalone(paths).Status(ctx).Embedded; status.NewerVersion != "" {
-		note("%s", newerLemonade(status))
-	} else if newest := lemonade.Installed(paths); len(newest) > 0 && newest[0] != version {
-		note("The newest one installed, %s, is the one that is started", newest[0])
+	if release.Version != "" {
+		note("lemonade_version is now %s. To follow GAIA's pin again, run `gaiad config set lemonade_version \"\"`.", version)
+	}
+	if status := lemonade.Standalone(paths).Status(ctx).Embedded; status.VersionNote != "" {
+		note("%s", status.VersionNote)
 	}
 	return nil
 }

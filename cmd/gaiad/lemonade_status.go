@@ -64,7 +64,7 @@ func lemonadeTable(status client.LemonadeStatus) (rows table) {
 	optional("Failed", own.StartError)
 	if len(own.Installed) > 0 {
 		rows.row("Installed", strings.Join(own.Installed, ", "))
-		optional("Newer", newerLemonade(own))
+		optional("Wanted", own.VersionNote)
 		rows.row("Backends", cmp.Or(strings.Join(own.Backends, ", "), "none"))
 		rows.row("Log", own.LogPath)
 	}
@@ -120,13 +120,6 @@ func modelList(models []client.LoadedModel) string {
 		names = append(names, model.Name)
 	}
 	return cmp.Or(strings.Join(names, ", "), "none loaded")
-}
-
-func newerLemonade(own client.EmbeddedStatus) string {
-	if own.NewerVersion == "" {
-		return ""
-	}
-	return fmt.Sprintf("%s is installed, but %s is running; to switch, run `gaiad lemonade stop`, then `gaiad lemonade start`", own.NewerVersion, own.Version)
 }
 
 func elapsedSince(seconds float64) string { return plain.Duration(time.Since(epoch.Time(seconds))) }

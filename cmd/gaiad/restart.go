@@ -12,6 +12,7 @@ import (
 	"gaiad/instance"
 	"gaiad/internal/home"
 	"gaiad/internal/plain"
+	"gaiad/internal/resume"
 )
 
 const defaultDrain = 30 * time.Second
@@ -56,7 +57,7 @@ func makeWay(ctx context.Context, drain time.Duration) error {
 		return err
 	}
 	_, err = instance.Stop(ctx, paths, drain, func(ctx context.Context, record instance.Record) error {
-		return askToMakeWay(ctx, record, drain)
+		return askToMakeWay(ctx, paths, record, drain)
 	})
 	if ctx.Err() != nil {
 		note("The daemon still exits when its work is done. Run `gaiad start` to bring it back.")
@@ -64,7 +65,7 @@ func makeWay(ctx context.Context, drain time.Duration) error {
 	return err
 }
 
-func askToMakeWay(ctx context.Context, record instance.Record, drain time.Duration) error {
+func askToMakeWay(ctx context.Context, paths home.Paths, record instance.Record, drain time.Duration) error {
 	old := client.New(record.URL(), record.Token)
 	status, _ := old.Status(ctx)
 	if queue, _ := old.Queue(ctx); drain > 0 && (status.RelayedTurns > 0 || queue.Active != nil) {
@@ -72,7 +73,25 @@ func askToMakeWay(ctx context.Context, record instance.Record, drain time.Durati
 	}
 	_, err := old.Handover(ctx, client.HandoverRequest{DrainSeconds: new(drain.Seconds())})
 	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusNotFound {
-		return askToStop(ctx, record) // GAIA's own daemon can only stop
+		// GAIA's own daemon can only stop, and leaves no list of its agents.
+		if err := saveRunningAgents(ctx, paths, old); err != nil {
+			note("Its agents will not come back by themselves: %v", err)
+		}
+		return askToStop(ctx, record)
 	}
 	return err
+}
+
+func saveRunningAgents(ctx context.Context, paths home.Paths, daemon *client.Client) error {
+	list, err := daemon.Agents(ctx)
+	if err != nil {
+		return err
+	}
+	modes := map[string]string{}
+	for _, agent := range list.Agents {
+		if agent.State == "running" && agent.Mode != nil {
+			modes[agent.ID] = *agent.Mode
+		}
+	}
+	return resume.Save(paths, modes)
 }

@@ -11,7 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/remedy"
 	"gaiad/packaging/service"
+	"gaiad/packaging/shim"
 )
 
 func serviceCommand() *cobra.Command {
@@ -44,6 +47,9 @@ func serviceInstallCommand() *cobra.Command {
 		}
 		if withheld := planned.Withheld(); len(withheld) > 0 {
 			note("Left out as secrets, so the service runs without them: %s", strings.Join(withheld, ", "))
+		}
+		if target, _ := modelserver.Choose(paths); target.Source == modelserver.SourceEnv {
+			note("The service does not get LEMONADE_BASE_URL. To have it use that server, %s.", remedy.UseServer(target.BaseURL, true))
 		}
 		if !*dryRun {
 			return installService(cmd.Context(), paths, planned, *linger)
@@ -82,7 +88,25 @@ func installService(ctx context.Context, paths home.Paths, planned *service.Serv
 	if status := service.Inspect(ctx, paths); len(status.Problems) > 0 {
 		return fmt.Errorf("the service is installed, but %s", status.Problems[0])
 	}
-	return nil
+	return offerShim(ctx, paths, planned.Program())
+}
+
+// offerShim matters because a GAIA app may shut the daemon down, and without the shim starts GAIA's own.
+func offerShim(ctx context.Context, paths home.Paths, program string) error {
+	gaia, _ := shim.Inspect(ctx, paths, "") // an error means that there is no GAIA
+	if gaia.Package == "" || gaia.State == shim.Active {
+		return nil
+	}
+	note("GAIA in %s starts its own daemon whenever it replaces this one.", gaia.Python)
+	if !personPresent() || !confirm(ctx, "Have it start gaiad instead?") {
+		note("To have it start gaiad, run `gaiad shim install`.")
+		return nil
+	}
+	installed, err := shim.Install(ctx, paths, gaia.Python, program)
+	if err == nil {
+		say("Installed %s", installed.File)
+	}
+	return err
 }
 
 func serviceUninstallCommand() *cobra.Command {

@@ -26,27 +26,37 @@ func GetJSON(ctx context.Context, limit time.Duration, url, token string, reply 
 	return json.Unmarshal(body, reply)
 }
 
-func fetch(ctx context.Context, limit time.Duration, method, address, token string) ([]byte, error) {
+// Get returns a reply of any status.
+func Get(ctx context.Context, limit time.Duration, url, token string) (status int, body []byte, err error) {
+	return exchange(ctx, limit, http.MethodGet, url, token)
+}
+
+func fetch(ctx context.Context, limit time.Duration, method, url, token string) ([]byte, error) {
+	status, body, err := exchange(ctx, limit, method, url, token)
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("it answered %d %s", status, http.StatusText(status))
+	}
+	return body, err
+}
+
+func exchange(ctx context.Context, limit time.Duration, method, address, token string) (status int, body []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := Client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failure.Err
+		return 0, nil, failure.Err
 	}
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("it answered %s", response.Status)
-	}
-	return body, err
+	body, err = io.ReadAll(io.LimitReader(response.Body, 64<<10))
+	return response.StatusCode, body, err
 }

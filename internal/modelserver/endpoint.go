@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
@@ -87,6 +88,13 @@ func (e Endpoint) Call(ctx context.Context, method, path string, body, reply any
 		return fmt.Errorf("cannot read the reply of %s%s: %w", e.BaseURL, path, err)
 	}
 	return nil
+}
+
+// Within is Call without a body, and with a time limit.
+func (e Endpoint) Within(ctx context.Context, limit time.Duration, method, path string, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return e.Call(ctx, method, path, nil, reply)
 }
 
 // ErrorIn returns the error that a reply or an event holds, in any of Lemonade's shapes, or nil.

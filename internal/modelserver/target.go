@@ -96,13 +96,24 @@ func Locate(paths home.Paths) (Endpoint, error) {
 		return Endpoint{}, err
 	}
 	if !target.External() {
-		return Own(paths)
+		return ownOrSystem(paths)
 	}
 	key, err := target.StoredKey(context.Background(), paths) // the store bounds its own waits
 	if err != nil {
 		return Endpoint{}, err
 	}
 	return Endpoint{BaseURL: target.BaseURL, Key: cmp.Or(key, EnvKey()), External: true}, nil
+}
+
+func ownOrSystem(paths home.Paths) (Endpoint, error) {
+	own, err := Own(paths)
+	if err == nil {
+		return own, nil
+	}
+	if system, found := System(context.Background(), paths); found {
+		return system, nil
+	}
+	return own, err
 }
 
 // State is the part of Lemonade's state.json that a client needs.

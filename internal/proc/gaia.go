@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"gaiad/internal/home"
 )
 
 // DaemonModule is how GAIA's tools know a daemon from a stranger: its command line ends in -m and this.
@@ -24,17 +26,36 @@ func (p Process) IsDaemon() bool {
 	return strings.HasPrefix(stem(args[0]), "gaia") && slices.Contains(args[1:min(3, len(args))], "serve")
 }
 
-// IsScheduleDaemon recognises `gaia schedule daemon`, of any home, by its command line.
-func (p Process) IsScheduleDaemon() bool {
-	args, _ := p.Args()
-	verb := slices.Index(args, "schedule")
-	if verb < 1 || verb == len(args)-1 || args[verb+1] != "daemon" {
+// GAIACommands lists the processes, of any home, that run GAIA's command with the words given, as in `gaia init`.
+// It reads the whole process table.
+func GAIACommands(words ...string) (found []Process) {
+	table, _ := Scan()
+	for _, entry := range table {
+		if args, _ := entry.Args(); isGAIACommand(args, words) {
+			found = append(found, entry.Process)
+		}
+	}
+	return found
+}
+
+func isGAIACommand(args, words []string) bool {
+	verb := slices.Index(args, words[0])
+	if verb < 1 || !slices.Equal(args[verb:min(verb+len(words), len(args))], words) {
 		return false
 	}
 	isGAIA := func(arg string) bool {
 		return slices.Contains([]string{"gaia", "gaia-cli", "gaia.cli", "gaia-script.py"}, stem(arg))
 	}
 	return isGAIA(args[0]) || (strings.HasPrefix(stem(args[0]), "python") && slices.ContainsFunc(args[1:verb], isGAIA))
+}
+
+// Home is the GAIA home that a process's environment names.
+func (p Process) Home() (home.Paths, error) {
+	getenv, err := p.Getenv()
+	if err != nil {
+		return home.Paths{}, err
+	}
+	return home.ResolveFrom(getenv)
 }
 
 // IsLemonade recognises an embedded Lemonade, of any home, by where it was started from: dist/<version>/lemond.
@@ -60,4 +81,13 @@ func OwnProgram() (string, error) {
 		return "", fmt.Errorf("cannot find the gaiad program: %w", err)
 	}
 	return path, nil
+}
+
+// RunsThisProgram tells gaiad under the name gaia from GAIA's own command.
+func (p Process) RunsThisProgram() bool {
+	theirs, _ := p.Exe()
+	ours, _ := os.Executable()
+	theirFile, theirErr := os.Stat(theirs)
+	ourFile, ourErr := os.Stat(ours)
+	return theirErr == nil && ourErr == nil && os.SameFile(theirFile, ourFile)
 }

@@ -45,6 +45,15 @@ func LoadConfig(path string) (Config, error) { return load(path, parseConfig) }
 // LoadChoices reads all that gaiad knows of config.json.
 func LoadChoices(path string) (Choices, error) { return load(path, parseChoices) }
 
+// LoadFlagship reads flagship_agent alone, so that a fault in another key does not keep the agent from starting.
+func LoadFlagship(path string) (string, error) {
+	type flagship struct {
+		Program string `json:"flagship_agent"`
+	}
+	saved, err := load(path, parseObject[flagship])
+	return saved.Program, err
+}
+
 // LoadPolicy reads the policy.json beside config.json.
 func LoadPolicy(paths home.Paths) (Policy, error) { return load(PolicyPath(paths), parsePolicy) }
 

@@ -62,6 +62,11 @@ func Check(ctx context.Context, paths home.Paths, options Options, connect Conne
 		r.checkModels(ctx, &found)
 	}
 	r.checkFlagship(&found)
+	if found.Ready && r.Load && !r.SkipModels && len(r.profile.models) > 0 {
+		if err := r.testFlagship(ctx); err != nil {
+			found.lacks(StageLoad, err.Error())
+		}
+	}
 	return found, context.Cause(ctx)
 }
 

@@ -55,3 +55,17 @@ func (r *run) checkFlagship(found *Readiness) {
 		found.lacks(StageSetup, "the flagship agent is not installed")
 	}
 }
+
+// testFlagship runs whatever the profile, since `gaiad ask` uses the flagship wherever it is installed.
+func (r *run) testFlagship(ctx context.Context) error {
+	if r.VerifyFlagship == nil || !r.Flagship.Installed() {
+		return nil
+	}
+	r.console.Say("Testing the flagship agent")
+	if err := r.VerifyFlagship(ctx); err != nil {
+		r.console.Say("❌ The flagship agent does not work")
+		return err
+	}
+	r.console.Say("The flagship agent works")
+	return nil
+}

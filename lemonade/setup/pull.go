@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
 )
 
@@ -25,6 +26,9 @@ func Pull(ctx context.Context, paths home.Paths, wanted Wanted, connect Connect,
 	defer r.close()
 	if err := r.useCurrent(); err != nil {
 		return false, err
+	}
+	if system, found := modelserver.System(ctx, paths); found && r.external == nil {
+		r.external = &system
 	}
 	server, err := r.server(ctx)
 	if err != nil {

@@ -43,6 +43,10 @@ func (s *session) server(ctx context.Context) (modelserver.Endpoint, error) {
 		if err != nil {
 			return modelserver.Endpoint{}, err
 		}
+		// Before the lease, which would keep an older version from making way for the wanted one.
+		if _, err := daemon.EnsureLemonade(ctx); err != nil {
+			return modelserver.Endpoint{}, err
+		}
 		if s.release, err = daemon.HoldLease(ctx, leaseName); err != nil {
 			return modelserver.Endpoint{}, err
 		}
@@ -164,7 +168,13 @@ func save(paths home.Paths, changes settings.Changes) (notes []string, err error
 		changes["lemonade_api_key_stored"] = false
 		notes = append(notes, "The stored key belongs to the previous server and is no longer used")
 	}
-	return notes, settings.Save(paths, changes)
+	if err := settings.Save(paths, changes); err != nil {
+		return nil, err
+	}
+	if setsMode || setsAddress {
+		err = modelserver.RecordChoice(paths)
+	}
+	return notes, err
 }
 
 // Announce tells a running daemon that the choice of server has changed, and returns what came of it.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"go/version"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,15 +21,16 @@ import (
 
 // Options are what a person asks of Run or Check.
 type Options struct {
-	Profile      string
-	SkipModels   bool
-	AllowLowDisk bool
-	Flagship     Flagship
+	Profile        string
+	SkipModels     bool
+	AllowLowDisk   bool
+	Flagship       Flagship
+	VerifyFlagship func(context.Context) error // has the installed flagship use the model; nil for no test
 
 	ServerURL string           // use this external server; Run saves the choice
 	ServerKey string           // its key, which Run puts in the credential store
 	OwnServer bool             // go back to GAIA's own Lemonade
-	Release   lemonade.Release // the zero value leaves an installed Lemonade as it is
+	Release   lemonade.Release // the zero value is the one that the home wants
 
 	Load      bool   // Check also proves each model
 	ChatModel string // Check takes this for the default_model
@@ -134,6 +136,11 @@ func (r *run) startServer(ctx context.Context) error {
 				return err
 			}
 		}
+		if r.OwnServer {
+			if err := r.saveChoice(ctx, ""); err != nil {
+				return err
+			}
+		}
 		server, err := r.server(ctx)
 		if err != nil {
 			return err
@@ -150,19 +157,20 @@ func (r *run) startServer(ctx context.Context) error {
 }
 
 func (r *run) installOwn(ctx context.Context) error {
-	if len(lemonade.Installed(r.paths)) == 0 || r.Release != (lemonade.Release{}) {
-		version, changed, err := lemonade.Install(ctx, r.paths, r.Release, r.console)
-		if err != nil {
-			return err
-		}
-		if changed {
-			r.console.Say("Installed Lemonade %s", version)
-		}
+	before := lemonade.Standalone(r.paths).Status(ctx).Embedded
+	optional := len(before.Installed) > 0 && r.Release == (lemonade.Release{})
+	if optional && before.WantedBy == "gaiad" && version.Compare(before.Installed[0], before.WantedVersion) > 0 {
+		return nil // someone has chosen a newer one than our pin
 	}
-	if r.OwnServer {
-		return r.saveChoice(ctx, "")
+	installed, changed, err := lemonade.Install(ctx, r.paths, r.Release, r.console)
+	switch {
+	case changed:
+		r.console.Say("Installed Lemonade %s", installed)
+	case err != nil && optional && ctx.Err() == nil:
+		r.console.Say("Note: going on with Lemonade %s: %v", before.Installed[0], err)
+		return nil
 	}
-	return nil
+	return err
 }
 
 // prepareMachine refuses all that it can before the first byte of a backend or a model is fetched.
@@ -214,7 +222,10 @@ func (r *run) verify(ctx context.Context) error {
 	if chatModel != "" {
 		r.console.Say("Chat model: %s", chatModel)
 	}
-	return r.saveProfile(chatModel)
+	if err := r.saveProfile(chatModel); err != nil || chatModel == "" {
+		return err
+	}
+	return r.testFlagship(ctx)
 }
 
 func (r *run) test(ctx context.Context, m model) error {

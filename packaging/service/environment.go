@@ -18,7 +18,10 @@ var homeVariables = []string{"GAIA_HOME", "GAIA_DAEMON_HOME", "GAIA_CONFIG_DIR",
 var momentary = []string{
 	"GAIA_DAEMON_EXIT_WITH_PID", "GAIA_DAEMON_PID", "GAIA_DAEMON_SUPERVISED",
 	"GAIA_MODEL_BROKER_URL", "GAIA_HOST_CUSTODY_URL", "GAIA_LEMONADE_EMBEDDED",
+	serverVariable, // an app that lacked it would shut the daemon down, to start one that agrees with it
 }
+
+const serverVariable = "LEMONADE_BASE_URL"
 
 // capture picks the settings that the service gets from an environment, and names the secrets that it leaves out.
 func capture(environ []string, paths home.Paths) (kept map[string]string, withheld []string) {

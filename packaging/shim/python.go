@@ -11,10 +11,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
+	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
@@ -56,8 +56,7 @@ func findPython(ctx context.Context, paths home.Paths, chosen string) (python, e
 		}
 		return found, err
 	}
-	candidates := []string{os.Getenv("VIRTUAL_ENV"), filepath.Join(paths.Root, "venv"), environmentOfGAIA(), "python3", "python"}
-	candidates = slices.DeleteFunc(candidates, func(candidate string) bool { return candidate == "" })
+	candidates := gaiapkg.Environments(paths)
 	for _, candidate := range candidates {
 		if found, err := inspect(ctx, candidate); err == nil && found.Package != "" {
 			return found, nil
@@ -66,18 +65,9 @@ func findPython(ctx context.Context, paths home.Paths, chosen string) (python, e
 	return python{}, fmt.Errorf("no Python with GAIA was found (tried %s); name one with --python", strings.Join(candidates, ", "))
 }
 
-// environmentOfGAIA follows the gaia command to its environment, wherever pipx or uv keeps that.
-func environmentOfGAIA() string {
-	command, err := exec.LookPath("gaia")
-	if err != nil {
-		return ""
-	}
-	return filepath.Dir(filepath.Dir(home.Real(command)))
-}
-
 // interpreter takes a command, a path or an environment's folder. Links are kept: they make an environment.
 func interpreter(name string) (string, error) {
-	candidates := []string{name, filepath.Join(name, "bin", "python")}
+	candidates := []string{name, filepath.Join(name, "bin", "python"), filepath.Join(name, "bin", "python3")}
 	if runtime.GOOS == "windows" {
 		candidates = []string{name, filepath.Join(name, "Scripts", "python.exe"), filepath.Join(name, "python.exe")}
 	}

@@ -1,11 +1,17 @@
 # Runs in place of `python -m gaia.daemon`, before any of GAIA is imported. PROGRAM is gaiad's path, as bytes.
 # Returning lets Python go on to GAIA's own daemon.
+import importlib.util
 import os
 import sys
 
 program = os.fsdecode(PROGRAM)
 serve = [program, "serve", "-m", "gaia.daemon"]
 env = dict(os.environ, GAIA_PYTHON=os.environ.get("GAIA_PYTHON") or sys.executable)
+gaia = importlib.util.find_spec("gaia")
+for package in (gaia and gaia.submodule_search_locations) or []:
+    checkout, folder = os.path.split(os.path.dirname(package))
+    if folder == "src":  # an editable install, from which agents run in dev mode
+        env.setdefault("GAIA_SOURCE_DIR", checkout)
 sys._gaiad_tried = True  # a virtual environment reads its .pth files twice
 
 

@@ -60,9 +60,9 @@ log_in() {
 log_out() { touch /tmp/logout && wait && eventually logged_out; }
 
 first_boot() {
-	mkdir -p "$folder" "$gaia_home/lemonade/dist/2026.40.0"
+	mkdir -p "$folder" "$gaia_home/lemonade/dist/2026.44.1"
 	cp /mnt/gaiad "$program"
-	cp /mnt/lemond "$gaia_home/lemonade/dist/2026.40.0/"
+	cp /mnt/lemond "$gaia_home/lemonade/dist/2026.44.1/"
 	chown -R dev: /home/dev
 	check "without a session, install says what to do instead" \
 		has 'gaiad start' "$(runuser -u dev -- env HOME=/home/dev /mnt/gaiad service install 2>&1)"
@@ -127,7 +127,7 @@ second_boot() {
 	check "stops the daemon" stays_stopped
 	check "leaves no unit" [ -z "$(find /home/dev/.config -name 'gaiad*')$(as_dev systemctl --user list-units --all --no-legend 'gaiad*')" ]
 	check "and none of gaiad's state" [ -z "$(find "$host" -name 'gaiad*' -o -name daemon.lock)" ]
-	check "but Lemonade's files" [ -x "$gaia_home/lemonade/dist/2026.40.0/lemond" ]
+	check "but Lemonade's files" [ -x "$gaia_home/lemonade/dist/2026.44.1/lemond" ]
 	check "and can be repeated" gaiad uninstall
 	finish PASS
 }

@@ -24,6 +24,10 @@ func main() {
 	}
 	id, token := identity()
 	behaviour := readBehaviour()
+	if slices.Contains(os.Args, "--version") {
+		fmt.Println(behaviour.PrintsVersion)
+		return
+	}
 	behaviour.Service = cmp.Or(behaviour.Service, "gaia-agent-"+id)
 	if behaviour.ExitAtStart != "" && (behaviour.ExitTimes == 0 || countStart() <= behaviour.ExitTimes) {
 		fmt.Println(behaviour.ExitAtStart, token)

@@ -67,9 +67,12 @@ func (a *agent) query(w http.ResponseWriter, request *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-cache")
 	w.Header().Set("X-Accel-Buffering", "no")
-	if request.URL.Query().Has("tokens") {
+	switch {
+	case request.URL.Query().Has("tokens"):
 		r.pace(request)
-	} else {
+	case a.UsesVariables:
+		r.askModel()
+	default:
 		r.perform(released)
 	}
 }

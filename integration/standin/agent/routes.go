@@ -47,6 +47,7 @@ func newAgent(behaviour script.Behaviour, token string) http.Handler {
 	private.HandleFunc("POST /v1/{id}/query", a.query)
 	private.HandleFunc("POST /v1/{id}/query/{run}/{verb}", a.tell)
 	private.HandleFunc("POST /v1/{id}/release", a.release)
+	private.HandleFunc("GET /v1/{id}/init", a.readiness)
 	private.HandleFunc("GET /v1/{id}/self", a.self)
 	private.HandleFunc("POST /v1/{id}/spawn", spawn)
 	private.HandleFunc("POST /v1/{id}/flood", flood)

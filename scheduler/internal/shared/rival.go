@@ -13,10 +13,9 @@ import (
 // FindRival returns a `gaia schedule daemon` that may be firing this file without its lock,
 // as that of GAIA 0.23 does, or the zero Process. It reads the whole process table.
 func (f *File) FindRival() proc.Process {
-	table, _ := proc.Scan()
-	for _, entry := range table {
-		if entry.IsScheduleDaemon() && f.servedBy(entry.Process) {
-			return entry.Process
+	for _, daemon := range proc.GAIACommands("schedule", "daemon") {
+		if f.servedBy(daemon) {
+			return daemon
 		}
 	}
 	return proc.Process{}
@@ -24,11 +23,7 @@ func (f *File) FindRival() proc.Process {
 
 // servedBy knows that the releases which take no lock also ignore GAIA_HOME.
 func (f *File) servedBy(daemon proc.Process) bool {
-	getenv, err := daemon.Getenv()
-	if err != nil {
-		return false // another user's
-	}
-	paths, err := home.ResolveFrom(getenv)
+	paths, err := daemon.Home() // hidden if it is another user's
 	if err != nil || paths.User == "" {
 		return false
 	}

@@ -26,18 +26,19 @@ func ByLauncher(home string) (Binary, error) {
 	}
 	for _, candidate := range append(candidates, launchedName) {
 		if path, err := exec.LookPath(candidate); err == nil { // which adds .exe on Windows
-			return recordBeside(path)
+			return RecordBeside(path, launchedName)
 		}
 	}
 	return Binary{}, ErrNotInstalled
 }
 
-func recordBeside(program string) (Binary, error) {
+// RecordBeside reads <name>.install.json, which GAIA's installers put beside a program.
+func RecordBeside(program, name string) (Binary, error) {
 	var record struct {
 		Version string `json:"version"`
 		SHA256  string `json:"sha256"`
 	}
-	path := filepath.Join(filepath.Dir(program), launchedName+".install.json")
+	path := filepath.Join(filepath.Dir(program), name+".install.json")
 	switch err := textfile.ReadJSON(path, &record); {
 	case errors.Is(err, fs.ErrNotExist):
 		return Binary{}, ErrNotInstalled

@@ -59,7 +59,7 @@ func (b *bundle) addFacts(ctx context.Context) error {
 }
 
 func (b *bundle) diagnosis(ctx context.Context) doctor.Report {
-	report := doctor.Examine(ctx, b.paths)
+	report := doctor.Examine(ctx, b.paths, doctor.Options{})
 	for _, findings := range [][]doctor.Finding{report.Problems, report.Notes} {
 		for i, found := range findings {
 			if findings[i].Cause = b.masker.Mask(found.Cause); found.QuotesLog && b.noLogs { // before JSON escapes it

@@ -72,7 +72,11 @@ func (e *exam) askDaemon(ctx context.Context) {
 		e.note(Finding{Cause: fmt.Sprintf("the daemon is gaiad %s, and this command is %s", status.Version, build.Version), Fix: run("gaiad restart")})
 	}
 	if ours, err := modelserver.Choose(e.paths); err == nil && ours.Source == modelserver.SourceEnv && ours.BaseURL != view.Lemonade.ExternalURL {
-		e.problem(Finding{Subject: serverVariable, Cause: "the daemon was started without this shell's " + serverVariable, Fix: e.applyEnvironment()})
+		installed, _ := service.Find(e.paths)
+		e.problem(Finding{
+			Subject: serverVariable, Cause: "the daemon was started without this shell's " + serverVariable,
+			Fix: remedy.UseServer(ours.BaseURL, installed != nil),
+		})
 	}
 	for _, problem := range view.Problems {
 		if !slices.Contains(elsewhere, problem.Kind) {
@@ -82,20 +86,31 @@ func (e *exam) askDaemon(ctx context.Context) {
 	e.saw("gaiad %s, pid %d, up %s", status.Version, status.PID, plain.Seconds(status.UptimeSeconds))
 }
 
-// applyEnvironment is how the daemon gets this shell's variables.
-func (e *exam) applyEnvironment() string {
-	if installed, _ := service.Find(e.paths); installed != nil {
-		return run("gaiad service install")
-	}
-	return run("gaiad restart")
-}
-
 func (e *exam) checkService(ctx context.Context) {
 	status := service.Inspect(ctx, e.paths)
 	for _, text := range status.Problems {
 		e.problem(fromText(text))
 	}
 	e.saw("%s", strings.ReplaceAll(string(status.State), "-", " "))
+	if status.Installed {
+		e.checkServiceServer(status)
+	}
+}
+
+// checkServiceServer warns of a difference in the model server, for which GAIA's apps shut the daemon down.
+func (e *exam) checkServiceServer(status service.Status) {
+	const effect = ", and a GAIA app that differs from the daemon in that shuts it down"
+	shell, _ := modelserver.Choose(e.paths)
+	saved, _ := modelserver.NormalizeURL(shell.Config.LemonadeBaseURL)
+	switch {
+	case status.Environment[serverVariable] != "":
+		e.note(Finding{Subject: serverVariable, Cause: "the login service sets " + serverVariable + effect, Fix: run("gaiad service install")})
+	case shell.Source == modelserver.SourceEnv && (shell.Config.LemonadeMode != "external" || saved != shell.BaseURL):
+		e.note(Finding{
+			Subject: serverVariable, Cause: "this shell sets " + serverVariable + ", which the login service lacks" + effect,
+			Fix: "unset it, or " + remedy.UseServer(shell.BaseURL, true),
+		})
+	}
 }
 
 func (e *exam) checkShim(context.Context) {

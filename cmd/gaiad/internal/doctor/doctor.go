@@ -1,5 +1,5 @@
 // Package doctor finds what is wrong with a home, and the command that mends it.
-// It starts nothing and changes nothing, and reports causes rather than what follows from them.
+// It changes nothing, and reports causes rather than what follows from them.
 package doctor
 
 import (
@@ -54,6 +54,7 @@ type Finding struct {
 type exam struct {
 	Report
 	paths   home.Paths
+	options Options
 	current Check
 
 	record    instance.Record
@@ -65,17 +66,24 @@ type exam struct {
 	python    func() (shim.Status, error) // GAIA's environment
 }
 
+// Options say how far an examination goes.
+type Options struct {
+	// TestAgents has a running daemon start GAIA's installed agents, and have each use the model.
+	TestAgents bool
+}
+
 // Examine runs every check.
-func Examine(ctx context.Context, paths home.Paths) Report {
-	e := &exam{paths: paths, Report: Report{Problems: []Finding{}, Notes: []Finding{}}}
+func Examine(ctx context.Context, paths home.Paths, options Options) Report {
+	e := &exam{paths: paths, options: options, Report: Report{Problems: []Finding{}, Notes: []Finding{}}}
 	e.python = sync.OnceValues(func() (shim.Status, error) { return shim.Inspect(ctx, paths, "") })
 	for _, check := range []struct {
 		name string
 		run  func(context.Context)
 	}{
 		{"home", e.checkHome}, {"disk", e.checkDisk}, {"config", e.checkConfig}, {"daemon", e.checkDaemon},
-		{"service", e.checkService}, {"shim", e.checkShim}, {"proxy", e.checkProxy},
-		{"lemonade", e.checkLemonade}, {"model", e.checkModel}, {"agents", e.checkAgents}, {"slot", e.checkSlot},
+		{"gaia", e.checkGAIA}, {"service", e.checkService}, {"shim", e.checkShim}, {"proxy", e.checkProxy},
+		{"lemonade", e.checkLemonade}, {"model", e.checkModel}, {"agents", e.checkAgents}, {"answers", e.checkAnswers},
+		{"slot", e.checkSlot},
 		{"schedules", e.checkSchedules}, {"custody", e.checkCustody}, {"processes", e.checkProcesses},
 	} {
 		e.current = Check{Name: check.name, State: stateOK}
@@ -119,6 +127,10 @@ func (e *exam) note(found Finding) {
 
 func (e *exam) failed(check string) bool {
 	return slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == check })
+}
+
+func (e *exam) skipped(name string) bool {
+	return slices.ContainsFunc(e.Checks, func(check Check) bool { return check.Name == name && check.State == stateSkipped })
 }
 
 func (e *exam) failedOn(check, subject string) bool {

@@ -6,17 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gaiad/client"
+	"gaiad/internal/gaiapkg"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
 	"gaiad/internal/secret"
 	"gaiad/internal/settings"
-	"gaiad/internal/textfile"
 	"gaiad/internal/version"
 	"gaiad/lemonade"
 	"gaiad/lemonade/setup"
@@ -37,6 +35,7 @@ func (e *exam) checkLemonade(ctx context.Context) {
 		e.skip("the settings do not say which server is in use")
 	case e.failedOn("daemon", serverVariable):
 		e.skip("the daemon uses another server than this shell")
+	case e.checkForgottenServer():
 	case e.server.ExternalURL != "":
 		e.checkExternal(ctx)
 	case own.State == client.LemonadeNotInstalled:
@@ -65,43 +64,39 @@ func (e *exam) checkOwn() {
 		return
 	}
 	e.checkVersion()
-	e.saw("%s, %s", cmp.Or(own.Version, own.Installed[0]), own.State)
 }
 
-// checkVersion holds Lemonade to GAIA's pin, which is also the oldest version that GAIA accepts.
+// checkVersion is a problem only where the installed GAIA refuses the version that serves.
 func (e *exam) checkVersion() {
-	const switchOver = "run `gaiad lemonade stop`, then run `gaiad lemonade start`"
-	own, wanted := e.server.Embedded, e.pinnedByGAIA()
-	found := Finding{
-		Subject: wrongVersion, Cause: fmt.Sprintf("the installed GAIA wants Lemonade %s, and the newest here is %s", wanted, own.Installed[0]),
-		Fix: run("gaia init") + ", or `gaiad lemonade install --version " + wanted + " --sha256 DIGEST` with the digest from its release page",
+	own, gaia := e.server.Embedded, gaiapkg.Find(e.paths)
+	serving := own.Version
+	if serving == "" && slices.Contains(own.Installed, own.WantedVersion) {
+		serving = own.WantedVersion
 	}
-	switch {
-	case wanted != "" && version.Compare(own.Installed[0], wanted) < 0:
-		e.problem(found)
-	case wanted != "" && own.NewerVersion != "" && version.Compare(own.Version, wanted) < 0:
-		found.Cause, found.Fix = fmt.Sprintf("the installed GAIA wants Lemonade %s, and %s is still running", wanted, own.Version), switchOver
-		e.problem(found)
-	case wanted != "" && !slices.Contains(own.Installed, wanted):
-		found.Cause += ", so GAIA's own commands may say that Lemonade is not installed"
-		e.note(found)
-	case own.NewerVersion != "":
-		e.note(Finding{Subject: wrongVersion, Cause: fmt.Sprintf("Lemonade %s is installed, but %s is running", own.NewerVersion, own.Version), Fix: switchOver})
-	}
-}
+	serving = cmp.Or(serving, own.Installed[0])
+	e.saw("%s, %s", serving, own.State)
 
-// pinnedByGAIA reads the pin from GAIA's source, as importing GAIA takes seconds. It is empty with no GAIA.
-func (e *exam) pinnedByGAIA() string {
-	gaia, _ := e.python()
-	if gaia.Package == "" {
-		return ""
+	var found Finding
+	switch {
+	case own.VersionNote != "":
+		found = fromText(own.VersionNote)
+	case own.WantedBy == "lemonade_version" && len(gaia.Digests()) > 0 && gaia.Lemonade != serving:
+		found = Finding{
+			Cause: fmt.Sprintf("lemonade_version names %s, and GAIA's own commands want exactly %s", serving, gaia.Lemonade),
+			Fix:   run(`gaiad config set lemonade_version ""`),
+		}
+	case version.Compare(serving, gaia.MinLemonade) < 0:
+		found = Finding{Cause: "Lemonade " + serving + " serves", Fix: run("gaia init")}
+	default:
+		return
 	}
-	source, _ := textfile.Read(filepath.Join(gaia.Package, "version.py"))
-	found := regexp.MustCompile(`(?m)^LEMONADE_VERSION\b[^=\n]*= *["']v?([^"']+)["']`).FindSubmatch(source)
-	if found == nil || !version.Valid(string(found[1])) {
-		return ""
+	found.Subject = wrongVersion
+	if version.Compare(serving, gaia.MinLemonade) >= 0 {
+		e.note(found)
+		return
 	}
-	return string(found[1])
+	found.Cause = fmt.Sprintf("GAIA %s refuses a Lemonade older than %s: %s", gaia.Version, gaia.MinLemonade, found.Cause)
+	e.problem(found)
 }
 
 func (e *exam) checkExternal(ctx context.Context) {
@@ -112,7 +107,7 @@ func (e *exam) checkExternal(ctx context.Context) {
 		return
 	}
 	if server.BaseURL != address { // the key is the daemon's alone
-		e.note(Finding{Cause: "the daemon uses " + address + ", which this shell does not name", Fix: "to use this shell's server, " + e.applyEnvironment()})
+		e.note(Finding{Cause: "the daemon uses " + address + ", which this shell does not name", Fix: "to use this shell's server, " + run("gaiad restart")})
 		e.skip("the daemon was given another server than this shell")
 		return
 	}
@@ -135,8 +130,7 @@ func (e *exam) checkExternal(ctx context.Context) {
 
 // serverWorks is false if whatever needs a model is bound to fail for a cause that is known already.
 func (e *exam) serverWorks() bool {
-	skipped := slices.ContainsFunc(e.Checks, func(check Check) bool { return check.Name == "lemonade" && check.State == stateSkipped })
-	return !skipped && !slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == "lemonade" && found.Subject != wrongVersion })
+	return !e.skipped("lemonade") && !slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == "lemonade" && found.Subject != wrongVersion })
 }
 
 func (e *exam) checkModel(ctx context.Context) {

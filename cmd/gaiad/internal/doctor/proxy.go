@@ -13,6 +13,7 @@ import (
 
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
+	"gaiad/packaging/service"
 )
 
 const proxyPatience = 5 * time.Second
@@ -97,4 +98,12 @@ func localDetour(getenv func(string) string) (name string, exempt, lacking []str
 		}
 	}
 	return "", nil, nil
+}
+
+// applyEnvironment is how the daemon gets this shell's variables.
+func (e *exam) applyEnvironment() string {
+	if installed, _ := service.Find(e.paths); installed != nil {
+		return run("gaiad service install")
+	}
+	return run("gaiad restart")
 }

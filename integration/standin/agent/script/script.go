@@ -16,6 +16,10 @@ type Behaviour struct {
 	NeverHealthy bool
 	IgnoreStop   bool // it ignores SIGTERM
 
+	UsesVariables bool   // as the flagship 0.1.1: it asks the model, which it finds only by LEMONADE_BASE_URL and LEMONADE_API_KEY
+	NotReady      string // the hint with which its readiness route refuses
+	PrintsVersion string // what --version prints
+
 	NoDecisions bool // as email 0.6.0: it has no tool_decision route, and declines each action at once
 	Impatient   bool // it has the route, but declines before a decision comes
 }

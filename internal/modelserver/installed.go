@@ -1,4 +1,4 @@
-package lemonade
+package modelserver
 
 import (
 	"os"
@@ -15,7 +15,7 @@ func Installed(paths home.Paths) []string {
 	entries, _ := os.ReadDir(filepath.Join(paths.Lemonade, "dist")) // no folder, no versions
 	var versions []string
 	for _, entry := range entries {
-		if version.Valid(entry.Name()) && holdsServer(releaseFolder(paths, entry.Name())) {
+		if version.Valid(entry.Name()) && HoldsServer(ReleaseFolder(paths, entry.Name())) {
 			versions = append(versions, entry.Name())
 		}
 	}
@@ -23,19 +23,21 @@ func Installed(paths home.Paths) []string {
 	return versions
 }
 
-func releaseFolder(paths home.Paths, release string) string {
+// ReleaseFolder is where a version is unpacked.
+func ReleaseFolder(paths home.Paths, release string) string {
 	return filepath.Join(paths.Lemonade, "dist", release)
 }
 
-// releaseProgram is the path of lemond or lemonade in a release's folder.
-func releaseProgram(folder, name string) string {
+// ReleaseProgram is the path of lemond or lemonade in a release's folder.
+func ReleaseProgram(folder, name string) string {
 	if runtime.GOOS == "windows" {
 		name += ".exe"
 	}
 	return filepath.Join(folder, name)
 }
 
-func holdsServer(folder string) bool {
-	info, err := os.Stat(releaseProgram(folder, "lemond"))
+// HoldsServer reports whether a folder has the server program.
+func HoldsServer(folder string) bool {
+	info, err := os.Stat(ReleaseProgram(folder, "lemond"))
 	return err == nil && info.Mode().IsRegular()
 }

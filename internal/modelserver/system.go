@@ -1,0 +1,44 @@
+package modelserver
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"gaiad/internal/home"
+)
+
+const probeLimit = 5 * time.Second // the server may be across a network
+
+// System returns the Lemonade that serves a home with none of its own, if one answers there.
+// GAIA's clients turn to it in the same case.
+func System(ctx context.Context, paths home.Paths) (server Endpoint, found bool) {
+	if len(Installed(paths)) > 0 {
+		return Endpoint{}, false
+	}
+	address := os.Getenv("GAIA_SYSTEM_LEMONADE_URL")
+	if os.Getenv("GAIA_LEMONADE_EMBEDDED") == "1" { // the env file of another home's Lemonade
+		address = cmp.Or(os.Getenv("LEMONADE_BASE_URL"), address)
+	}
+	address, _ = NormalizeURL(address)
+	server = Endpoint{BaseURL: cmp.Or(address, "http://localhost:13305/api/v1"), Key: os.Getenv("LEMONADE_API_KEY"), External: true}
+	return server, server.Probe(ctx) == nil
+}
+
+// Probe passes a Lemonade that is healthy, or alive but too busy to say.
+func (e Endpoint) Probe(ctx context.Context) error {
+	err := e.Within(ctx, probeLimit, http.MethodGet, "/health", new(json.RawMessage))
+	if errors.Is(err, context.DeadlineExceeded) {
+		address, _ := url.Parse(e.BaseURL)
+		e.BaseURL = address.Scheme + "://" + address.Host
+		if e.Within(ctx, probeLimit, http.MethodGet, "/live", nil) == nil {
+			return nil
+		}
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+// Package statefile keeps gaiad's own JSON files in the host dir. Each has a "format" number, and a
+// file from a newer gaiad is neither read nor replaced.
+package statefile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"gaiad/internal/home"
+	"gaiad/internal/safefile"
+	"gaiad/internal/textfile"
+)
+
+// The reasons for which a file that exists is not loaded.
+var (
+	ErrNewer   = errors.New("it was written by a newer gaiad")
+	ErrDamaged = errors.New("it is damaged")
+)
+
+// File describes one file, whose content is a T with a "format" field.
+type File[T any] struct {
+	Name   string
+	Format int // the one that this release writes, and the newest that it reads
+}
+
+// Path is where the file is in a home.
+func (f File[T]) Path(paths home.Paths) string { return paths.InHost(f.Name) }
+
+// Load returns the content, which is the zero value if there is no file.
+func (f File[T]) Load(paths home.Paths) (T, error) {
+	var content, none T
+	path := f.Path(paths)
+	text, err := f.read(path)
+	if err == nil {
+		err = textfile.ParseJSON(path, text, &content)
+	}
+	_, malformed := errors.AsType[*textfile.SyntaxError](err)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return none, nil
+	case malformed:
+		return none, damaged{err}
+	case err != nil:
+		return none, err
+	}
+	return content, nil
+}
+
+// read looks at the format first, since a newer file need not fit T.
+func (f File[T]) read(path string) ([]byte, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	var header struct {
+		Format int `json:"format"`
+	}
+	if err := textfile.ParseJSON(path, text, &header); err != nil {
+		return nil, err
+	}
+	return text, CheckFormat(path, header.Format, f.Format)
+}
+
+// CheckFormat refuses a format above the newest that this release reads. It serves every kind of store.
+func CheckFormat(path string, found, newest int) error {
+	if found > newest {
+		return fmt.Errorf("%s has format %d, and this gaiad reads up to %d: %w", path, found, newest, ErrNewer)
+	}
+	return nil
+}
+
+// Recover is Load for a file that can be begun again. It renames a damaged one to .damaged, and says so in its error.
+func (f File[T]) Recover(paths home.Paths) (T, error) {
+	content, err := f.Load(paths)
+	if !errors.Is(err, ErrDamaged) {
+		return content, err
+	}
+	renamed, renameErr := safefile.SetAside(f.Path(paths))
+	if renameErr != nil {
+		return content, fmt.Errorf("%s, and cannot be renamed: %w", err.Error(), renameErr)
+	}
+	return content, fmt.Errorf("%w; it has been renamed to %s", err, renamed)
+}
+
+// Save replaces the file atomically, unless a newer gaiad wrote it.
+func (f File[T]) Save(paths home.Paths, content T) error {
+	if _, err := f.read(f.Path(paths)); errors.Is(err, ErrNewer) {
+		return err
+	}
+	return safefile.WriteJSON(f.Path(paths), content)
+}
+
+// damaged keeps the syntax error's own words.
+type damaged struct{ error }
+
+func (d damaged) Is(target error) bool { return target == ErrDamaged }
+func (d damaged) Unwrap() error        { return d.error }
