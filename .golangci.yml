@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [nomsgpack, manual, sdk]
+  build-tags: [nomsgpack, long, manual, sdk]
 
 linters:
   default: standard
@@ -35,10 +35,13 @@ linters:
     presets: [std-error-handling]
     rules:
       # Test helpers close bodies and end processes in their cleanups.
-      - path: (_test\.go|integration/standin/)
+      - path: (_test\.go|integration/)
         linters: [bodyclose, noctx]
-      - path: _test\.go
+      - path: (_test\.go|integration/internal/)
         linters: [usestdlibvars]
+      - path: integration/internal/
+        linters: [revive]
+        text: "exported|unexported-return"
       - linters: [revive]
         text: "error-strings"
 

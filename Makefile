@@ -4,7 +4,7 @@ TAGS := -tags nomsgpack
 TESTFLAGS ?=
 FUZZTIME ?= 2m
 
-.PHONY: build run test lint check chaos fuzz bench openapi dist test-systemd test-windows clean
+.PHONY: build run test test-all lint check chaos fuzz bench openapi dist test-systemd test-windows clean
 
 build:
 	CGO_ENABLED=0 go build $(TAGS) -ldflags '-s -w' -o bin/gaiad ./cmd/gaiad
@@ -14,18 +14,22 @@ run: build
 	bin/gaiad status
 
 test:
-	go test $(TAGS) -count=1 -timeout 30m -parallel 8 $(TESTFLAGS) ./...
+	go test $(TAGS) -count=1 -timeout 30m -p 4 -parallel 6 $(TESTFLAGS) ./...
+
+# Also the tests that wait real minutes, the chaos test and the soak.
+test-all:
+	$(MAKE) test TAGS='$(TAGS),long'
 
 lint:
-	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS) ./... || exit 1; done
+	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,sdk ./... || exit 1; done
 	go build -o /dev/null ./cmd/gaiad
 	golangci-lint run
 
 check: lint
-	$(MAKE) test TESTFLAGS=-race
+	$(MAKE) test-all TESTFLAGS=-race
 
 chaos:
-	go test $(TAGS) -count=1 -timeout 2h -v -run 'TestChaos|TestSoak' ./integration -chaos.faults 1000 -soak.restarts 1000
+	go test $(TAGS),long -count=1 -timeout 2h -v -run 'TestChaos|TestSoak' ./integration/long -chaos.faults 1000 -soak.restarts 1000
 
 # Runs each fuzz target in turn. A finding is saved under testdata/fuzz, where it becomes a test.
 fuzz:
@@ -34,9 +38,9 @@ fuzz:
 	done
 
 bench:
-	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration
-	go test $(TAGS) -run '^$$' -bench 'IdleWithSchedules|KilledApp' -benchtime 30x ./integration
-	go test $(TAGS) -run '^$$' -bench FamilyEnds -benchtime 5x ./integration
+	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration/bench
+	go test $(TAGS) -run '^$$' -bench 'IdleWithSchedules|KilledApp' -benchtime 30x ./integration/bench
+	go test $(TAGS) -run '^$$' -bench FamilyEnds -benchtime 5x ./integration/agents
 	go test $(TAGS) -p 1 -run '^$$' -bench . -benchtime 1x ./custody
 	go test $(TAGS) -p 1 -run '^$$' -bench . ./broker ./relay
 

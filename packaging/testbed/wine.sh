@@ -2,7 +2,7 @@
 # Runs the tests as Windows programs under Wine, with no network but loopback.
 # The arguments go to `go test`. Unless one of them names a package, as ./... does, all are tested.
 #
-#   packaging/testbed/wine.sh -v -run Shim ./integration
+#   packaging/testbed/wine.sh -v -run Shim ./integration/lifecycle
 #
 # GAIAD_TEST_WINDOWS_PYTHON may name a folder that holds python.exe; without one, the tests that need Python skip.
 set -euo pipefail
@@ -86,7 +86,7 @@ done
 
 export GOOS=windows GOARCH=amd64 CGO_ENABLED=0
 make_overlay
-flags=(-tags nomsgpack,sdk -overlay "$programs/overlay.json")
+flags=(-tags nomsgpack,sdk,long -overlay "$programs/overlay.json")
 go list "${flags[@]}" -deps -test ./... >/dev/null # fetches the modules while there is a network
 mapfile -t standins < <(go list "${flags[@]}" -f '{{if eq .Name "main"}}{{.ImportPath}}{{end}}' ./integration/standin/...)
 go build "${flags[@]}" -ldflags '-s -w' -o "$programs/" ./cmd/gaiad "${standins[@]}"

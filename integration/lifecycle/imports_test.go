@@ -1,0 +1,60 @@
+package lifecycle
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"gaiad/integration/internal/harness"
+	"gaiad/internal/testkit"
+)
+
+// layers ranks the top-level folders. A package imports only from lower ranks, or from its own folder.
+var layers = map[string]int{
+	"internal": 0, "instance": 1, "client": 2,
+	"broker": 3, "custody": 3, "leases": 3, "lemonade": 3, "packaging": 3, "relay": 3, "scheduler": 3, "sidecars": 3,
+	"docs": 3, "daemon": 4, "cmd": 5, "integration": 6,
+}
+
+// soleImporters are the libraries that one package wraps for all the others.
+var soleImporters = map[string]string{"github.com/gin-gonic/": "gaiad/daemon", "github.com/shirou/gopsutil/": "gaiad/internal/proc"}
+
+func TestImportsPointOneWay(t *testing.T) {
+	t.Parallel()
+	harness.OnlyWithGo(t)
+	folder := func(path string) string { return strings.Split(path, "/")[1] }
+	for _, system := range []string{"linux", "windows", "darwin"} {
+		list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "gaiad/...")
+		list.Env = append(list.Environ(), "GOOS="+system)
+		output, err := list.Output()
+		testkit.Check(t, err)
+		testkit.Contains(t, string(output), "gaiad/daemon ")
+		for line := range strings.Lines(string(output)) {
+			paths := strings.Fields(line)
+			importer := paths[0]
+			if _, ranked := layers[folder(importer)]; !ranked {
+				t.Errorf("%s is in no layer", importer)
+			}
+			for _, path := range paths[1:] {
+				ours := strings.HasPrefix(path, "gaiad/")
+				if ours && folder(path) != folder(importer) && layers[folder(path)] >= layers[folder(importer)] {
+					t.Errorf("on %s, %s imports %s", system, importer, path)
+				}
+				for library, owner := range soleImporters {
+					if strings.HasPrefix(path, library) && importer != owner {
+						t.Errorf("on %s, %s imports %s, which only %s may", system, importer, path, owner)
+					}
+				}
+			}
+		}
+	}
+}
+
+// A single use of text/template makes the linker keep every method, among them the HTTP/3 server
+// that gin imports. That costs the idle daemon over 3 MiB.
+func TestTheReleaseLeavesOutUnusedMethods(t *testing.T) {
+	t.Parallel()
+	program := testkit.ReadFile(t, harness.ReleaseProgram(t))
+	testkit.Equal(t, "it has gin's ServeHTTP", strings.Contains(program, "gin.(*Engine).ServeHTTP"), true)
+	testkit.Equal(t, "it has gin's RunQUIC", strings.Contains(program, "gin.(*Engine).RunQUIC"), false)
+}
