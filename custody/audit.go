@@ -8,7 +8,6 @@ import (
 	"math"
 	"net/http"
 
-	"gaiad/client"
 	"gaiad/internal/fault"
 )
 
@@ -30,15 +29,15 @@ func (s *Store) Audit(agent string, action Action) (seq uint64, err error) {
 		return 0, err
 	}
 	err = s.write(func(t tables) error {
-		if len(t.indexed(agent, client.AuditRow, actionTag, action.ID)) > 0 {
+		if len(t.indexed(agent, auditRow, actionTag, action.ID)) > 0 {
 			return fault.New(http.StatusConflict, "action %.80q is already recorded", action.ID).Fix("give each action an id of its own")
 		}
-		seq = t.nextID(client.AuditRow)
+		seq = t.nextID(auditRow)
 		entry := t.chained(row{
-			Kind: client.AuditRow, Agent: agent, ID: seq, Time: cmp.Or(action.Time, now()),
+			Kind: auditRow, Agent: agent, ID: seq, Time: cmp.Or(action.Time, now()),
 			ActionID: action.ID, Action: action.Action, Content: action.Summary,
 		})
-		if err := t.admit(agent, 0, entry); err != nil {
+		if err := t.checkQuota(agent, 0, entry); err != nil {
 			return err
 		}
 		t.insert(entry)
@@ -49,7 +48,7 @@ func (s *Store) Audit(agent string, action Action) (seq uint64, err error) {
 
 // chained makes an entry the next of its agent's chain.
 func (t tables) chained(entry row) row {
-	total := t.account(entry.Agent)
+	total := t.usage(entry.Agent)
 	entry.Digest = textDigest(entry)
 	entry.Hash = chainHash(total.lastHash(), entry)
 	return entry
@@ -71,10 +70,10 @@ func digest(parts ...string) string {
 }
 
 // checkLink reports whether an entry is intact, and comes next after those that before has counted.
-func checkLink(before account, entry row) error {
+func checkLink(before usage, entry row) error {
 	intact := entry.Digest == textDigest(entry)
 	if entry.Forgotten {
-		intact = entry == withoutText(entry)
+		intact = entry == redact(entry)
 	}
 	if !intact {
 		return fmt.Errorf("audit entry %d of %s has been edited", entry.ID, entry.Agent)
@@ -85,7 +84,7 @@ func checkLink(before account, entry row) error {
 	return nil
 }
 
-func withoutText(entry row) row {
+func redact(entry row) row {
 	entry.ActionID, entry.Action, entry.Content, entry.Forgotten = "", "", "", true
 	return entry
 }

@@ -24,7 +24,7 @@ const (
 
 	backupPrefix = "backup-"
 	backupSuffix = ".jsonl"
-	stampLayout  = "20060102T150405.000Z"
+	timeLayout   = "20060102T150405.000Z"
 
 	automatic, manual, replaced = "auto", "manual", "replaced"
 )
@@ -40,10 +40,10 @@ type backupTimer struct {
 // Backups lists the backups, newest first. It does not need the store.
 func (s *Store) Backups() []client.Backup {
 	backups := []client.Backup{}
-	for _, path := range s.named(backupPrefix) {
+	for _, path := range s.filesWithPrefix(backupPrefix) {
 		name := filepath.Base(path)
 		stamp, reason, _ := strings.Cut(strings.TrimSuffix(name[len(backupPrefix):], backupSuffix), "-")
-		made, badName := time.Parse(stampLayout, stamp)
+		made, badName := time.Parse(timeLayout, stamp)
 		if info, err := os.Stat(path); err == nil && badName == nil && strings.HasSuffix(name, backupSuffix) {
 			backups = append(backups, client.Backup{Name: name, Path: path, Reason: reason, Time: epoch.Seconds(made), Bytes: info.Size()})
 		}
@@ -54,8 +54,8 @@ func (s *Store) Backups() []client.Backup {
 
 // BackUp makes a backup that is never rotated away. Reads and writes go on meanwhile.
 func (s *Store) BackUp(ctx context.Context) (client.Backup, error) {
-	s.chores.Lock()
-	defer s.chores.Unlock()
+	s.maintenanceMu.Lock()
+	defer s.maintenanceMu.Unlock()
 	return s.backUp(ctx, manual)
 }
 
@@ -68,21 +68,21 @@ func (s *Store) backUp(ctx context.Context, reason string) (client.Backup, error
 	if earliest := s.lastBackup().Add(time.Millisecond); made.Before(earliest) {
 		made = earliest
 	}
-	path := s.inFolder(backupPrefix + made.UTC().Format(stampLayout) + "-" + reason + backupSuffix)
-	scratch, err := s.writeScratch(func(w io.Writer) error { return s.export(ctx, w, "") })
+	path := s.folderPath(backupPrefix + made.UTC().Format(timeLayout) + "-" + reason + backupSuffix)
+	temp, err := s.writeTemp(func(w io.Writer) error { return s.export(ctx, w, "") })
 	if err == nil {
-		defer os.Remove(scratch)
-		err = safefile.Rename(scratch, path)
+		defer os.Remove(temp)
+		err = safefile.Rename(temp, path)
 	}
 	if err != nil {
-		return client.Backup{}, s.explain(err)
+		return client.Backup{}, s.toFault(err)
 	}
 	s.events.Info("custody.backed_up", "", "wrote the backup %s", path)
-	backup, _ := s.backupNamed(filepath.Base(path))
+	backup, _ := s.findBackup(filepath.Base(path))
 	return backup, nil
 }
 
-func (s *Store) backupNamed(name string) (client.Backup, bool) {
+func (s *Store) findBackup(name string) (client.Backup, bool) {
 	for _, backup := range s.Backups() {
 		if backup.Name == name {
 			return backup, true
@@ -129,7 +129,7 @@ func (s *Store) backUpOnTime() {
 	}
 	b.timer = nil
 	b.running.Go(func() {
-		if !s.backUpAndRotate(s.life) {
+		if !s.backUpAndRotate(s.lifetime) {
 			s.backUpAfter(backupInterval)
 		}
 	})
@@ -151,8 +151,8 @@ func (s *Store) backUpAtClose() {
 }
 
 func (s *Store) backUpAndRotate(ctx context.Context) (done bool) {
-	s.chores.Lock()
-	defer s.chores.Unlock()
+	s.maintenanceMu.Lock()
+	defer s.maintenanceMu.Unlock()
 	if !exists(s.path) {
 		return true // the home has been purged
 	}

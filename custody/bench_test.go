@@ -46,7 +46,7 @@ func repeat(times int, work func()) func() {
 	}
 }
 
-func judge(b *testing.B, met bool, format string, args ...any) {
+func report(b *testing.B, met bool, format string, args ...any) {
 	b.Helper()
 	if met {
 		b.Logf(format, args...)
@@ -77,18 +77,18 @@ func BenchmarkWriters(b *testing.B) {
 		}
 		group.Wait()
 	}, repeat(writes, remember))
-	judge(b, gain >= 4, "1 writer %.0f/s, 16 writers %.0f/s: %.1f times (at least 4)", rate(lone), rate(crowd), gain)
+	report(b, gain >= 4, "1 writer %.0f/s, 16 writers %.0f/s: %.1f times (at least 4)", rate(lone), rate(crowd), gain)
 
 	ungrouped := func() {
 		must(s.use(func(db *boltdb.DB) error {
 			return update(db, func(t tables) error {
-				t.insert(row{Kind: client.MemoryRow, Agent: "gaia", ID: t.nextID(client.MemoryRow), Scope: "agent", Content: benchMemory})
+				t.insert(row{Kind: memoryRow, Agent: "gaia", ID: t.nextID(memoryRow), Scope: "agent", Content: benchMemory})
 				return nil
 			})
 		}))
 	}
 	bare, lone, cost := compare(repeat(writes, ungrouped), repeat(writes, remember))
-	judge(b, cost < 1.25, "a bare commit %v, a lone write %v: %.2f times (under 1.25)", bare/writes, lone/writes, cost)
+	report(b, cost < 1.25, "a bare commit %v, a lone write %v: %.2f times (under 1.25)", bare/writes, lone/writes, cost)
 }
 
 func BenchmarkGrowth(b *testing.B) {
@@ -115,12 +115,12 @@ func BenchmarkGrowth(b *testing.B) {
 	before := residentAfterUse(small)
 	large := fill(benchStore(b), 100_000)
 	after := residentAfterUse(large)
-	judge(b, after-before < 4, "resident memory %.1f MiB, then %.1f MiB with a file of %d MiB: %+.1f MiB (under 4)",
+	report(b, after-before < 4, "resident memory %.1f MiB, then %.1f MiB with a file of %d MiB: %+.1f MiB (under 4)",
 		before, after, got(os.Stat(large.path)).Size()>>20, after-before)
 
 	for _, work := range works {
 		few, many, growth := compare(repeat(times, func() { work.do(small) }), repeat(times, func() { work.do(large) }))
-		judge(b, growth < work.limit, "%s %v at 10,000 rows, %v at 100,000: %.2f times (under %g)", work.name, few/times, many/times, growth, work.limit)
+		report(b, growth < work.limit, "%s %v at 10,000 rows, %v at 100,000: %.2f times (under %g)", work.name, few/times, many/times, growth, work.limit)
 	}
 }
 
@@ -136,8 +136,8 @@ func fill(s *Store, size int) *Store {
 				if i%(size/10) == 0 {
 					text += " zebra"
 				}
-				t.insert(row{Kind: client.MemoryRow, Agent: "gaia", ID: uint64(i + 1), Scope: "agent", Content: text})
-				t.insert(row{Kind: client.ChunkRow, Agent: "gaia", ID: uint64(i + 1), Source: "bench", Content: text})
+				t.insert(row{Kind: memoryRow, Agent: "gaia", ID: uint64(i + 1), Scope: "agent", Content: text})
+				t.insert(row{Kind: chunkRow, Agent: "gaia", ID: uint64(i + 1), Source: "bench", Content: text})
 			}
 			return nil
 		}))

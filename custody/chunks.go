@@ -5,8 +5,6 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
-
-	"gaiad/client"
 )
 
 // AddChunks indexes texts under a source and returns their ids. With replace, the source's earlier
@@ -26,16 +24,16 @@ func (s *Store) AddChunks(agent, source string, texts []string, replace bool) (i
 		var stale, fresh []row
 		var freed int64
 		if replace {
-			stale = t.indexed(agent, client.ChunkRow, sourceTag, source)
+			stale = t.indexed(agent, chunkRow, sourceTag, source)
 		}
 		for _, chunk := range stale {
 			freed += sizeOf(chunk)
 		}
 		for i, text := range texts {
-			ids = append(ids, t.nextID(client.ChunkRow)+uint64(i))
-			fresh = append(fresh, row{Kind: client.ChunkRow, Agent: agent, ID: ids[i], Time: now(), Source: source, Content: text})
+			ids = append(ids, t.nextID(chunkRow)+uint64(i))
+			fresh = append(fresh, row{Kind: chunkRow, Agent: agent, ID: ids[i], Time: now(), Source: source, Content: text})
 		}
-		if err := t.admit(agent, freed, fresh...); err != nil {
+		if err := t.checkQuota(agent, freed, fresh...); err != nil {
 			return err
 		}
 		for _, chunk := range stale {
@@ -52,7 +50,7 @@ func (s *Store) AddChunks(agent, source string, texts []string, replace bool) (i
 // DeleteChunks removes a source's chunks and counts them. The empty source is that of chunks imported without one.
 func (s *Store) DeleteChunks(agent, source string) (deleted int, err error) {
 	err = s.write(func(t tables) error {
-		for _, chunk := range t.indexed(agent, client.ChunkRow, sourceTag, source) {
+		for _, chunk := range t.indexed(agent, chunkRow, sourceTag, source) {
 			t.remove(chunk)
 			deleted++
 		}

@@ -1,19 +1,22 @@
 package custody
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 
 	"gaiad/internal/boltdb"
 	"gaiad/internal/fault"
 )
 
-// writer groups commits without a timer: whoever gets the pen commits every change that is
+// writer groups commits without a timer: whoever gets writeLock commits every change that is
 // waiting. A lone writer gets it at once, and those who arrive during a commit share the next.
 type writer struct {
-	pen     chan struct{} // full while someone is writing
-	crowded bool          // the last commit had company; guarded by the pen
+	writeLock    *semaphore.Weighted
+	lastWasGroup bool // the last commit had several changes; guarded by writeLock
 
 	queueMu sync.Mutex
 	queue   []*change
@@ -24,41 +27,43 @@ type writer struct {
 type change struct {
 	apply func(tables) error
 	err   error
-	done  chan struct{}
+	done  func()
 }
 
 var errAllRefused = errors.New("there is nothing to commit")
 
 // write returns once apply's changes are on disk.
 func (s *Store) write(apply func(tables) error) error {
-	mine := &change{apply: apply, done: make(chan struct{})}
+	queued, done := context.WithCancel(context.Background())
+	defer done()
+	own := &change{apply: apply, done: done}
 	s.queueMu.Lock()
-	s.queue = append(s.queue, mine)
+	s.queue = append(s.queue, own)
 	s.queueMu.Unlock()
-	select {
-	case <-mine.done:
-	case s.pen <- struct{}{}:
-		s.commitQueue() // mine is in it, or was in an earlier one
-		<-s.pen
+	// Acquire fails once another writer has committed this change.
+	if err := s.writeLock.Acquire(queued, 1); err == nil {
+		s.commitQueue()
+		s.writeLock.Release(1)
 	}
-	return mine.err
+	return own.err
 }
 
-// holdWrites makes writers wait until release is called. Reads go on.
-func (w *writer) holdWrites() (release func()) {
-	w.pen <- struct{}{}
-	return func() { <-w.pen }
+// lockWrites makes writers wait until release is called. Reads go on.
+func (w *writer) lockWrites() (release func()) {
+	_ = w.writeLock.Acquire(context.Background(), 1)
+	return func() { w.writeLock.Release(1) }
 }
 
 func (s *Store) commitQueue() {
-	if s.crowded {
+	if s.lastWasGroup {
 		runtime.Gosched() // those whom the last commit released may be about to write again
 	}
 	s.queueMu.Lock()
 	group := s.queue
 	s.queue = nil
 	s.queueMu.Unlock()
-	if s.crowded = len(group) > 1; len(group) == 0 {
+	s.lastWasGroup = len(group) > 1
+	if len(group) == 0 {
 		return
 	}
 	err := s.use(func(db *boltdb.DB) error {
@@ -74,7 +79,7 @@ func (s *Store) commitQueue() {
 		if err != nil {
 			member.err = err
 		}
-		close(member.done)
+		member.done()
 	}
 }
 

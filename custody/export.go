@@ -18,14 +18,15 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/statefile"
 	"gaiad/internal/textfile"
 )
 
 // An export, which is also what a backup is, has a first line, a line for each row in key order,
 // and a last line. The checksum covers the rows rather than their spelling, which editors change.
 const (
-	firstLine client.RowKind = "custody"
-	lastLine  client.RowKind = "end"
+	firstLine rowKind = "custody"
+	lastLine  rowKind = "end"
 
 	maxLine = 64 << 20
 )
@@ -60,9 +61,9 @@ func newExportWriter(w io.Writer, counters map[string]uint64) *exportWriter {
 	return e
 }
 
-func (e *exportWriter) frame(kind client.RowKind, content frame) {
+func (e *exportWriter) frame(kind rowKind, content frame) {
 	_ = e.lines.Encode(struct {
-		Kind client.RowKind `json:"kind"`
+		Kind rowKind `json:"kind"`
 		frame
 	}{kind, content})
 }
@@ -82,13 +83,13 @@ func (s *Store) Export(ctx context.Context, agent string) (io.ReadCloser, error)
 	if _, err := matcher(client.RowFilter{Agent: agent}); err != nil {
 		return nil, err
 	}
-	s.chores.Lock()
-	defer s.chores.Unlock()
+	s.maintenanceMu.Lock()
+	defer s.maintenanceMu.Unlock()
 	if err := s.ready(); err != nil {
 		return nil, err
 	}
 	export, err := s.spool(func(w io.Writer) error { return s.export(ctx, w, agent) })
-	return export, s.explain(err)
+	return export, s.toFault(err)
 }
 
 func (s *Store) export(ctx context.Context, w io.Writer, agent string) error {
@@ -122,9 +123,9 @@ func newExportReader(from io.Reader) (*exportReader, error) {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	case first.Kind != firstLine || first.Format < 1:
-		return nil, unusable("this is not a custody export").Fix("make one with `gaiad custody export`")
-	case first.Format > format:
-		return nil, unusable("the export is from a newer gaiad (format %d)", first.Format).Fix("use that gaiad")
+		return nil, badExport("this is not a custody export").Fix("make one with `gaiad custody export`")
+	case statefile.CheckFormat("the export", first.Format, format) != nil:
+		return nil, badExport("the export is from a newer gaiad (format %d)", first.Format).Fix("use that gaiad")
 	}
 	for name, value := range first.Counters {
 		if len(name) > maxName || value > maxID {
@@ -135,12 +136,12 @@ func newExportReader(from io.Reader) (*exportReader, error) {
 	return e, nil
 }
 
-func unusable(format string, args ...any) *fault.Error {
+func badExport(format string, args ...any) *fault.Error {
 	return fault.New(http.StatusUnprocessableEntity, format, args...)
 }
 
 func (e *exportReader) errorf(format string, args ...any) *fault.Error {
-	return unusable("line %d: %s", e.line, fmt.Sprintf(format, args...)).Fix("nothing was changed; correct that line")
+	return badExport("line %d: %s", e.line, fmt.Sprintf(format, args...)).Fix("nothing was changed; correct that line")
 }
 
 func (e *exportReader) read() (line exportLine, err error) {
@@ -160,7 +161,8 @@ func (e *exportReader) read() (line exportLine, err error) {
 		}
 		return line, nil
 	}
-	if err = e.lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+	err = e.lines.Err()
+	if errors.Is(err, bufio.ErrTooLong) {
 		return line, e.errorf("it is over the limit of %d MiB", maxLine>>20)
 	} else if err == nil {
 		err = io.EOF
@@ -173,7 +175,7 @@ func (e *exportReader) next() (row, error) {
 	line, err := e.read()
 	switch {
 	case errors.Is(err, io.EOF):
-		return row{}, unusable("the export is cut short: its last line is missing").Fix("nothing was changed; export it again")
+		return row{}, badExport("the export is cut short: its last line is missing").Fix("nothing was changed; export it again")
 	case err != nil:
 		return row{}, err
 	case line.Kind == lastLine:
@@ -188,7 +190,7 @@ func (e *exportReader) next() (row, error) {
 
 func (e *exportReader) finish(checksum string) error {
 	if checksum != "" && checksum != e.sum.String() {
-		return unusable("the rows do not match the export's checksum").
+		return badExport("the rows do not match the export's checksum").
 			Fix(`nothing was changed; if you edited them on purpose, remove "checksum" from the last line`)
 	}
 	if _, err := e.read(); !errors.Is(err, io.EOF) {

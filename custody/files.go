@@ -18,48 +18,48 @@ import (
 // folderName holds the backups, the damaged stores that were replaced, and work in progress.
 const (
 	folderName    = "gaiad-custody"
-	scratchPrefix = "tmp-"
+	tempPrefix    = "tmp-"
 	damagedPrefix = "damaged-"
 )
 
 // batchBytes bounds the memory of a transaction that is one of many.
 const batchBytes = 1 << 20
 
-func (s *Store) inFolder(name string) string { return filepath.Join(s.paths.Host, folderName, name) }
+func (s *Store) folderPath(name string) string { return filepath.Join(s.paths.Host, folderName, name) }
 
-// named lists the files in the folder whose names begin with prefix.
-func (s *Store) named(prefix string) (paths []string) {
-	entries, _ := os.ReadDir(s.inFolder(""))
+// filesWithPrefix lists the files in the folder whose names begin with prefix.
+func (s *Store) filesWithPrefix(prefix string) (paths []string) {
+	entries, _ := os.ReadDir(s.folderPath(""))
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), prefix) {
-			paths = append(paths, s.inFolder(entry.Name()))
+			paths = append(paths, s.folderPath(entry.Name()))
 		}
 	}
 	return paths
 }
 
-// scratchPath is a name for work in progress. It is in our own folder, where forget can find what a crash leaves.
-func (s *Store) scratchPath() (string, error) {
-	s.tidy()
-	if err := safefile.Mkdir(s.inFolder("")); err != nil && !errors.Is(err, fs.ErrExist) {
+// tempPath is a name for work in progress. It is in our own folder, where forget can find what a crash leaves.
+func (s *Store) tempPath() (string, error) {
+	s.removeStaleTempsOnce()
+	if err := safefile.Mkdir(s.folderPath("")); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
-	return s.inFolder(scratchPrefix + rand.Text()[:10]), nil
+	return s.folderPath(tempPrefix + rand.Text()[:10]), nil
 }
 
-// tidy removes the work that an earlier daemon left unfinished, before this one begins any.
-func (s *Store) tidy() { s.swept.Do(func() { _ = s.sweep() }) }
+// removeStaleTempsOnce removes the work that an earlier daemon left unfinished, before this one begins any.
+func (s *Store) removeStaleTempsOnce() { s.cleanupOnce.Do(func() { _ = s.removeStaleTemps() }) }
 
-func (s *Store) sweep() (err error) {
-	for _, path := range s.named(scratchPrefix) {
+func (s *Store) removeStaleTemps() (err error) {
+	for _, path := range s.filesWithPrefix(tempPrefix) {
 		err = errors.Join(err, safefile.Remove(path))
 	}
 	return err
 }
 
-// writeScratch returns the path of a new file that fill has written. The caller moves or removes it.
-func (s *Store) writeScratch(fill func(io.Writer) error) (string, error) {
-	path, err := s.scratchPath()
+// writeTemp returns the path of a new file that fill has written. The caller moves or removes it.
+func (s *Store) writeTemp(fill func(io.Writer) error) (string, error) {
+	path, err := s.tempPath()
 	if err != nil {
 		return "", err
 	}
@@ -67,20 +67,22 @@ func (s *Store) writeScratch(fill func(io.Writer) error) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err = fill(file); err == nil {
+	err = fill(file)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		_ = os.Remove(path)
 	}
 	return path, err
 }
 
-// spool is a scratch file that goes when it is closed. It keeps a slow client from holding up the store.
+// spool is a temporary file that is deleted when it is closed. It keeps a slow client from holding up the store.
 type spool struct{ *os.File }
 
 func (s *Store) spool(fill func(io.Writer) error) (io.ReadCloser, error) {
-	path, err := s.writeScratch(fill)
+	path, err := s.writeTemp(fill)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +98,7 @@ func (s spool) Close() error { return errors.Join(s.File.Close(), safefile.Remov
 
 // draft returns the path of a new store that fill has written. The caller installs or removes it.
 func (s *Store) draft(fill func(*boltdb.DB) error) (string, error) {
-	path, err := s.scratchPath()
+	path, err := s.tempPath()
 	if err != nil {
 		return "", err
 	}
@@ -104,7 +106,8 @@ func (s *Store) draft(fill func(*boltdb.DB) error) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err = errors.Join(fill(db), db.Close()); err != nil {
+	err = errors.Join(fill(db), db.Close())
+	if err != nil {
 		_ = os.Remove(path)
 	}
 	return path, err
@@ -161,7 +164,7 @@ func (t table) putAll(batch []entry) {
 
 func readBatch(from table, after []byte) (batch []entry, more bool) {
 	size := 0
-	for key, value := range from.scan(span{after: after}) {
+	for key, value := range from.scan(keyRange{after: after}) {
 		if size >= batchBytes {
 			return batch, true
 		}

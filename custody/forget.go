@@ -14,35 +14,35 @@ import (
 	"gaiad/internal/safefile"
 )
 
-// sieve decides the fate of rows that it is shown in key order.
-type sieve struct {
+// forgetFilter selects the rows to forget. It must see a session before its messages.
+type forgetFilter struct {
 	matches     func(row) bool
 	wholeChains bool               // it matches all of an agent's audit entries or none
 	sessions    map[[2]string]bool // those that are going, by agent and id
 }
 
-func newSieve(request client.ForgetRequest) (*sieve, error) {
+func newForgetFilter(request client.ForgetRequest) (*forgetFilter, error) {
 	filter := request.RowFilter
 	if (filter == client.RowFilter{}) != request.All {
 		return nil, invalid("say what to forget").Fix(`give either a filter or "all"`)
 	}
 	matches, err := matcher(filter)
 	broad := filter == client.RowFilter{Agent: filter.Agent, Kind: filter.Kind}
-	return &sieve{matches: matches, wholeChains: broad, sessions: map[[2]string]bool{}}, err
+	return &forgetFilter{matches: matches, wholeChains: broad, sessions: map[[2]string]bool{}}, err
 }
 
-// sift reports whether a row must go, and what, if anything, takes its place.
-func (s *sieve) sift(r row) (goes bool, stub *row) {
+// apply reports whether a row must go, and what, if anything, takes its place.
+func (s *forgetFilter) apply(r row) (drop bool, redacted *row) {
 	session := [2]string{r.Agent, r.Session}
 	switch {
-	case r.Kind == client.MessageRow && s.sessions[session]:
+	case r.Kind == messageRow && s.sessions[session]:
 		return true, nil
 	case !s.matches(r):
 		return false, nil
-	case r.Kind == client.SessionRow:
+	case r.Kind == sessionRow:
 		s.sessions[session] = true
-	case r.Kind == client.AuditRow && !s.wholeChains:
-		blank := withoutText(r)
+	case r.Kind == auditRow && !s.wholeChains:
+		blank := redact(r)
 		return !r.Forgotten, &blank
 	}
 	return true, nil
@@ -52,18 +52,18 @@ func (s *sieve) sift(r row) (goes bool, stub *row) {
 // It rewrites the store even if no row matches, as freed pages still hold what agents have deleted.
 func (s *Store) Forget(ctx context.Context, request client.ForgetRequest) (client.Forgotten, error) {
 	report := client.Forgotten{Unreadable: []string{}}
-	if _, err := newSieve(request); err != nil {
+	if _, err := newForgetFilter(request); err != nil {
 		return report, err
 	}
-	s.chores.Lock()
-	defer s.chores.Unlock()
+	s.maintenanceMu.Lock()
+	defer s.maintenanceMu.Unlock()
 	if !request.DryRun {
-		defer s.holdWrites()()
+		defer s.lockWrites()()
 	}
 	if original := s.paths.InHost(sqliteName); exists(original) {
 		report.Original = original
 	}
-	// The store goes last, so that after a crash the rows are still in sight and the user tries again.
+	// The store comes last, so that after a crash the rows are still in sight and the user tries again.
 	err := s.ready()
 	if err == nil {
 		err = s.forgetInCopies(ctx, request, &report)
@@ -74,7 +74,7 @@ func (s *Store) Forget(ctx context.Context, request client.ForgetRequest) (clien
 	if err == nil && !request.DryRun {
 		s.events.Info("custody.forgot", "", "forgot %d rows, and %d in backups, as the user asked", report.Rows, report.BackupRows)
 	}
-	return report, s.explain(err)
+	return report, s.toFault(err)
 }
 
 func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest, report *client.Forgotten) error {
@@ -82,8 +82,8 @@ func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest
 	if err != nil {
 		return err
 	}
-	report.Unreadable = append(report.Unreadable, s.named(damagedPrefix)...)
-	for _, path := range s.named(backupPrefix) {
+	report.Unreadable = append(report.Unreadable, s.filesWithPrefix(damagedPrefix)...)
+	for _, path := range s.filesWithPrefix(backupPrefix) {
 		count, err := s.forgetInBackup(ctx, request, path, imported)
 		switch {
 		case fault.Status(err) == http.StatusUnprocessableEntity:
@@ -97,7 +97,7 @@ func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest
 	if request.DryRun {
 		return nil
 	}
-	err = s.sweep()
+	err = s.removeStaleTemps()
 	for _, path := range report.Unreadable {
 		err = errors.Join(err, safefile.Remove(path))
 	}
@@ -107,22 +107,22 @@ func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest
 // forgetInBackup also gives the backup the store's import counters. With its own, older ones,
 // a restore would take the forgotten rows from GAIA's database again.
 func (s *Store) forgetInBackup(ctx context.Context, request client.ForgetRequest, path string, imported map[string]uint64) (int, error) {
-	count, err := siftExport(ctx, request, path, imported, io.Discard)
+	count, err := filterExport(ctx, request, path, imported, io.Discard)
 	if err != nil || (count == 0 && len(imported) == 0) || request.DryRun {
 		return count, err
 	}
-	scratch, err := s.writeScratch(func(w io.Writer) error {
-		_, err := siftExport(ctx, request, path, imported, w)
+	temp, err := s.writeTemp(func(w io.Writer) error {
+		_, err := filterExport(ctx, request, path, imported, w)
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	defer os.Remove(scratch)
-	return count, safefile.Rename(scratch, path)
+	defer os.Remove(temp)
+	return count, safefile.Rename(temp, path)
 }
 
-func siftExport(ctx context.Context, request client.ForgetRequest, path string, imported map[string]uint64, to io.Writer) (count int, err error) {
+func filterExport(ctx context.Context, request client.ForgetRequest, path string, imported map[string]uint64, to io.Writer) (count int, err error) {
 	file, err := safefile.Open(path)
 	if err != nil {
 		return 0, err
@@ -132,7 +132,7 @@ func siftExport(ctx context.Context, request client.ForgetRequest, path string, 
 	if err != nil {
 		return 0, err
 	}
-	sieve, _ := newSieve(request)
+	filter, _ := newForgetFilter(request)
 	counters := map[string]uint64{}
 	maps.Copy(counters, in.counters)
 	for name, value := range imported {
@@ -146,12 +146,12 @@ func siftExport(ctx context.Context, request client.ForgetRequest, path string, 
 		} else if err != nil {
 			return 0, err
 		}
-		stays := &r
-		if goes, stub := sieve.sift(r); goes {
-			count, stays = count+1, stub
+		kept := &r
+		if drop, redacted := filter.apply(r); drop {
+			count, kept = count+1, redacted
 		}
-		if stays != nil {
-			if err := out.add(*stays); err != nil {
+		if kept != nil {
+			if err := out.add(*kept); err != nil {
 				return 0, err
 			}
 		}
@@ -162,11 +162,11 @@ func siftExport(ctx context.Context, request client.ForgetRequest, path string, 
 // forgetInStore removes the rows from one copy of the store and installs a copy of that,
 // which has no freed pages that ever held them.
 func (s *Store) forgetInStore(ctx context.Context, request client.ForgetRequest) (count int, err error) {
-	sieve, _ := newSieve(request)
+	filter, _ := newForgetFilter(request)
 	if request.DryRun {
 		err = s.view(func(t tables) error {
 			return t.walk(ctx, "", func(r row) error {
-				if goes, _ := sieve.sift(r); goes {
+				if drop, _ := filter.apply(r); drop {
 					count++
 				}
 				return nil
@@ -175,18 +175,18 @@ func (s *Store) forgetInStore(ctx context.Context, request client.ForgetRequest)
 		return count, err
 	}
 	var clean string
-	sifted, err := s.draft(func(sifted *boltdb.DB) error {
-		err := s.copyTo(ctx, sifted)
+	filtered, err := s.draft(func(filtered *boltdb.DB) error {
+		err := s.copyTo(ctx, filtered)
 		if err == nil {
-			count, err = siftStore(ctx, sifted, sieve)
+			count, err = filterStore(ctx, filtered, filter)
 		}
 		if err == nil {
-			clean, err = s.draft(func(to *boltdb.DB) error { return copyStore(ctx, sifted, to) })
+			clean, err = s.draft(func(to *boltdb.DB) error { return copyStore(ctx, filtered, to) })
 		}
 		return err
 	})
 	if err == nil {
-		err = safefile.Remove(sifted)
+		err = safefile.Remove(filtered)
 	}
 	if err != nil {
 		return 0, err
@@ -194,7 +194,7 @@ func (s *Store) forgetInStore(ctx context.Context, request client.ForgetRequest)
 	return count, s.install(clean)
 }
 
-func siftStore(ctx context.Context, db *boltdb.DB, sieve *sieve) (count int, err error) {
+func filterStore(ctx context.Context, db *boltdb.DB, filter *forgetFilter) (count int, err error) {
 	for after, more := []byte(nil), true; more && err == nil; {
 		err = update(db, func(t tables) error {
 			var batch []entry
@@ -202,8 +202,8 @@ func siftStore(ctx context.Context, db *boltdb.DB, sieve *sieve) (count int, err
 			for _, entry := range batch {
 				after = entry.key
 				r := decodeRow(entry.key, entry.value)
-				if goes, stub := sieve.sift(r); goes {
-					t.replace(r, stub)
+				if drop, redacted := filter.apply(r); drop {
+					t.replace(r, redacted)
 					count++
 				}
 			}
@@ -213,9 +213,9 @@ func siftStore(ctx context.Context, db *boltdb.DB, sieve *sieve) (count int, err
 	return count, err
 }
 
-func (t tables) replace(r row, stub *row) {
+func (t tables) replace(r row, redacted *row) {
 	t.remove(r)
-	if stub != nil {
-		t.insert(*stub)
+	if redacted != nil {
+		t.insert(*redacted)
 	}
 }

@@ -28,11 +28,12 @@ func (s *Store) Import(ctx context.Context, export io.Reader) (count client.Impo
 		return count, err
 	}
 	defer received.Close()
-	s.chores.Lock()
-	defer s.chores.Unlock()
-	defer s.holdWrites()()
+	s.maintenanceMu.Lock()
+	defer s.maintenanceMu.Unlock()
+	defer s.lockWrites()()
 	draft, err := s.draft(func(draft *boltdb.DB) (err error) {
-		if err = s.copyTo(ctx, draft); err == nil {
+		err = s.copyTo(ctx, draft)
+		if err == nil {
 			count, err = load(ctx, draft, received)
 		}
 		return err
@@ -41,7 +42,7 @@ func (s *Store) Import(ctx context.Context, export io.Reader) (count client.Impo
 		err = s.install(draft)
 	}
 	if err != nil {
-		return client.Imported{}, s.explain(err)
+		return client.Imported{}, s.toFault(err)
 	}
 	s.events.Info("custody.imported", "", "imported %d rows from an export, as the user asked", count.Added)
 	return count, nil
@@ -56,7 +57,7 @@ func (s *Store) receive(export io.Reader) (io.ReadCloser, error) {
 		}
 		return err
 	})
-	return received, s.explain(err)
+	return received, s.toFault(err)
 }
 
 // load adds an export to a draft.
@@ -67,7 +68,8 @@ func load(ctx context.Context, draft *boltdb.DB, export io.Reader) (count client
 	}
 	for done := false; !done && err == nil; {
 		err = update(draft, func(t tables) (err error) {
-			if done, err = t.loadBatch(in, &count); err != nil {
+			done, err = t.loadBatch(in, &count)
+			if err != nil {
 				return err
 			}
 			for name, value := range in.counters {
@@ -106,14 +108,14 @@ func (t tables) loadBatch(in *exportReader, count *client.Imported) (done bool, 
 
 // writeCost weighs a row for a batch. Each word of a chunk dirties a page of the index.
 func writeCost(r row) int64 {
-	if r.Kind == client.ChunkRow {
+	if r.Kind == chunkRow {
 		return 8 * sizeOf(r)
 	}
 	return sizeOf(r)
 }
 
 func describe(r row) string {
-	if r.Kind == client.SessionRow {
+	if r.Kind == sessionRow {
 		return fmt.Sprintf("session %.80q", r.Session)
 	}
 	return fmt.Sprintf("%s %d", r.Kind, r.ID)
@@ -124,7 +126,7 @@ var errTaken = errors.New("another row has its key")
 // merge adds a row that the store lacks.
 func (t tables) merge(r row) (added bool, err error) {
 	present, found := t.row(rowKey(r))
-	if r.Kind == client.SessionRow {
+	if r.Kind == sessionRow {
 		present, found = t.session(r.Agent, r.Session)
 	}
 	switch {
@@ -132,15 +134,15 @@ func (t tables) merge(r row) (added bool, err error) {
 		return false, errTaken
 	case found:
 		return false, nil
-	case r.Kind == client.MessageRow:
+	case r.Kind == messageRow:
 		session, found := t.session(r.Agent, r.Session)
 		if !found || session.Agent != r.Agent {
 			return false, errors.New("the message comes before its session, or has none")
 		}
 		t.insertMessage(session, r)
 		return true, nil
-	case r.Kind == client.AuditRow:
-		if err := checkLink(t.account(r.Agent), r); err != nil {
+	case r.Kind == auditRow:
+		if err := checkLink(t.usage(r.Agent), r); err != nil {
 			return false, err
 		}
 	}
@@ -150,11 +152,11 @@ func (t tables) merge(r row) (added bool, err error) {
 
 // sameRow allows for what can happen to a row after it is exported.
 func sameRow(a, b row) bool {
-	if a.Kind == client.SessionRow {
+	if a.Kind == sessionRow {
 		a.ID = b.ID
 	}
 	if a.Forgotten || b.Forgotten {
-		return withoutText(a) == withoutText(b)
+		return redact(a) == redact(b)
 	}
 	return a == b
 }
@@ -163,15 +165,15 @@ func sameRow(a, b row) bool {
 func checkRow(r row) error {
 	shape := row{Kind: r.Kind, Agent: r.Agent, ID: r.ID, Time: r.Time, Content: r.Content}
 	switch r.Kind {
-	case client.MemoryRow:
+	case memoryRow:
 		shape.Scope = r.Scope
-	case client.SessionRow:
+	case sessionRow:
 		shape.Session, shape.Content = r.Session, ""
-	case client.MessageRow:
+	case messageRow:
 		shape.Session, shape.Role = r.Session, r.Role
-	case client.ChunkRow:
+	case chunkRow:
 		shape.Source = r.Source
-	case client.AuditRow:
+	case auditRow:
 		shape.ActionID, shape.Action, shape.Forgotten, shape.Digest, shape.Hash = r.ActionID, r.Action, r.Forgotten, r.Digest, r.Hash
 	default:
 		return fmt.Errorf("there is no kind %.40q", r.Kind)

@@ -42,9 +42,9 @@ func required(field, text string, limit int) error {
 	return atMost(field, text, limit)
 }
 
-// admit refuses rows that their agent has no room for, once freed bytes have been given back.
-func (t tables) admit(agent string, freed int64, rows ...row) error {
-	used, wanted := t.account(agent).Bytes, -freed
+// checkQuota refuses rows that their agent has no room for, once freed bytes have been given back.
+func (t tables) checkQuota(agent string, freed int64, rows ...row) error {
+	used, wanted := t.usage(agent).Bytes, -freed
 	for _, r := range rows {
 		wanted += sizeOf(r)
 	}

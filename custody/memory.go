@@ -26,9 +26,9 @@ func (s *Store) Remember(agent, scope, item string) (id uint64, err error) {
 		return 0, err
 	}
 	err = s.write(func(t tables) error {
-		id = t.nextID(client.MemoryRow)
-		memory := row{Kind: client.MemoryRow, Agent: agent, ID: id, Time: now(), Scope: scope, Content: item}
-		if err := t.admit(agent, 0, memory); err != nil {
+		id = t.nextID(memoryRow)
+		memory := row{Kind: memoryRow, Agent: agent, ID: id, Time: now(), Scope: scope, Content: item}
+		if err := t.checkQuota(agent, 0, memory); err != nil {
 			return err
 		}
 		t.insert(memory)
@@ -50,13 +50,13 @@ func (s *Store) Recall(agent string, scope *string, query string, page Page) (cl
 	keep := func(r row) bool {
 		return (scope == nil || r.Scope == *scope) && (query == "" || strings.Contains(fold(r.Content), query))
 	}
-	return s.page(page, func(t tables, p *pager) error { return p.fill(t, keep, spanOf(agent, client.MemoryRow)) })
+	return s.page(page, func(t tables, p *pager) error { return p.fill(t, keep, rangeOf(agent, memoryRow)) })
 }
 
 // DeleteMemory treats another agent's memory as one that does not exist.
 func (s *Store) DeleteMemory(agent string, id uint64) error {
 	return s.write(func(t tables) error {
-		memory, found := t.row(kindKey(agent, client.MemoryRow, number(id)))
+		memory, found := t.row(kindKey(agent, memoryRow, number(id)))
 		if !found {
 			return fault.New(http.StatusNotFound, "%s has no memory %d", agent, id)
 		}

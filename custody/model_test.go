@@ -20,17 +20,17 @@ type model struct {
 	*rand.Rand
 	store  *Store
 	rows   []row
-	lastID map[client.RowKind]uint64
+	lastID map[rowKind]uint64
 }
 
 func TestTheStoreAgreesWithAModel(t *testing.T) {
 	for seed := range uint64(4) {
-		m := &model{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), store: newStore(t), lastID: map[client.RowKind]uint64{}}
+		m := &model{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), store: newStore(t), lastID: map[rowKind]uint64{}}
 		for step := range 300 {
 			agent := m.pick("a", "ab")
 			m.write(agent)
 			if step%60 == 59 {
-				m.upheave()
+				m.forgetAndMove()
 			}
 			if m.compare(agent); t.Failed() {
 				t.Fatalf("seed %d, step %d", seed, step)
@@ -76,28 +76,28 @@ func (m *model) allowed(err error, refused bool, status int) bool {
 
 func (m *model) write(agent string) {
 	text, name := m.text(), m.pick("x", "y", "z", "xy")
-	session := slices.IndexFunc(m.rows, func(r row) bool { return r.Kind == client.SessionRow && r.Session == name })
+	session := slices.IndexFunc(m.rows, func(r row) bool { return r.Kind == sessionRow && r.Session == name })
 	foreign, status := session < 0 || m.rows[session].Agent != agent, 403
 	if session < 0 {
 		status = 404
 	}
 	switch m.IntN(12) {
 	case 0, 1:
-		want := m.add(row{Kind: client.MemoryRow, Agent: agent, Scope: "user", Content: text})
+		want := m.add(row{Kind: memoryRow, Agent: agent, Scope: "user", Content: text})
 		testkit.Equal(m, "id", got(m.store.Remember(agent, "user", text)), want)
 	case 2:
-		id := m.Uint64N(m.lastID[client.MemoryRow] + 2)
-		found := m.drop(func(r row) bool { return r.Kind == client.MemoryRow && r.Agent == agent && r.ID == id })
+		id := m.Uint64N(m.lastID[memoryRow] + 2)
+		found := m.drop(func(r row) bool { return r.Kind == memoryRow && r.Agent == agent && r.ID == id })
 		m.allowed(m.store.DeleteMemory(agent, id), found == 0, 404)
 	case 3:
 		if m.allowed(failure(m.store.CreateSession(agent, name)), session >= 0, 403) {
-			m.rows = append(m.rows, row{Kind: client.SessionRow, Agent: agent, Session: name})
+			m.rows = append(m.rows, row{Kind: sessionRow, Agent: agent, Session: name})
 		}
 	case 4, 5, 6:
 		if seq, err := m.store.Append(agent, name, client.Message{Role: "user", Content: text}); m.allowed(err, foreign, status) {
 			testkit.Equal(m, "seq", seq, m.rows[session].ID)
 			m.rows[session].ID++
-			m.rows = append(m.rows, row{Kind: client.MessageRow, Agent: agent, ID: seq, Session: name, Role: "user", Content: text})
+			m.rows = append(m.rows, row{Kind: messageRow, Agent: agent, ID: seq, Session: name, Role: "user", Content: text})
 		}
 	case 7:
 		if m.allowed(m.store.DeleteSession(agent, name), foreign, status) {
@@ -106,7 +106,7 @@ func (m *model) write(agent string) {
 	case 8:
 		used := m.where(func(r row) bool { return r.Agent == agent && r.ActionID == text })
 		if m.allowed(failure(m.store.Audit(agent, Action{ID: text, Action: name})), len(used) > 0, 409) {
-			m.add(row{Kind: client.AuditRow, Agent: agent, ActionID: text, Action: name})
+			m.add(row{Kind: auditRow, Agent: agent, ActionID: text, Action: name})
 		}
 	default:
 		m.writeChunks(agent, name)
@@ -124,18 +124,18 @@ func (m *model) writeChunks(agent, source string) {
 		m.drop(ofSource)
 	}
 	for i, id := range got(m.store.AddChunks(agent, source, texts, choice == 1)) {
-		testkit.Equal(m, "id", id, m.add(row{Kind: client.ChunkRow, Agent: agent, Source: source, Content: texts[i]}))
+		testkit.Equal(m, "id", id, m.add(row{Kind: chunkRow, Agent: agent, Source: source, Content: texts[i]}))
 	}
 }
 
-// upheave forgets a word, then moves what is left to another store, and restarts that.
-func (m *model) upheave() {
+// forgetAndMove forgets a word, then moves what is left to another store, and restarts that.
+func (m *model) forgetAndMove() {
 	word := fmt.Sprint("w", m.IntN(9))
 	got(m.store.Forget(m.Context(), client.ForgetRequest{RowFilter: client.RowFilter{Text: word}}))
 	m.drop(func(r row) bool { return strings.Contains(r.Content, word) })
 	for i, r := range m.rows {
 		if strings.Contains(r.ActionID, word) {
-			m.rows[i] = withoutText(r)
+			m.rows[i] = redact(r)
 		}
 	}
 	got(m.store.Verify(m.Context()))
@@ -147,13 +147,15 @@ func (m *model) upheave() {
 }
 
 func (m *model) compare(agent string) {
-	var want, listed []row
+	var want, listed []client.Row
 	for _, kind := range kinds {
 		rows := m.where(func(r row) bool { return r.Agent == agent && r.Kind == kind })
-		if kind != client.MessageRow && kind != client.AuditRow {
+		if kind != messageRow && kind != auditRow {
 			slices.Reverse(rows)
 		}
-		want = append(want, rows...)
+		for _, r := range rows {
+			want = append(want, r.toAPI())
+		}
 	}
 	for page, more := (Page{Limit: 1 + m.IntN(40)}), true; more; more = page.Cursor != "" {
 		part := got(m.store.Rows(client.RowFilter{Agent: agent}, page))
@@ -163,7 +165,7 @@ func (m *model) compare(agent string) {
 		}
 		page.Cursor = part.Next
 	}
-	bySession := func(a, b row) int { return cmp.Compare(a.Session, b.Session) } // their order depends on the clock
+	bySession := func(a, b client.Row) int { return cmp.Compare(a.Session, b.Session) } // their order depends on the clock
 	slices.SortStableFunc(want, bySession)
 	slices.SortStableFunc(listed, bySession)
 	if !slices.Equal(listed, want) {
@@ -174,13 +176,13 @@ func (m *model) compare(agent string) {
 
 // compareRanking scores every chunk by the textbook formula.
 func (m *model) compareRanking(agent, query string, k int) {
-	chunks := m.where(func(r row) bool { return r.Agent == agent && r.Kind == client.ChunkRow })
+	chunks := m.where(func(r row) bool { return r.Agent == agent && r.Kind == chunkRow })
 	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(strings.ToLower(text))) }
-	having, total, count := map[string]float64{}, 0.0, float64(len(chunks))
+	frequency, total, count := map[string]float64{}, 0.0, float64(len(chunks))
 	for _, chunk := range chunks {
 		total += float64(len(words(chunk.Content)))
 		for _, word := range slices.Compact(words(chunk.Content)) {
-			having[word]++
+			frequency[word]++
 		}
 	}
 	scores, best := map[uint64]float64{}, []float64{}
@@ -188,7 +190,7 @@ func (m *model) compareRanking(agent, query string, k int) {
 		length := float64(len(words(chunk.Content)))
 		for _, word := range slices.Compact(words(query)) {
 			tf := float64(strings.Count(strings.ToLower(chunk.Content), word))
-			scores[chunk.ID] += math.Log(1+(count-having[word]+0.5)/(having[word]+0.5)) * tf * 2.2 / (tf + 1.2*(0.25+0.75*length*count/total))
+			scores[chunk.ID] += math.Log(1+(count-frequency[word]+0.5)/(frequency[word]+0.5)) * tf * 2.2 / (tf + 1.2*(0.25+0.75*length*count/total))
 		}
 		if scores[chunk.ID] > 0 {
 			best = append(best, scores[chunk.ID])

@@ -16,10 +16,11 @@ type Page struct {
 	Limit  int
 }
 
-// pager fills a page from one span after another. A cursor is the key of the last row given out,
-// so it stays good when rows come and go.
+// pager fills a page from one key range after another. A cursor is the key of the last row given out,
+// so it stays valid when rows come and go.
 type pager struct {
-	client.RowPage
+	rows  []row
+	next  string
 	after []byte
 	limit int
 	bytes int64
@@ -35,7 +36,7 @@ func (p Page) start() (*pager, error) {
 	case len(after) == 0:
 		after = nil
 	}
-	return &pager{RowPage: client.RowPage{Rows: []row{}}, after: after, limit: cmp.Or(p.Limit, defaultPage)}, nil
+	return &pager{after: after, limit: cmp.Or(p.Limit, defaultPage)}, nil
 }
 
 func badCursor() error {
@@ -43,25 +44,25 @@ func badCursor() error {
 }
 
 // fill adds the rows that keep accepts, or all if it is nil.
-func (p *pager) fill(t tables, keep func(row) bool, spans ...span) error {
+func (p *pager) fill(t tables, keep func(row) bool, ranges ...keyRange) error {
 	if p.after != nil {
-		i := slices.IndexFunc(spans, func(s span) bool { return bytes.HasPrefix(p.after, s.prefix) })
+		i := slices.IndexFunc(ranges, func(s keyRange) bool { return bytes.HasPrefix(p.after, s.prefix) })
 		if i < 0 {
 			return badCursor()
 		}
-		spans = spans[i:]
-		spans[0].after = p.after
+		ranges = ranges[i:]
+		ranges[0].after = p.after
 	}
-	for _, over := range spans {
+	for _, over := range ranges {
 		for r := range t.scan(over) {
 			if keep != nil && !keep(r) {
 				continue
 			}
-			if len(p.Rows) == p.limit || p.bytes >= maxPageBytes {
-				p.Next = base64.RawURLEncoding.EncodeToString(rowKey(p.Rows[len(p.Rows)-1]))
+			if len(p.rows) == p.limit || p.bytes >= maxPageBytes {
+				p.next = base64.RawURLEncoding.EncodeToString(rowKey(p.rows[len(p.rows)-1]))
 				return nil
 			}
-			p.Rows, p.bytes = append(p.Rows, r), p.bytes+sizeOf(r)
+			p.rows, p.bytes = append(p.rows, r), p.bytes+sizeOf(r)
 		}
 	}
 	return nil
@@ -73,12 +74,16 @@ func (s *Store) page(page Page, fill func(tables, *pager) error) (client.RowPage
 		return client.RowPage{}, err
 	}
 	err = s.view(func(t tables) error { return fill(t, p) })
-	return p.RowPage, err
+	result := client.RowPage{Rows: make([]client.Row, len(p.rows)), Next: p.next}
+	for i, r := range p.rows {
+		result.Rows[i] = r.toAPI()
+	}
+	return result, err
 }
 
-// spanOf is an agent's rows of one kind: transcripts and the audit log in order, the rest newest first.
-func spanOf(agent string, kind client.RowKind) span {
-	return span{prefix: kindKey(agent, kind), backwards: kind != client.MessageRow && kind != client.AuditRow}
+// rangeOf is an agent's rows of one kind: transcripts and the audit log in order, the rest newest first.
+func rangeOf(agent string, kind rowKind) keyRange {
+	return keyRange{prefix: kindKey(agent, kind), backwards: kind != messageRow && kind != auditRow}
 }
 
 // Rows lists what matches the filter, by agent and then by kind. An empty filter.Agent means every agent.
@@ -87,11 +92,11 @@ func (s *Store) Rows(filter client.RowFilter, page Page) (client.RowPage, error)
 	if err != nil {
 		return client.RowPage{}, err
 	}
-	return s.page(page, func(t tables, p *pager) error { return p.fill(t, keep, t.spans(filter, p.after)...) })
+	return s.page(page, func(t tables, p *pager) error { return p.fill(t, keep, t.ranges(filter, p.after)...) })
 }
 
-// spans covers every row that the filter can match, and the agent that a cursor stopped at.
-func (t tables) spans(filter client.RowFilter, cursor []byte) (spans []span) {
+// ranges covers every row that the filter can match, and the agent that a cursor stopped at.
+func (t tables) ranges(filter client.RowFilter, cursor []byte) (ranges []keyRange) {
 	agents := []string{filter.Agent}
 	if filter.Agent == "" {
 		stoppedAt, _, _ := bytes.Cut(cursor, []byte{0})
@@ -100,30 +105,31 @@ func (t tables) spans(filter client.RowFilter, cursor []byte) (spans []span) {
 	}
 	for _, agent := range slices.Compact(agents) {
 		for _, kind := range kinds {
-			over := spanOf(agent, kind)
-			if filter.Session != "" && kind == client.MessageRow {
-				over = transcriptSpan(agent, filter.Session)
+			over := rangeOf(agent, kind)
+			if filter.Session != "" && kind == messageRow {
+				over = transcriptRange(agent, filter.Session)
 			}
-			if filter.Kind == "" || filter.Kind == kind {
-				spans = append(spans, over)
+			if filter.Kind == "" || rowKind(filter.Kind) == kind {
+				ranges = append(ranges, over)
 			}
 		}
 	}
-	return spans
+	return ranges
 }
 
 func matcher(f client.RowFilter) (func(row) bool, error) {
+	kind := rowKind(f.Kind)
 	switch {
-	case f.Kind != "" && kindIndex(f.Kind) < 0:
+	case kind != "" && kindIndex(kind) < 0:
 		return nil, invalid("there is no kind %.40q", f.Kind).Fix("use memory, session, message, chunk or audit")
-	case f.ID != nil && (f.Kind == "" || f.Kind == client.SessionRow):
+	case f.ID != nil && (kind == "" || kind == sessionRow):
 		return nil, invalid("an id needs a kind").Fix("add the kind: memory, message, chunk or audit")
 	case f.Agent != "" && !validAgent(f.Agent):
 		return nil, invalid("%.40q is not an agent's id", f.Agent).Fix("see `gaiad custody list`")
 	}
 	text := fold(f.Text)
 	return func(r row) bool {
-		return (f.Agent == "" || r.Agent == f.Agent) && (f.Kind == "" || r.Kind == f.Kind) && (f.ID == nil || r.ID == *f.ID) &&
+		return (f.Agent == "" || r.Agent == f.Agent) && (kind == "" || r.Kind == kind) && (f.ID == nil || r.ID == *f.ID) &&
 			(f.Session == "" || r.Session == f.Session) && (f.Source == "" || r.Source == f.Source) &&
 			(f.Text == "" || mentions(r, text))
 	}, atMost("text", f.Text, maxQuery)

@@ -11,8 +11,8 @@ import (
 
 // The usual constants of BM25, and how many of a query's terms count: the rarest.
 const (
-	saturation    = 1.2
-	lengthWeight  = 0.75
+	k1            = 1.2
+	lengthNorm    = 0.75
 	maxQueryTerms = 64
 )
 
@@ -49,9 +49,9 @@ func (s *Store) Query(agent, query string, k int) (hits []Hit, err error) {
 // appendContaining reads every chunk only for a query that the index could not answer.
 func (t tables) appendContaining(hits []Hit, agent, folded string, k int) []Hit {
 	ranked, read := hits, int64(0)
-	for chunk := range t.scan(spanOf(agent, client.ChunkRow)) {
+	for chunk := range t.scan(rangeOf(agent, chunkRow)) {
 		if strings.Contains(fold(chunk.Content), folded) && !slices.ContainsFunc(ranked, func(hit Hit) bool { return hit.ID == chunk.ID }) {
-			hits = append(hits, Hit{Row: chunk})
+			hits = append(hits, Hit{Row: chunk.toAPI()})
 		}
 		read += sizeOf(chunk)
 		if len(hits) == k || (len(ranked) > 0 && read > maxExtraScan) {
@@ -62,9 +62,9 @@ func (t tables) appendContaining(hits []Hit, agent, folded string, k int) []Hit 
 }
 
 type queryTerm struct {
-	key    []byte
-	rarity float64
-	reach  float64 // more than this term and all commoner ones can add to a score
+	key      []byte
+	idf      float64
+	maxScore float64 // more than this term and all commoner ones can add to a score
 }
 
 // ranking reads the chunks of the rarest term first, and stops once the commoner terms alone could
@@ -79,31 +79,31 @@ type ranking struct {
 }
 
 func newRanking(t tables, agent string, words map[string]uint64, k int) *ranking {
-	total := t.account(agent)
-	chunks := float64(total.Rows[kindIndex(client.ChunkRow)])
+	total := t.usage(agent)
+	chunks := float64(total.Rows[kindIndex(chunkRow)])
 	r := &ranking{tables: t, agent: agent, meanLength: float64(max(total.Terms, 1)) / chunks, k: k}
 	for word := range words {
 		head := termKey(agent, word)
-		if having := float64(t.index.count(head)); having > 0 {
-			r.terms = append(r.terms, queryTerm{key: head, rarity: math.Log1p((chunks - having + 0.5) / (having + 0.5))})
+		if frequency := float64(t.index.count(head)); frequency > 0 {
+			r.terms = append(r.terms, queryTerm{key: head, idf: math.Log1p((chunks - frequency + 0.5) / (frequency + 0.5))})
 		}
 	}
-	slices.SortFunc(r.terms, func(a, b queryTerm) int { return cmp.Or(cmp.Compare(b.rarity, a.rarity), slices.Compare(a.key, b.key)) })
+	slices.SortFunc(r.terms, func(a, b queryTerm) int { return cmp.Or(cmp.Compare(b.idf, a.idf), slices.Compare(a.key, b.key)) })
 	r.terms = r.terms[:min(len(r.terms), maxQueryTerms)]
-	reach := 0.0
+	maxScore := 0.0
 	for i, term := range slices.Backward(r.terms) {
-		reach += term.rarity * (saturation + 1)
-		r.terms[i].reach = reach
+		maxScore += term.idf * (k1 + 1)
+		r.terms[i].maxScore = maxScore
 	}
 	return r
 }
 
 func (r *ranking) best() []Hit {
 	for i, term := range r.terms {
-		if term.reach < r.threshold() {
+		if term.maxScore < r.threshold() {
 			break
 		}
-		for key, posting := range r.index.scan(span{prefix: term.key, backwards: true}) {
+		for key, posting := range r.index.scan(keyRange{prefix: term.key, backwards: true}) {
 			if len(key) > len(term.key) { // not the term's count
 				r.consider(lastNumber(key), i, r.weight(term, posting))
 			}
@@ -125,14 +125,14 @@ func (r *ranking) weight(term queryTerm, posting []byte) float64 {
 		return 0
 	}
 	occurrences, length := decodePosting(posting)
-	damping := saturation * (1 - lengthWeight + lengthWeight*float64(length)/r.meanLength)
-	return term.rarity * float64(occurrences) * (saturation + 1) / (float64(occurrences) + damping)
+	damping := k1 * (1 - lengthNorm + lengthNorm*float64(length)/r.meanLength)
+	return term.idf * float64(occurrences) * (k1 + 1) / (float64(occurrences) + damping)
 }
 
 // consider completes the score of a chunk that was found under terms[from].
 func (r *ranking) consider(id uint64, from int, score float64) {
 	for _, term := range r.terms[from+1:] {
-		if score+term.reach < r.threshold() {
+		if score+term.maxScore < r.threshold() {
 			return
 		}
 		score += r.weight(term, r.index.get(postingKey(term.key, id)))
@@ -141,8 +141,8 @@ func (r *ranking) consider(id uint64, from int, score float64) {
 	if r.outranked(id, score) || slices.ContainsFunc(r.top, func(hit Hit) bool { return hit.ID == id }) {
 		return
 	}
-	if chunk, found := r.row(kindKey(r.agent, client.ChunkRow, number(id))); found {
-		r.top = append(r.top, Hit{chunk, score})
+	if chunk, found := r.row(kindKey(r.agent, chunkRow, number(id))); found {
+		r.top = append(r.top, Hit{chunk.toAPI(), score})
 		slices.SortFunc(r.top, func(a, b Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(b.ID, a.ID)) })
 		r.top = r.top[:min(len(r.top), r.k)]
 	}

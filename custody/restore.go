@@ -18,20 +18,21 @@ import (
 
 // Restore replaces the store by the named backup or, if name is empty, by the latest that is intact.
 func (s *Store) Restore(ctx context.Context, name string) (client.Restored, error) {
-	s.chores.Lock()
-	defer s.chores.Unlock()
+	s.maintenanceMu.Lock()
+	defer s.maintenanceMu.Unlock()
 	var failure error
 	for _, backup := range s.Backups() {
 		if name != backup.Name && (name != "" || backup.Reason == replaced) {
 			continue
 		}
 		restored, err := s.restoreFile(ctx, backup.Path)
-		if restored.Backup = &backup; err == nil || fault.Status(err) != http.StatusUnprocessableEntity {
+		restored.Backup = &backup
+		if err == nil || fault.Status(err) != http.StatusUnprocessableEntity {
 			return restored, err
 		}
 		refusal, _ := errors.AsType[*fault.Error](err)
 		s.events.Warn("custody.backup_damaged", "", "%s is damaged: %v", backup.Path, refusal.Cause)
-		failure = cmp.Or[error](failure, unusable("%s is damaged: %w", backup.Path, refusal.Cause).Fix("restore another backup, or an export"))
+		failure = cmp.Or[error](failure, badExport("%s is damaged: %w", backup.Path, refusal.Cause).Fix("restore another backup, or an export"))
 	}
 	if failure == nil && name != "" {
 		failure = fault.New(http.StatusNotFound, "there is no backup %.80q", name).Fix("see `gaiad custody backups`")
@@ -43,7 +44,7 @@ func (s *Store) Restore(ctx context.Context, name string) (client.Restored, erro
 func (s *Store) restoreFile(ctx context.Context, path string) (client.Restored, error) {
 	file, err := safefile.Open(path)
 	if err != nil {
-		return client.Restored{}, s.explain(err)
+		return client.Restored{}, s.toFault(err)
 	}
 	defer file.Close()
 	return s.restore(ctx, file)
@@ -56,8 +57,8 @@ func (s *Store) Replace(ctx context.Context, export io.Reader) (client.Restored,
 		return client.Restored{}, err
 	}
 	defer received.Close()
-	s.chores.Lock()
-	defer s.chores.Unlock()
+	s.maintenanceMu.Lock()
+	defer s.maintenanceMu.Unlock()
 	return s.restore(ctx, received)
 }
 
@@ -80,23 +81,24 @@ func (s *Store) restore(ctx context.Context, export io.Reader) (restored client.
 		})
 	})
 	if err != nil {
-		return restored, s.explain(err)
+		return restored, s.toFault(err)
 	}
 	defer os.Remove(draft)
-	defer s.holdWrites()()
-	if restored.Kept, err = s.keepPresent(ctx); err == nil {
+	defer s.lockWrites()()
+	restored.Kept, err = s.saveCurrent(ctx)
+	if err == nil {
 		err = s.install(draft)
 	}
 	if err != nil {
-		return restored, s.explain(err)
+		return restored, s.toFault(err)
 	}
 	s.backUpSoon()
 	s.events.Info("custody.restored", "", "restored %d rows, as the user asked", restored.Rows)
 	return restored, nil
 }
 
-// keepPresent saves the store that is about to be replaced: as a backup, or as it is if it is damaged.
-func (s *Store) keepPresent(ctx context.Context) (kept string, err error) {
+// saveCurrent saves the store that is about to be replaced: as a backup, or as it is if it is damaged.
+func (s *Store) saveCurrent(ctx context.Context) (kept string, err error) {
 	if !exists(s.path) {
 		return "", nil
 	}
@@ -105,21 +107,21 @@ func (s *Store) keepPresent(ctx context.Context) (kept string, err error) {
 		return backup.Path, err
 	}
 	// A copy, so that there is no moment without a store, in which a request would start an empty one.
-	scratch, err := s.copyScratch(s.path)
+	temp, err := s.copyToTemp(s.path)
 	if err != nil {
 		return "", fmt.Errorf("cannot keep the damaged store: %w", err)
 	}
-	kept = s.inFolder(damagedPrefix + time.Now().UTC().Format(stampLayout) + ".db")
-	return kept, safefile.Rename(scratch, kept)
+	kept = s.folderPath(damagedPrefix + time.Now().UTC().Format(timeLayout) + ".db")
+	return kept, safefile.Rename(temp, kept)
 }
 
-func (s *Store) copyScratch(path string) (string, error) {
+func (s *Store) copyToTemp(path string) (string, error) {
 	file, err := safefile.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	return s.writeScratch(func(w io.Writer) error {
+	return s.writeTemp(func(w io.Writer) error {
 		_, err := io.Copy(w, file)
 		return err
 	})

@@ -20,10 +20,46 @@ import (
 //
 // Numbers are big-endian, so that keys sort as rows are listed.
 
-type row = client.Row
+type rowKind string
+
+const (
+	auditRow   rowKind = "audit"
+	chunkRow   rowKind = "chunk"
+	memoryRow  rowKind = "memory"
+	sessionRow rowKind = "session"
+	messageRow rowKind = "message"
+)
+
+// row is what is stored. Its JSON is a line of an export or a backup, so it is part of the format.
+type row struct {
+	Kind  rowKind `json:"kind"`
+	Agent string  `json:"agent"`
+	ID    uint64  `json:"id"`   // in a session, its next seq
+	Time  float64 `json:"time"` // Unix seconds
+
+	Scope    string `json:"scope,omitempty"`
+	Session  string `json:"session,omitempty"`
+	Role     string `json:"role,omitempty"`
+	Source   string `json:"source,omitempty"`
+	ActionID string `json:"action_id,omitempty"`
+	Action   string `json:"action,omitempty"`
+	Content  string `json:"content,omitempty"`
+
+	Forgotten bool   `json:"forgotten,omitempty"`
+	Digest    string `json:"digest,omitempty"`
+	Hash      string `json:"hash,omitempty"`
+}
+
+func (r row) toAPI() client.Row {
+	return client.Row{
+		Kind: client.RowKind(r.Kind), Agent: r.Agent, ID: r.ID, Time: r.Time,
+		Scope: r.Scope, Session: r.Session, Role: r.Role, Source: r.Source, ActionID: r.ActionID, Action: r.Action, Content: r.Content,
+		Forgotten: r.Forgotten, Digest: r.Digest, Hash: r.Hash,
+	}
+}
 
 // kinds and their tags are in key order, which puts a session before its messages.
-var kinds = [...]client.RowKind{client.AuditRow, client.ChunkRow, client.MemoryRow, client.SessionRow, client.MessageRow}
+var kinds = [...]rowKind{auditRow, chunkRow, memoryRow, sessionRow, messageRow}
 
 const (
 	kindTags      = "acmst"
@@ -33,21 +69,21 @@ const (
 
 // The tags of the index and of the totals, with what follows each in the key.
 const (
-	sessionTag = 'S' // no agent; session hash: the key of the session
-	actionTag  = 'A' // action id hash, seq: nothing
-	sourceTag  = 'F' // source hash, chunk id: nothing
-	termTag    = 'W' // term, a zero byte: how many chunks have it; then chunk id: how often, and the chunk's length
-	accountTag = 'U' // nothing: the agent's account
-	counterTag = 'N' // no agent; a name: its value
-	stampTag   = 'G' // no agent; nothing: the sizes and times of GAIA's database when it was last imported
+	sessionTag     = 'S' // no agent; session hash: the key of the session
+	actionTag      = 'A' // action id hash, seq: nothing
+	sourceTag      = 'F' // source hash, chunk id: nothing
+	termTag        = 'W' // term, a zero byte: how many chunks have it; then chunk id: how often, and the chunk's length
+	usageTag       = 'U' // nothing: the agent's usage
+	counterTag     = 'N' // no agent; a name: its value
+	fingerprintTag = 'G' // no agent; nothing: the sizes and times of GAIA's database when it was last imported
 )
 
-func kindOf(tag byte) (client.RowKind, bool) {
+func kindOf(tag byte) (rowKind, bool) {
 	i := strings.IndexByte(kindTags, tag)
 	return kinds[max(i, 0)], i >= 0
 }
 
-func kindIndex(kind client.RowKind) int { return slices.Index(kinds[:], kind) }
+func kindIndex(kind rowKind) int { return slices.Index(kinds[:], kind) }
 
 func validAgent(id string) bool {
 	return id != "" && len(id) <= maxName && !strings.ContainsFunc(id, unicode.IsControl)
@@ -61,7 +97,7 @@ func key(agent string, tag byte, parts ...[]byte) []byte {
 	return joined
 }
 
-func kindKey(agent string, kind client.RowKind, parts ...[]byte) []byte {
+func kindKey(agent string, kind rowKind, parts ...[]byte) []byte {
 	return key(agent, kindTags[kindIndex(kind)], parts...)
 }
 
@@ -84,9 +120,9 @@ func sessionHash(agent, id string) []byte {
 
 func rowKey(r row) []byte {
 	switch r.Kind {
-	case client.SessionRow:
+	case sessionRow:
 		return kindKey(r.Agent, r.Kind, number(math.Float64bits(r.Time)), sessionHash(r.Agent, r.Session))
-	case client.MessageRow:
+	case messageRow:
 		return kindKey(r.Agent, r.Kind, sessionHash(r.Agent, r.Session), number(r.ID))
 	}
 	return kindKey(r.Agent, r.Kind, number(r.ID))

@@ -35,8 +35,8 @@ func (t tables) ownSession(agent, id string) (row, error) {
 	return session, nil
 }
 
-func transcriptSpan(agent, id string) span {
-	return span{prefix: kindKey(agent, client.MessageRow, sessionHash(agent, id))}
+func transcriptRange(agent, id string) keyRange {
+	return keyRange{prefix: kindKey(agent, messageRow, sessionHash(agent, id))}
 }
 
 // insertMessage moves its session's next seq on, so that a seq is never used twice.
@@ -59,8 +59,8 @@ func (s *Store) CreateSession(agent, id string) (string, error) {
 		if _, taken := t.session(agent, id); taken {
 			return fault.New(http.StatusForbidden, "session %.80q already exists", id).Fix("choose another id, or leave it out")
 		}
-		session := row{Kind: client.SessionRow, Agent: agent, Time: now(), Session: id}
-		if err := t.admit(agent, 0, session); err != nil {
+		session := row{Kind: sessionRow, Agent: agent, Time: now(), Session: id}
+		if err := t.checkQuota(agent, 0, session); err != nil {
 			return err
 		}
 		t.insert(session)
@@ -95,15 +95,15 @@ func (t tables) appendTo(session row, isNew bool, messages ...client.Message) er
 	}
 	for i, message := range messages {
 		rows = append(rows, row{
-			Kind: client.MessageRow, Agent: session.Agent, ID: session.ID + uint64(i), Time: now(),
+			Kind: messageRow, Agent: session.Agent, ID: session.ID + uint64(i), Time: now(),
 			Session: session.Session, Role: message.Role, Content: message.Content,
 		})
 	}
-	if err := t.admit(session.Agent, 0, rows...); err != nil {
+	if err := t.checkQuota(session.Agent, 0, rows...); err != nil {
 		return err
 	}
 	for _, r := range rows {
-		if r.Kind == client.SessionRow {
+		if r.Kind == sessionRow {
 			t.insert(r)
 		} else {
 			session = t.insertMessage(session, r)
@@ -118,7 +118,7 @@ func (s *Store) Transcript(agent, id string, page Page) (client.RowPage, error) 
 		if _, err := t.ownSession(agent, id); err != nil {
 			return err
 		}
-		return p.fill(t, nil, transcriptSpan(agent, id))
+		return p.fill(t, nil, transcriptRange(agent, id))
 	})
 }
 
@@ -129,7 +129,7 @@ func (s *Store) DeleteSession(agent, id string) error {
 		if err != nil {
 			return err
 		}
-		for _, message := range slices.Collect(t.scan(transcriptSpan(agent, id))) {
+		for _, message := range slices.Collect(t.scan(transcriptRange(agent, id))) {
 			t.remove(message)
 		}
 		t.remove(session)
@@ -145,15 +145,17 @@ func (s *Store) Conversation(name string) (client.Conversation, error) {
 		return latest, err
 	}
 	err := s.view(func(t tables) error {
-		over := transcriptSpan(conversationOwner, name)
+		over := transcriptRange(conversationOwner, name)
 		over.backwards = true
 		size, whole := 0, 0 // whole counts the messages back to the earliest question so far
 		for r := range t.scan(over) {
-			if size += len(r.Content) + rowOverhead; size > contextBytes && whole > 0 {
+			size += len(r.Content) + rowOverhead
+			if size > contextBytes && whole > 0 {
 				latest.Messages, latest.Partial = latest.Messages[:whole], true
 				break
 			}
-			if latest.Messages = append(latest.Messages, client.Message{Role: r.Role, Content: r.Content}); r.Role == "user" {
+			latest.Messages = append(latest.Messages, client.Message{Role: r.Role, Content: r.Content})
+			if r.Role == "user" {
 				whole = len(latest.Messages)
 			}
 		}
@@ -175,7 +177,7 @@ func (s *Store) AddToConversation(name string, messages []client.Message) error 
 	return s.write(func(t tables) error {
 		session, found := t.session(conversationOwner, name)
 		if !found {
-			session = row{Kind: client.SessionRow, Agent: conversationOwner, Time: now(), Session: name}
+			session = row{Kind: sessionRow, Agent: conversationOwner, Time: now(), Session: name}
 		}
 		return t.appendTo(session, !found, messages...)
 	})

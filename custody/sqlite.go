@@ -7,8 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-
-	"gaiad/client"
 )
 
 // importPrefix begins the counters that say how far each table of GAIA's database has been imported.
@@ -40,8 +38,8 @@ func (s *Store) importCounters() (counters map[string]uint64, err error) {
 	return counters, err
 }
 
-// sqliteStamp changes when the database or its log is written.
-func sqliteStamp(path string) (stamp string) {
+// sqliteFingerprint changes when the database or its log is written.
+func sqliteFingerprint(path string) (stamp string) {
 	for _, file := range []string{path, path + "-wal"} {
 		if info, err := os.Stat(file); err == nil {
 			stamp += fmt.Sprintln(info.Size(), info.ModTime().UnixNano())
@@ -50,23 +48,23 @@ func sqliteStamp(path string) (stamp string) {
 	return stamp
 }
 
-// adoptSQLite imports what is new in GAIA's database, before the store serves anything, so that its ids are free.
+// importSQLiteIfChanged imports what is new in GAIA's database, before the store serves anything, so that its ids are free.
 // One that cannot be read is reported, and tried again when the store is next opened.
-func (s *Store) adoptSQLite() error {
+func (s *Store) importSQLiteIfChanged() error {
 	original := s.paths.InHost(sqliteName)
-	stamp, unchanged := sqliteStamp(original), false
+	stamp, unchanged := sqliteFingerprint(original), false
 	s.warning = ""
-	err := view(s.db, func(t tables) error { unchanged = string(t.totals.get(key("", stampTag))) == stamp; return nil })
+	err := view(s.db, func(t tables) error { unchanged = string(t.totals.get(key("", fingerprintTag))) == stamp; return nil })
 	if err != nil || unchanged || !exists(original) {
 		return err
 	}
 	count, err := s.importSQLite(original)
 	if err == nil {
-		err = update(s.db, func(t tables) error { t.totals.put(key("", stampTag), []byte(stamp)); return nil })
+		err = update(s.db, func(t tables) error { t.totals.put(key("", fingerprintTag), []byte(stamp)); return nil })
 	}
 	switch {
-	case s.isDamage(err), err != nil && s.life.Err() != nil:
-		return errors.Join(err, s.life.Err())
+	case s.isDamage(err), err != nil && s.lifetime.Err() != nil:
+		return errors.Join(err, s.lifetime.Err())
 	case err != nil:
 		s.warning = fmt.Sprintf("%s is not fully imported: %v; repair it or move it away, then run `gaiad restart`", original, err)
 		s.events.Warn("custody.import_failed", "", "%s", s.warning)
@@ -102,13 +100,13 @@ func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err
 	commit := func() error {
 		err := update(s.db, func(t tables) error {
 			for _, r := range batch {
-				t.adopt(r)
+				t.insertImported(r)
 			}
 			t.raiseImportMark(table, reached)
 			return nil
 		})
 		count, batch, size = count+len(batch), nil, 0
-		return errors.Join(err, s.life.Err())
+		return errors.Join(err, s.lifetime.Err())
 	}
 	err = file.scan(table, func(rowid uint64, r row) error {
 		at := importMark{rowid, asID(r.Time * 1e6)}
@@ -134,7 +132,7 @@ func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err
 	}
 	return count, update(s.db, func(t tables) error {
 		t.raiseImportMark(table, reached)
-		if table.kind != client.MessageRow {
+		if table.kind != messageRow {
 			t.raise(string(table.kind), lastID)
 		}
 		return nil
@@ -143,19 +141,20 @@ func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err
 
 // hasAction reports whether an agent has recorded the same action with both daemons.
 func (t tables) hasAction(entry row) bool {
-	return slices.ContainsFunc(t.indexed(entry.Agent, client.AuditRow, actionTag, entry.ActionID), func(present row) bool {
+	return slices.ContainsFunc(t.indexed(entry.Agent, auditRow, actionTag, entry.ActionID), func(present row) bool {
 		return present.Digest == textDigest(entry)
 	})
 }
 
-// adopt keeps a row's id if that is still free. It is not when both daemons have given it out,
+// insertImported keeps a row's id if that is still free. It is not when both daemons have given it out,
 // or when GAIA gave two messages one seq.
-func (t tables) adopt(r row) {
-	if r.Kind == client.AuditRow && t.hasAction(r) {
+func (t tables) insertImported(r row) {
+	if r.Kind == auditRow && t.hasAction(r) {
 		return
 	}
-	if r.Kind != client.SessionRow && r.Kind != client.MessageRow {
-		if r.ID = max(r.ID, t.nextID(r.Kind)); r.Kind == client.AuditRow {
+	if r.Kind != sessionRow && r.Kind != messageRow {
+		r.ID = max(r.ID, t.nextID(r.Kind))
+		if r.Kind == auditRow {
 			r = t.chained(r)
 		}
 		t.insert(r)
@@ -167,10 +166,10 @@ func (t tables) adopt(r row) {
 		session, found = t.session(r.Agent, r.Session)
 	}
 	if !found {
-		session = row{Kind: client.SessionRow, Agent: r.Agent, Time: r.Time, Session: r.Session}
+		session = row{Kind: sessionRow, Agent: r.Agent, Time: r.Time, Session: r.Session}
 		t.insert(session)
 	}
-	if r.Kind == client.MessageRow {
+	if r.Kind == messageRow {
 		r.ID = max(r.ID, session.ID)
 		t.insertMessage(session, r)
 	}

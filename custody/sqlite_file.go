@@ -13,7 +13,6 @@ import (
 
 	_ "modernc.org/sqlite" // the driver
 
-	"gaiad/client"
 	"gaiad/internal/safefile"
 )
 
@@ -23,18 +22,18 @@ const sqliteName = "custody.db"
 // sqliteTable is a table of GAIA's, with the SQL for a row's id, time, agent and further texts.
 type sqliteTable struct {
 	name     string
-	kind     client.RowKind
+	kind     rowKind
 	id, time string
 	texts    []string
 }
 
 // sqliteTables has sessions before their messages.
 var sqliteTables = []sqliteTable{
-	{"memory", client.MemoryRow, "id", "created_at", []string{"agent_id", "scope", "content"}},
-	{"sessions", client.SessionRow, "0", "created_at", []string{"agent_id", "session_id"}},
-	{"session_messages", client.MessageRow, "seq", "created_at", []string{sessionOwner, "session_id", "role", "content"}},
-	{"audit", client.AuditRow, "seq", "ts", []string{"agent_id", "action_id", "action", "summary"}},
-	{"rag_chunks", client.ChunkRow, "id", "created_at", []string{"agent_id", "source", "content"}},
+	{"memory", memoryRow, "id", "created_at", []string{"agent_id", "scope", "content"}},
+	{"sessions", sessionRow, "0", "created_at", []string{"agent_id", "session_id"}},
+	{"session_messages", messageRow, "seq", "created_at", []string{sessionOwner, "session_id", "role", "content"}},
+	{"audit", auditRow, "seq", "ts", []string{"agent_id", "action_id", "action", "summary"}},
+	{"rag_chunks", chunkRow, "id", "created_at", []string{"agent_id", "source", "content"}},
 }
 
 const sessionOwner = "(SELECT agent_id FROM sessions WHERE sessions.session_id = session_messages.session_id)"
@@ -42,30 +41,30 @@ const sessionOwner = "(SELECT agent_id FROM sessions WHERE sessions.session_id =
 // textFields are where a table's texts go.
 func textFields(r *row) []*string {
 	switch r.Kind {
-	case client.MemoryRow:
+	case memoryRow:
 		return []*string{&r.Agent, &r.Scope, &r.Content}
-	case client.SessionRow:
+	case sessionRow:
 		return []*string{&r.Agent, &r.Session}
-	case client.MessageRow:
+	case messageRow:
 		return []*string{&r.Agent, &r.Session, &r.Role, &r.Content}
-	case client.AuditRow:
+	case auditRow:
 		return []*string{&r.Agent, &r.ActionID, &r.Action, &r.Content}
 	}
 	return []*string{&r.Agent, &r.Source, &r.Content}
 }
 
-// sqliteCopy is a scratch copy of GAIA's database. SQLite would write to the original as it applied the log.
+// sqliteCopy is a temporary copy of GAIA's database. SQLite would write to the original as it applied the log.
 type sqliteCopy struct {
 	db   *sql.DB
 	path string
 }
 
 func (s *Store) copySQLite(original string) (*sqliteCopy, error) {
-	path, err := s.copyScratch(original)
+	path, err := s.copyToTemp(original)
 	if err != nil {
 		return nil, err
 	}
-	log, err := s.copyScratch(original + "-wal")
+	log, err := s.copyToTemp(original + "-wal")
 	if err == nil {
 		err = safefile.Rename(log, path+"-wal")
 	}
@@ -85,7 +84,7 @@ func (f *sqliteCopy) remove() {
 		_ = f.db.Close()
 	}
 	for _, suffix := range []string{"", "-wal", "-shm"} {
-		_ = os.Remove(f.path + suffix) // what stays is swept with the other scratch files
+		_ = os.Remove(f.path + suffix) // what remains is removed with the other stale temporary files
 	}
 }
 
@@ -132,7 +131,7 @@ func (f *sqliteCopy) scan(table sqliteTable, visit func(rowid uint64, r row) err
 }
 
 // readSQLiteRow makes whatever SQLite's loose types have let in fit for an export.
-func readSQLiteRow(rows *sql.Rows, kind client.RowKind) (uint64, row, error) {
+func readSQLiteRow(rows *sql.Rows, kind rowKind) (uint64, row, error) {
 	var rowid, id float64
 	r := row{Kind: kind}
 	columns := []any{&rowid, &id, &r.Time}

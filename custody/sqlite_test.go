@@ -17,7 +17,7 @@ func TestSQLiteIsImportedOnceAndResumes(t *testing.T) {
 	s := newStore(t)
 	copyFixtures(t, s.paths.Host, "custody.db", "custody.db-wal")
 	var stop context.CancelFunc
-	s.life, stop = context.WithCancel(t.Context())
+	s.lifetime, stop = context.WithCancel(t.Context())
 	stop() // so each start commits one batch, and is interrupted
 	for range 3 {
 		wantStatus(t, s.ready(), 503, "stopping")
@@ -66,7 +66,7 @@ func wantOccurrences(t *testing.T, s *Store, want map[string]int) {
 		testkit.Equal(t, "rows with "+text, strings.Count(export, text), count)
 	}
 	got(s.Verify(t.Context()))
-	testkit.Equal(t, "scratch files", len(s.named(scratchPrefix)), 0)
+	testkit.Equal(t, "temp files", len(s.filesWithPrefix(tempPrefix)), 0)
 }
 
 func forgetText(t *testing.T, s *Store, text string) {

@@ -1,4 +1,10 @@
 // Package custody keeps what must outlive an agent: its memory, transcripts, text chunks and audit trail.
+//
+// A Store is unopened until its first use, then open, and finally closed. When a check finds damage it
+// closes the file and refuses all use until the file is replaced. Work runs on the caller's goroutine,
+// except for the automatic backup, which a timer starts. The locks, in the order in which they are taken:
+// maintenanceMu admits one operation that copies or replaces the whole store; writeLock admits one
+// committer; mu guards the open file, and is read-locked for the length of a transaction.
 package custody
 
 import (
@@ -9,12 +15,14 @@ import (
 	"sync"
 
 	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sync/semaphore"
 
 	"gaiad/internal/boltdb"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
+	"gaiad/internal/statefile"
 )
 
 const (
@@ -23,16 +31,14 @@ const (
 )
 
 // Store is the custody of one home. It is safe for concurrent use, and opens its file at first use.
-//
-// The locks are taken in the order chores, pen, mu.
 type Store struct {
-	life   context.Context // ends long work
-	paths  home.Paths
-	path   string
-	events *events.Journal
+	lifetime context.Context // ends long work
+	paths    home.Paths
+	path     string
+	events   *events.Journal
 
-	chores sync.Mutex // held by whatever copies or replaces the store
-	swept  sync.Once
+	maintenanceMu sync.Mutex // held by whatever copies or replaces the store
+	cleanupOnce   sync.Once
 	writer
 	backups backupTimer
 
@@ -44,19 +50,19 @@ type Store struct {
 	closed  bool
 }
 
-// New touches no file. When life ends, imports and other long work stop.
-func New(life context.Context, paths home.Paths, journal *events.Journal) *Store {
+// New touches no file. When lifetime ends, imports and other long work stop.
+func New(lifetime context.Context, paths home.Paths, journal *events.Journal) *Store {
 	return &Store{
-		life: life, paths: paths, path: paths.InHost(storeName), events: journal,
-		writer: writer{pen: make(chan struct{}, 1)},
+		lifetime: lifetime, paths: paths, path: paths.InHost(storeName), events: journal,
+		writer: writer{writeLock: semaphore.NewWeighted(1)},
 	}
 }
 
 // Close backs up what has changed, if that is quick, and closes the file.
 func (s *Store) Close() {
 	s.backUpAtClose()
-	s.chores.Lock()
-	defer s.chores.Unlock()
+	s.maintenanceMu.Lock()
+	defer s.maintenanceMu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
@@ -88,7 +94,7 @@ func (s *Store) use(work func(*boltdb.DB) error) error {
 	for s.db == nil {
 		s.mu.RUnlock()
 		if err := s.open(); err != nil {
-			return s.explain(err)
+			return s.toFault(err)
 		}
 		s.mu.RLock()
 	}
@@ -98,11 +104,11 @@ func (s *Store) use(work func(*boltdb.DB) error) error {
 	if s.isDamage(err) {
 		s.mu.Lock()
 		if s.db == db {
-			s.retire(err)
+			s.markDamaged(err)
 		}
 		s.mu.Unlock()
 	}
-	return s.explain(err)
+	return s.toFault(err)
 }
 
 func (s *Store) ready() error { return s.use(func(*boltdb.DB) error { return nil }) }
@@ -110,7 +116,8 @@ func (s *Store) ready() error { return s.use(func(*boltdb.DB) error { return nil
 func (s *Store) open() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch file, _ := os.Stat(s.path); {
+	file, _ := os.Stat(s.path)
+	switch {
 	case s.db != nil:
 		return nil
 	case s.closed:
@@ -118,13 +125,14 @@ func (s *Store) open() error {
 	case s.damage != nil && file != nil && safefile.Unchanged(s.damaged, file):
 		return s.damage
 	}
-	s.tidy()
+	s.removeStaleTempsOnce()
 	var err error
-	if s.db, err = openFile(s.path); err == nil {
-		err = s.adoptSQLite()
+	s.db, err = openFile(s.path)
+	if err == nil {
+		err = s.importSQLiteIfChanged()
 	}
 	if s.isDamage(err) {
-		s.retire(err)
+		s.markDamaged(err)
 	} else if err != nil {
 		s.closeFile()
 	}
@@ -141,12 +149,12 @@ func openFile(path string) (*boltdb.DB, error) {
 	return boltdb.Open(path, format, rowsBucket, indexBucket, totalsBucket)
 }
 
-// retire refuses all use of the file until someone replaces it, so that no write makes things worse.
-func (s *Store) retire(damage error) {
+// markDamaged refuses all use of the file until someone replaces it, so that no write makes things worse.
+func (s *Store) markDamaged(damage error) {
 	s.closeFile()
 	s.damage = damage
 	s.damaged, _ = os.Stat(s.path)
-	s.events.Warn("custody.damaged", "", "%v", s.explain(damage))
+	s.events.Warn("custody.damaged", "", "%v", s.toFault(damage))
 }
 
 func (s *Store) isDamage(err error) bool {
@@ -154,17 +162,16 @@ func (s *Store) isDamage(err error) bool {
 	return ok && damage.Path == s.path
 }
 
-// explain gives a storage failure its status and its remedy.
-func (s *Store) explain(err error) error {
-	if _, worded := errors.AsType[*fault.Error](err); err == nil || worded {
+// toFault gives a storage failure its status and its remedy.
+func (s *Store) toFault(err error) error {
+	if _, isFault := errors.AsType[*fault.Error](err); err == nil || isFault {
 		return err
 	}
-	_, newer := errors.AsType[*boltdb.NewerError](err)
 	failure := fault.New(http.StatusServiceUnavailable, "custody is unavailable: %w", err)
 	switch {
 	case errors.Is(err, context.Canceled):
 		return fault.Stopping()
-	case newer:
+	case errors.Is(err, statefile.ErrNewer):
 		return failure.OfKind("custody_newer").Fix("install that gaiad again; the file has not been changed")
 	case errors.Is(err, boltdb.ErrInUse):
 		return failure.Fix("close the program that is using it")

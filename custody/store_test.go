@@ -131,9 +131,9 @@ func TestLimits(t *testing.T) {
 	wantStatus(t, failure(s.Remember("gaia", "agent", item+"x")), 413, "1.0 MiB")
 	got(s.Remember("gaia", "agent", item))
 	testkit.Check(t, s.write(func(t tables) error { // as if it had 254 more
-		total := t.account("gaia")
+		total := t.usage("gaia")
 		total.Bytes *= 255
-		t.setAccount("gaia", total)
+		t.setUsage("gaia", total)
 		return nil
 	}))
 	wantStatus(t, failure(s.Remember("gaia", "agent", item)), 413, "256.0 MiB", "forget --agent gaia")
@@ -142,13 +142,13 @@ func TestLimits(t *testing.T) {
 	got(s.Remember("gaia", "agent", item))
 }
 
-func TestWaitingWritersShareACommitAndARefusalSparesTheRest(t *testing.T) {
+func TestWaitingWritersShareACommitAndARefusalDoesNotFailTheRest(t *testing.T) {
 	s := newStore(t)
 	commits := func() (id int) {
 		must(s.view(func(t tables) error { id = t.rows.bucket.Tx().ID(); return nil }))
 		return id
 	}
-	before, release := commits(), s.holdWrites()
+	before, release := commits(), s.lockWrites()
 	var writers sync.WaitGroup
 	for i := range 16 {
 		writers.Go(func() { _, _ = s.Audit("gaia", Action{ID: fmt.Sprint(i / 2), Action: "twice"}) })
@@ -187,14 +187,14 @@ func TestForgetLeavesTheTextInNoFile(t *testing.T) {
 	got(s.BackUp(t.Context()))
 	testkit.Check(t, s.DeleteMemory("gaia", deleted))
 	for _, name := range []string{"damaged-1.db", "backup-torn.jsonl", "tmp-left"} {
-		testkit.WriteFile(t, s.inFolder(name), "walrus")
+		testkit.WriteFile(t, s.folderPath(name), "walrus")
 	}
 	head := got(s.Summary()).Agents[0].AuditHash
 	for _, dry := range []bool{true, false} {
 		report := got(s.Forget(t.Context(), client.ForgetRequest{RowFilter: client.RowFilter{Text: "WALRUS"}, DryRun: dry}))
 		testkit.Equal(t, "the report", fmt.Sprint(report.Rows, report.BackupRows, len(report.Unreadable)), "5 6 2")
 	}
-	for _, path := range append(s.named(""), s.path) {
+	for _, path := range append(s.filesWithPrefix(""), s.path) {
 		testkit.Equal(t, path, strings.Contains(strings.ToLower(testkit.ReadFile(t, path)), "walrus"), false)
 	}
 	testkit.Equal(t, "the end of the chain", got(s.Verify(t.Context())).Agents[0].AuditHash, head)
@@ -213,7 +213,7 @@ func TestVerifyFindsAnEditOrAGapInTheAuditLog(t *testing.T) {
 	} {
 		s := fillSample(newStore(t))
 		testkit.Check(t, s.write(func(t tables) error {
-			last, _ := t.row(kindKey("email", client.AuditRow, number(3)))
+			last, _ := t.row(kindKey("email", auditRow, number(3)))
 			tamper(t, last)
 			return nil
 		}))
@@ -287,7 +287,8 @@ func FuzzExport(f *testing.F) {
 		in, err := newExportReader(strings.NewReader(export))
 		for err == nil {
 			var r, again row
-			if r, err = in.next(); err == nil {
+			r, err = in.next()
+			if err == nil {
 				countTerms(r.Content)
 				testkit.Check(t, json.Unmarshal(got(json.Marshal(decodeRow(rowKey(r), encodeRow(r)))), &again))
 				testkit.Equal(t, "the row", again, r)

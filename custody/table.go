@@ -45,21 +45,21 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value)
 }
 
-func unseal(key, sealed []byte) []byte {
-	end := len(sealed) - crc32.Size
-	if end < 0 || binary.BigEndian.Uint32(sealed[end:]) != checksum(key, sealed[:end]) {
+func stripChecksum(key, stored []byte) []byte {
+	end := len(stored) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(stored[end:]) != checksum(key, stored[:end]) {
 		panic(describeKey(key) + " fails its checksum")
 	}
-	return sealed[:end]
+	return stored[:end]
 }
 
 // get returns nil for a key that is absent.
 func (t table) get(key []byte) []byte {
-	sealed := t.bucket.Get(key)
-	if sealed == nil {
+	stored := t.bucket.Get(key)
+	if stored == nil {
 		return nil
 	}
-	return unseal(key, sealed)
+	return stripChecksum(key, stored)
 }
 
 func (t table) put(key, value []byte) {
@@ -89,35 +89,36 @@ func (t table) setCount(key []byte, count uint64) {
 	}
 }
 
-// span is the keys that have a prefix, in either order, and beyond a key if there is one.
-type span struct {
+// keyRange is the keys that have a prefix, in either order, and beyond a key if there is one.
+type keyRange struct {
 	prefix, after []byte
 	backwards     bool
 }
 
-// scan yields the entries of a span. The table must not change meanwhile.
-func (t table) scan(over span) iter.Seq2[[]byte, []byte] {
+// scan yields the entries of a range. The table must not change meanwhile.
+func (t table) scan(over keyRange) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
-		const shedEvery = 2 << 20
+		const releaseEvery = 2 << 20
 		cursor, read := t.bucket.Cursor(), 0
 		step := cursor.Next
 		if over.backwards {
 			step = cursor.Prev
 		}
-		for key, sealed := over.first(cursor); key != nil; key, sealed = step() {
-			value := unseal(key, sealed) // first, or a damaged key would pass for the end
+		for key, stored := over.first(cursor); key != nil; key, stored = step() {
+			value := stripChecksum(key, stored) // first, or a damaged key would pass for the end
 			if !bytes.HasPrefix(key, over.prefix) || !yield(key, value) {
 				return
 			}
-			if read += len(key) + len(sealed); read > shedEvery {
-				boltdb.Shed(t.bucket.Tx())
+			read += len(key) + len(stored)
+			if read > releaseEvery {
+				boltdb.ReleasePages(t.bucket.Tx())
 				read = 0
 			}
 		}
 	}
 }
 
-func (s span) first(cursor *bolt.Cursor) (key, value []byte) {
+func (s keyRange) first(cursor *bolt.Cursor) (key, value []byte) {
 	if !s.backwards {
 		if s.after == nil {
 			return cursor.Seek(s.prefix)
@@ -128,7 +129,8 @@ func (s span) first(cursor *bolt.Cursor) (key, value []byte) {
 	if limit == nil {
 		limit = slices.Concat(s.prefix, bytes.Repeat([]byte{0xff}, longestSuffix+1))
 	}
-	if key, _ = cursor.Seek(limit); key == nil {
+	key, _ = cursor.Seek(limit)
+	if key == nil {
 		return cursor.Last()
 	}
 	return cursor.Prev()

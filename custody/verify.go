@@ -26,12 +26,12 @@ func (s *Store) Summary() (summary client.CustodySummary, err error) {
 func (t tables) summary(path string) client.CustodySummary {
 	summary := client.CustodySummary{Path: path, Agents: []client.CustodyUsage{}}
 	for _, agent := range t.agents() {
-		total := t.account(agent)
-		usage := client.CustodyUsage{Agent: agent, Rows: map[client.RowKind]int{}, Bytes: total.Bytes, Limit: maxAgent, AuditHash: total.lastHash()}
+		total := t.usage(agent)
+		listed := client.CustodyUsage{Agent: agent, Rows: map[client.RowKind]int{}, Bytes: total.Bytes, Limit: maxAgent, AuditHash: total.lastHash()}
 		for i, kind := range kinds {
-			usage.Rows[kind] = int(total.Rows[i])
+			listed.Rows[client.RowKind(kind)] = int(total.Rows[i])
 		}
-		summary.Agents = append(summary.Agents, usage)
+		summary.Agents = append(summary.Agents, listed)
 	}
 	return summary
 }
@@ -61,10 +61,10 @@ func VerifyFile(ctx context.Context, paths home.Paths) error {
 		return nil
 	}
 	if err != nil {
-		return s.explain(err)
+		return s.toFault(err)
 	}
 	defer db.Close()
-	return s.explain(view(db, func(t tables) error { return t.verify(ctx) }))
+	return s.toFault(view(db, func(t tables) error { return t.verify(ctx) }))
 }
 
 func exists(path string) bool {
@@ -75,12 +75,13 @@ func exists(path string) bool {
 func (t tables) verify(ctx context.Context) error {
 	for _, table := range t.each() {
 		var previous []byte
-		for key := range table.scan(span{}) {
+		for key := range table.scan(keyRange{}) {
 			// A scan never reads the keys of branch pages, which a lookup depends on.
 			if bytes.Compare(previous, key) >= 0 || table.bucket.Get(key) == nil {
 				panic(describeKey(key) + " is out of place")
 			}
-			if previous = key; ctx.Err() != nil {
+			previous = key
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}
@@ -94,19 +95,19 @@ func (t tables) verify(ctx context.Context) error {
 }
 
 // walk visits one agent's rows, or everyone's, in key order. It checks the audit chains and the
-// accounts on the way, so that damage is never copied into a backup.
+// usage totals on the way, so that damage is never copied into a backup.
 func (t tables) walk(ctx context.Context, agent string, visit func(row) error) error {
-	agents, over := t.agents(), span{}
+	agents, over := t.agents(), keyRange{}
 	if agent != "" {
 		agents, over.prefix = []string{agent}, append([]byte(agent), 0)
 	}
-	counted := map[string]account{}
+	counted := map[string]usage{}
 	for _, agent := range agents {
-		counted[agent] = account{}
+		counted[agent] = usage{}
 	}
 	for r := range t.scan(over) {
 		total := counted[r.Agent]
-		if r.Kind == client.AuditRow {
+		if r.Kind == auditRow {
 			must(checkLink(total, r))
 		}
 		total.count(r, +1)
@@ -116,11 +117,12 @@ func (t tables) walk(ctx context.Context, agent string, visit func(row) error) e
 		}
 	}
 	for agent, total := range counted {
-		recorded := t.account(agent)
+		recorded := t.usage(agent)
 		if total.AuditHash != recorded.AuditHash {
 			panic(fmt.Sprintf("the audit chain of %s ends at entry %d, not at its latest entry, %d", agent, total.AuditSeq, recorded.AuditSeq))
 		}
-		if total.Terms = recorded.Terms; total != recorded {
+		total.Terms = recorded.Terms
+		if total != recorded {
 			panic("the rows of " + agent + " do not add up to its totals")
 		}
 	}

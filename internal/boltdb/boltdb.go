@@ -15,6 +15,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"gaiad/internal/safefile"
+	"gaiad/internal/statefile"
 )
 
 const lockTimeout = time.Second
@@ -30,23 +31,13 @@ type DamagedError struct{ Path, Reason string }
 
 func (e *DamagedError) Error() string { return e.Path + " is damaged: " + e.Reason }
 
-// NewerError means that a later release wrote the file. The file is left as it is.
-type NewerError struct {
-	Path             string
-	Found, Supported int
-}
-
-func (e *NewerError) Error() string {
-	return fmt.Sprintf("%s is from a newer gaiad (format %d, and this one reads up to %d)", e.Path, e.Found, e.Supported)
-}
-
 // DB is an open file. It is safe for concurrent use.
 type DB struct {
 	path string
 	bolt *bolt.DB
 	file *os.File // bolt's own
 
-	stuck        atomic.Bool // bolt panicked while it held its locks
+	poisoned     atomic.Bool // bolt panicked while it held its locks
 	transactions atomic.Uint64
 }
 
@@ -78,7 +69,8 @@ func OpenReadOnly(path string, format int) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = db.Check(); err == nil {
+	err = db.Check()
+	if err == nil {
 		err = db.View(func(tx *bolt.Tx) error { return db.checkFormat(tx, format) })
 	}
 	if err != nil {
@@ -99,7 +91,7 @@ func open(path string, readOnly bool) (*DB, error) {
 		}
 		return db.file, err
 	}
-	err := db.guard(func() (err error) {
+	err := db.recoverPanic(func() (err error) {
 		db.bolt, err = bolt.Open(path, 0o600, options)
 		return err
 	})
@@ -115,15 +107,15 @@ func open(path string, readOnly bool) (*DB, error) {
 
 // create builds the file under another name, so that a crash cannot leave half of one.
 func create(path string, format int, buckets []string) error {
-	draft := path + ".new"
-	_ = safefile.Remove(draft)
-	defer os.Remove(draft)
-	file, err := safefile.Create(draft)
+	temp := path + ".new"
+	_ = safefile.Remove(temp)
+	defer os.Remove(temp)
+	file, err := safefile.Create(temp)
 	if err != nil {
 		return err
 	}
 	_ = file.Close()
-	db, err := open(draft, false)
+	db, err := open(temp, false)
 	if err != nil {
 		return err
 	}
@@ -138,7 +130,7 @@ func create(path string, format int, buckets []string) error {
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}
-	return safefile.Rename(draft, path)
+	return safefile.Rename(temp, path)
 }
 
 func (db *DB) checkFormat(tx *bolt.Tx, supported int) error {
@@ -146,13 +138,10 @@ func (db *DB) checkFormat(tx *bolt.Tx, supported int) error {
 	if bucket := tx.Bucket(formatBucket); bucket != nil {
 		found, _ = strconv.Atoi(string(bucket.Get(formatKey)))
 	}
-	switch {
-	case found < 1:
+	if found < 1 {
 		return &DamagedError{db.path, "it has no format version"}
-	case found > supported:
-		return &NewerError{db.path, found, supported}
 	}
-	return nil
+	return statefile.CheckFormat(db.path, found, supported)
 }
 
 // View runs read in a transaction. A panic in it counts as damage, which is how bbolt reports that.
@@ -176,58 +165,59 @@ func (db *DB) Check() error {
 
 // Close waits for the transactions that are open.
 func (db *DB) Close() error {
-	if db.stuck.Load() {
+	if db.poisoned.Load() {
 		return db.file.Close()
 	}
 	return db.bolt.Close()
 }
 
 func (db *DB) transact(writable bool, work func(*bolt.Tx) error) error {
-	if db.stuck.Load() {
+	if db.poisoned.Load() {
 		return &DamagedError{db.path, "it was overwritten while in use"}
 	}
 	// Begin would panic on a bad header without releasing its locks.
 	if _, err := readHeader(db.file); err != nil {
 		return db.damage(err)
 	}
-	return db.guard(func() error {
+	return db.recoverPanic(func() error {
 		tx, err := db.begin(writable)
 		if err != nil {
 			return err
 		}
 		// Unlike bolt's own Update, this rolls back without reading the file again.
 		defer func() { _ = tx.Rollback() }()
-		defer db.shed(tx, time.Now())
+		defer db.releasePages(tx, time.Now())
 		return work(tx)
 	})
 }
 
 func (db *DB) begin(writable bool) (*bolt.Tx, error) {
 	returned := false
-	defer func() { db.stuck.CompareAndSwap(false, !returned) }()
+	defer func() { db.poisoned.CompareAndSwap(false, !returned) }()
 	tx, err := db.bolt.Begin(writable)
 	returned = true
 	return tx, err
 }
 
-// shed keeps resident memory from growing with the file, after a long read and now and then.
-func (db *DB) shed(tx *bolt.Tx, began time.Time) {
+// releasePages keeps resident memory from growing with the file, after a long read and now and then.
+func (db *DB) releasePages(tx *bolt.Tx, began time.Time) {
 	const every, long = 32, 5 * time.Millisecond
 	if db.transactions.Add(1)%every != 0 && (tx.Writable() || time.Since(began) < long) {
 		return
 	}
 	if tx.DB() == nil { // committed, so the mapping could move
 		var err error
-		if tx, err = db.begin(false); err != nil {
+		tx, err = db.begin(false)
+		if err != nil {
 			return
 		}
 		defer func() { _ = tx.Rollback() }()
 	}
-	Shed(tx)
+	ReleasePages(tx)
 }
 
-// guard turns a panic, or a fault in the mapped file, into an error.
-func (db *DB) guard(work func() error) (err error) {
+// recoverPanic turns a panic, or a fault in the mapped file, into an error.
+func (db *DB) recoverPanic(work func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -238,7 +228,7 @@ func (db *DB) guard(work func() error) (err error) {
 }
 
 func (db *DB) damage(err error) error {
-	if found, ok := errors.AsType[flaw](err); ok {
+	if found, ok := errors.AsType[corruption](err); ok {
 		return &DamagedError{db.path, string(found)}
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"gaiad/internal/safefile"
+	"gaiad/internal/statefile"
 	"gaiad/internal/testkit"
 )
 
@@ -58,7 +59,7 @@ func TestANewFileIsPrivateAndKeepsItsRows(t *testing.T) {
 	testkit.Check(t, err)
 	defer db.Close()
 	testkit.Check(t, db.View(func(tx *bolt.Tx) error {
-		Shed(tx)
+		ReleasePages(tx)
 		testkit.Equal(t, "rows", tx.Bucket(rows).Stats().KeyN, 201)
 		return nil
 	}))
@@ -69,7 +70,7 @@ func TestANewerFileIsRefusedAndUnchanged(t *testing.T) {
 	testkit.Check(t, db.Close())
 	before := testkit.ReadFile(t, path)
 	_, err := Open(path, 1)
-	if newer, ok := errors.AsType[*NewerError](err); !ok || newer.Found != 2 {
+	if !errors.Is(err, statefile.ErrNewer) {
 		t.Fatalf("got %v", err)
 	}
 	testkit.Equal(t, "unchanged", testkit.ReadFile(t, path) == before, true)

@@ -27,12 +27,12 @@ const (
 
 var native = binary.NativeEndian
 
-// flaw is damage, as opposed to a failure to read.
-type flaw string
+// corruption is damage, as opposed to a failure to read.
+type corruption string
 
-func (f flaw) Error() string { return string(f) }
+func (f corruption) Error() string { return string(f) }
 
-func flawf(format string, args ...any) error { return flaw(fmt.Sprintf(format, args...)) }
+func corruptf(format string, args ...any) error { return corruption(fmt.Sprintf(format, args...)) }
 
 type header struct{ pageSize, root, freelist, pages, transaction uint64 }
 
@@ -58,9 +58,9 @@ func readHeader(file *os.File) (header, error) {
 	case err != nil:
 		return latest, err
 	case latest.pageSize == 0:
-		return latest, flaw("it has no valid header")
+		return latest, corruption("it has no valid header")
 	case uint64(info.Size())/latest.pageSize < latest.pages:
-		return latest, flawf("it is cut short, at %d of %d bytes", info.Size(), latest.pages*latest.pageSize)
+		return latest, corruptf("it is cut short, at %d of %d bytes", info.Size(), latest.pages*latest.pageSize)
 	}
 	return latest, nil
 }
@@ -82,11 +82,11 @@ func headerAt(file *os.File, offset uint64) (header, error) {
 	}, nil
 }
 
-// survey requires each page to be in the tree or free, exactly once.
-type survey struct {
+// pageChecker requires each page to be in the tree or free, exactly once.
+type pageChecker struct {
 	header
 	file    *os.File
-	claimed []bool
+	seen    []bool
 	pending []uint64 // pages of the tree that are still to be read
 	buffer  []byte
 }
@@ -96,7 +96,7 @@ func checkPages(file *os.File) error {
 	if err != nil {
 		return err
 	}
-	s := survey{header: head, file: file, claimed: make([]bool, head.pages), pending: []uint64{head.root}}
+	s := pageChecker{header: head, file: file, seen: make([]bool, head.pages), pending: []uint64{head.root}}
 	if err := s.checkFreelist(); err != nil {
 		return err
 	}
@@ -108,28 +108,28 @@ func checkPages(file *os.File) error {
 			return err
 		}
 		if !s.checkNode(page) {
-			return flawf("page %d is malformed", id)
+			return corruptf("page %d is malformed", id)
 		}
 	}
 	for id := uint64(2); id < s.pages; id++ {
-		if !s.claimed[id] {
-			return flawf("page %d is lost", id)
+		if !s.seen[id] {
+			return corruptf("page %d is lost", id)
 		}
 	}
 	return nil
 }
 
-func (s *survey) claim(id uint64) error {
-	if id < 2 || id >= s.pages || s.claimed[id] {
-		return flawf("page %d is out of range or used twice", id)
+func (s *pageChecker) markSeen(id uint64) error {
+	if id < 2 || id >= s.pages || s.seen[id] {
+		return corruptf("page %d is out of range or used twice", id)
 	}
-	s.claimed[id] = true
+	s.seen[id] = true
 	return nil
 }
 
 // read claims a page and its overflow, and returns them until the next call.
-func (s *survey) read(id uint64) ([]byte, error) {
-	if err := s.claim(id); err != nil {
+func (s *pageChecker) read(id uint64) ([]byte, error) {
+	if err := s.markSeen(id); err != nil {
 		return nil, err
 	}
 	page, err := s.load(id, 1)
@@ -137,21 +137,21 @@ func (s *survey) read(id uint64) ([]byte, error) {
 		return nil, err
 	}
 	if native.Uint64(page) != id {
-		return nil, flawf("page %d has been overwritten", id)
+		return nil, corruptf("page %d has been overwritten", id)
 	}
 	overflow := uint64(native.Uint32(page[12:]))
 	if overflow == 0 {
 		return page, nil
 	}
 	for i := range overflow {
-		if err := s.claim(id + 1 + i); err != nil {
+		if err := s.markSeen(id + 1 + i); err != nil {
 			return nil, err
 		}
 	}
 	return s.load(id, 1+overflow)
 }
 
-func (s *survey) load(id, count uint64) ([]byte, error) {
+func (s *pageChecker) load(id, count uint64) ([]byte, error) {
 	size := count * s.pageSize
 	if uint64(len(s.buffer)) < size {
 		s.buffer = make([]byte, size)
@@ -160,7 +160,7 @@ func (s *survey) load(id, count uint64) ([]byte, error) {
 	return s.buffer[:size], err
 }
 
-func (s *survey) checkFreelist() error {
+func (s *pageChecker) checkFreelist() error {
 	page, err := s.read(s.freelist)
 	if err != nil {
 		return err
@@ -170,10 +170,10 @@ func (s *survey) checkFreelist() error {
 		count, entries = native.Uint64(entries), entries[8:]
 	}
 	if native.Uint16(page[8:]) != freelistPage || count > uint64(len(entries)/8) {
-		return flaw("its list of free pages is malformed")
+		return corruption("its list of free pages is malformed")
 	}
 	for i := range count {
-		if err := s.claim(native.Uint64(entries[8*i:])); err != nil {
+		if err := s.markSeen(native.Uint64(entries[8*i:])); err != nil {
 			return err
 		}
 	}
@@ -181,7 +181,7 @@ func (s *survey) checkFreelist() error {
 }
 
 // checkNode reports whether a page's elements lie within it, and queues the pages that they name.
-func (s *survey) checkNode(page []byte) bool {
+func (s *pageChecker) checkNode(page []byte) bool {
 	if len(page) < pageHeader {
 		return false
 	}
@@ -208,7 +208,7 @@ func (s *survey) checkNode(page []byte) bool {
 	return true
 }
 
-func (s *survey) checkBucket(value []byte) bool {
+func (s *pageChecker) checkBucket(value []byte) bool {
 	if len(value) < bucketSize {
 		return false
 	}

@@ -5,12 +5,10 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"iter"
-
-	"gaiad/client"
 )
 
-// account is the running total of one agent's rows.
-type account struct {
+// usage is the running total of one agent's rows.
+type usage struct {
 	Rows      [len(kinds)]int64
 	Bytes     int64
 	Terms     int64 // in all of its chunks
@@ -18,48 +16,48 @@ type account struct {
 	AuditHash [32]byte // so that losing the end of the chain shows too
 }
 
-func (a *account) count(r row, sign int64) {
+func (a *usage) count(r row, sign int64) {
 	a.Rows[kindIndex(r.Kind)] += sign
 	a.Bytes += sign * sizeOf(r)
-	if r.Kind == client.AuditRow && sign > 0 && r.ID > a.AuditSeq {
+	if r.Kind == auditRow && sign > 0 && r.ID > a.AuditSeq {
 		hash, _ := hex.DecodeString(r.Hash)
 		a.AuditSeq = r.ID
 		copy(a.AuditHash[:], hash)
 	}
-	if a.Rows[kindIndex(client.AuditRow)] == 0 {
+	if a.Rows[kindIndex(auditRow)] == 0 {
 		a.AuditSeq, a.AuditHash = 0, [32]byte{}
 	}
 }
 
 // lastHash is what the agent's next audit entry is chained to: nothing, for the first.
-func (a *account) lastHash() string {
+func (a *usage) lastHash() string {
 	if a.AuditSeq == 0 {
 		return ""
 	}
 	return hex.EncodeToString(a.AuditHash[:])
 }
 
-func (t tables) account(agent string) (a account) {
-	if value := t.totals.get(key(agent, accountTag)); value != nil {
+func (t tables) usage(agent string) (a usage) {
+	if value := t.totals.get(key(agent, usageTag)); value != nil {
 		_, err := binary.Decode(value, binary.BigEndian, &a)
 		must(err)
 	}
 	return a
 }
 
-func (t tables) setAccount(agent string, a account) {
+func (t tables) setUsage(agent string, a usage) {
 	if a.Bytes == 0 {
-		t.totals.delete(key(agent, accountTag))
+		t.totals.delete(key(agent, usageTag))
 		return
 	}
 	value, err := binary.Append(nil, binary.BigEndian, &a)
 	must(err)
-	t.totals.put(key(agent, accountTag), value)
+	t.totals.put(key(agent, usageTag), value)
 }
 
 // agents lists those that have rows, in key order.
 func (t tables) agents() (ids []string) {
-	for key := range t.totals.scan(span{}) {
+	for key := range t.totals.scan(keyRange{}) {
 		if agent, _, _ := bytes.Cut(key, []byte{0}); len(agent) > 0 {
 			ids = append(ids, string(agent))
 		}
@@ -78,13 +76,13 @@ func (t tables) raise(name string, to uint64) {
 
 func (t tables) counters() map[string]uint64 {
 	all, prefix := map[string]uint64{}, key("", counterTag)
-	for key, value := range t.totals.scan(span{prefix: prefix}) {
+	for key, value := range t.totals.scan(keyRange{prefix: prefix}) {
 		all[string(key[len(prefix):])], _ = binary.Uvarint(value)
 	}
 	return all
 }
 
-func (t tables) nextID(kind client.RowKind) uint64 { return t.counter(string(kind)) + 1 }
+func (t tables) nextID(kind rowKind) uint64 { return t.counter(string(kind)) + 1 }
 
 func (t tables) row(key []byte) (r row, found bool) {
 	value := t.rows.get(key)
@@ -94,7 +92,7 @@ func (t tables) row(key []byte) (r row, found bool) {
 	return decodeRow(key, value), true
 }
 
-func (t tables) scan(over span) iter.Seq[row] {
+func (t tables) scan(over keyRange) iter.Seq[row] {
 	return func(yield func(row) bool) {
 		for key, value := range t.rows.scan(over) {
 			if !yield(decodeRow(key, value)) {
@@ -110,13 +108,13 @@ func (t tables) insert(r row) {
 	if key, value := indexEntry(r); key != nil {
 		t.index.put(key, value)
 	}
-	total := t.account(r.Agent)
+	total := t.usage(r.Agent)
 	total.count(r, +1)
-	if r.Kind == client.ChunkRow {
+	if r.Kind == chunkRow {
 		total.Terms += t.indexTerms(r)
 	}
-	t.setAccount(r.Agent, total)
-	if r.Kind != client.SessionRow && r.Kind != client.MessageRow {
+	t.setUsage(r.Agent, total)
+	if r.Kind != sessionRow && r.Kind != messageRow {
 		t.raise(string(r.Kind), r.ID)
 	}
 }
@@ -127,30 +125,30 @@ func (t tables) remove(r row) {
 	if key, _ := indexEntry(r); key != nil {
 		t.index.delete(key)
 	}
-	total := t.account(r.Agent)
+	total := t.usage(r.Agent)
 	total.count(r, -1)
-	if r.Kind == client.ChunkRow {
+	if r.Kind == chunkRow {
 		total.Terms -= t.unindexTerms(r)
 	}
-	t.setAccount(r.Agent, total)
+	t.setUsage(r.Agent, total)
 }
 
 // indexEntry is how a row is found other than by its key, if it is.
 func indexEntry(r row) (indexKey, value []byte) {
 	switch {
-	case r.Kind == client.SessionRow:
+	case r.Kind == sessionRow:
 		return key("", sessionTag, sessionHash(r.Agent, r.Session)), rowKey(r)
-	case r.Kind == client.ChunkRow:
+	case r.Kind == chunkRow:
 		return key(r.Agent, sourceTag, hashOf(r.Source), number(r.ID)), nil
-	case r.Kind == client.AuditRow && !r.Forgotten:
+	case r.Kind == auditRow && !r.Forgotten:
 		return key(r.Agent, actionTag, hashOf(r.ActionID), number(r.ID)), nil
 	}
 	return nil, nil
 }
 
 // indexed returns the rows that the index lists under a name.
-func (t tables) indexed(agent string, kind client.RowKind, tag byte, name string) (rows []row) {
-	for entry := range t.index.scan(span{prefix: key(agent, tag, hashOf(name))}) {
+func (t tables) indexed(agent string, kind rowKind, tag byte, name string) (rows []row) {
+	for entry := range t.index.scan(keyRange{prefix: key(agent, tag, hashOf(name))}) {
 		if r, found := t.row(kindKey(agent, kind, number(lastNumber(entry)))); found {
 			rows = append(rows, r)
 		}

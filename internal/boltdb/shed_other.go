@@ -1,8 +1,0 @@
-//go:build !linux
-
-package boltdb
-
-import bolt "go.etcd.io/bbolt"
-
-// Shed leaves it to the system to take back the mapped pages that have been read.
-func Shed(*bolt.Tx) {}
