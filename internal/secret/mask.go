@@ -85,8 +85,10 @@ func (m *Masker) AddFound(text string) {
 }
 
 // Mask returns text with Hidden in place of each secret.
-func (m *Masker) Mask(text string) string {
-	spans := shaped(text)
+func (m *Masker) Mask(text string) string { return m.hide(text, shaped(text)) }
+
+// hide replaces the spans and the known secrets.
+func (m *Masker) hide(text string, spans []span) string {
 	for _, value := range m.known {
 		for at := indexFrom(text, value, 0); at >= 0; at = indexFrom(text, value, at+len(value)) {
 			spans = append(spans, span{at, at + len(value)})

@@ -36,16 +36,19 @@ var shapes = sync.OnceValue(func() []shape {
 		at("?key= &key= ?code= &code=", `(?i).\w+=(`+char+`{8,})`, true),
 		at("://", `://([^\s/"'\\]+)@`, true),
 		// The keys of model providers and code hosts, and Google's and Microsoft's OAuth tokens.
-		at("sk- hf_ fw_ gsk_ ghp_ gho_ github_pat_ xox aiza gocspx- ya29. 1// eyj m.c m.r",
-			`((?:sk-|hf_|fw_|gsk_|gh[po]_|github_pat_|xox.-|AIza|GOCSPX-|ya29\.|1//|eyJ|M\.[CR]\d)[\w.*!$-]{16,})`, false),
+		at("sk- hf_ fw_ gsk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ xox aiza gocspx- ya29. 1// eyj m.c m.r",
+			`((?:sk-|hf_|fw_|gsk_|gh[pousr]_|github_pat_|xox.-|AIza|GOCSPX-|ya29\.|1//|eyJ|M\.[CR]\d)[\w.*!$-]{16,})`, false),
 		at("ew", `(Ew[\w+/=]{100,})`, false),
 		at("-----begin", `-----BEGIN [A-Z ]*PRIVATE KEY-----((?:[\w+/=\s]|\\n)+)`, true),
 	}
 })
 
 // shaped finds whatever looks like a secret.
-func shaped(text string) []span {
-	spans, lower := randomWords(text), lowerASCII(text)
+func shaped(text string) []span { return append(randomWords(text), patterned(text)...) }
+
+// patterned finds the secrets that have a label or a known prefix.
+func patterned(text string) (spans []span) {
+	lower := lowerASCII(text)
 	for _, s := range shapes() {
 		for _, hint := range s.hints {
 			for at := indexFrom(lower, hint, 0); at >= 0; {
