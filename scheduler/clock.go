@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"gaiad/internal/tomledit"
-	"gaiad/scheduler/internal/shared"
+	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
 )
 
@@ -16,16 +16,16 @@ const (
 	maxCounted = 100_000 // missed runs in one stretch
 )
 
-// timer walks through a schedule's due times, and gives each one verdict.
+// timer walks through a schedule's due times, and decides on each one once.
 type timer struct {
 	following func(time.Time) time.Time // the due time after another, or zero
-	next      time.Time                 // the first without a verdict; zero if there is none
+	next      time.Time                 // the first without a decision; zero if there is none
 	since     time.Time                 // due times up to this passed with no scheduler running
 	once      bool
 }
 
-// verdict says what becomes of the due times that have come.
-type verdict struct {
+// decision says what becomes of the due times that have come.
+type decision struct {
 	run     time.Time // zero if none is to run
 	through time.Time // the last of them
 
@@ -36,7 +36,7 @@ type verdict struct {
 }
 
 // arm sets a timer after whatever the file and the store say is dealt with, and after notBefore.
-func arm(entry shared.Entry, state store.State, zone *time.Location, notBefore, since, now time.Time) timer {
+func arm(entry schedfile.Entry, state store.State, zone *time.Location, notBefore, since, now time.Time) timer {
 	if entry.Once() {
 		if fired(entry, state) {
 			return timer{}
@@ -44,7 +44,7 @@ func arm(entry shared.Entry, state store.State, zone *time.Location, notBefore, 
 		return timer{next: entry.At, once: true}
 	}
 	floor := latest(entry.CreatedAt, entry.ResumedAt, entry.MissedSince, entry.NextRun.Add(-time.Nanosecond), notBefore)
-	if !entry.LastRun.Equal(state.LastRun) { // a run of ours can end after a due time that has no verdict
+	if !entry.LastRun.Equal(state.LastRun) { // a run of ours can end after a due time that has no decision
 		floor = latest(floor, entry.LastRun)
 	}
 	// The file's times only limit the counting: one that lies ahead may be from another cron.
@@ -56,7 +56,7 @@ func arm(entry shared.Entry, state store.State, zone *time.Location, notBefore, 
 }
 
 // fired reports whether a one-time schedule has had its run.
-func fired(entry shared.Entry, state store.State) bool {
+func fired(entry schedfile.Entry, state store.State) bool {
 	return entry.Once() && (!state.Through.IsZero() || (entry.State != "" && entry.State != "pending"))
 }
 
@@ -64,32 +64,32 @@ func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Ti
 
 func (t timer) due(now time.Time) bool { return !t.next.IsZero() && !t.next.After(now) }
 
-// advance judges the due times up to now, of which there must be one. busy means that a run is in progress.
-func (t timer) advance(now time.Time, busy bool) (timer, verdict) {
+// advance decides on the due times up to now, of which there must be one. busy means that a run is in progress.
+func (t timer) advance(now time.Time, busy bool) (timer, decision) {
 	if t.once {
-		return timer{}, verdict{run: t.next, through: t.next}
+		return timer{}, decision{run: t.next, through: t.next}
 	}
-	var v verdict
+	var d decision
 	for t.due(now) {
-		if v.missed == maxCounted+1 { // one more, as the last may yet run
+		if d.missed == maxCounted+1 { // one more, as the last may yet run
 			t.next = t.nearEnd(now)
 		}
-		v.missed++
-		v.lastMissed, v.through, t.next = v.through, t.next, t.following(t.next)
+		d.missed++
+		d.lastMissed, d.through, t.next = d.through, t.next, t.following(t.next)
 	}
 	switch {
-	case !v.through.After(t.since):
-		v.lastMissed, v.why = v.through, "no scheduler was running"
-	case now.Sub(v.through) > lateLimit:
-		v.lastMissed, v.why = v.through, "it was over an hour late, after a sleep or a change of the clock"
+	case !d.through.After(t.since):
+		d.lastMissed, d.why = d.through, "no scheduler was running"
+	case now.Sub(d.through) > lateLimit:
+		d.lastMissed, d.why = d.through, "it was over an hour late, after a sleep or a change of the clock"
 	case busy:
-		v.lastMissed, v.why = v.through, "its last run was still going"
+		d.lastMissed, d.why = d.through, "its last run was still going"
 	default:
-		v.run, v.why = v.through, "several came due at once, and only the latest runs"
-		v.missed--
+		d.run, d.why = d.through, "several came due at once, and only the latest runs"
+		d.missed--
 	}
-	v.missed, v.atLeast = min(v.missed, maxCounted), v.missed > maxCounted
-	return t, v
+	d.missed, d.atLeast = min(d.missed, maxCounted), d.missed > maxCounted
+	return t, d
 }
 
 // nearEnd returns a due time, from next on, with few but at least one more between it and now.
@@ -102,38 +102,38 @@ func (t timer) nearEnd(now time.Time) time.Time {
 	return t.next
 }
 
-// settle records a verdict in a schedule's state.
-func settle(entry shared.Entry, state store.State, v verdict) store.State {
-	state.Through = v.through
-	if v.missed > 0 {
-		earlier := owed(entry, state)
-		state.Owed = store.Owed{Base: entry.MissedCount, Count: earlier.Count + v.missed, AtLeast: earlier.AtLeast || v.atLeast, Last: v.lastMissed}
+// applyDecision records a decision in a schedule's state.
+func applyDecision(entry schedfile.Entry, state store.State, d decision) store.State {
+	state.Through = d.through
+	if d.missed > 0 {
+		earlier := unsynced(entry, state)
+		state.Unsynced = store.Unsynced{Base: entry.MissedCount, Count: earlier.Count + d.missed, AtLeast: earlier.AtLeast || d.atLeast, Last: d.lastMissed}
 	}
 	return state
 }
 
-// owed is the missed runs that the file's counter does not show yet.
-func owed(entry shared.Entry, state store.State) store.Owed {
-	if entry.MissedCount != state.Owed.Base {
-		return store.Owed{}
+// unsynced is the missed runs that the file's counter does not show yet.
+func unsynced(entry schedfile.Entry, state store.State) store.Unsynced {
+	if entry.MissedCount != state.Unsynced.Base {
+		return store.Unsynced{}
 	}
-	return state.Owed
+	return state.Unsynced
 }
 
 // updates lists where an entry is behind our store, which is written first. With them made, GAIA
 // could take over and neither repeat nor miscount a run. t is nil unless we fire the entry.
-func updates(entry shared.Entry, state store.State, t *timer, now time.Time) (changes []tomledit.Change) {
+func updates(entry schedfile.Entry, state store.State, t *timer, now time.Time) (changes []tomledit.Change) {
 	set := func(key string, value any) {
 		changes = append(changes, tomledit.Change{Path: entry.Key(key), Value: value})
 	}
 	outdated := entry.LastRun.Before(state.LastRun) || entry.LastRun.After(now) // from before the clock was set back
 	if outdated && !state.LastRun.IsZero() && !state.LastRun.Equal(entry.LastRun) {
-		set("last_run", shared.FormatTime(state.LastRun))
+		set("last_run", schedfile.FormatTime(state.LastRun))
 	}
-	if debt := owed(entry, state); debt.Count > 0 {
-		set("missed_count", debt.Base+debt.Count)
-		set("last_missed", shared.FormatTime(debt.Last))
-		if debt.AtLeast {
+	if misses := unsynced(entry, state); misses.Count > 0 {
+		set("missed_count", misses.Base+misses.Count)
+		set("last_missed", schedfile.FormatTime(misses.Last))
+		if misses.AtLeast {
 			set("missed_at_least", true)
 		}
 	}
@@ -143,10 +143,10 @@ func updates(entry shared.Entry, state store.State, t *timer, now time.Time) (ch
 		}
 	} else if t != nil {
 		if entry.MissedSince.IsZero() {
-			set("missed_since", shared.FormatTime(now))
+			set("missed_since", schedfile.FormatTime(now))
 		}
 		if !t.next.IsZero() && !t.next.Equal(entry.NextRun) {
-			set("next_run", shared.FormatTime(t.next))
+			set("next_run", schedfile.FormatTime(t.next))
 		}
 	}
 	return changes

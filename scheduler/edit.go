@@ -12,102 +12,78 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/tomledit"
-	"gaiad/scheduler/internal/shared"
+	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
 )
 
 const (
-	editPatience = 10 * time.Second // GAIA's own
-	editAttempts = 5
+	editLockTimeout = 10 * time.Second // GAIA's own
+	editAttempts    = 5
 )
 
-// with runs use on schedules that are up to date.
-func (s *Scheduler) with(use func() error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.withLocked(use)
-}
-
-func (s *Scheduler) withLocked(use func() error) error {
-	switch s.passLocked(); {
-	case s.life.Err() != nil:
-		return fault.Stopping()
-	case s.store == nil:
-		return s.storeFaultLocked()
-	}
-	return use()
-}
-
-func (s *Scheduler) storeFaultLocked() error {
-	return fault.New(http.StatusServiceUnavailable, "%s", s.troubles[storeTrouble])
-}
-
-func (s *Scheduler) withJob(name string, use func(*job) error) error {
-	return s.with(func() error { return s.useJobLocked(name, use) })
-}
-
-func (s *Scheduler) useJobLocked(name string, use func(*job) error) error {
-	if j := s.jobs[name]; j != nil {
-		return use(j)
-	}
-	if err := s.readableLocked(); err != nil {
-		return err
-	}
-	return fault.New(http.StatusNotFound, "there is no schedule named %q", name).Fix("see `gaiad schedule list`")
-}
-
-func (s *Scheduler) readableLocked() error {
-	if trouble := s.troubles[readTrouble]; trouble != "" {
-		return fault.New(http.StatusConflict, "%s", trouble)
-	}
-	return nil
-}
-
-// edit makes a change under GAIA's lock, starting again if someone who takes no lock gets in between.
+// edit has the loop make a change under GAIA's lock, starting again if someone who takes no lock gets in between.
 // It returns the named schedule as it then is.
 func (s *Scheduler) edit(ctx context.Context, name string, change func() error) (after client.Schedule, err error) {
 	_ = os.MkdirAll(filepath.Dir(s.file.Path), 0o700) // the lock reports a failure
-	lock, err := s.file.LockEdits(ctx, editPatience)
+	lock, err := s.file.LockEdits(ctx, editLockTimeout)
 	if errors.Is(err, filelock.ErrHeld) {
 		return after, fault.New(http.StatusServiceUnavailable, "%w", err).Fix("try again when it has finished").Retry(time.Second)
 	}
 	if err != nil {
 		return after, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	defer lock.Release()
-	s.editing = true
-	defer func() { s.editing = false }()
-	for range editAttempts {
-		if err = s.withLocked(change); !errors.Is(err, shared.ErrChanged) {
-			break
+	err = s.inLoop(ctx, func() error {
+		defer lock.Release() // before the poll that follows, which takes it to write back
+		for range editAttempts {
+			err := change()
+			if errors.Is(err, schedfile.ErrChanged) {
+				continue
+			}
+			if err == nil && s.jobs[name] != nil {
+				after = s.describe(s.takeSnapshot(), s.jobs[name])
+			}
+			return err
 		}
-	}
-	if errors.Is(err, shared.ErrChanged) {
-		err = fault.New(http.StatusConflict, "%s keeps changing", s.file.Path).Fix("try again").Retry(time.Second)
-	}
-	if s.passLocked(); err == nil && s.jobs[name] != nil {
-		after = s.describeLocked(s.jobs[name], s.now())
-	}
+		return fault.New(http.StatusConflict, "%s keeps changing", s.file.Path).Fix("try again").Retry(time.Second)
+	})
 	return after, err
 }
 
-func (s *Scheduler) editFileLocked(edit func([]byte) ([]byte, error)) error {
-	if err := s.readableLocked(); err != nil {
-		return err
-	}
-	return s.rewriteLocked(edit)
+// editJob is edit for a schedule that must exist.
+func (s *Scheduler) editJob(ctx context.Context, name string, change func(*job) error) (client.Schedule, error) {
+	return s.edit(ctx, name, func() error {
+		j, err := s.findJob(name)
+		if err != nil {
+			return err
+		}
+		return change(j)
+	})
 }
 
-func (s *Scheduler) putStateLocked(name string, state store.State) error {
+func (s *Scheduler) findJob(name string) (*job, error) {
+	if s.jobs[name] == nil {
+		return nil, notFound(name, s.sync.contents.Err)
+	}
+	return s.jobs[name], nil
+}
+
+func (s *Scheduler) editFile(edit func([]byte) ([]byte, error)) error {
+	if err := s.sync.contents.Err; err != nil {
+		return fault.New(http.StatusConflict, "%s", unreadable(err))
+	}
+	defer s.loadFile()
+	return s.file.Rewrite(&s.sync.contents, edit)
+}
+
+func (s *Scheduler) putState(name string, state store.State) error {
 	if state == s.store.States[name] {
 		return nil
 	}
-	if !s.saveLocked(store.Batch{States: map[string]store.State{name: state}}) {
-		return s.storeFaultLocked()
+	if err := s.save(store.Batch{States: map[string]store.State{name: state}}); err != nil {
+		return err
 	}
-	s.rebuildLocked()
+	s.rebuildJobs()
 	return nil
 }
 
@@ -122,12 +98,12 @@ func (s *Scheduler) Add(ctx context.Context, request client.ScheduleRequest) (cl
 			return fault.New(http.StatusConflict, "there is a schedule named %q already", entry.Name).Fix("remove it, or choose another name")
 		}
 		// The state goes first, so that the entry never runs without its agent.
-		err := s.putStateLocked(entry.Name, state)
+		err := s.putState(entry.Name, state)
 		if err == nil && !entry.Once() {
-			err = s.editFileLocked(func(text []byte) ([]byte, error) { return tomledit.AddTable(text, entry.Key(), entry.Table()) })
+			err = s.editFile(func(text []byte) ([]byte, error) { return tomledit.AddTable(text, entry.Key(), entry.Table()) })
 		}
 		if err != nil {
-			return errors.Join(err, s.putStateLocked(entry.Name, store.State{}))
+			return errors.Join(err, s.putState(entry.Name, store.State{}))
 		}
 		s.options.Events.Info("schedule.added", entry.Name, "schedule %q was added", entry.Name)
 		return nil
@@ -136,15 +112,14 @@ func (s *Scheduler) Add(ctx context.Context, request client.ScheduleRequest) (cl
 
 // Remove deletes a schedule, and returns it as it was. A run in progress goes on.
 func (s *Scheduler) Remove(ctx context.Context, name string) (removed client.Schedule, err error) {
-	_, err = s.edit(ctx, name, func() error {
-		return s.useJobLocked(name, func(j *job) error {
-			if removed = s.describeLocked(j, s.now()); j.inFile {
-				if err := s.editFileLocked(func(text []byte) ([]byte, error) { return tomledit.Delete(text, j.Key()) }); err != nil {
-					return err
-				}
+	_, err = s.editJob(ctx, name, func(j *job) error {
+		removed = s.describe(s.takeSnapshot(), j)
+		if j.inFile {
+			if err := s.editFile(func(text []byte) ([]byte, error) { return tomledit.Delete(text, j.Key()) }); err != nil {
+				return err
 			}
-			return s.putStateLocked(name, store.State{})
-		})
+		}
+		return s.putState(name, store.State{})
 	})
 	if err == nil {
 		s.options.Events.Info("schedule.removed", name, "schedule %q was removed", name)
@@ -154,48 +129,40 @@ func (s *Scheduler) Remove(ctx context.Context, name string) (removed client.Sch
 
 // Pause keeps a schedule from firing. The due times that pass meanwhile are not missed.
 func (s *Scheduler) Pause(ctx context.Context, name string) (client.Schedule, error) {
-	return s.edit(ctx, name, func() error {
-		return s.useJobLocked(name, func(j *job) error { return s.enableLocked(j, false, "paused") })
-	})
+	return s.editJob(ctx, name, func(j *job) error { return s.setEnabled(j, false, "paused") })
 }
 
 // Resume lets a schedule fire from now on. Given one that waits for a clock that was
 // set back, it takes the clock as right.
 func (s *Scheduler) Resume(ctx context.Context, name string) (client.Schedule, error) {
-	return s.edit(ctx, name, func() error {
-		return s.useJobLocked(name, func(j *job) error {
-			if state := s.stateLocked(j.Entry); aheadOfClock(j, state, s.now()) {
-				state.Through, j.timer = s.now(), nil
-				return s.putStateLocked(name, state)
-			}
-			return s.enableLocked(j, true, "resumed")
-		})
+	return s.editJob(ctx, name, func(j *job) error {
+		state := s.stateOf(j)
+		if !j.aheadOfClock(state, s.now()) {
+			return s.setEnabled(j, true, "resumed")
+		}
+		state.Through = s.now()
+		delete(s.timers.armed, name)
+		return s.putState(name, state)
 	})
 }
 
-func (s *Scheduler) enableLocked(j *job, enabled bool, verb string) (err error) {
+func (s *Scheduler) setEnabled(j *job, enabled bool, verb string) (err error) {
 	switch {
 	case j.Problem != nil:
 		return fault.New(http.StatusConflict, "%s", invalid(j.Entry, s.file.Path))
 	case j.Enabled == enabled:
 		return nil
 	case j.inFile:
-		err = s.editFileLocked(func(text []byte) ([]byte, error) {
-			changes := []tomledit.Change{{Path: j.Key("enabled"), Value: enabled}}
-			if enabled {
-				changes = append(changes, tomledit.Change{Path: j.Key("resumed_at"), Value: shared.FormatTime(s.now())})
-			}
-			text, err := tomledit.Delete(text, j.Key("next_run"))
-			if err != nil {
-				return nil, err
-			}
-			return tomledit.SetAll(text, changes)
-		})
+		changes := []tomledit.Change{{Path: j.Key("next_run")}, {Path: j.Key("enabled"), Value: enabled}}
+		if enabled {
+			changes = append(changes, tomledit.Change{Path: j.Key("resumed_at"), Value: schedfile.FormatTime(s.now())})
+		}
+		err = s.editFile(func(text []byte) ([]byte, error) { return tomledit.SetAll(text, changes) })
 	default:
-		state := s.stateLocked(j.Entry)
+		state := s.stateOf(j)
 		state.Once = new(*state.Once)
 		state.Once.Paused = !enabled
-		err = s.putStateLocked(j.Name, state)
+		err = s.putState(j.Name, state)
 	}
 	if err == nil {
 		s.options.Events.Info("schedule."+verb, j.Name, "schedule %q was %s", j.Name, verb)

@@ -8,7 +8,7 @@ import (
 	"gaiad/internal/plain"
 	"gaiad/internal/tomledit"
 	"gaiad/internal/version"
-	"gaiad/scheduler/internal/shared"
+	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
 )
 
@@ -23,8 +23,8 @@ func readsFailures(gaiaVersion string) bool {
 	return version.Compare(gaiaVersion, failuresInFileSince) >= 0
 }
 
-// withGAIAsRuns takes the count of failures from the file if GAIA has run the schedule since we did.
-func withGAIAsRuns(entry shared.Entry, state store.State, now time.Time) store.State {
+// withGAIARuns takes the count of failures from the file if GAIA has run the schedule since we did.
+func withGAIARuns(entry schedfile.Entry, state store.State, now time.Time) store.State {
 	if state.Failures > 0 && state.LastFailed.IsZero() { // older stores lack the time
 		state.LastFailed = cmp.Or(state.Through, state.Created)
 	}
@@ -41,7 +41,7 @@ func withGAIAsRuns(entry shared.Entry, state store.State, now time.Time) store.S
 
 // failureUpdates lists where a repeating entry's failure keys differ from our store.
 // Stale ones are always removed, and new ones written only if wanted.
-func failureUpdates(entry shared.Entry, state store.State, wanted func() bool) []tomledit.Change {
+func failureUpdates(entry schedfile.Entry, state store.State, wanted func() bool) []tomledit.Change {
 	var runs, failed, reason any // nil removes a key
 	switch {
 	case entry.Once(), state.Failures == 0 && entry.FailedRuns == 0:
@@ -51,7 +51,7 @@ func failureUpdates(entry shared.Entry, state store.State, wanted func() bool) [
 		return nil
 	default:
 		firstLine, _, _ := strings.Cut(state.LastError, "\n")
-		runs, failed, reason = state.Failures, shared.FormatTime(state.LastFailed), plain.Cut(firstLine, maxErrorInFile)
+		runs, failed, reason = state.Failures, schedfile.FormatTime(state.LastFailed), plain.Cut(firstLine, maxErrorInFile)
 	}
 	return []tomledit.Change{
 		{Path: entry.Key("failed_runs"), Value: runs},

@@ -10,7 +10,7 @@ import (
 
 func TestFailureCounters(t *testing.T) {
 	const failing = "[schedules.m]\ncron = \"* * * * *\"\nskill = \"s\"\n"
-	mend := func(r *rig) { r.write(strings.Replace(r.text(), "skill =", "prompt =", 1)) }
+	fix := func(r *rig) { r.write(strings.Replace(r.text(), "skill =", "prompt =", 1)) }
 	hasKeys := func(r *rig) bool {
 		return strings.Contains(r.text(), "fail") || strings.Contains(r.text(), "last_error")
 	}
@@ -22,7 +22,7 @@ func TestFailureCounters(t *testing.T) {
 			r.start()
 			r.wait(2 * time.Minute)
 			testkit.Contains(t, r.text(), "failed_runs = 2", "last_failed = '2000-01-01T00:02:00+00:00'", "last_error = 'a skill cannot")
-			mend(r)
+			fix(r)
 			r.wait(time.Minute)
 			testkit.Equal(t, "keys are left", hasKeys(r), false)
 			testkit.Equal(t, "the bridge's tick.json", testkit.Exists(r.paths.Root+"/automations"), false)

@@ -58,8 +58,9 @@ func (r *rig) open() {
 		Paths: r.paths, Events: events.NewJournal(&r.log), Ask: r.answer, Draining: r.draining.Load,
 		Agents: func() []string { return []string{"email"} },
 	})
-	s.rival.find = func() proc.Process { return proc.Process{} } // a year of real scans would take minutes
-	s.gaiaVersion = func() string { return r.installedGAIA }
+	s.sync.gaia.search = func() proc.Process { return proc.Process{} } // a year of real scans would take minutes
+	s.gaiaForReport.search = s.sync.gaia.search
+	s.sync.gaiaVersion = func() string { return r.installedGAIA }
 	now := s.now
 	s.zone, s.now = time.UTC, func() time.Time { return now().Add(time.Duration(r.skew.Load())) }
 	r.Scheduler, r.stop = s, func(restart bool) {

@@ -13,7 +13,7 @@ import (
 	"gaiad/internal/epoch"
 	"gaiad/internal/lazy"
 	"gaiad/scheduler/internal/cron"
-	"gaiad/scheduler/internal/shared"
+	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
 )
 
@@ -25,25 +25,25 @@ const (
 )
 
 // accept checks a request, and divides it into what the file and our store keep.
-func (s *Scheduler) accept(r client.ScheduleRequest, now time.Time) (entry shared.Entry, state store.State, err error) {
+func (s *Scheduler) accept(r client.ScheduleRequest, now time.Time) (entry schedfile.Entry, state store.State, err error) {
 	if err := checkFields(r); err != nil {
 		return entry, state, err
 	}
 	if known := s.options.Agents(); r.Agent != "" && !slices.Contains(known, r.Agent) {
 		return entry, state, fmt.Errorf("there is no agent %q; choose from %s", r.Agent, strings.Join(known, ", "))
 	}
-	entry = shared.Entry{Name: r.Name, Prompt: r.Prompt, Sink: cmp.Or(r.Sink, "stdout"), SinkArgs: r.SinkArgs, Enabled: true, CreatedAt: now}
+	entry = schedfile.Entry{Name: r.Name, Prompt: r.Prompt, Sink: cmp.Or(r.Sink, "stdout"), SinkArgs: r.SinkArgs, Enabled: true, CreatedAt: now}
 	state = store.State{Created: now, Agent: r.Agent, Limit: epoch.Duration(r.TimeoutSeconds)}
 	if r.At != "" {
 		entry.At, err = parseAt(r.At, now, s.zone)
 		state.Once = &store.Once{At: entry.At, Prompt: entry.Prompt, Sink: entry.Sink, SinkArgs: entry.SinkArgs}
-	} else if entry.Cron, err = cron.FromStandard(r.Cron); err != nil {
-		err = fmt.Errorf("cannot use the cron expression %.100q: %w", r.Cron, err)
+	} else {
+		entry.Cron, err = parseCron(r.Cron)
 	}
 	if err != nil {
 		return entry, state, err
 	}
-	destination, err := s.sinkOf(entry)
+	destination, err := s.delivery.sinkOf(entry)
 	if err == nil {
 		err = destination.Check()
 	}
@@ -72,11 +72,19 @@ func checkFields(r client.ScheduleRequest) error {
 	return nil
 }
 
+func parseCron(text string) (string, error) {
+	stored, err := cron.FromStandard(text)
+	if err != nil {
+		return "", fmt.Errorf("cannot use the cron expression %.100q: %w", text, err)
+	}
+	return stored, nil
+}
+
 var delay = lazy.Regexp(`^\+(?:(\d{1,12})d)?(?:(\d{1,12})h)?(?:(\d{1,12})m)?(?:(\d{1,12})s)?$`)
 
 // parseAt reads a time, which is in zone unless it has an offset, or a delay such as +1d12h.
 func parseAt(text string, now time.Time, zone *time.Location) (time.Time, error) {
-	at, valid := shared.ParseTime(text, zone)
+	at, valid := schedfile.ParseTime(text, zone)
 	if parts := delay().FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
 		var seconds int64
 		for i, unit := range []int64{86400, 3600, 60, 1} {

@@ -12,78 +12,75 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
-	"gaiad/scheduler/internal/shared"
 	"gaiad/scheduler/internal/store"
 )
 
 const (
-	defaultLimit = 30 * time.Minute
-	longestLimit = 2 * time.Hour // the longest that the slot can be held
-	maxOutput    = 256 << 10
-	maxError     = 1000
+	maxConcurrentRuns = 4 // the slot serves one at a time in any case
+	defaultLimit      = 30 * time.Minute
+	longestLimit      = 2 * time.Hour // the longest that the slot can be held
+	maxOutput         = 256 << 10
+	maxError          = 1000
 )
 
-func newRun(name string, due, now time.Time) *store.Run {
-	return &store.Run{ScheduleRun: client.ScheduleRun{Schedule: name, Due: due, StartedAt: now, Outcome: client.RunRunning}}
+// activeRun passes between the loop and the goroutine that does its current step. One of them has it at a time.
+type activeRun struct {
+	store.Run
+	job  *job // nil in a retry for a schedule that was removed
+	step step
+	done chan struct{} // closed at the end, if someone is waiting
 }
+
+type step int
+
+const (
+	asking step = iota
+	delivering
+	retrying
+)
 
 // RunNow runs a schedule, even a paused one, and returns once its sink has been tried.
 func (s *Scheduler) RunNow(ctx context.Context, name string) (client.ScheduleRun, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	var result <-chan client.ScheduleRun
-	err := s.withJob(name, func(j *job) error {
-		run := newRun(name, time.Time{}, s.now())
+	run := &activeRun{done: make(chan struct{})}
+	err := s.inLoop(ctx, func() error {
+		j, err := s.findJob(name)
 		switch {
+		case err != nil:
+			return err
 		case j.Problem != nil:
 			return fault.New(http.StatusConflict, "%s", invalid(j.Entry, s.file.Path))
 		case s.options.Draining():
 			return fault.Stopping()
 		case s.running[name]:
 			return fault.New(http.StatusConflict, "schedule %q is running already", name).Fix("see `gaiad schedule history` for its result")
-		case !s.saveLocked(store.Batch{Runs: []*store.Run{run}}):
-			return s.storeFaultLocked()
 		}
-		result = s.startLocked(ctx, j.Entry, *run)
+		run.job, run.Run = j, store.Run{Schedule: name, StartedAt: s.now(), Outcome: store.Running}
+		if err := s.save(store.Batch{Runs: []*store.Run{&run.Run}}); err != nil {
+			return err
+		}
+		s.startRun(ctx, run)
 		return nil
 	})
 	if err != nil {
 		return client.ScheduleRun{}, err
 	}
-	return <-result, nil
+	<-run.done
+	return describeRun(run.Run), nil
 }
 
-// startLocked carries out a run that is in the history already.
-func (s *Scheduler) startLocked(ctx context.Context, entry shared.Entry, run store.Run) <-chan client.ScheduleRun {
-	state := s.stateLocked(entry)
-	task := Task{Schedule: entry.Name, Prompt: entry.Prompt, Agent: state.Agent, Limit: cmp.Or(state.Limit, defaultLimit)}
-	result := make(chan client.ScheduleRun, 1)
-	s.running[entry.Name], s.stale = true, true
-	s.workers.Go(func() {
+// startRun begins a run that is in the history already.
+func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
+	state := s.stateOf(run.job)
+	task := Task{Schedule: run.Schedule, Prompt: run.job.Prompt, Agent: state.Agent, Limit: cmp.Or(state.Limit, defaultLimit)}
+	s.running[run.Schedule], s.stale = true, true
+	go func() {
 		output, err := s.ask(ctx, task)
-		s.conclude(ctx, &run, output, err)
-		s.change(func() { s.recordLocked(entry, &run) })
-		if s.announce(run); run.Delivery == client.DeliveryPending {
-			s.deliver(entry, &run)
-		}
-		s.change(func() {
-			delete(s.running, entry.Name)
-			if run.Delivery != "" {
-				s.saveLocked(store.Batch{Runs: []*store.Run{&run}})
-			}
-			s.stale = true
-			s.passLocked()
-		})
-		result <- run.ScheduleRun
-	})
-	return result
-}
-
-func (s *Scheduler) change(do func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	do()
+		s.setOutcome(ctx, &run.Run, output, err)
+		s.results <- run
+	}()
 }
 
 // ask returns the answer, or as much of it as came before the error.
@@ -92,8 +89,8 @@ func (s *Scheduler) ask(ctx context.Context, task Task) (string, error) {
 		return "", errors.New("a skill cannot be scheduled; give the schedule a prompt")
 	}
 	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
+	case s.askSlots <- struct{}{}:
+		defer func() { <-s.askSlots }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
@@ -118,31 +115,85 @@ func (s *Scheduler) ask(ctx context.Context, task Task) (string, error) {
 	return output, err
 }
 
-func (s *Scheduler) conclude(ctx context.Context, run *store.Run, output string, err error) {
+func (s *Scheduler) setOutcome(ctx context.Context, run *store.Run, output string, err error) {
 	run.Output, run.DurationSeconds = output, max(s.now().Sub(run.StartedAt).Seconds(), 0)
 	switch {
 	case err == nil:
-		run.Outcome, run.Delivery = client.RunOK, client.DeliveryPending
+		run.Outcome, run.Delivery = store.OK, store.Pending
 	case s.life.Err() != nil || s.options.Draining():
-		run.Outcome, run.Error = client.RunInterrupted, "gaiad stopped or restarted during the run"
+		run.Outcome, run.Error = store.Interrupted, "gaiad stopped or restarted during the run"
 	case ctx.Err() != nil:
-		run.Outcome, run.Error = client.RunInterrupted, "whoever asked for the run cancelled it"
+		run.Outcome, run.Error = store.Interrupted, "whoever asked for the run cancelled it"
 	default:
-		run.Outcome, run.Error = client.RunFailed, plain.Cut(err.Error(), maxError)
+		run.Outcome, run.Error = store.Failed, plain.Cut(err.Error(), maxError)
 	}
 }
 
-// recordLocked saves a run's result. If that fails, the answer is still delivered.
-func (s *Scheduler) recordLocked(entry shared.Entry, run *store.Run) {
-	batch := store.Batch{Runs: []*store.Run{run}}
-	if j := s.jobs[entry.Name]; j != nil && j.CreatedAt.Equal(entry.CreatedAt) {
-		batch.States = map[string]store.State{entry.Name: afterRun(s.stateLocked(entry), *run, s.now())}
+// record saves a result, with all others that are waiting, in one write. It then starts each run's next step.
+func (s *Scheduler) record(first *activeRun) {
+	runs := append(s.waitingResults(), first)
+	batch := store.Batch{States: map[string]store.State{}}
+	for _, run := range runs {
+		batch.Runs = append(batch.Runs, &run.Run)
+		if j := s.jobs[run.Schedule]; run.step == asking && j != nil && j.CreatedAt.Equal(run.job.CreatedAt) {
+			batch.States[j.Name] = afterRun(s.stateOf(j), run.Run, s.now())
+		}
 	}
-	s.saveLocked(batch)
+	_ = s.save(batch) // an answer is delivered even if it cannot be saved
+
+	var waiters []chan struct{}
+	for _, run := range runs {
+		finished := s.nextStep(run)
+		if finished && run.done != nil {
+			waiters = append(waiters, run.done)
+		}
+	}
+	s.stale = true
+	if len(s.running) <= maxConcurrentRuns || len(waiters) > 0 { // a long queue of runs gets one pass a second
+		s.poll()
+	}
+	for _, done := range waiters {
+		close(done)
+	}
+}
+
+func (s *Scheduler) waitingResults() (runs []*activeRun) {
+	for {
+		select {
+		case run := <-s.results:
+			runs = append(runs, run)
+		default:
+			return runs
+		}
+	}
+}
+
+func (s *Scheduler) nextStep(run *activeRun) (finished bool) {
+	switch run.step {
+	case retrying:
+		s.delivery.retrying = false
+		return true
+	case asking:
+		s.announce(run.Run)
+		if run.Delivery == store.Pending {
+			s.startDelivery(run)
+			return false
+		}
+	}
+	delete(s.running, run.Schedule)
+	return true
+}
+
+// awaitResults returns once no run or delivery is in progress.
+func (s *Scheduler) awaitResults() {
+	for len(s.running) > 0 || s.delivery.retrying {
+		s.record(<-s.results)
+	}
 }
 
 func afterRun(state store.State, run store.Run, now time.Time) store.State {
-	if state.LastError = run.Error; run.Outcome == client.RunOK {
+	state.LastError = run.Error
+	if run.Outcome == store.OK {
 		state.LastRun, state.Failures = now, 0
 	} else {
 		state.Failures, state.LastFailed = state.Failures+1, now
@@ -151,7 +202,7 @@ func afterRun(state store.State, run store.Run, now time.Time) store.State {
 }
 
 func (s *Scheduler) announce(run store.Run) {
-	if run.Outcome == client.RunOK {
+	if run.Outcome == store.OK {
 		s.options.Events.Info("schedule.ran", run.Schedule, "schedule %q ran in %s", run.Schedule, plain.Seconds(run.DurationSeconds))
 	} else {
 		s.options.Events.Warn("schedule.failed", run.Schedule, "schedule %q failed: %s", run.Schedule, run.Error)

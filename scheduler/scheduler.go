@@ -1,35 +1,33 @@
 // Package scheduler runs GAIA's schedules.
 //
-// A due time is first claimed in our own store, then run, and schedules.toml is brought up to date
-// afterwards. So no crash repeats a run, and a file that cannot be written stops none.
+// A schedule is enabled, paused, invalid or, if it was to run once, done. A due time is first
+// recorded in our own store as running or missed, then run, and schedules.toml is brought up to
+// date afterwards. So no crash repeats a run, and a file that cannot be written stops none. A run
+// ends as ok, failed or interrupted, and an answer is pending until it is delivered or abandoned.
+//
+// One goroutine, the loop in Run, makes every change. Each second it loads the file (filesync.go),
+// fires what is due (fire.go), starts a delivery that is due (deliver.go), writes the file back and
+// publishes a snapshot. Edits reach it over a channel. Each run and each delivery has a goroutine of
+// its own, which shares nothing and sends its result to the loop. Readers use the latest snapshot
+// (snapshot.go), so they wait for no write, and they change nothing.
+//
+// There is no mutex. Two file locks are shared with GAIA: schedules.lock guards the right to fire
+// the file's schedules, and schedules.toml.lock guards each rewrite of the file.
 package scheduler
 
 import (
 	"context"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"gaiad/client"
 	"gaiad/internal/beat"
-	"gaiad/internal/epoch"
 	"gaiad/internal/events"
-	"gaiad/internal/filelock"
+	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
-	"gaiad/scheduler/internal/shared"
+	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
-)
-
-const (
-	storeName = "gaiad-schedules.db"
-	maxAtOnce = 4 // runs; the slot serves one at a time in any case
-
-	// The cost of reading TOML grows with the square of its tables, so a file
-	// with more entries than this is brought up to date only once in a while.
-	largeFile  = 1000
-	largePause = time.Minute
 )
 
 // Task is what a run asks.
@@ -55,108 +53,159 @@ type Scheduler struct {
 	life    context.Context
 	zone    *time.Location
 	now     func() time.Time
-	file    *shared.File
-	turns   chan struct{} // a token for each run that is asking
-	inUse   chan struct{} // gets a token once there is a schedule
-	workers sync.WaitGroup
+	file    schedfile.File
 
-	gaiaVersion func() string // of the installed GAIA; empty for none
+	loopOnce sync.Once
+	requests chan func()     // for the loop to call
+	results  chan *activeRun // from the goroutines of runs and deliveries
+	askSlots chan struct{}   // a semaphore of maxConcurrentRuns
+	ready    chan struct{}   // closed once there is a snapshot
 
-	summary  atomic.Pointer[summary]
-	lastPoll atomic.Int64 // in Unix microseconds
+	published     atomic.Pointer[snapshot]
+	lastPoll      atomic.Int64 // in Unix microseconds
+	gaiaForReport gaiaFinder   // apart from the loop's, so that a report never affects firing
 
-	mu       sync.Mutex   // guards the rest, and the file
+	// Only the loop touches the rest.
 	store    *store.Store // nil until it has opened
-	entries  map[string]shared.Entry
 	jobs     map[string]*job
-	running  map[string]bool
-	firing   *filelock.Lock // schedules.lock
-	rival    rival
-	editing  bool // we hold schedules.toml.lock
-	retrying bool // a delivery
-	troubles [troubleKinds]string
-
-	wantsLock bool      // a schedule in the file is enabled
-	stale     bool      // something has changed since the last look at every job
-	wakeAt    time.Time // when such a look is due in any case; zero for never
-	writeAt   time.Time // the file is left alone until then
-	littered  bool      // a large file was read since the last poll
-	since     time.Time // due times after this are ours to run; zero if another scheduler could have
+	running  map[string]bool // from a run's start to the end of its first delivery attempt
+	problems problems
+	sync     fileSync
+	timers   timers
+	delivery deliverer
+	stale    bool      // something has changed since the last pass over every job
+	wakeAt   time.Time // when such a pass is due in any case; zero for never
 }
 
-// New returns a scheduler that has opened nothing. When life ends, so do its runs.
+// New returns a scheduler that has opened nothing. Its methods wait for Run. When life ends, so do its runs.
 func New(life context.Context, options Options) *Scheduler {
 	s := &Scheduler{
-		options: options, life: life, zone: time.Local, file: shared.In(options.Paths),
-		now:   func() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }, // wall time, as fine as the file keeps it
-		turns: make(chan struct{}, maxAtOnce), inUse: make(chan struct{}, 1), running: map[string]bool{},
+		options: options, life: life, zone: time.Local, file: schedfile.In(options.Paths),
+		now:      func() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }, // wall time, as fine as the file keeps it
+		requests: make(chan func()), results: make(chan *activeRun),
+		askSlots: make(chan struct{}, maxConcurrentRuns), ready: make(chan struct{}),
+		running: map[string]bool{}, problems: problems{events: options.Events},
 	}
-	s.gaiaVersion = func() string { return gaiapkg.Find(options.Paths).Version }
-	s.rival.find = s.file.FindRival
-	s.summary.Store(&summary{})
+	s.sync = fileSync{file: s.file, problems: &s.problems, gaiaVersion: func() string { return gaiapkg.Find(options.Paths).Version }}
+	s.sync.gaia.search = s.file.FindGAIAScheduler
+	s.gaiaForReport.search = s.file.FindGAIAScheduler
+	s.delivery = deliverer{life: life, events: options.Events, userHome: options.Paths.User, now: func() time.Time { return s.now() }}
 	return s
 }
 
-// Run fires schedules until life ends. It reads the wall clock every second, since a
-// timer set for the due time would not notice a sleep, a change of the clock or an edit.
-// Most homes never have a schedule, so until the first one it wakes half as often.
-func (s *Scheduler) Run() {
-	for period, first := 2*time.Second, s.inUse; ; {
-		s.poll()
+// Run fires schedules until life ends, and returns once the runs that this cut off are recorded.
+func (s *Scheduler) Run() { s.loopOnce.Do(s.loop) }
+
+// loop reads the wall clock every second, since a timer set for the due time
+// would not notice a sleep, a change of the clock or an edit.
+func (s *Scheduler) loop() {
+	s.poll()
+	tick := beat.After(s.period())
+	for {
 		select {
-		case <-beat.After(period):
-		case <-first:
-			period, first = time.Second, nil
+		case <-tick:
+			s.sync.freeMemory()
+			s.poll()
+			tick = beat.After(s.period())
+		case request := <-s.requests:
+			before := s.period()
+			request()
+			if s.period() < before {
+				tick = beat.After(s.period())
+			}
+		case result := <-s.results:
+			s.record(result)
 		case <-s.life.Done():
+			s.awaitResults()
 			return
 		}
 	}
 }
 
-func (s *Scheduler) poll() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.littered {
-		s.littered = false
-		debug.FreeOSMemory() // an idle daemon would keep it for minutes
+// period is longer in a home that has never had a schedule, as most have not.
+func (s *Scheduler) period() time.Duration {
+	if s.timers.used {
+		return time.Second
 	}
-	s.passLocked()
+	return 2 * time.Second
 }
 
-// Close waits until the runs that were cut off are recorded. Call it after life has ended.
+// inLoop has the loop call change on schedules that are up to date, and then poll.
+func (s *Scheduler) inLoop(ctx context.Context, change func() error) error {
+	done := make(chan error, 1)
+	request := func() {
+		err := s.refresh()
+		if err == nil {
+			err = change()
+		}
+		s.poll()
+		done <- err
+	}
+	select {
+	case s.requests <- request:
+		return <-done
+	case <-s.life.Done():
+		return fault.Stopping()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// poll does whatever is due. When nothing is, it costs the same for any number of schedules.
+func (s *Scheduler) poll() {
+	if s.life.Err() != nil {
+		return
+	}
+	now := s.now()
+	s.noticeClockSetBack(now)
+	if err := s.refresh(); err != nil {
+		s.publish(now)
+		return
+	}
+	s.updateFiringLock()
+	draining := s.options.Draining()
+	if s.stale || s.problems.changed || (!s.wakeAt.IsZero() && !now.Before(s.wakeAt)) {
+		s.pass(now, draining)
+	}
+	if !draining && s.problems.texts[lockProblem] == "" {
+		s.timers.since = now.Add(-editSlack)
+	}
+}
+
+// pass goes over every job.
+func (s *Scheduler) pass(now time.Time, draining bool) {
+	if s.sync.wantsLock {
+		s.sync.gaia.find(now, searchAgainToFire)
+		s.updateFiringLock()
+	}
+	s.stale, s.problems.changed, s.wakeAt = false, false, time.Time{}
+	if !draining {
+		s.fire(now)
+		s.retryDelivery(now)
+	}
+	s.writeBack(now)
+	s.publish(now)
+}
+
+// wakeBy asks for a pass no later than t.
+func (s *Scheduler) wakeBy(t time.Time) {
+	if !t.IsZero() && (s.wakeAt.IsZero() || t.Before(s.wakeAt)) {
+		s.wakeAt = t
+	}
+}
+
+// Close waits for Run, and closes the files. Call it after life has ended.
 // With restart, the next daemon runs what comes due in between.
 func (s *Scheduler) Close(restart bool) {
-	s.poll() // does nothing now, but whoever had the lock may just have started a worker
-	s.workers.Wait()
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.loopOnce.Do(func() {}) // waits for the loop, or keeps it from starting
 	if s.store == nil {
 		return
 	}
-	s.writeAt = time.Time{}
-	s.updateFileLocked(s.now())
-	if restart && s.firing != nil {
-		s.saveLocked(store.Batch{Handover: store.Handover{At: s.now(), Since: s.since}})
+	s.sync.writeAt = time.Time{}
+	s.writeBack(s.now())
+	if restart && s.sync.lock != nil {
+		_ = s.save(store.Batch{Handover: store.Handover{At: s.now(), Since: s.timers.since}}) // it is logged
 	}
-	s.releaseLocked()
+	s.sync.releaseLock()
 	s.store.Close()
-}
-
-// Clock describes the scheduler for status. It waits for no lock.
-func (s *Scheduler) Clock() client.Clock {
-	if s.mu.TryLock() {
-		s.noticeRivalLocked()
-		s.mu.Unlock()
-	}
-	clock := s.summary.Load().clock
-	clock.Running = s.life.Err() == nil
-	if micros := s.lastPoll.Load(); micros != 0 {
-		clock.LastPollAt = new(epoch.Seconds(time.UnixMicro(micros)))
-	}
-	return clock
-}
-
-// Upcoming returns the five schedules that are due next, the soonest first. It waits on nothing.
-func (s *Scheduler) Upcoming() []client.DueSchedule {
-	return append([]client.DueSchedule{}, s.summary.Load().upcoming...)
 }

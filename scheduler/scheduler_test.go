@@ -191,26 +191,26 @@ func TestAOneTimeScheduleRunsOnceHoweverLate(t *testing.T) {
 func TestAFailedDeliveryIsRetriedAcrossRestartsAndThenGivenUp(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.start()
-		for _, name := range []string{"mended", "broken"} {
+		for _, name := range []string{"fixed", "broken"} {
 			r.add(client.ScheduleRequest{Name: name, At: "+1m", Sink: "file:~/" + name + "/out.txt"})
 			testkit.WriteFile(t, filepath.Join(r.paths.User, name), "in the way")
 		}
 		r.wait(2 * time.Minute)
-		testkit.Contains(t, r.get("mended").Notes[0], "waiting to be delivered")
+		testkit.Contains(t, r.get("fixed").Notes[0], "waiting to be delivered")
 		r.stop(false)
-		testkit.Check(t, os.Remove(filepath.Join(r.paths.User, "mended")))
+		testkit.Check(t, os.Remove(filepath.Join(r.paths.User, "fixed")))
 		r.start()
 		for range retryPauses {
 			r.jump(24 * time.Hour)
 		}
-		testkit.Equal(t, "the file", testkit.ReadFile(t, filepath.Join(r.paths.User, "mended", "out.txt")), "re: hello\n")
+		testkit.Equal(t, "the file", testkit.ReadFile(t, filepath.Join(r.paths.User, "fixed", "out.txt")), "re: hello\n")
 		lost := r.runs("broken")[0]
 		testkit.Contains(t, string(lost.Delivery)+lost.DeliveryError+lost.Output, "abandoned", "8 attempts", "re: hello")
 		testkit.Equal(t, "questions asked", len(r.asked), 2)
 	})
 }
 
-func TestADamagedStoreIsSetAside(t *testing.T) {
+func TestADamagedStoreIsRenamed(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.start()
 		r.add(client.ScheduleRequest{Name: "m", Cron: "* * * * *"})
@@ -264,5 +264,39 @@ func FuzzParseAt(f *testing.F) {
 		if at, err := parseAt(text, now, time.UTC); err == nil && (!at.After(now) || at.Year() > 2126) {
 			t.Fatalf("%q gives %v", text, at)
 		}
+	})
+}
+
+func TestReading(t *testing.T) {
+	readAll := func(r *rig) {
+		_, err := r.List()
+		testkit.Check(r.t, err)
+		r.get("m")
+		r.runs("m")
+		r.Clock()
+	}
+	t.Run("fires nothing and writes nothing", func(t *testing.T) {
+		inBubble(t, func(t *testing.T, r *rig) {
+			r.write(everyMinute)
+			r.start()
+			edited := r.text() + strings.Replace(everyMinute, ".m", ".new", 1)
+			r.write(edited)
+			r.skew.Add(int64(time.Minute))
+			readAll(r)
+			testkit.Equal(t, "an entry that the loop has not loaded", r.get("new").State, client.ScheduleEnabled)
+			r.wait(0)
+			r.want("m", "")
+			testkit.Equal(t, "the file", r.text(), edited)
+		})
+	})
+	t.Run("does not wait for a write", func(t *testing.T) {
+		inBubble(t, func(t *testing.T, r *rig) {
+			r.write(everyMinute)
+			r.start()
+			testkit.Check(t, r.inLoop(t.Context(), func() error {
+				readAll(r) // would deadlock
+				return nil
+			}))
+		})
 	})
 }

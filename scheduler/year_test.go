@@ -11,7 +11,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/testkit"
 	"gaiad/scheduler/internal/cron"
-	"gaiad/scheduler/internal/shared"
+	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
 )
 
@@ -21,11 +21,11 @@ var (
 	yearZones = []string{"UTC", "America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "America/Santiago", "Asia/Kathmandu"}
 )
 
-// yearCrons say a second time when each expression is due, by the face of a clock.
+// yearCrons say a second time when each expression is due, by the wall clock.
 var yearCrons = []struct {
 	text  string
 	fixed bool
-	due   func(face time.Time) bool
+	due   func(wall time.Time) bool
 }{
 	{"30 2 * * sun", true, func(f time.Time) bool { return f.Format("Mon 15:04") == "Sun 02:30" }},
 	{"30 1 * * 6", true, func(f time.Time) bool { return f.Format("Mon 15:04") == "Sun 01:30" }},
@@ -42,23 +42,23 @@ func dueTimes(zone *time.Location, fixed bool, due func(time.Time) bool) (times 
 	var highest time.Time
 	for t := yearStart.Truncate(step).Add(step); !t.After(yearEnd); t = t.Add(step) {
 		_, offset := t.In(zone).Zone()
-		face := t.Add(time.Duration(offset) * time.Second)
-		for skipped := highest.Add(step); !highest.IsZero() && skipped.Before(face); skipped = skipped.Add(step) {
+		wall := t.Add(time.Duration(offset) * time.Second)
+		for skipped := highest.Add(step); !highest.IsZero() && skipped.Before(wall); skipped = skipped.Add(step) {
 			if due(skipped) {
 				times = append(times, t.Add(skipped.Sub(highest)-step))
 			}
 		}
-		if due(face) && (!fixed || face.After(highest)) {
+		if due(wall) && (!fixed || wall.After(highest)) {
 			times = append(times, t)
 		}
-		highest = latest(highest, face)
+		highest = latest(highest, wall)
 	}
 	slices.SortFunc(times, time.Time.Compare)
 	return slices.Compact(times)
 }
 
-// wander gives the moments at which a scheduler looks during a year of sleeps, stops and steps of the clock.
-func wander(seed uint64, longestStep time.Duration, look func(now time.Time, restarted bool)) {
+// simulateYear gives the moments at which a scheduler looks during a year of sleeps, stops and steps of the clock.
+func simulateYear(seed uint64, longestStep time.Duration, look func(now time.Time, restarted bool)) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	upTo := func(d time.Duration) time.Duration {
 		return time.Duration(random.Int64N(int64(d))).Truncate(time.Second)
@@ -84,7 +84,8 @@ func wander(seed uint64, longestStep time.Duration, look func(now time.Time, res
 func account(t *testing.T, want []time.Time, records []*store.Run) (ran, missed int) {
 	t.Helper()
 	for _, record := range records {
-		if missed += record.Missed; record.Missed == 0 {
+		missed += record.Missed
+		if record.Missed == 0 {
 			ran++
 			if late := record.StartedAt.Sub(record.Due); late < 0 || late > time.Hour {
 				t.Fatalf("the run due %v began %v late", record.Due, late)
@@ -107,25 +108,25 @@ func TestAYearByTheRules(t *testing.T) {
 			t.Run(name+" "+rule.text, func(t *testing.T) {
 				expr, err := cron.Parse(rule.text)
 				testkit.Check(t, err)
-				entry := shared.Entry{Expr: expr, CreatedAt: yearStart, MissedSince: yearStart}
+				entry := schedfile.Entry{Expr: expr, CreatedAt: yearStart, MissedSince: yearStart}
 				var state store.State
 				var clock timer
 				var records []*store.Run
-				wander(uint64(z*100+c), 40*time.Minute, func(now time.Time, restarted bool) {
+				simulateYear(uint64(z*100+c), 40*time.Minute, func(now time.Time, restarted bool) {
 					if restarted {
 						clock = arm(entry, state, zone, time.Time{}, now, now)
 					}
 					if clock.due(now) {
-						var v verdict
+						var v decision
 						clock, v = clock.advance(now, now.Unix()%20 == 0)
-						state, records = settle(entry, state, v), append(records, v.records("", now)...)
+						state, records = applyDecision(entry, state, v), append(records, v.records("", now)...)
 					}
 					if now.Unix()%3 == 0 { // the file often lags, and the store never hears that it has caught up
-						entry.MissedCount, entry.NextRun = entry.MissedCount+owed(entry, state).Count, clock.next
+						entry.MissedCount, entry.NextRun = entry.MissedCount+unsynced(entry, state).Count, clock.next
 					}
 				})
 				_, missed := account(t, dueTimes(zone, rule.fixed, rule.due), records)
-				testkit.Equal(t, "the counter", entry.MissedCount+owed(entry, state).Count, missed)
+				testkit.Equal(t, "the counter", entry.MissedCount+unsynced(entry, state).Count, missed)
 			})
 		}
 	}
@@ -143,24 +144,25 @@ func TestAYearOnDisk(t *testing.T) {
 			}
 			r.write(text)
 			var wall time.Time
-			wander(uint64(z), 90*time.Minute, func(now time.Time, restarted bool) {
-				if wall = now; restarted {
+			simulateYear(uint64(z), 90*time.Minute, func(now time.Time, restarted bool) {
+				wall = now
+				if restarted {
 					r.stop(now.Unix()%2 == 0)
 					r.open()
 					r.zone, r.now = zone, func() time.Time { return wall }
 				}
 				r.poll()
-				r.workers.Wait()
+				r.awaitResults()
 			})
 			allRan := 0
 			for _, rule := range weekly {
 				var records []*store.Run
 				for _, run := range slices.Backward(r.runs(rule.text)) {
 					testkit.Equal(t, "it was delivered", run.Delivery == client.DeliveryDone, run.Missed == 0)
-					records = append(records, &store.Run{ScheduleRun: run})
+					records = append(records, &store.Run{Due: run.Due, StartedAt: run.StartedAt, Missed: run.Missed})
 				}
 				ran, missed := account(t, dueTimes(zone, rule.fixed, rule.due), records)
-				testkit.Equal(t, "the counter in the file", r.entries[rule.text].MissedCount, missed)
+				testkit.Equal(t, "the counter in the file", r.sync.contents.Entries[rule.text].MissedCount, missed)
 				testkit.Equal(t, "some were missed", missed > 0, true)
 				allRan += ran
 			}

@@ -73,10 +73,10 @@ func TestFromStandard(t *testing.T) {
 	}
 }
 
-func TestSurprises(t *testing.T) {
-	testkit.Contains(t, strings.Join(Surprises("0 9 13 * 1-5"), "\n"), "1-5 means tue-sat", "both match")
-	testkit.Contains(t, strings.Join(Surprises("0 9 31 4 *"), "\n"), "never fires")
-	testkit.Equal(t, "notes on named days", len(Surprises("0 9 * * mon-fri")), 0)
+func TestWarnings(t *testing.T) {
+	testkit.Contains(t, strings.Join(Warnings("0 9 13 * 1-5"), "\n"), "1-5 means tue-sat", "both match")
+	testkit.Contains(t, strings.Join(Warnings("0 9 31 4 *"), "\n"), "never fires")
+	testkit.Equal(t, "notes on named days", len(Warnings("0 9 * * mon-fri")), 0)
 }
 
 func FuzzParse(f *testing.F) {

@@ -58,19 +58,19 @@ func offsetAt(t time.Time) time.Duration {
 
 // firstAt finds the first due time at or after from, on a clock with a fixed offset.
 func (e Expr) firstAt(from time.Time, offset time.Duration) time.Time {
-	for face := from.UTC().Add(offset + time.Minute - time.Second).Truncate(time.Minute); ; {
-		year, m, d := face.Date()
+	for wall := from.UTC().Add(offset + time.Minute - time.Second).Truncate(time.Minute); ; {
+		year, m, d := wall.Date()
 		switch {
 		case !e.months.has(int(m)):
-			face = time.Date(year, m+1, 1, 0, 0, 0, 0, time.UTC)
-		case !e.weekdays.has((int(face.Weekday()) + 6) % 7), !e.days.has(d) && (!e.days.has(lastDay) || d != daysIn(year, m)):
-			face = time.Date(year, m, d+1, 0, 0, 0, 0, time.UTC)
-		case !e.hours.has(face.Hour()):
-			face = face.Truncate(time.Hour).Add(time.Hour)
-		case !e.minutes.has(face.Minute()):
-			face = face.Add(time.Minute)
+			wall = time.Date(year, m+1, 1, 0, 0, 0, 0, time.UTC)
+		case !e.weekdays.has((int(wall.Weekday()) + 6) % 7), !e.days.has(d) && (!e.days.has(lastDay) || d != daysIn(year, m)):
+			wall = time.Date(year, m, d+1, 0, 0, 0, 0, time.UTC)
+		case !e.hours.has(wall.Hour()):
+			wall = wall.Truncate(time.Hour).Add(time.Hour)
+		case !e.minutes.has(wall.Minute()):
+			wall = wall.Add(time.Minute)
 		default:
-			return face.Add(-offset)
+			return wall.Add(-offset)
 		}
 	}
 }

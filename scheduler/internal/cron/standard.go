@@ -34,7 +34,8 @@ func FromStandard(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if parts[4], err = nameWeekdays(parts[4]); err != nil {
+	parts[4], err = nameWeekdays(parts[4])
+	if err != nil {
 		return "", err
 	}
 	text = strings.Join(parts, " ")
@@ -97,8 +98,8 @@ func weekdayNames(days set) string {
 	return strings.Join(items, ",")
 }
 
-// Surprises says where an expression in GAIA's dialect does not do what standard cron would.
-func Surprises(text string) (notes []string) {
+// Warnings says where an expression in GAIA's dialect does not do what standard cron would.
+func Warnings(text string) (notes []string) {
 	expr, err := Parse(text)
 	if err != nil {
 		return nil

@@ -61,13 +61,13 @@ func (n notification) Check() error {
 	return nil
 }
 
-func (n notification) Deliver(ctx context.Context, parcel *Parcel) error {
+func (n notification) Deliver(ctx context.Context, message *Message) error {
 	if err := n.Check(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, notifyLimit)
 	defer cancel()
-	args, env := notifier(runtime.GOOS, n.title, parcel.Text)
+	args, env := notifier(runtime.GOOS, n.title, message.Text)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env, cmd.WaitDelay = append(secret.Without(secret.ForeignEnv(), tokenVariable), env...), time.Second
 	proc.HideWindow(cmd)

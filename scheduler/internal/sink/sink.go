@@ -18,12 +18,12 @@ import (
 type Sink interface {
 	// Check reports what would keep it from ever delivering. It leaves nothing behind.
 	Check() error
-	// Deliver sends what is not yet sent of a parcel.
-	Deliver(ctx context.Context, parcel *Parcel) error
+	// Deliver sends what is not yet sent of a message.
+	Deliver(ctx context.Context, message *Message) error
 }
 
-// Parcel is an answer on its way.
-type Parcel struct {
+// Message is an answer to deliver.
+type Message struct {
 	Text      string
 	PartsSent int           // by a sink that splits it, so that a retry repeats none
 	Wait      time.Duration // after a failure, how long the receiver asked to be left alone
@@ -70,8 +70,8 @@ type log func(text string)
 
 func (log) Check() error { return nil }
 
-func (l log) Deliver(_ context.Context, parcel *Parcel) error {
-	l(parcel.Text)
+func (l log) Deliver(_ context.Context, message *Message) error {
+	l(message.Text)
 	return nil
 }
 
@@ -84,7 +84,8 @@ func newFile(path, userHome string) (Sink, error) {
 	if os.IsPathSeparator(path[len(path)-1]) {
 		return nil, fmt.Errorf("%s is a folder; name a file in it", path)
 	}
-	if path = home.ExpandTilde(path, userHome); !filepath.IsAbs(path) {
+	path = home.ExpandTilde(path, userHome)
+	if !filepath.IsAbs(path) {
 		path = filepath.Join(userHome, path) // a daemon's working folder means nothing to its user
 	}
 	return file{path}, nil
@@ -97,17 +98,26 @@ func (f file) Check() error {
 	}
 	for dir := f.path; errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir); {
 		dir = filepath.Dir(dir)
-		var probe *os.File
-		if info, statErr := os.Stat(dir); statErr == nil && !info.IsDir() {
-			err = fmt.Errorf("%s is not a folder", dir)
-		} else if probe, err = os.CreateTemp(dir, ".gaiad-"); err == nil {
-			return errors.Join(probe.Close(), os.Remove(probe.Name()))
-		}
+		err = checkWritable(dir)
+	}
+	if err == nil {
+		return nil
 	}
 	if failure, ok := errors.AsType[*os.PathError](err); ok {
 		err = failure.Err
 	}
 	return fmt.Errorf("cannot write to %s: %w; choose another path", f.path, err)
+}
+
+func checkWritable(dir string) error {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a folder", dir)
+	}
+	probe, err := os.CreateTemp(dir, ".gaiad-")
+	if err != nil {
+		return err
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
 func (f file) open(flags int) (*os.File, error) {
@@ -117,7 +127,7 @@ func (f file) open(flags int) (*os.File, error) {
 	return os.OpenFile(f.path, flags|os.O_WRONLY|os.O_APPEND, 0o600)
 }
 
-func (f file) Deliver(_ context.Context, parcel *Parcel) error {
+func (f file) Deliver(_ context.Context, message *Message) error {
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 		return err
 	}
@@ -125,6 +135,6 @@ func (f file) Deliver(_ context.Context, parcel *Parcel) error {
 	if err != nil {
 		return err
 	}
-	_, err = out.WriteString(strings.TrimRight(parcel.Text, "\r\n") + "\n")
+	_, err = out.WriteString(strings.TrimRight(message.Text, "\r\n") + "\n")
 	return errors.Join(err, out.Close())
 }

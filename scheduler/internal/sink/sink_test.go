@@ -32,7 +32,7 @@ func TestFileAppendsWithOneNewline(t *testing.T) {
 	left, _ := os.ReadDir(dir)
 	testkit.Equal(t, "files that the check left", len(left), 0)
 	for _, text := range []string{"one", "twö\n\n"} {
-		testkit.Check(t, sink.Deliver(t.Context(), &Parcel{Text: text}))
+		testkit.Check(t, sink.Deliver(t.Context(), &Message{Text: text}))
 	}
 	testkit.Equal(t, "the file", testkit.ReadFile(t, filepath.Join(dir, "new", "out.txt")), "one\ntwö\n")
 	testkit.ErrorContains(t, mustNew(t, "file:new/out.txt/below", dir).Check(), "cannot write")
@@ -66,15 +66,15 @@ func TestTelegramSplitsWaitsAndResumes(t *testing.T) {
 		}
 	}))
 	t.Setenv(urlVariable, server.URL)
-	sink, parcel := mustNew(t, "telegram", ""), &Parcel{Text: strings.Repeat("tea 🍵\n", 1500)}
-	testkit.ErrorContains(t, sink.Deliver(t.Context(), parcel), "429", "slow down on /bot[token]/")
-	testkit.Equal(t, "the wait", parcel.Wait, 10*time.Minute)
-	testkit.Check(t, sink.Deliver(t.Context(), parcel))
+	sink, message := mustNew(t, "telegram", ""), &Message{Text: strings.Repeat("tea 🍵\n", 1500)}
+	testkit.ErrorContains(t, sink.Deliver(t.Context(), message), "429", "slow down on /bot[token]/")
+	testkit.Equal(t, "the wait", message.Wait, 10*time.Minute)
+	testkit.Check(t, sink.Deliver(t.Context(), message))
 	server.Close()
-	testkit.Equal(t, "each part arrived once", got.String() == parcel.Text, true)
+	testkit.Equal(t, "each part arrived once", got.String() == message.Text, true)
 	testkit.Equal(t, "it waited as asked", arrivals[2].Sub(arrivals[1]) >= time.Second, true)
 
-	err := sink.Deliver(t.Context(), &Parcel{Text: "x"})
+	err := sink.Deliver(t.Context(), &Message{Text: "x"})
 	testkit.ErrorContains(t, err, "cannot reach Telegram")
 	testkit.Equal(t, "the error has the token", strings.Contains(err.Error(), "SECRET"), false)
 }

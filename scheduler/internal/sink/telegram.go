@@ -27,7 +27,7 @@ const (
 
 	maxMessage   = 4096 // counted in UTF-16 units, the stricter reading of Telegram's "characters"
 	requestLimit = 30 * time.Second
-	maxPatience  = time.Minute // of waits for one message; a longer one is left to a later attempt
+	maxRetryWait = time.Minute // of waits for one message; a longer one is left to a later attempt
 )
 
 var (
@@ -64,15 +64,17 @@ func newTelegram(args map[string]string) (Sink, error) {
 
 func (telegram) Check() error { return nil }
 
-func (t telegram) Deliver(ctx context.Context, parcel *Parcel) error {
+func (t telegram) Deliver(ctx context.Context, message *Message) error {
 	var waited time.Duration
-	for parts := split(parcel.Text); parcel.PartsSent < len(parts); {
-		wait, err := t.send(ctx, parts[parcel.PartsSent])
-		if parcel.Wait = wait; err == nil {
-			parcel.PartsSent, waited = parcel.PartsSent+1, 0
+	for parts := split(message.Text); message.PartsSent < len(parts); {
+		wait, err := t.send(ctx, parts[message.PartsSent])
+		message.Wait = wait
+		if err == nil {
+			message.PartsSent, waited = message.PartsSent+1, 0
 			continue
 		}
-		if waited += wait; wait > 0 && waited <= maxPatience {
+		waited += wait
+		if wait > 0 && waited <= maxRetryWait {
 			select {
 			case <-time.After(wait):
 				continue
@@ -136,7 +138,8 @@ func split(text string) (parts []string) {
 func fit(text string) int {
 	units := 0
 	for i, char := range text {
-		if units += utf16.RuneLen(char); units > maxMessage {
+		units += utf16.RuneLen(char)
+		if units > maxMessage {
 			return i
 		}
 	}

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
-
-	"gaiad/client"
 )
 
 // The limits of the history. A run that is not yet over, or not yet delivered, is kept beyond them.
@@ -17,16 +16,51 @@ const (
 	maxOutputBytes = 32 << 20
 )
 
-// Run is an entry of the history. In Store.Runs it has no Output.
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Running     Outcome = "running"
+	OK          Outcome = "ok"
+	Failed      Outcome = "failed"
+	Interrupted Outcome = "interrupted"
+	Missed      Outcome = "missed"
+)
+
+// Delivery is how far an answer has got towards its sink.
+type Delivery string
+
+// The states of delivery.
+const (
+	Pending   Delivery = "pending"
+	Delivered Delivery = "delivered"
+	Abandoned Delivery = "abandoned"
+)
+
+// Run is an entry of the history. In Snapshot.Runs it has no Output.
 type Run struct {
-	client.ScheduleRun
+	ID              uint64    `json:"id"`
+	Schedule        string    `json:"schedule"`
+	Due             time.Time `json:"due,omitzero"`
+	StartedAt       time.Time `json:"started_at"`
+	DurationSeconds float64   `json:"duration_s"`
+	Outcome         Outcome   `json:"outcome"`
+	Missed          int       `json:"missed,omitempty"`
+	Output          string    `json:"output"`
+	Error           string    `json:"error,omitempty"`
+
+	Delivery      Delivery  `json:"delivery,omitempty"`
+	DeliveryError string    `json:"delivery_error,omitempty"`
+	RetryAt       time.Time `json:"retry_at,omitzero"`
+
 	Size      int `json:"size,omitempty"`     // of the output
 	Attempts  int `json:"attempts,omitempty"` // at delivery
 	PartsSent int `json:"parts_sent,omitempty"`
 }
 
 // Output returns a run's answer.
-func (s *Store) Output(run Run) (output string, err error) {
+func (s Snapshot) Output(run Run) (output string, err error) {
 	if run.Size > 0 {
 		err = s.db.View(func(tx *bolt.Tx) error {
 			output = string(tx.Bucket([]byte(outputsBucket)).Get(idKey(run.ID)))
@@ -36,7 +70,7 @@ func (s *Store) Output(run Run) (output string, err error) {
 	return output, err
 }
 
-// writeRuns returns what Store.Runs is to be once tx has committed.
+// writeRuns returns what Runs is to be once tx has committed.
 func (s *Store) writeRuns(tx *bolt.Tx, changed []*Run) ([]Run, error) {
 	if len(changed) == 0 {
 		return s.Runs, nil
@@ -71,7 +105,7 @@ func trim(all []Run) (kept []Run, dropped []uint64) {
 	size, ofOne := 0, map[string]int{}
 	for _, run := range slices.Backward(all) {
 		over := len(kept) >= MaxRuns || ofOne[run.Schedule] >= maxRunsOfOne || size+run.Size > maxOutputBytes
-		if over && run.Outcome != client.RunRunning && run.Delivery != client.DeliveryPending {
+		if over && run.Outcome != Running && run.Delivery != Pending {
 			dropped = append(dropped, run.ID)
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"time"
 
@@ -33,7 +34,7 @@ type State struct {
 	Once    *Once         `json:"once,omitempty"`
 
 	Through    time.Time `json:"through,omitzero"` // the last due time that was run or counted
-	Owed       Owed      `json:"owed,omitzero"`
+	Unsynced   Unsynced  `json:"owed,omitzero"`
 	LastRun    time.Time `json:"last_run,omitzero"`
 	Failures   int       `json:"failures,omitempty"`
 	LastFailed time.Time `json:"last_failed,omitzero"`
@@ -49,8 +50,8 @@ type Once struct {
 	Paused   bool              `json:"paused,omitempty"`
 }
 
-// Owed is missed runs that the file's counter may not show yet. It does not while it still reads Base.
-type Owed struct {
+// Unsynced is missed runs that the file's counter may not show yet. It does not while it still reads Base.
+type Unsynced struct {
 	Base    int       `json:"base"`
 	Count   int       `json:"count"`
 	AtLeast bool      `json:"at_least,omitempty"`
@@ -63,20 +64,26 @@ type Handover struct {
 	Since time.Time `json:"since"` // it has not looked at due times after this
 }
 
-// Store is a bbolt file, and a copy in memory of all but the outputs. It is not safe for
-// concurrent use. Its fields are for reading: Save changes them.
+// Store is a bbolt file, and a copy in memory of all but the outputs. It is not safe for concurrent use.
 type Store struct {
-	States   map[string]State
-	Runs     []Run // the oldest first
+	Snapshot
 	Handover Handover
 
 	path string
-	db   *boltdb.DB // nil until there is a file
+}
+
+// Snapshot is the store as one Save left it. Save replaces its map and its slice and never
+// changes them, so any goroutine may read a copy.
+type Snapshot struct {
+	States map[string]State
+	Runs   []Run // the oldest first
+
+	db *boltdb.DB // nil until there is a file
 }
 
 // Open reads the store at path. If there is none, the first Save makes it.
 func Open(path string) (*Store, error) {
-	s := &Store{path: path, States: map[string]State{}}
+	s := &Store{path: path, Snapshot: Snapshot{States: map[string]State{}}}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return s, nil
 	}
@@ -145,8 +152,12 @@ func (s *Store) Save(batch Batch) error {
 		return err
 	}
 	s.Runs = runs
+	if len(batch.States) > 0 {
+		s.States = maps.Clone(s.States)
+	}
 	for name, state := range batch.States {
-		if s.States[name] = state; state == (State{}) {
+		s.States[name] = state
+		if state == (State{}) {
 			delete(s.States, name)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"gaiad/client"
+	bolt "go.etcd.io/bbolt"
+
 	"gaiad/internal/testkit"
 )
 
@@ -35,19 +36,31 @@ func TestFormat1StillOpens(t *testing.T) {
 
 	at := time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC)
 	testkit.Equal(t, "a state", s.States["tea"], State{
-		Created: at, Agent: "email", Limit: time.Minute, Through: at, Owed: Owed{1, 2, true, at}, LastRun: at, Failures: 3, LastError: "e",
+		Created: at, Agent: "email", Limit: time.Minute, Through: at, Unsynced: Unsynced{1, 2, true, at}, LastRun: at, Failures: 3, LastError: "e",
 	})
 	once := s.States[""].Once
 	testkit.Equal(t, "a one-time schedule", once.Prompt+once.Sink+once.SinkArgs["to"], "ptelegram42")
 	testkit.Equal(t, "it is paused, and due", once.Paused && once.At.Equal(at), true)
 	testkit.Equal(t, "the handover", s.Handover, Handover{at, at})
-	testkit.Equal(t, "a run", s.Runs[0], Run{Size: 6, Attempts: 2, PartsSent: 1, ScheduleRun: client.ScheduleRun{
-		ID: 1, Schedule: "tea", Due: at, StartedAt: at, DurationSeconds: 1.5, Outcome: client.RunOK, Missed: 4, Error: "e",
-		Delivery: client.DeliveryPending, DeliveryError: "d", RetryAt: at,
-	}})
+	testkit.Equal(t, "a run", s.Runs[0], Run{Size: 6, Attempts: 2, PartsSent: 1,
+		ID: 1, Schedule: "tea", Due: at, StartedAt: at, DurationSeconds: 1.5, Outcome: OK, Missed: 4, Error: "e",
+		Delivery: Pending, DeliveryError: "d", RetryAt: at,
+	})
 	output, err := s.Output(s.Runs[0])
 	testkit.Check(t, err)
 	testkit.Equal(t, "its output", output, "Oolong")
+
+	stored := func() (raw string) {
+		testkit.Check(t, s.db.View(func(tx *bolt.Tx) error {
+			raw = string(tx.Bucket([]byte(runsBucket)).Get(idKey(1))) + string(tx.Bucket([]byte(statesBucket)).Get([]byte("/tea")))
+			return nil
+		}))
+		return raw
+	}
+	before, run := stored(), s.Runs[0]
+	run.Output = output
+	testkit.Check(t, s.Save(Batch{Runs: []*Run{&run}, States: s.States}))
+	testkit.Equal(t, "the bytes of a run and a state that are saved again", stored(), before)
 }
 
 func TestTheHistoryIsBoundedButKeepsWhatIsUndelivered(t *testing.T) {
@@ -56,9 +69,9 @@ func TestTheHistoryIsBoundedButKeepsWhatIsUndelivered(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "s.db")
 		s := mustOpen(t, path)
-		runs := []*Run{{ScheduleRun: client.ScheduleRun{Schedule: "0", Output: "kept", Delivery: client.DeliveryPending}}}
+		runs := []*Run{{Schedule: "0", Output: "kept", Delivery: Pending}}
 		for i := range c.runs {
-			runs = append(runs, &Run{ScheduleRun: client.ScheduleRun{Schedule: strconv.Itoa(i % c.names), Output: strings.Repeat("x", c.size)}})
+			runs = append(runs, &Run{Schedule: strconv.Itoa(i % c.names), Output: strings.Repeat("x", c.size)})
 		}
 		testkit.Check(t, s.Save(Batch{Runs: runs}))
 		s.Close()
@@ -66,7 +79,7 @@ func TestTheHistoryIsBoundedButKeepsWhatIsUndelivered(t *testing.T) {
 		testkit.Equal(t, "runs kept", len(s.Runs), c.want+1)
 		testkit.Equal(t, "the newest", s.Runs[c.want].ID, uint64(c.runs+1))
 		for id, want := range map[uint64]string{1: "kept", 2: ""} {
-			output, err := s.Output(Run{Size: 1, ScheduleRun: client.ScheduleRun{ID: id}})
+			output, err := s.Output(Run{Size: 1, ID: id})
 			testkit.Check(t, err)
 			testkit.Equal(t, "an old output", output, want)
 		}

@@ -1,4 +1,4 @@
-package shared
+package schedfile
 
 import (
 	"errors"
@@ -25,7 +25,7 @@ func TestEachHomeHasItsOwnFile(t *testing.T) {
 	}
 }
 
-func TestAFaultIsNamed(t *testing.T) {
+func TestAnInvalidEntryIsNamed(t *testing.T) {
 	for table, want := range map[string]string{
 		`1`: "a table", `{cron = 5, prompt = "p"}`: "cron must be text", `{cron = "* * * * *"}`: "a prompt or a skill",
 		`{prompt = "p"}`: "cron or at", `{cron = "@daily", prompt = "p"}`: "5 fields", `{enabled = "no"}`: "true or false",
@@ -38,27 +38,28 @@ func TestAFaultIsNamed(t *testing.T) {
 }
 
 func TestAnEditThatTakesNoLockIsKept(t *testing.T) {
-	f := &File{Path: testkit.WriteFile(t, filepath.Join(t.TempDir(), "schedules.toml"), "# one\n")}
-	_, err := f.Load()
-	testkit.Check(t, err)
-	err = f.Rewrite(func([]byte) ([]byte, error) {
+	f := File{Path: testkit.WriteFile(t, filepath.Join(t.TempDir(), "schedules.toml"), "# one\n")}
+	loaded := f.Load(Contents{})
+	testkit.Check(t, loaded.Err)
+	err := f.Rewrite(&loaded, func([]byte) ([]byte, error) {
 		testkit.WriteFile(t, f.Path, "# two\n")
 		return []byte("# ours\n"), nil
 	})
 	testkit.Equal(t, "an edit during ours is noticed", errors.Is(err, ErrChanged), true)
-	err = f.Rewrite(func([]byte) ([]byte, error) { return nil, nil })
+	err = f.Rewrite(&loaded, func([]byte) ([]byte, error) { return nil, nil })
 	testkit.Equal(t, "so is one before it", errors.Is(err, ErrChanged), true)
 	testkit.Equal(t, "the file", testkit.ReadFile(t, f.Path), "# two\n")
 }
 
 func TestAnEditWithinOneTimestampIsSeen(t *testing.T) {
-	f, stamp := &File{Path: filepath.Join(t.TempDir(), "schedules.toml")}, time.Now()
+	f, stamp := File{Path: filepath.Join(t.TempDir(), "schedules.toml")}, time.Now()
+	var loaded Contents
 	for _, name := range []string{"a", "b"} {
 		testkit.WriteFile(t, f.Path, "[schedules."+name+"]\n")
 		testkit.Check(t, os.Chtimes(f.Path, stamp, stamp))
-		entries, err := f.Load()
-		testkit.Check(t, err)
-		testkit.Equal(t, "the entry", entries[name].Name, name)
+		loaded = f.Load(loaded)
+		testkit.Check(t, loaded.Err)
+		testkit.Equal(t, "the entry", loaded.Entries[name].Name, name)
 	}
 }
 

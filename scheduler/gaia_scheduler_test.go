@@ -51,7 +51,11 @@ func TestAScheduleDaemonThatTakesNoLock(t *testing.T) {
 		scans = new(atomic.Int64)
 		r.write(text)
 		r.open()
-		r.rival.find = func() proc.Process { scans.Add(1); return r.file.FindRival() }
+		r.sync.gaia.search = func() proc.Process {
+			scans.Add(1)
+			return r.file.FindGAIAScheduler()
+		}
+		r.gaiaForReport.search = r.sync.gaia.search
 		go r.Run()
 		r.wait(10 * time.Second)
 		return scans
@@ -87,7 +91,7 @@ func TestAScheduleDaemonThatTakesNoLock(t *testing.T) {
 		found := func(want bool, env []string, args ...string) {
 			pid, stop := startAs(t, env, args...)
 			defer stop()
-			testkit.Equal(t, fmt.Sprint(env, args), r.file.FindRival().PID == pid, want)
+			testkit.Equal(t, fmt.Sprint(env, args), r.file.FindGAIAScheduler().PID == pid, want)
 		}
 		found(true, []string{ours}, "python", "-m", "gaia.cli", "schedule", "daemon")
 		found(true, []string{ours, "GAIA_HOME=" + elsewhere}, "gaia", "schedule", "daemon")
@@ -97,6 +101,6 @@ func TestAScheduleDaemonThatTakesNoLock(t *testing.T) {
 
 		later, _ := startAs(t, []string{ours, "GAIA_HOME=" + elsewhere}, gaia...)
 		testkit.WriteFile(t, filepath.Join(elsewhere, "schedules.lock"), fmt.Sprint(later))
-		testkit.Equal(t, "one that has locked another home", r.file.FindRival().PID, 0)
+		testkit.Equal(t, "one that has locked another home", r.file.FindGAIAScheduler().PID, 0)
 	})
 }

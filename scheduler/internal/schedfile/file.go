@@ -1,5 +1,5 @@
-// Package shared reads, edits and locks schedules.toml, which gaiad shares with GAIA and with people.
-package shared
+// Package schedfile reads, edits and locks schedules.toml, which gaiad shares with GAIA and with people.
+package schedfile
 
 import (
 	"bytes"
@@ -29,53 +29,61 @@ const coarsestStamp = 2 * time.Second
 // ErrChanged means that someone has written the file since it was loaded.
 var ErrChanged = errors.New("someone else is changing the file")
 
-// File is a home's schedules.toml. Only its Path and its locks are safe for concurrent use.
-type File struct {
-	Path string
+// File is a home's schedules.toml.
+type File struct{ Path string }
+
+// Contents is what one load of the file found. Its maps never change, so a copy can be shared.
+type Contents struct {
+	Entries  map[string]Entry // of the last text that parsed
+	Revision int              // grows whenever Entries is replaced
+	Err      error            // why the file cannot be read now
 
 	stamp     fs.FileInfo // nil while there is no file
 	stampSeen time.Time
 	settled   bool // a later write would have changed the stamp
 	digest    [sha256.Size]byte
-	err       error
 }
 
 // In returns the file of a home. A daemon that only GAIA_DAEMON_HOME sets apart from the
 // user's own gets one in its own folder.
-func In(paths home.Paths) *File {
+func In(paths home.Paths) File {
 	path := filepath.Join(paths.Root, fileName)
 	if !paths.IsDefault() && paths.User != "" && home.Real(paths.Root) == home.Real(filepath.Join(paths.User, ".gaia")) {
 		path = paths.InHost("gaiad-schedules.toml")
 	}
-	return &File{Path: path}
+	return File{Path: path}
 }
 
-// Load returns the entries if the text has changed since the last call, and else nil. While the file
-// is at rest it costs one stat. The error is returned for as long as the fault lasts.
-func (f *File) Load() (map[string]Entry, error) {
+// Load brings the result of an earlier load, or the zero Contents, up to date. It parses only
+// text that has changed, and while the file is at rest it costs one stat.
+func (f File) Load(c Contents) Contents {
 	stamp, _ := os.Stat(f.Path)
-	if !safefile.Unchanged(f.stamp, stamp) || f.stampSeen.IsZero() {
-		f.stamp, f.stampSeen = stamp, time.Now()
-	} else if f.settled {
-		return nil, f.err
+	if !safefile.Unchanged(c.stamp, stamp) || c.stampSeen.IsZero() {
+		c.stamp, c.stampSeen = stamp, time.Now()
+	} else if c.settled {
+		return c
 	}
-	resting := time.Since(f.stampSeen) > coarsestStamp
+	atRest := time.Since(c.stampSeen) > coarsestStamp
 	text, err := f.read()
 	_, inContent := errors.AsType[*textfile.SyntaxError](err)
-	f.settled = resting && (err == nil || inContent) // permissions can be mended with no new stamp
+	c.settled = atRest && (err == nil || inContent) // permissions can be fixed with no new stamp
 	if err != nil {
-		f.digest, f.err = [sha256.Size]byte{}, err
-		return nil, err
+		c.digest, c.Err = [sha256.Size]byte{}, err
+		return c
 	}
-	var entries map[string]Entry
-	if digest := sha256.Sum256(text); digest != f.digest {
-		f.digest = digest
-		entries, f.err = parse(f.Path, text)
+	digest := sha256.Sum256(text)
+	if digest == c.digest {
+		return c
 	}
-	return entries, f.err
+	entries, err := parse(f.Path, text)
+	c.digest, c.Err = digest, err
+	if err == nil {
+		c.Entries, c.Revision = entries, c.Revision+1
+	}
+	return c
 }
 
-func (f *File) read() ([]byte, error) {
+func (f File) read() ([]byte, error) {
 	text, err := textfile.Read(f.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -83,14 +91,15 @@ func (f *File) read() ([]byte, error) {
 	return text, err
 }
 
-// Rewrite edits the text that was last loaded, or returns ErrChanged. The caller holds LockEdits.
-func (f *File) Rewrite(edit func([]byte) ([]byte, error)) error {
-	f.settled = false
+// Rewrite edits the text that was loaded, or returns ErrChanged. Either way the next Load reads the file.
+// The caller holds LockEdits.
+func (f File) Rewrite(loaded *Contents, edit func([]byte) ([]byte, error)) error {
+	loaded.settled = false
 	old, err := f.read()
 	if err != nil {
 		return err
 	}
-	if sha256.Sum256(old) != f.digest {
+	if sha256.Sum256(old) != loaded.digest {
 		return ErrChanged
 	}
 	text, err := edit(old)
@@ -104,11 +113,12 @@ func (f *File) Rewrite(edit func([]byte) ([]byte, error)) error {
 		if _, err := w.Write(text); err != nil {
 			return err
 		}
-		// An editor takes no lock, so look again once the slow part is over.
+		// An editor takes no lock, so read it again once the slow part is over.
 		if file, ok := w.(*os.File); ok {
 			_ = file.Sync() // WriteFrom reports a failure
 		}
-		if current, err := f.read(); err != nil || !bytes.Equal(current, old) {
+		current, err := f.read()
+		if err != nil || !bytes.Equal(current, old) {
 			return ErrChanged
 		}
 		return nil
@@ -116,15 +126,15 @@ func (f *File) Rewrite(edit func([]byte) ([]byte, error)) error {
 }
 
 // LockEdits takes the lock that GAIA holds around each change, waiting for up to limit.
-func (f *File) LockEdits(ctx context.Context, limit time.Duration) (*filelock.Lock, error) {
+func (f File) LockEdits(ctx context.Context, limit time.Duration) (*filelock.Lock, error) {
 	return filelock.Wait(ctx, f.Path+".lock", limit)
 }
 
 // FiringLock is the path of the lock that whoever fires these schedules must hold.
-func (f *File) FiringLock() string { return strings.TrimSuffix(f.Path, ".toml") + ".lock" }
+func (f File) FiringLock() string { return strings.TrimSuffix(f.Path, ".toml") + ".lock" }
 
 // LockFiring takes that lock if it is free, and leaves our pid in it for GAIA's error message.
-func (f *File) LockFiring() (*filelock.Lock, error) {
+func (f File) LockFiring() (*filelock.Lock, error) {
 	lock, err := filelock.Try(f.FiringLock())
 	if err == nil && runtime.GOOS != "windows" { // there the lock bars every other handle
 		_ = os.WriteFile(f.FiringLock(), []byte(strconv.Itoa(os.Getpid())), 0o600)
@@ -132,8 +142,8 @@ func (f *File) LockFiring() (*filelock.Lock, error) {
 	return lock, err
 }
 
-// Firer is the pid of whoever holds the firing lock, or 0 if that cannot be read.
-func (f *File) Firer() int {
+// FiringLockHolder is the pid of whoever holds the firing lock, or 0 if that cannot be read.
+func (f File) FiringLockHolder() int {
 	text, _ := textfile.Read(f.FiringLock())
 	pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
 	return pid

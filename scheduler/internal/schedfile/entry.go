@@ -1,4 +1,4 @@
-package shared
+package schedfile
 
 import (
 	"errors"
@@ -59,7 +59,7 @@ func (e Entry) Table() any {
 }
 
 func parse(path string, text []byte) (map[string]Entry, error) {
-	var document map[string]any // so that one entry's wrong type is that entry's fault alone
+	var document map[string]any // so that one entry's wrong type affects no other
 	if err := textfile.ParseTOML(path, text, &document); err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func parseEntry(name string, table any) Entry {
 		MissedCount: int(read(r, "missed_count", int64(0), "a whole number")), MissedAtLeast: r.flag("missed_at_least", false),
 		MissedSince: r.time("missed_since"), LastMissed: r.time("last_missed"),
 	}
-	optional := &reader{keys: keys} // a fault in these stops no run
+	optional := &reader{keys: keys} // an error in these stops no run
 	e.FailedRuns = max(int(read(optional, "failed_runs", int64(0), "a whole number")), 0)
 	e.LastFailed, e.LastError = optional.time("last_failed"), optional.text("last_error", "")
 	switch {
@@ -101,15 +101,16 @@ func parseEntry(name string, table any) Entry {
 	case (e.Cron == "") != e.Once():
 		e.Problem = errors.New("it needs cron or at, and not both")
 	case !e.Once():
-		var err error
-		if e.Expr, err = cron.Parse(e.Cron); err != nil {
+		expr, err := cron.Parse(e.Cron)
+		e.Expr = expr
+		if err != nil {
 			e.Problem = fmt.Errorf("cron %q is not valid: %w", e.Cron, err)
 		}
 	}
 	return e
 }
 
-// reader keeps the first fault in an entry. No fault quotes a value, which could be a token.
+// reader keeps the first error in an entry. No error quotes a value, which could be a token.
 type reader struct {
 	keys    map[string]any
 	problem error

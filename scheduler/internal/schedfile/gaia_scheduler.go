@@ -1,4 +1,4 @@
-package shared
+package schedfile
 
 import (
 	"errors"
@@ -10,9 +10,9 @@ import (
 	"gaiad/internal/textfile"
 )
 
-// FindRival returns a `gaia schedule daemon` that may be firing this file without its lock,
+// FindGAIAScheduler returns a `gaia schedule daemon` that may be firing this file without its lock,
 // as that of GAIA 0.23 does, or the zero Process. It reads the whole process table.
-func (f *File) FindRival() proc.Process {
+func (f File) FindGAIAScheduler() proc.Process {
 	for _, daemon := range proc.GAIACommands("schedule", "daemon") {
 		if f.servedBy(daemon) {
 			return daemon
@@ -22,7 +22,7 @@ func (f *File) FindRival() proc.Process {
 }
 
 // servedBy knows that the releases which take no lock also ignore GAIA_HOME.
-func (f *File) servedBy(daemon proc.Process) bool {
+func (f File) servedBy(daemon proc.Process) bool {
 	paths, err := daemon.Home() // hidden if it is another user's
 	if err != nil || paths.User == "" {
 		return false
@@ -34,11 +34,11 @@ func (f *File) servedBy(daemon proc.Process) bool {
 	return f.is(filepath.Join(paths.User, ".gaia", fileName))
 }
 
-func (f *File) is(path string) bool { return home.Real(path) == home.Real(f.Path) }
+func (f File) is(path string) bool { return home.Real(path) == home.Real(f.Path) }
 
 // lockedBy takes a lock file that cannot be read for one that is held, as it is on Windows.
-func (f *File) lockedBy(pid int) bool {
+func (f File) lockedBy(pid int) bool {
 	_, err := textfile.Read(f.FiringLock())
 	unreadable := err != nil && !errors.Is(err, fs.ErrNotExist)
-	return f.Firer() == pid || unreadable
+	return f.FiringLockHolder() == pid || unreadable
 }
