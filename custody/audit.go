@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 
 	"gaiad/internal/fault"
 )
@@ -29,7 +30,7 @@ func (s *Store) Audit(agent string, action Action) (seq uint64, err error) {
 		return 0, err
 	}
 	err = s.write(func(t tables) error {
-		if len(t.indexed(agent, auditRow, actionTag, action.ID)) > 0 {
+		if len(t.actions(agent, action.ID)) > 0 {
 			return fault.New(http.StatusConflict, "action %.80q is already recorded", action.ID).Fix("give each action an id of its own")
 		}
 		seq = t.nextID(auditRow)
@@ -44,6 +45,11 @@ func (s *Store) Audit(agent string, action Action) (seq uint64, err error) {
 		return nil
 	})
 	return seq, err
+}
+
+// actions returns the entries that have an action id. Only an import can make it more than one.
+func (t tables) actions(agent, id string) []row {
+	return slices.Collect(t.indexed(agent, auditRow, actionTag, id))
 }
 
 // chained makes an entry the next of its agent's chain.

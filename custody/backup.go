@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/boltdb"
 	"gaiad/internal/epoch"
 	"gaiad/internal/safefile"
 )
@@ -54,8 +55,11 @@ func (s *Store) Backups() []client.Backup {
 
 // BackUp makes a backup that is never rotated away. Reads and writes go on meanwhile.
 func (s *Store) BackUp(ctx context.Context) (client.Backup, error) {
-	s.maintenanceMu.Lock()
-	defer s.maintenanceMu.Unlock()
+	unlock, err := s.lockMaintenance(ctx)
+	if err != nil {
+		return client.Backup{}, err
+	}
+	defer unlock()
 	return s.backUp(ctx, manual)
 }
 
@@ -151,9 +155,12 @@ func (s *Store) backUpAtClose() {
 }
 
 func (s *Store) backUpAndRotate(ctx context.Context) (done bool) {
-	s.maintenanceMu.Lock()
-	defer s.maintenanceMu.Unlock()
-	if !exists(s.path) {
+	unlock, err := s.lockMaintenance(ctx)
+	if err != nil {
+		return false
+	}
+	defer unlock()
+	if !boltdb.Exists(s.path) {
 		return true // the home has been purged
 	}
 	if _, err := s.backUp(ctx, automatic); err != nil {

@@ -1,30 +1,26 @@
 package custody
 
 import (
-	"cmp"
-	"encoding/binary"
-	"maps"
+	"context"
 	"slices"
 )
 
 // AddChunks indexes texts under a source and returns their ids. With replace, the source's earlier
 // chunks go in the same step.
 func (s *Store) AddChunks(agent, source string, texts []string, replace bool) (ids []uint64, err error) {
-	err = required("source", source, maxName)
-	if len(texts) == 0 || len(texts) > maxChunks {
-		err = invalid(`"chunks" must be an array of 1 to %d strings`, maxChunks).Fix("send more in further requests")
-	}
-	for _, text := range texts {
-		err = cmp.Or(err, required("chunks", text, MaxItem))
-	}
-	if err != nil {
+	return s.AddChunksContext(s.lifetime, agent, source, texts, replace)
+}
+
+// AddChunksContext is AddChunks that changes nothing if ctx ends before the commit.
+func (s *Store) AddChunksContext(ctx context.Context, agent, source string, texts []string, replace bool) (ids []uint64, err error) {
+	if err := checkChunks(source, texts); err != nil {
 		return nil, err
 	}
-	err = s.write(func(t tables) error {
+	err = s.writeAlone(ctx, func(t tables) error {
 		var stale, fresh []row
 		var freed int64
 		if replace {
-			stale = t.indexed(agent, chunkRow, sourceTag, source)
+			stale = slices.Collect(t.indexed(agent, chunkRow, sourceTag, source))
 		}
 		for _, chunk := range stale {
 			freed += sizeOf(chunk)
@@ -36,59 +32,44 @@ func (s *Store) AddChunks(agent, source string, texts []string, replace bool) (i
 		if err := t.checkQuota(agent, freed, fresh...); err != nil {
 			return err
 		}
-		for _, chunk := range stale {
-			t.remove(chunk)
+		if err := forEach(ctx, stale, t.remove); err != nil {
+			return err
 		}
-		for _, chunk := range fresh {
-			t.insert(chunk)
-		}
-		return nil
+		return forEach(ctx, fresh, t.insert)
 	})
-	return ids, err
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
 }
 
-// DeleteChunks removes a source's chunks and counts them. The empty source is that of chunks imported without one.
+func checkChunks(source string, texts []string) error {
+	if len(texts) == 0 || len(texts) > maxChunks {
+		return invalid(`"chunks" must be an array of 1 to %d strings`, maxChunks).Fix("send more in further requests")
+	}
+	if err := required("source", source, maxName); err != nil {
+		return err
+	}
+	for _, text := range texts {
+		if err := required("chunks", text, MaxItem); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// DeleteChunks removes a source's chunks, in batches, and counts them. The empty source is that of chunks imported without one.
 func (s *Store) DeleteChunks(agent, source string) (deleted int, err error) {
-	err = s.write(func(t tables) error {
-		for _, chunk := range t.indexed(agent, chunkRow, sourceTag, source) {
-			t.remove(chunk)
-			deleted++
+	for more := true; more; {
+		var batch []row
+		err := s.writeAlone(s.lifetime, func(t tables) error {
+			batch, more = firstBatch(t.indexed(agent, chunkRow, sourceTag, source))
+			return forEach(s.lifetime, batch, t.remove)
+		})
+		if err != nil {
+			return deleted, err
 		}
-		return nil
-	})
-	return deleted, err
-}
-
-func termKey(agent, term string) []byte { return key(agent, termTag, []byte(term), []byte{0}) }
-
-func postingKey(termKey []byte, chunk uint64) []byte {
-	return binary.BigEndian.AppendUint64(slices.Clip(termKey), chunk)
-}
-
-func decodePosting(value []byte) (occurrences, length uint64) {
-	occurrences, size := binary.Uvarint(value)
-	length, _ = binary.Uvarint(value[size:])
-	return occurrences, length
-}
-
-func (t tables) indexTerms(chunk row) (length int64) {
-	counts, length := countTerms(chunk.Content)
-	for _, term := range slices.Sorted(maps.Keys(counts)) { // bbolt inserts fastest in order
-		head := termKey(chunk.Agent, term)
-		t.index.setCount(head, t.index.count(head)+1)
-		t.index.put(postingKey(head, chunk.ID), binary.AppendUvarint(binary.AppendUvarint(nil, counts[term]), uint64(length)))
+		deleted += len(batch)
 	}
-	return length
-}
-
-func (t tables) unindexTerms(chunk row) (length int64) {
-	counts, length := countTerms(chunk.Content)
-	for term := range counts {
-		// A later version of Unicode may see a word where the one that indexed the chunk saw none.
-		if head := termKey(chunk.Agent, term); t.index.get(postingKey(head, chunk.ID)) != nil {
-			t.index.delete(postingKey(head, chunk.ID))
-			t.index.setCount(head, t.index.count(head)-1)
-		}
-	}
-	return length
+	return deleted, nil
 }

@@ -16,7 +16,8 @@ import (
 // waiting. A lone writer gets it at once, and those who arrive during a commit share the next.
 type writer struct {
 	writeLock    *semaphore.Weighted
-	lastWasGroup bool // the last commit had several changes; guarded by writeLock
+	lastWasGroup bool     // the last commit had several changes; guarded by writeLock
+	journal      *journal // likewise; nil unless the store is being rebuilt
 
 	queueMu sync.Mutex
 	queue   []*change
@@ -48,6 +49,41 @@ func (s *Store) write(apply func(tables) error) error {
 	return own.err
 }
 
+// writeAlone is write in a transaction of its own, for a change that is large or may be cancelled halfway.
+func (s *Store) writeAlone(ctx context.Context, apply func(tables) error) error {
+	if err := s.writeLock.Acquire(ctx, 1); err != nil {
+		return s.toFault(err)
+	}
+	defer s.writeLock.Release(1)
+	return s.commit(func(t tables) error {
+		if err := apply(t); err != nil {
+			return err
+		}
+		return t.flushIndex(ctx)
+	})
+}
+
+// commit needs writeLock.
+func (s *Store) commit(apply func(tables) error) error {
+	var changes []rowChange
+	err := s.use(func(db *boltdb.DB) error {
+		return update(db, func(t tables) error {
+			t.journal = s.journal
+			err := apply(t)
+			changes = t.changes
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if s.journal != nil {
+		s.journal.changes = append(s.journal.changes, changes...)
+	}
+	s.backUpSoon()
+	return nil
+}
+
 // lockWrites makes writers wait until release is called. Reads go on.
 func (w *writer) lockWrites() (release func()) {
 	_ = w.writeLock.Acquire(context.Background(), 1)
@@ -66,17 +102,9 @@ func (s *Store) commitQueue() {
 	if len(group) == 0 {
 		return
 	}
-	err := s.use(func(db *boltdb.DB) error {
-		err := update(db, func(t tables) error { return applyAll(t, group) })
-		if err == nil {
-			s.backUpSoon()
-		} else if errors.Is(err, errAllRefused) {
-			return nil
-		}
-		return err
-	})
+	err := s.commit(func(t tables) error { return applyAll(t, group) })
 	for _, member := range group {
-		if err != nil {
+		if err != nil && !errors.Is(err, errAllRefused) {
 			member.err = err
 		}
 		member.done()

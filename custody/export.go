@@ -2,24 +2,17 @@ package custody
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"hash"
 	"io"
-	"net/http"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"gaiad/client"
+	"gaiad/internal/download"
 	"gaiad/internal/fault"
-	"gaiad/internal/statefile"
-	"gaiad/internal/textfile"
+	"gaiad/internal/proc"
 )
 
 // An export, which is also what a backup is, has a first line, a line for each row in key order,
@@ -83,13 +76,36 @@ func (s *Store) Export(ctx context.Context, agent string) (io.ReadCloser, error)
 	if _, err := matcher(client.RowFilter{Agent: agent}); err != nil {
 		return nil, err
 	}
-	s.maintenanceMu.Lock()
-	defer s.maintenanceMu.Unlock()
 	if err := s.ready(); err != nil {
 		return nil, err
 	}
-	export, err := s.spool(func(w io.Writer) error { return s.export(ctx, w, agent) })
-	return export, s.toFault(err)
+	unlock, err := s.lockMaintenance(ctx)
+	if err != nil {
+		return nil, err
+	}
+	write := func(w io.Writer) error { return s.export(ctx, w, agent) }
+	if s.hasRoomForCopy() {
+		export, err := s.spool(write)
+		if !download.IsDiskFull(err) {
+			unlock()
+			return export, s.toFault(err)
+		}
+	}
+	// Without a spool, the client's pace decides how long other maintenance waits.
+	reader, writer := io.Pipe()
+	go func() {
+		defer unlock()
+		stop := context.AfterFunc(ctx, func() { writer.CloseWithError(fault.Stopping()) })
+		defer stop()
+		writer.CloseWithError(write(writer))
+	}()
+	return reader, nil
+}
+
+// hasRoomForCopy keeps an export from filling the disk under the agents' writes.
+func (s *Store) hasRoomForCopy() bool {
+	free, err := proc.FreeDisk(s.paths.Host)
+	return err != nil || free > 2*fileSize(s.path)
 }
 
 func (s *Store) export(ctx context.Context, w io.Writer, agent string) error {
@@ -100,101 +116,4 @@ func (s *Store) export(ctx context.Context, w io.Writer, agent string) error {
 		}
 		return out.finish()
 	})
-}
-
-// exportReader reads an export as we wrote it, or as an editor or PowerShell saved it.
-type exportReader struct {
-	lines    *bufio.Scanner
-	line     int
-	sum      rowSum
-	counters map[string]uint64
-}
-
-type exportLine struct {
-	row
-	frame
-}
-
-func newExportReader(from io.Reader) (*exportReader, error) {
-	e := &exportReader{lines: bufio.NewScanner(transform.NewReader(from, unicode.BOMOverride(transform.Nop))), sum: rowSum{sha256.New()}}
-	e.lines.Buffer(nil, maxLine)
-	first, err := e.read()
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
-	case first.Kind != firstLine || first.Format < 1:
-		return nil, badExport("this is not a custody export").Fix("make one with `gaiad custody export`")
-	case statefile.CheckFormat("the export", first.Format, format) != nil:
-		return nil, badExport("the export is from a newer gaiad (format %d)", first.Format).Fix("use that gaiad")
-	}
-	for name, value := range first.Counters {
-		if len(name) > maxName || value > maxID {
-			return nil, e.errorf("the counter %.40q is out of range", name)
-		}
-	}
-	e.counters = first.Counters
-	return e, nil
-}
-
-func badExport(format string, args ...any) *fault.Error {
-	return fault.New(http.StatusUnprocessableEntity, format, args...)
-}
-
-func (e *exportReader) errorf(format string, args ...any) *fault.Error {
-	return badExport("line %d: %s", e.line, fmt.Sprintf(format, args...)).Fix("nothing was changed; correct that line")
-}
-
-func (e *exportReader) read() (line exportLine, err error) {
-	for e.line++; e.lines.Scan(); e.line++ {
-		if len(bytes.TrimSpace(e.lines.Bytes())) == 0 {
-			continue
-		}
-		text, err := textfile.ToUTF8("", e.lines.Bytes())
-		if err != nil {
-			return line, e.errorf("this is not UTF-8 text")
-		}
-		err = json.Unmarshal(text, &line)
-		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return line, e.errorf("%s", textfile.DescribeMismatch(mismatch))
-		} else if err != nil {
-			return line, e.errorf("this is not a whole JSON object: %v", err)
-		}
-		return line, nil
-	}
-	err = e.lines.Err()
-	if errors.Is(err, bufio.ErrTooLong) {
-		return line, e.errorf("it is over the limit of %d MiB", maxLine>>20)
-	} else if err == nil {
-		err = io.EOF
-	}
-	return line, err
-}
-
-// next returns io.EOF after the last row, and only if the export is whole.
-func (e *exportReader) next() (row, error) {
-	line, err := e.read()
-	switch {
-	case errors.Is(err, io.EOF):
-		return row{}, badExport("the export is cut short: its last line is missing").Fix("nothing was changed; export it again")
-	case err != nil:
-		return row{}, err
-	case line.Kind == lastLine:
-		return row{}, e.finish(line.Checksum)
-	}
-	if err := checkRow(line.row); err != nil {
-		return row{}, e.errorf("%v", err)
-	}
-	e.sum.add(line.row)
-	return line.row, nil
-}
-
-func (e *exportReader) finish(checksum string) error {
-	if checksum != "" && checksum != e.sum.String() {
-		return badExport("the rows do not match the export's checksum").
-			Fix(`nothing was changed; if you edited them on purpose, remove "checksum" from the last line`)
-	}
-	if _, err := e.read(); !errors.Is(err, io.EOF) {
-		return e.errorf("there is more after the end of the export")
-	}
-	return io.EOF
 }

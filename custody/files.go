@@ -1,8 +1,6 @@
 package custody
 
 import (
-	"bytes"
-	"context"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -10,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
-	"gaiad/internal/boltdb"
 	"gaiad/internal/safefile"
 )
 
@@ -21,9 +19,6 @@ const (
 	tempPrefix    = "tmp-"
 	damagedPrefix = "damaged-"
 )
-
-// batchBytes bounds the memory of a transaction that is one of many.
-const batchBytes = 1 << 20
 
 func (s *Store) folderPath(name string) string { return filepath.Join(s.paths.Host, folderName, name) }
 
@@ -52,7 +47,9 @@ func (s *Store) removeStaleTempsOnce() { s.cleanupOnce.Do(func() { _ = s.removeS
 
 func (s *Store) removeStaleTemps() (err error) {
 	for _, path := range s.filesWithPrefix(tempPrefix) {
-		err = errors.Join(err, safefile.Remove(path))
+		if _, inUse := s.spools.Load(path); !inUse {
+			err = errors.Join(err, safefile.Remove(path))
+		}
 	}
 	return err
 }
@@ -79,97 +76,47 @@ func (s *Store) writeTemp(fill func(io.Writer) error) (string, error) {
 }
 
 // spool is a temporary file that is deleted when it is closed. It keeps a slow client from holding up the store.
-type spool struct{ *os.File }
-
-func (s *Store) spool(fill func(io.Writer) error) (io.ReadCloser, error) {
-	path, err := s.writeTemp(fill)
-	if err != nil {
-		return nil, err
-	}
-	file, err := safefile.Open(path)
-	if err != nil {
-		_ = os.Remove(path)
-		return nil, err
-	}
-	return spool{file}, nil
+type spool struct {
+	*os.File
+	inUse *sync.Map
 }
 
-func (s spool) Close() error { return errors.Join(s.File.Close(), safefile.Remove(s.Name())) }
-
-// draft returns the path of a new store that fill has written. The caller installs or removes it.
-func (s *Store) draft(fill func(*boltdb.DB) error) (string, error) {
+func (s *Store) spool(fill func(io.Writer) error) (_ io.ReadCloser, err error) {
 	path, err := s.tempPath()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	db, err := openFile(path)
-	if err != nil {
-		return "", err
-	}
-	err = errors.Join(fill(db), db.Close())
-	if err != nil {
-		_ = os.Remove(path)
-	}
-	return path, err
-}
-
-// install puts a draft in the store's place. The caller holds the writes.
-func (s *Store) install(draft string) error {
-	s.mu.Lock()
-	s.closeFile()
-	s.damage = nil
-	err := safefile.Rename(draft, s.path)
-	s.mu.Unlock()
-	if err != nil {
-		_ = os.Remove(draft)
-		return err
-	}
-	return s.ready()
-}
-
-// copyTo is copyStore from the store itself. The caller holds the writes.
-func (s *Store) copyTo(ctx context.Context, draft *boltdb.DB) error {
-	return s.use(func(db *boltdb.DB) error { return copyStore(ctx, db, draft) })
-}
-
-// copyStore copies the live entries alone, so that nothing that was deleted comes along.
-func copyStore(ctx context.Context, from, to *boltdb.DB) (err error) {
-	for i := range (tables{}).each() {
-		for after, more := []byte(nil), true; more && err == nil; {
-			var batch []entry
-			err = view(from, func(t tables) error {
-				batch, more = readBatch(t.each()[i], after)
-				return ctx.Err()
-			})
-			if err != nil || len(batch) == 0 {
-				break
-			}
-			after = batch[len(batch)-1].key
-			err = update(to, func(t tables) error {
-				t.each()[i].putAll(batch)
-				return nil
-			})
+	s.spools.Store(path, true)
+	defer func() {
+		if err != nil {
+			_ = os.Remove(path)
+			s.spools.Delete(path)
 		}
+	}()
+	file, err := safefile.Create(path)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	if err := errors.Join(fill(file), file.Close()); err != nil {
+		return nil, err
+	}
+	file, err = safefile.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return spool{file, &s.spools}, nil
 }
 
-type entry struct{ key, value []byte }
-
-func (t table) putAll(batch []entry) {
-	for _, entry := range batch {
-		t.put(entry.key, entry.value)
-	}
+func (s spool) Close() error {
+	defer s.inUse.Delete(s.Name())
+	return errors.Join(s.File.Close(), safefile.Remove(s.Name()))
 }
 
-func readBatch(from table, after []byte) (batch []entry, more bool) {
-	size := 0
-	for key, value := range from.scan(keyRange{after: after}) {
-		if size >= batchBytes {
-			return batch, true
-		}
-		batch = append(batch, entry{bytes.Clone(key), bytes.Clone(value)})
-		size += len(key) + len(value) + rowOverhead
+// fileSize is 0 for a file that cannot be found.
+func fileSize(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
 	}
-	return batch, false
+	return info.Size()
 }

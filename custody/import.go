@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"net/http"
 
 	"gaiad/client"
-	"gaiad/internal/boltdb"
 	"gaiad/internal/fault"
 )
 
@@ -19,28 +19,33 @@ const (
 
 // Import adds the rows of an export with their ids and times: all of them, or none.
 // The limits on items and agents do not apply, so that whatever was exported can come back.
+// An export that has a Size method, and is too large, is refused unread.
 func (s *Store) Import(ctx context.Context, export io.Reader) (count client.Imported, err error) {
 	if err := s.ready(); err != nil {
 		return count, err
 	}
-	received, err := s.receive(export)
+	received, err := s.receive(ctx, export)
 	if err != nil {
 		return count, err
 	}
 	defer received.Close()
-	s.maintenanceMu.Lock()
-	defer s.maintenanceMu.Unlock()
-	defer s.lockWrites()()
-	draft, err := s.draft(func(draft *boltdb.DB) (err error) {
-		err = s.copyTo(ctx, draft)
-		if err == nil {
-			count, err = load(ctx, draft, received)
-		}
-		return err
-	})
-	if err == nil {
-		err = s.install(draft)
+	in, err := newExportReader(received)
+	if err != nil {
+		return count, s.toFault(err)
 	}
+	unlock, err := s.lockMaintenance(ctx)
+	if err != nil {
+		return count, err
+	}
+	defer unlock()
+	err = s.rebuild(ctx, rebuildPlan{
+		keep: func(r row) (row, bool) { return r, true },
+		add: func(d *draft) (err error) {
+			count, err = d.loadExport(ctx, in)
+			return err
+		},
+		reservedIDs: in.counters,
+	})
 	if err != nil {
 		return client.Imported{}, s.toFault(err)
 	}
@@ -48,37 +53,49 @@ func (s *Store) Import(ctx context.Context, export io.Reader) (count client.Impo
 	return count, nil
 }
 
-func (s *Store) receive(export io.Reader) (io.ReadCloser, error) {
+// receive spools an export, and refuses it as soon as it passes a limit.
+func (s *Store) receive(ctx context.Context, export io.Reader) (io.ReadCloser, error) {
+	tooLarge := fault.New(http.StatusRequestEntityTooLarge, "the export is over the limit of %d GiB", maxImport>>30).
+		Fix("export one agent at a time")
+	if sized, ok := export.(interface{ Size() int64 }); ok && sized.Size() > maxImport {
+		return nil, tooLarge
+	}
 	received, err := s.spool(func(w io.Writer) error {
-		size, err := io.Copy(w, io.LimitReader(export, maxImport+1))
+		size, err := io.Copy(w, io.LimitReader(contextReader{ctx, limitLines(export)}, maxImport+1))
 		if size > maxImport {
-			return fault.New(http.StatusRequestEntityTooLarge, "the export is over the limit of %d GiB", maxImport>>30).
-				Fix("export one agent at a time")
+			return tooLarge
 		}
 		return err
 	})
 	return received, s.toFault(err)
 }
 
-// load adds an export to a draft.
-func load(ctx context.Context, draft *boltdb.DB, export io.Reader) (count client.Imported, err error) {
-	in, err := newExportReader(export)
-	if err != nil {
-		return count, err
+type contextReader struct {
+	ctx  context.Context
+	from io.Reader
+}
+
+func (r contextReader) Read(buffer []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
 	}
-	for done := false; !done && err == nil; {
-		err = update(draft, func(t tables) (err error) {
+	return r.from.Read(buffer)
+}
+
+func (d *draft) loadExport(ctx context.Context, in *exportReader) (count client.Imported, err error) {
+	for done := false; !done; {
+		err := d.load(func(t tables) (err error) {
 			done, err = t.loadBatch(in, &count)
-			if err != nil {
-				return err
-			}
-			for name, value := range in.counters {
-				t.raise(name, value)
-			}
-			return ctx.Err()
+			return cmp.Or(err, ctx.Err())
 		})
+		if err != nil {
+			return count, err
+		}
 	}
-	return count, err
+	return count, update(d.db, func(t tables) error {
+		t.raiseAll(in.counters)
+		return nil
+	})
 }
 
 func (t tables) loadBatch(in *exportReader, count *client.Imported) (done bool, err error) {
@@ -89,7 +106,7 @@ func (t tables) loadBatch(in *exportReader, count *client.Imported) (done bool, 
 		} else if err != nil {
 			return false, err
 		}
-		size += writeCost(r)
+		size += batchCost(r)
 		added, err := t.merge(r)
 		switch {
 		case errors.Is(err, errTaken):
@@ -104,14 +121,6 @@ func (t tables) loadBatch(in *exportReader, count *client.Imported) (done bool, 
 		}
 	}
 	return false, nil
-}
-
-// writeCost weighs a row for a batch. Each word of a chunk dirties a page of the index.
-func writeCost(r row) int64 {
-	if r.Kind == chunkRow {
-		return 8 * sizeOf(r)
-	}
-	return sizeOf(r)
 }
 
 func describe(r row) string {

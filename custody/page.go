@@ -3,6 +3,7 @@ package custody
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/base64"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type pager struct {
 	after []byte
 	limit int
 	bytes int64
+
+	lifetime context.Context // a stop ends a long search
 }
 
 func (p Page) start() (*pager, error) {
@@ -56,6 +59,9 @@ func (p *pager) fill(t tables, keep func(row) bool, ranges ...keyRange) error {
 	for _, over := range ranges {
 		for r := range t.scan(over) {
 			if keep != nil && !keep(r) {
+				if err := p.lifetime.Err(); err != nil {
+					return err
+				}
 				continue
 			}
 			if len(p.rows) == p.limit || p.bytes >= maxPageBytes {
@@ -73,6 +79,7 @@ func (s *Store) page(page Page, fill func(tables, *pager) error) (client.RowPage
 	if err != nil {
 		return client.RowPage{}, err
 	}
+	p.lifetime = s.lifetime
 	err = s.view(func(t tables) error { return fill(t, p) })
 	result := client.RowPage{Rows: make([]client.Row, len(p.rows)), Next: p.next}
 	for i, r := range p.rows {
@@ -127,12 +134,15 @@ func matcher(f client.RowFilter) (func(row) bool, error) {
 	case f.Agent != "" && !validAgent(f.Agent):
 		return nil, invalid("%.40q is not an agent's id", f.Agent).Fix("see `gaiad custody list`")
 	}
+	if err := atMost("text", f.Text, maxQuery); err != nil {
+		return nil, err
+	}
 	text := fold(f.Text)
 	return func(r row) bool {
 		return (f.Agent == "" || r.Agent == f.Agent) && (kind == "" || r.Kind == kind) && (f.ID == nil || r.ID == *f.ID) &&
 			(f.Session == "" || r.Session == f.Session) && (f.Source == "" || r.Source == f.Source) &&
 			(f.Text == "" || mentions(r, text))
-	}, atMost("text", f.Text, maxQuery)
+	}, nil
 }
 
 // mentions looks in everything that an agent chose the words of.

@@ -7,19 +7,20 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/boltdb"
 	"gaiad/internal/fault"
 	"gaiad/internal/safefile"
 )
 
 // Restore replaces the store by the named backup or, if name is empty, by the latest that is intact.
 func (s *Store) Restore(ctx context.Context, name string) (client.Restored, error) {
-	s.maintenanceMu.Lock()
-	defer s.maintenanceMu.Unlock()
+	unlock, err := s.lockMaintenance(ctx)
+	if err != nil {
+		return client.Restored{}, err
+	}
+	defer unlock()
 	var failure error
 	for _, backup := range s.Backups() {
 		if name != backup.Name && (name != "" || backup.Reason == replaced) {
@@ -52,45 +53,49 @@ func (s *Store) restoreFile(ctx context.Context, path string) (client.Restored, 
 
 // Replace is Restore for an export that the user has kept.
 func (s *Store) Replace(ctx context.Context, export io.Reader) (client.Restored, error) {
-	received, err := s.receive(export)
+	received, err := s.receive(ctx, export)
 	if err != nil {
 		return client.Restored{}, err
 	}
 	defer received.Close()
-	s.maintenanceMu.Lock()
-	defer s.maintenanceMu.Unlock()
+	unlock, err := s.lockMaintenance(ctx)
+	if err != nil {
+		return client.Restored{}, err
+	}
+	defer unlock()
 	return s.restore(ctx, received)
 }
 
 func (s *Store) restore(ctx context.Context, export io.Reader) (restored client.Restored, err error) {
-	var imported map[string]uint64
-	if exists(s.path) {
-		imported, _ = s.importCounters() // a damaged store has none to pass on
-	}
-	draft, err := s.draft(func(draft *boltdb.DB) error {
-		count, err := load(ctx, draft, export)
-		if err != nil {
-			return err
-		}
-		restored.Rows = count.Added
-		return update(draft, func(t tables) error {
-			for name, value := range imported {
-				t.raise(name, value)
-			}
-			return nil
-		})
-	})
+	defer func() { err = s.toFault(err) }()
+	in, err := newExportReader(export)
 	if err != nil {
-		return restored, s.toFault(err)
+		return restored, err
 	}
-	defer os.Remove(draft)
-	defer s.lockWrites()()
+	d, err := s.newDraft()
+	if err != nil {
+		return restored, err
+	}
+	defer d.discard()
+	count, err := d.loadExport(ctx, in)
+	if err == nil {
+		err = d.buildIndex(ctx)
+	}
+	if err != nil {
+		return restored, err
+	}
+	restored.Rows = count.Added
+	var current metadata
+	if s.everUsed() {
+		current, _ = s.metadata() // a damaged store has none to pass on
+	}
+	defer s.lockWrites()() // so that every acknowledged write is in what is saved
 	restored.Kept, err = s.saveCurrent(ctx)
 	if err == nil {
-		err = s.install(draft)
+		err = s.install(d, metadata{counters: importMarks(current.counters)})
 	}
 	if err != nil {
-		return restored, s.toFault(err)
+		return restored, err
 	}
 	s.backUpSoon()
 	s.events.Info("custody.restored", "", "restored %d rows, as the user asked", restored.Rows)
@@ -99,14 +104,17 @@ func (s *Store) restore(ctx context.Context, export io.Reader) (restored client.
 
 // saveCurrent saves the store that is about to be replaced: as a backup, or as it is if it is damaged.
 func (s *Store) saveCurrent(ctx context.Context) (kept string, err error) {
-	if !exists(s.path) {
+	if !s.everUsed() {
 		return "", nil
 	}
 	backup, err := s.backUp(ctx, replaced)
 	if !s.isDamage(err) {
 		return backup.Path, err
 	}
-	// A copy, so that there is no moment without a store, in which a request would start an empty one.
+	if !exists(s.path) {
+		return "", nil
+	}
+	// A copy, so that a failure from here on leaves the store as it was.
 	temp, err := s.copyToTemp(s.path)
 	if err != nil {
 		return "", fmt.Errorf("cannot keep the damaged store: %w", err)

@@ -122,19 +122,26 @@ func (s *Store) Transcript(agent, id string, page Page) (client.RowPage, error) 
 	})
 }
 
-// DeleteSession removes a session with its messages.
+// DeleteSession removes a session with its messages. A long one goes in batches, the oldest messages first.
 func (s *Store) DeleteSession(agent, id string) error {
-	return s.write(func(t tables) error {
-		session, err := t.ownSession(agent, id)
+	for more := true; more; {
+		err := s.writeAlone(s.lifetime, func(t tables) error {
+			session, err := t.ownSession(agent, id)
+			if err != nil {
+				return err
+			}
+			var batch []row
+			batch, more = firstBatch(t.scan(transcriptRange(agent, id)))
+			if !more {
+				batch = append(batch, session)
+			}
+			return forEach(s.lifetime, batch, t.remove)
+		})
 		if err != nil {
 			return err
 		}
-		for _, message := range slices.Collect(t.scan(transcriptRange(agent, id))) {
-			t.remove(message)
-		}
-		t.remove(session)
-		return nil
-	})
+	}
+	return nil
 }
 
 // Conversation returns the latest exchanges of one of the user's conversations that fit a model's

@@ -31,11 +31,11 @@ func (m importMark) covers(r importMark) bool {
 	return r.rowid <= m.rowid && (r.micros <= m.micros || m.micros == 0)
 }
 
-// importCounters are the marks of all tables.
-func (s *Store) importCounters() (counters map[string]uint64, err error) {
-	err = s.view(func(t tables) error { counters = t.counters(); return nil })
-	maps.DeleteFunc(counters, func(name string, _ uint64) bool { return !strings.HasPrefix(name, importPrefix) })
-	return counters, err
+// importMarks picks the marks of all tables from a store's counters.
+func importMarks(counters map[string]uint64) map[string]uint64 {
+	marks := maps.Clone(counters)
+	maps.DeleteFunc(marks, func(name string, _ uint64) bool { return !strings.HasPrefix(name, importPrefix) })
+	return marks
 }
 
 // sqliteFingerprint changes when the database or its log is written.
@@ -114,7 +114,7 @@ func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err
 		if before.covers(at) {
 			return nil
 		}
-		batch, size = append(batch, r), size+writeCost(r)
+		batch, size = append(batch, r), size+batchCost(r)
 		if size < batchBytes {
 			return nil
 		}
@@ -141,7 +141,7 @@ func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err
 
 // hasAction reports whether an agent has recorded the same action with both daemons.
 func (t tables) hasAction(entry row) bool {
-	return slices.ContainsFunc(t.indexed(entry.Agent, auditRow, actionTag, entry.ActionID), func(present row) bool {
+	return slices.ContainsFunc(t.actions(entry.Agent, entry.ActionID), func(present row) bool {
 		return present.Digest == textDigest(entry)
 	})
 }

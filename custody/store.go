@@ -2,9 +2,10 @@
 //
 // A Store is unopened until its first use, then open, and finally closed. When a check finds damage it
 // closes the file and refuses all use until the file is replaced. Work runs on the caller's goroutine,
-// except for the automatic backup, which a timer starts. The locks, in the order in which they are taken:
-// maintenanceMu admits one operation that copies or replaces the whole store; writeLock admits one
-// committer; mu guards the open file, and is read-locked for the length of a transaction.
+// except for the automatic backup, which a timer starts, and an export that has no room for a temporary
+// file. The locks, in the order in which they are taken:
+// maintenanceLock admits one operation that copies or replaces the whole store; writeLock admits one
+// committer, and guards the journal of a rebuild; mu guards the open file, and is read-locked for the length of a transaction.
 package custody
 
 import (
@@ -37,8 +38,9 @@ type Store struct {
 	path     string
 	events   *events.Journal
 
-	maintenanceMu sync.Mutex // held by whatever copies or replaces the store
-	cleanupOnce   sync.Once
+	maintenanceLock *semaphore.Weighted
+	spools          sync.Map // the paths of the temporary files that are in use without that lock
+	cleanupOnce     sync.Once
 	writer
 	backups backupTimer
 
@@ -54,19 +56,28 @@ type Store struct {
 func New(lifetime context.Context, paths home.Paths, journal *events.Journal) *Store {
 	return &Store{
 		lifetime: lifetime, paths: paths, path: paths.InHost(storeName), events: journal,
-		writer: writer{writeLock: semaphore.NewWeighted(1)},
+		maintenanceLock: semaphore.NewWeighted(1),
+		writer:          writer{writeLock: semaphore.NewWeighted(1)},
 	}
 }
 
 // Close backs up what has changed, if that is quick, and closes the file.
 func (s *Store) Close() {
 	s.backUpAtClose()
-	s.maintenanceMu.Lock()
-	defer s.maintenanceMu.Unlock()
+	_ = s.maintenanceLock.Acquire(context.Background(), 1)
+	defer s.maintenanceLock.Release(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
 	s.closeFile()
+}
+
+// lockMaintenance waits for other work on the whole store.
+func (s *Store) lockMaintenance(ctx context.Context) (unlock func(), err error) {
+	if err := s.maintenanceLock.Acquire(ctx, 1); err != nil {
+		return nil, s.toFault(err)
+	}
+	return func() { s.maintenanceLock.Release(1) }, nil
 }
 
 func (s *Store) closeFile() {
@@ -85,7 +96,13 @@ func view(db *boltdb.DB, read func(tables) error) error {
 }
 
 func update(db *boltdb.DB, write func(tables) error) error {
-	return db.Update(func(tx *bolt.Tx) error { return write(tablesOf(tx)) })
+	return db.Update(func(tx *bolt.Tx) error {
+		t := tablesOf(tx)
+		if err := write(t); err != nil {
+			return err
+		}
+		return t.flushIndex(context.Background())
+	})
 }
 
 // use runs work on the open file, and takes the file out of service if work finds it damaged.
@@ -122,13 +139,27 @@ func (s *Store) open() error {
 		return nil
 	case s.closed:
 		return fault.Stopping()
-	case s.damage != nil && file != nil && safefile.Unchanged(s.damaged, file):
+	case s.damage != nil && safefile.Unchanged(s.damaged, file):
 		return s.damage
 	}
 	s.removeStaleTempsOnce()
-	var err error
-	s.db, err = openFile(s.path)
+	err := s.openWith(func() (*boltdb.DB, error) {
+		if err := s.checkNotMissing(); err != nil {
+			return nil, err
+		}
+		return boltdb.Open(s.path, format, buckets...)
+	})
 	if err == nil {
+		s.events.Info("custody.opened", "", "opened %s at its first use", s.path)
+	}
+	return err
+}
+
+// openWith puts a file into service. The caller holds mu.
+func (s *Store) openWith(open func() (*boltdb.DB, error)) (err error) {
+	s.db, err = open()
+	if err == nil {
+		s.db.Warn = func(format string, args ...any) { s.events.Warn("custody.file_restored", "", format, args...) }
 		err = s.importSQLiteIfChanged()
 	}
 	if s.isDamage(err) {
@@ -140,13 +171,19 @@ func (s *Store) open() error {
 		return err
 	}
 	s.damage = nil
-	s.events.Info("custody.opened", "", "opened %s at its first use", s.path)
 	s.backUpIfBehind()
 	return nil
 }
 
-func openFile(path string) (*boltdb.DB, error) {
-	return boltdb.Open(path, format, rowsBucket, indexBucket, totalsBucket)
+// everUsed reports whether there is a store, or evidence that there was one.
+func (s *Store) everUsed() bool { return boltdb.Exists(s.path) || len(s.Backups()) > 0 }
+
+// checkNotMissing keeps an empty store from taking a lost one's place, and then rotating its backups away.
+func (s *Store) checkNotMissing() error {
+	if !boltdb.Exists(s.path) && len(s.Backups()) > 0 {
+		return &boltdb.DamagedError{Path: s.path, Reason: "it is missing"}
+	}
+	return nil
 }
 
 // markDamaged refuses all use of the file until someone replaces it, so that no write makes things worse.
@@ -171,6 +208,8 @@ func (s *Store) toFault(err error) error {
 	switch {
 	case errors.Is(err, context.Canceled):
 		return fault.Stopping()
+	case errors.Is(err, boltdb.ErrPanic):
+		return fault.New(http.StatusInternalServerError, "%w", err).Fix("report it, with the file that `gaiad diagnostics` writes")
 	case errors.Is(err, statefile.ErrNewer):
 		return failure.OfKind("custody_newer").Fix("install that gaiad again; the file has not been changed")
 	case errors.Is(err, boltdb.ErrInUse):
@@ -179,7 +218,7 @@ func (s *Store) toFault(err error) error {
 		return failure.Fix("check the free space and the permissions of %s", s.paths.Host)
 	case len(s.Backups()) == 0:
 		return failure.OfKind("custody_damaged").Fix("there is no backup, so run `gaiad custody restore FILE` " +
-			"with an export, or move the file away to start empty")
+			"with an export, or `gaiad custody forget --all` to start empty")
 	}
 	return failure.OfKind("custody_damaged").Fix("run `gaiad custody restore` to go back to the latest backup")
 }

@@ -20,19 +20,35 @@ const (
 	totalsBucket = "totals"
 )
 
+var buckets = []string{rowsBucket, indexBucket, totalsBucket}
+
 // tables is one transaction.
-type tables struct{ rows, index, totals table }
+type tables struct {
+	rows, index, totals table
+	*txState
+}
+
+// txState is what a transaction collects beside its writes.
+type txState struct {
+	pendingIndex []entry // see flushIndex
+	bulk         bool    // it fills a draft, whose index is built at the end
+
+	journal *journal // nil unless the store is being rebuilt
+	changes []rowChange
+}
+
+type entry struct{ key, value []byte }
 
 func tablesOf(tx *bolt.Tx) tables {
 	open := func(name string) table {
 		bucket := tx.Bucket([]byte(name))
 		if bucket == nil {
-			panic("its " + name + " are missing")
+			panic(corruptf("its %s are missing", name))
 		}
 		bucket.FillPercent = 0.8 // keys mostly arrive in order
 		return table{bucket}
 	}
-	return tables{open(rowsBucket), open(indexBucket), open(totalsBucket)}
+	return tables{open(rowsBucket), open(indexBucket), open(totalsBucket), &txState{}}
 }
 
 func (t tables) each() []table { return []table{t.rows, t.index, t.totals} }
@@ -48,7 +64,7 @@ func checksum(key, value []byte) uint32 {
 func stripChecksum(key, stored []byte) []byte {
 	end := len(stored) - crc32.Size
 	if end < 0 || binary.BigEndian.Uint32(stored[end:]) != checksum(key, stored[:end]) {
-		panic(describeKey(key) + " fails its checksum")
+		panic(corruptf("%s fails its checksum", describeKey(key)))
 	}
 	return stored[:end]
 }
@@ -68,7 +84,11 @@ func (t table) put(key, value []byte) {
 
 func (t table) delete(key []byte) { must(t.bucket.Delete(key)) }
 
-// must is for errors that only damage can cause: our keys and values are within bbolt's limits.
+func corruptf(format string, args ...any) boltdb.Corruption {
+	return boltdb.Corruption(fmt.Sprintf(format, args...))
+}
+
+// must is for errors that only damage or a bug can cause: our keys and values are within bbolt's limits.
 func must(err error) {
 	if err != nil {
 		panic(err)

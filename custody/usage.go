@@ -65,12 +65,27 @@ func (t tables) agents() (ids []string) {
 	return ids
 }
 
+func (t tables) countRows() (count int) {
+	for _, agent := range t.agents() {
+		for _, rows := range t.usage(agent).Rows {
+			count += int(rows)
+		}
+	}
+	return count
+}
+
 // A counter only rises. Each kind that has ids has one, named after it, for all agents.
 func (t tables) counter(name string) uint64 { return t.totals.count(key("", counterTag, []byte(name))) }
 
 func (t tables) raise(name string, to uint64) {
 	if to > t.counter(name) {
 		t.totals.setCount(key("", counterTag, []byte(name)), to)
+	}
+}
+
+func (t tables) raiseAll(counters map[string]uint64) {
+	for name, value := range counters {
+		t.raise(name, value)
 	}
 }
 
@@ -82,7 +97,13 @@ func (t tables) counters() map[string]uint64 {
 	return all
 }
 
-func (t tables) nextID(kind rowKind) uint64 { return t.counter(string(kind)) + 1 }
+func (t tables) nextID(kind rowKind) uint64 {
+	last := t.counter(string(kind))
+	if t.journal != nil {
+		last = max(last, t.journal.reservedIDs[string(kind)])
+	}
+	return last + 1
+}
 
 func (t tables) row(key []byte) (r row, found bool) {
 	value := t.rows.get(key)
@@ -105,7 +126,13 @@ func (t tables) scan(over keyRange) iter.Seq[row] {
 // insert adds a row whose key is free, with all that follows from it.
 func (t tables) insert(r row) {
 	t.rows.put(rowKey(r), encodeRow(r))
-	if key, value := indexEntry(r); key != nil {
+	t.record(rowChange{row: r})
+	key, value := indexEntry(r)
+	switch {
+	case key == nil:
+	case t.bulk && r.Kind != sessionRow: // a load looks sessions up
+		t.pendingIndex = append(t.pendingIndex, entry{key, []byte{}})
+	default:
 		t.index.put(key, value)
 	}
 	total := t.usage(r.Agent)
@@ -122,6 +149,7 @@ func (t tables) insert(r row) {
 // remove undoes insert, except that the row's id stays used.
 func (t tables) remove(r row) {
 	t.rows.delete(rowKey(r))
+	t.record(rowChange{row: r, removed: true})
 	if key, _ := indexEntry(r); key != nil {
 		t.index.delete(key)
 	}
@@ -146,12 +174,14 @@ func indexEntry(r row) (indexKey, value []byte) {
 	return nil, nil
 }
 
-// indexed returns the rows that the index lists under a name.
-func (t tables) indexed(agent string, kind rowKind, tag byte, name string) (rows []row) {
-	for entry := range t.index.scan(keyRange{prefix: key(agent, tag, hashOf(name))}) {
-		if r, found := t.row(kindKey(agent, kind, number(lastNumber(entry)))); found {
-			rows = append(rows, r)
+// indexed yields the rows that the index lists under a name.
+func (t tables) indexed(agent string, kind rowKind, tag byte, name string) iter.Seq[row] {
+	return func(yield func(row) bool) {
+		for entry := range t.index.scan(keyRange{prefix: key(agent, tag, hashOf(name))}) {
+			r, found := t.row(kindKey(agent, kind, number(lastNumber(entry))))
+			if found && !yield(r) {
+				return
+			}
 		}
 	}
-	return rows
 }

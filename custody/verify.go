@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 
@@ -38,7 +37,7 @@ func (t tables) summary(path string) client.CustodySummary {
 
 // Verify checks every page, checksum and audit chain. A home that has no store is left without one.
 func (s *Store) Verify(ctx context.Context) (client.CustodySummary, error) {
-	if !exists(s.path) && !exists(s.paths.InHost(sqliteName)) {
+	if !s.everUsed() && !exists(s.paths.InHost(sqliteName)) {
 		return client.CustodySummary{Path: s.path, Agents: []client.CustodyUsage{}}, nil
 	}
 	err := s.use(func(db *boltdb.DB) error {
@@ -56,6 +55,9 @@ func (s *Store) Verify(ctx context.Context) (client.CustodySummary, error) {
 // VerifyFile is Verify for a home whose daemon is not running. It writes nothing.
 func VerifyFile(ctx context.Context, paths home.Paths) error {
 	s := New(ctx, paths, nil)
+	if err := s.checkNotMissing(); err != nil {
+		return s.toFault(err)
+	}
 	db, err := boltdb.OpenReadOnly(s.path, format)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -78,7 +80,7 @@ func (t tables) verify(ctx context.Context) error {
 		for key := range table.scan(keyRange{}) {
 			// A scan never reads the keys of branch pages, which a lookup depends on.
 			if bytes.Compare(previous, key) >= 0 || table.bucket.Get(key) == nil {
-				panic(describeKey(key) + " is out of place")
+				panic(corruptf("%s is out of place", describeKey(key)))
 			}
 			previous = key
 			if ctx.Err() != nil {
@@ -88,7 +90,7 @@ func (t tables) verify(ctx context.Context) error {
 	}
 	return t.walk(ctx, "", func(r row) error {
 		if key, _ := indexEntry(r); key != nil && t.index.get(key) == nil {
-			panic(describeKey(rowKey(r)) + " is missing from the index")
+			panic(corruptf("%s is missing from the index", describeKey(rowKey(r))))
 		}
 		return nil
 	})
@@ -108,7 +110,9 @@ func (t tables) walk(ctx context.Context, agent string, visit func(row) error) e
 	for r := range t.scan(over) {
 		total := counted[r.Agent]
 		if r.Kind == auditRow {
-			must(checkLink(total, r))
+			if err := checkLink(total, r); err != nil {
+				panic(corruptf("%v", err))
+			}
 		}
 		total.count(r, +1)
 		counted[r.Agent] = total
@@ -119,11 +123,11 @@ func (t tables) walk(ctx context.Context, agent string, visit func(row) error) e
 	for agent, total := range counted {
 		recorded := t.usage(agent)
 		if total.AuditHash != recorded.AuditHash {
-			panic(fmt.Sprintf("the audit chain of %s ends at entry %d, not at its latest entry, %d", agent, total.AuditSeq, recorded.AuditSeq))
+			panic(corruptf("the audit chain of %s ends at entry %d, not at its latest entry, %d", agent, total.AuditSeq, recorded.AuditSeq))
 		}
 		total.Terms = recorded.Terms
 		if total != recorded {
-			panic("the rows of " + agent + " do not add up to its totals")
+			panic(corruptf("the rows of %s do not add up to its totals", agent))
 		}
 	}
 	return nil

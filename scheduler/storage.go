@@ -9,7 +9,6 @@ import (
 	"gaiad/client"
 	"gaiad/internal/boltdb"
 	"gaiad/internal/fault"
-	"gaiad/internal/safefile"
 	"gaiad/scheduler/internal/store"
 )
 
@@ -37,10 +36,13 @@ func (s *Scheduler) openStore(now time.Time) error {
 	path := s.options.Paths.InHost(storeName)
 	opened, err := store.Open(path)
 	if _, damaged := errors.AsType[*boltdb.DamagedError](err); damaged {
-		kept, moveErr := safefile.SetAside(path)
+		kept, moveErr := boltdb.RenameDamaged(path)
 		if moveErr == nil {
-			s.options.Events.Warn("schedule.damaged", "", "%v; it was renamed to %s. The schedules in %s go on, "+
-				"but add again those that had --at, --agent or --timeout", err, kept, s.file.Path)
+			if kept != "" {
+				err = fmt.Errorf("%w; it was renamed to %s", err, kept)
+			}
+			s.options.Events.Warn("schedule.damaged", "", "%v. The schedules in %s go on, "+
+				"but add again those that had --at, --agent or --timeout", err, s.file.Path)
 			opened, err = store.Open(path)
 		}
 	}

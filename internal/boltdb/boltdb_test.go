@@ -126,7 +126,7 @@ func TestAFailedUpdateChangesNothing(t *testing.T) {
 	db, path := filled(t, 1)
 	wantDamaged(t, db.Update(func(tx *bolt.Tx) error {
 		_ = tx.DeleteBucket(rows)
-		panic("a bad page")
+		panic(Corruption("a bad checksum"))
 	}), path)
 	refusal := errors.New("refused")
 	testkit.Equal(t, "the error", db.Update(func(tx *bolt.Tx) error { _ = tx.DeleteBucket(rows); return refusal }), refusal)

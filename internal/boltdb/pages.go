@@ -27,14 +27,18 @@ const (
 
 var native = binary.NativeEndian
 
-// corruption is damage, as opposed to a failure to read.
-type corruption string
+// Corruption is damage that a check has found. A transaction that finds some panics with it.
+type Corruption string
 
-func (f corruption) Error() string { return string(f) }
+func (f Corruption) Error() string { return string(f) }
 
-func corruptf(format string, args ...any) error { return corruption(fmt.Sprintf(format, args...)) }
+func corruptf(format string, args ...any) error { return Corruption(fmt.Sprintf(format, args...)) }
 
-type header struct{ pageSize, root, freelist, pages, transaction uint64 }
+type header struct {
+	pageSize, root, freelist, pages, transaction uint64
+
+	newerMayBeCorrupt bool // the other header is corrupt, and does not claim to be the older
+}
 
 // readHeader returns the header that bbolt uses: the later of those that are intact.
 func readHeader(file *os.File) (header, error) {
@@ -50,22 +54,24 @@ func readHeader(file *os.File) (header, error) {
 	if err != nil {
 		return latest, err
 	}
+	other := first
 	if latest.pageSize == 0 || (first.pageSize != 0 && first.transaction >= latest.transaction) {
-		latest = first
+		latest, other = first, latest
 	}
+	latest.newerMayBeCorrupt = other.pageSize == 0 && other.transaction != latest.transaction-1
 	info, err := file.Stat()
 	switch {
 	case err != nil:
 		return latest, err
 	case latest.pageSize == 0:
-		return latest, corruption("it has no valid header")
+		return latest, Corruption("it has no valid header")
 	case uint64(info.Size())/latest.pageSize < latest.pages:
 		return latest, corruptf("it is cut short, at %d of %d bytes", info.Size(), latest.pages*latest.pageSize)
 	}
 	return latest, nil
 }
 
-// headerAt returns the zero header for one that is not intact.
+// headerAt returns only the transaction of a header that is not intact.
 func headerAt(file *os.File, offset uint64) (header, error) {
 	var page [headerSize]byte
 	if _, err := file.ReadAt(page[:], int64(offset)); err != nil && !errors.Is(err, io.EOF) {
@@ -74,7 +80,7 @@ func headerAt(file *os.File, offset uint64) (header, error) {
 	fields, sum := page[pageHeader:], fnv.New64a()
 	_, _ = sum.Write(fields[:56])
 	if native.Uint32(fields) != magic || native.Uint64(fields[56:]) != sum.Sum64() || native.Uint32(fields[8:]) < headerSize {
-		return header{}, nil
+		return header{transaction: native.Uint64(fields[48:])}, nil
 	}
 	return header{
 		pageSize: uint64(native.Uint32(fields[8:])), root: native.Uint64(fields[16:]), freelist: native.Uint64(fields[32:]),
@@ -91,11 +97,7 @@ type pageChecker struct {
 	buffer  []byte
 }
 
-func checkPages(file *os.File) error {
-	head, err := readHeader(file)
-	if err != nil {
-		return err
-	}
+func checkPages(file *os.File, head header) error {
 	s := pageChecker{header: head, file: file, seen: make([]bool, head.pages), pending: []uint64{head.root}}
 	if err := s.checkFreelist(); err != nil {
 		return err
@@ -170,7 +172,7 @@ func (s *pageChecker) checkFreelist() error {
 		count, entries = native.Uint64(entries), entries[8:]
 	}
 	if native.Uint16(page[8:]) != freelistPage || count > uint64(len(entries)/8) {
-		return corruption("its list of free pages is malformed")
+		return Corruption("its list of free pages is malformed")
 	}
 	for i := range count {
 		if err := s.markSeen(native.Uint64(entries[8*i:])); err != nil {

@@ -6,9 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"maps"
-	"os"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -84,15 +82,21 @@ type Snapshot struct {
 // Open reads the store at path. If there is none, the first Save makes it.
 func Open(path string) (*Store, error) {
 	s := &Store{path: path, Snapshot: Snapshot{States: map[string]State{}}}
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if !boltdb.Exists(path) {
 		return s, nil
 	}
 	if err := s.open(); err != nil {
 		return nil, err
 	}
-	if err := s.db.View(s.read); err != nil {
+	err := s.db.View(func(tx *bolt.Tx) error {
+		if err := s.read(tx); err != nil {
+			return &boltdb.DamagedError{Path: path, Reason: err.Error()}
+		}
+		return nil
+	})
+	if err != nil {
 		s.Close()
-		return nil, &boltdb.DamagedError{Path: path, Reason: err.Error()}
+		return nil, err
 	}
 	return s, nil
 }
@@ -105,6 +109,11 @@ func (s *Store) open() (err error) {
 }
 
 func (s *Store) read(tx *bolt.Tx) error {
+	for _, name := range []string{statesBucket, runsBucket, outputsBucket, clockBucket} {
+		if tx.Bucket([]byte(name)) == nil {
+			return errors.New("a bucket is missing: " + name)
+		}
+	}
 	if raw := tx.Bucket([]byte(clockBucket)).Get([]byte(handoverKey)); raw != nil {
 		if err := json.Unmarshal(raw, &s.Handover); err != nil {
 			return err
