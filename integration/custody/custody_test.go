@@ -224,3 +224,39 @@ func TestCustodySessionFollowsTheUserAcrossAgentsAndRestarts(t *testing.T) {
 	s.Agent("gaia").Depositor().Call("GET", "/sessions/trip", "").Want(200, `"transcript":[]`)
 	testkit.Contains(t, s.Must("custody", "list", "--session", "trip"), "user: And then?")
 }
+
+func TestCustodyNoticesADeletedStore(t *testing.T) {
+	t.Parallel()
+	t.Run("while stopped, it is damage that a restore fixes", func(t *testing.T) {
+		t.Parallel()
+		s, gaia := harness.NewCustody(t)
+		gaia.Call("POST", "/memory", `{"item":"precious"}`).Want(200)
+		s.Must("stop")
+		testkit.Check(t, os.Remove(s.Paths.InHost("gaiad-custody.db")))
+		s.Fails(1, []string{"custody", "verify"}, "missing", "gaiad custody restore")
+		s.Agent("gaia").Depositor().Call("POST", "/memory", `{"item":"new"}`).Want(503, "missing")
+		testkit.Contains(t, s.Must("custody", "restore"), "Restored 1 row")
+	})
+	t.Run("while running, no write is lost", func(t *testing.T) {
+		t.Parallel()
+		harness.OnlyOn(t, "Windows does not let an open file be deleted", "linux", "darwin")
+		s, gaia := harness.NewCustody(t)
+		gaia.Call("POST", "/memory", `{"item":"before"}`).Want(200)
+		testkit.Check(t, os.Remove(s.Paths.InHost("gaiad-custody.db")))
+		gaia.Call("POST", "/memory", `{"item":"after"}`).Want(200)
+		s.Kill(s.Record().PID)
+		testkit.Contains(t, s.Must("custody", "export"), "before", "after")
+		testkit.Contains(t, s.Log(), "custody.file_restored")
+	})
+}
+
+func TestCustodyRefusesAnImportPastItsLimits(t *testing.T) {
+	t.Parallel()
+	harness.OnlyOn(t, "it needs sparse files", "linux", "darwin")
+	s := harness.NewScratch(t)
+	for size, limit := range map[int64]string{200 << 20: "line 1: it is over the limit of 64 MiB"} {
+		path := testkit.WriteFile(t, filepath.Join(s.Dir, "large.jsonl"), "")
+		testkit.Check(t, os.Truncate(path, size))
+		s.Fails(1, []string{"custody", "import", path}, limit)
+	}
+}

@@ -46,9 +46,9 @@ type DB struct {
 	// Warn reports a fault that was repaired or tolerated. It writes to the log unless it is set before first use.
 	Warn func(format string, args ...any)
 
-	path      string
-	id        string // random; empty in a file from before there were ids
-	temporary bool   // made by Create, so it has no marker
+	path   string
+	id     string // random; empty in a file from before there were ids
+	marked bool   // it is the writable store at its final path, and so has a marker
 
 	writeMu sync.Mutex
 	closed  bool
@@ -94,7 +94,7 @@ func OpenReadOnly(path string, format int) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = db.recoverPanic(db.Check)
+	err = db.Check()
 	if err == nil {
 		err = db.View(func(tx *bolt.Tx) error { return db.readFormat(tx, format) })
 	}
@@ -120,7 +120,6 @@ func Create(path string, format int, buckets ...string) (*DB, error) {
 		_ = os.Remove(path)
 		return nil, err
 	}
-	db.temporary = true
 	id := rand.Text()
 	err = db.Update(func(tx *bolt.Tx) error {
 		for _, name := range append([]string{string(formatBucket)}, buckets...) {
@@ -172,7 +171,7 @@ func openMarked(path, id string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db.id = id
+	db.id, db.marked = id, true
 	db.saveMarker(false)
 	return db, nil
 }
@@ -252,11 +251,11 @@ func (db *DB) Close() (err error) {
 	if db.closed {
 		return nil
 	}
-	db.closed = true
+	defer func() { db.closed = true }()
 	if db.poisoned.Load() {
 		return db.file.Close()
 	}
-	if !db.temporary && !db.bolt.IsReadOnly() {
+	if db.marked {
 		err = db.restoreIfUnlinkedLocked()
 		db.saveMarker(true)
 	}

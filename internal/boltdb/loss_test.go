@@ -92,6 +92,12 @@ func TestFileChangedWhileOpen(t *testing.T) {
 			})
 		}
 	}
+	t.Run("a check writes it back too", func(t *testing.T) {
+		captureLog(t)
+		db, path := filled(t, 1)
+		testkit.Check(t, errors.Join(os.Remove(path), db.Check()))
+		testkit.Equal(t, "the file is there", testkit.Exists(path), true)
+	})
 	t.Run("with its folder gone, a write fails", func(t *testing.T) {
 		db, path := filled(t, 1)
 		testkit.Check(t, os.RemoveAll(filepath.Dir(path)))

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // ErrPanic means that a transaction panicked although the file is sound.
@@ -30,9 +29,6 @@ func (db *DB) Update(write func(*bolt.Tx) error) error {
 	return db.recoverPanic(func() error {
 		db.writeMu.Lock()
 		defer db.writeMu.Unlock()
-		if db.closed {
-			return bolterrors.ErrDatabaseNotOpen
-		}
 		if err := db.restoreIfUnlinkedLocked(); err != nil {
 			return err
 		}
@@ -66,10 +62,15 @@ func (db *DB) commit(tx *bolt.Tx) error {
 
 // Check reads every page and reports the first that is out of place. Writes go on meanwhile.
 // It cannot see a changed byte within a key or a value.
-func (db *DB) Check() error {
+func (db *DB) Check() error { return db.recoverPanic(db.check) }
+
+func (db *DB) check() error {
 	db.writeMu.Lock() // so that the header is that of the transaction, which protects its pages
 	unlock := sync.OnceFunc(db.writeMu.Unlock)
 	defer unlock()
+	if err := db.restoreIfUnlinkedLocked(); err != nil {
+		return err
+	}
 	db.mu.RLock()
 	defer db.mu.RUnlock()
 	return db.transact(false, func(*bolt.Tx) error {

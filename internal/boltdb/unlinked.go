@@ -31,7 +31,7 @@ func Replaced(path string) (paths []string) {
 // restoreIfUnlinkedLocked writes the open file back to its path if it has been deleted or replaced there.
 // Its commits would otherwise vanish with the descriptor. The caller holds writeMu.
 func (db *DB) restoreIfUnlinkedLocked() error {
-	if db.temporary || runtime.GOOS == "windows" { // Windows lets nobody delete or rename an open file
+	if !db.marked || db.closed || runtime.GOOS == "windows" { // Windows lets nobody delete or rename an open file
 		return nil
 	}
 	opened, err := db.file.Stat()
