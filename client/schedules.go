@@ -19,6 +19,8 @@ type ScheduleRequest struct {
 	SinkArgs       map[string]string `json:"sink_args,omitempty"`
 	Agent          string            `json:"agent,omitempty"` // ask this agent, and not the model
 	TimeoutSeconds float64           `json:"timeout_s,omitempty"`
+	Model          string            `json:"model,omitempty"`        // in place of the usual choice
+	NoInterrupt    bool              `json:"no_interrupt,omitempty"` // never interrupt a run for other work
 }
 
 // ScheduleState says whether a schedule will fire.
@@ -46,6 +48,9 @@ type Schedule struct {
 	Agent          string            `json:"agent,omitempty"`
 	TimeoutSeconds float64           `json:"timeout_s"`
 	CreatedAt      time.Time         `json:"created_at,omitzero"`
+	Model          string            `json:"model,omitempty"`
+	NoInterrupt    bool              `json:"no_interrupt,omitempty"`
+	TimeZone       string            `json:"time_zone,omitempty"` // the daemon's, by its offsets, as in UTC+09:00
 
 	NextRuns      []time.Time `json:"next_runs"`         // up to three
 	LastRun       time.Time   `json:"last_run,omitzero"` // the end of the last run that gave an answer
@@ -57,6 +62,8 @@ type Schedule struct {
 
 	Problem string   `json:"problem,omitempty"`
 	Notes   []string `json:"notes,omitempty"` // where it may not do what its owner expects
+
+	Mistakes []string `json:"mistakes,omitempty"` // in its entry, such as a misspelt key; Schedules.Problems has them too
 }
 
 // Schedules is every schedule of a home, sorted by name.
@@ -64,6 +71,8 @@ type Schedules struct {
 	File      string     `json:"file"`
 	Schedules []Schedule `json:"schedules"`
 	Problems  []string   `json:"problems,omitempty"` // whatever keeps any of them from running
+
+	Unreadable bool `json:"unreadable,omitempty"` // the file cannot be read, so Schedules is incomplete or out of date
 }
 
 // DueSchedule is a schedule's next due time.

@@ -57,7 +57,7 @@ func arm(entry schedfile.Entry, state store.State, zone *time.Location, notBefor
 
 // fired reports whether a one-time schedule has had its run.
 func fired(entry schedfile.Entry, state store.State) bool {
-	return entry.Once() && (!state.Through.IsZero() || (entry.State != "" && entry.State != "pending"))
+	return entry.Once() && (state.Through.Equal(entry.At) || (entry.State != "" && entry.State != "pending"))
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
@@ -122,7 +122,7 @@ func unsynced(entry schedfile.Entry, state store.State) store.Unsynced {
 
 // updates lists where an entry is behind our store, which is written first. With them made, GAIA
 // could take over and neither repeat nor miscount a run. t is nil unless we fire the entry.
-func updates(entry schedfile.Entry, state store.State, t *timer, now time.Time) (changes []tomledit.Change) {
+func updates(entry schedfile.Entry, state store.State, t *timer, running bool, now time.Time) (changes []tomledit.Change) {
 	set := func(key string, value any) {
 		changes = append(changes, tomledit.Change{Path: entry.Key(key), Value: value})
 	}
@@ -138,7 +138,7 @@ func updates(entry schedfile.Entry, state store.State, t *timer, now time.Time) 
 		}
 	}
 	if entry.Once() {
-		if word := onceState(state); !state.Through.IsZero() && word != entry.State {
+		if word := onceState(state, running); state.Through.Equal(entry.At) && word != entry.State {
 			set("state", word)
 		}
 	} else if t != nil {
@@ -152,12 +152,14 @@ func updates(entry schedfile.Entry, state store.State, t *timer, now time.Time) 
 	return changes
 }
 
-func onceState(state store.State) string {
+// onceState is in GAIA's words, which have none for a run that was interrupted.
+func onceState(state store.State, running bool) string {
+	answered := !state.LastRun.Before(state.Through)
 	switch {
-	case state.Failures > 0:
-		return "failed"
-	case state.LastRun.Before(state.Through):
+	case running && !answered:
 		return "running"
+	case state.Failures > 0 || !answered:
+		return "failed"
 	}
 	return "completed"
 }

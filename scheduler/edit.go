@@ -73,7 +73,11 @@ func (s *Scheduler) editFile(edit func([]byte) ([]byte, error)) error {
 		return fault.New(http.StatusConflict, "%s", unreadable(err))
 	}
 	defer s.loadFile()
-	return s.file.Rewrite(&s.sync.contents, edit)
+	err := s.file.Rewrite(&s.sync.contents, edit)
+	if errors.Is(err, schedfile.ErrFull) {
+		return fault.New(http.StatusConflict, "%w", err).Fix("remove a schedule first")
+	}
+	return err
 }
 
 func (s *Scheduler) putState(name string, state store.State) error {
@@ -96,6 +100,9 @@ func (s *Scheduler) Add(ctx context.Context, request client.ScheduleRequest) (cl
 	return s.edit(ctx, entry.Name, func() error {
 		if s.jobs[entry.Name] != nil {
 			return fault.New(http.StatusConflict, "there is a schedule named %q already", entry.Name).Fix("remove it, or choose another name")
+		}
+		if len(s.jobs) >= schedfile.MaxEntries {
+			return fault.New(http.StatusConflict, "this home is at its limit of %d schedules", schedfile.MaxEntries).Fix("remove one first")
 		}
 		// The state goes first, so that the entry never runs without its agent.
 		err := s.putState(entry.Name, state)

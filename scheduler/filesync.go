@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/filelock"
 	"gaiad/internal/tomledit"
 	"gaiad/scheduler/internal/schedfile"
@@ -35,13 +36,28 @@ type fileSync struct {
 }
 
 // load reports whether there are new entries. A file that cannot be read leaves them as they were.
-func (f *fileSync) load() (changed bool) {
-	before := f.contents.Revision
-	f.contents = f.file.Load(f.contents)
+func (f *fileSync) load(zone *time.Location) (changed bool) {
+	before := f.contents
+	f.contents = f.file.Load(f.contents, zone)
 	f.problems.set(readProblem, unreadable(f.contents.Err))
-	changed = f.contents.Revision != before
-	f.needsGC = f.needsGC || (changed && len(f.contents.Entries) > largeFile)
-	return changed
+	if f.contents.Revision == before.Revision {
+		return false
+	}
+	f.needsGC = f.needsGC || len(f.contents.Entries) > largeFile
+	f.logNewMistakes(before)
+	return true
+}
+
+func (f *fileSync) logNewMistakes(before schedfile.Contents) {
+	logged := map[client.Problem]bool{}
+	for _, mistake := range mistakesIn(before, f.file.Path) {
+		logged[mistake] = true
+	}
+	for _, mistake := range mistakesIn(f.contents, f.file.Path) {
+		if !logged[mistake] {
+			f.problems.events.Warn("schedule.invalid", mistake.Subject, "%s", sentence(mistake, f.file.Path))
+		}
+	}
 }
 
 // freeMemory returns what parsing a large file took, which an idle daemon would keep for minutes.
@@ -101,7 +117,7 @@ func (f *fileSync) write(changes []tomledit.Change) error {
 }
 
 func (s *Scheduler) loadFile() {
-	changed := s.sync.load()
+	changed := s.sync.load(s.zone)
 	if changed {
 		s.rebuildJobs()
 	}
@@ -157,7 +173,7 @@ func (s *Scheduler) pendingChanges(now time.Time) (changes []tomledit.Change, sy
 			continue
 		}
 		state := s.stateOf(j)
-		changes = append(changes, updates(j.Entry, state, s.timers.armed[name], now)...)
+		changes = append(changes, updates(j.Entry, state, s.timers.armed[name], s.running[name], now)...)
 		changes = append(changes, failureUpdates(j.Entry, state, gaiaReadsFailures)...)
 		if state.Unsynced.Count > 0 {
 			state.Unsynced = store.Unsynced{}

@@ -138,10 +138,11 @@ func TestTheAgentSurvivesGAIAsRewriteButNotItsRemoval(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.start()
 		r.wait(250 * time.Millisecond)
-		r.add(client.ScheduleRequest{Name: "m", Cron: "@daily", Agent: "email"})
+		r.add(client.ScheduleRequest{Name: "m", Cron: "@daily", Agent: "email", Model: "big", NoInterrupt: true})
 		testkit.Equal(t, "the file names the agent", strings.Contains(r.text(), "email"), false)
 		r.write(everyMinute + "created_at = \"2000-01-01T00:00:00.250000+00:00\"\n")
 		testkit.Equal(t, "the agent", r.get("m").Agent, "email")
+		testkit.Equal(t, "the other options", fmt.Sprint(r.get("m").Model, r.get("m").NoInterrupt), "bigtrue")
 		r.write(everyMinute + "created_at = \"2000-01-01T00:00:01+00:00\"\n")
 		testkit.Equal(t, "the agent of a new entry", r.get("m").Agent, "")
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,6 +28,7 @@ type rig struct {
 	stop  func(restart bool)
 
 	installedGAIA string
+	usesTZ        bool // and not UTC
 
 	skew       atomic.Int64 // of the wall clock, which a sleep or a step moves and timers do not see
 	answerTime atomic.Int64
@@ -62,7 +64,10 @@ func (r *rig) open() {
 	s.gaiaForReport.search = s.sync.gaia.search
 	s.sync.gaiaVersion = func() string { return r.installedGAIA }
 	now := s.now
-	s.zone, s.now = time.UTC, func() time.Time { return now().Add(time.Duration(r.skew.Load())) }
+	if !r.usesTZ {
+		s.zone = time.UTC
+	}
+	s.now = func() time.Time { return now().Add(time.Duration(r.skew.Load())) }
 	r.Scheduler, r.stop = s, func(restart bool) {
 		end()
 		s.Close(restart)
@@ -149,4 +154,18 @@ func (r *rig) want(name, want string) {
 func (r *rig) must(_ client.Schedule, err error) {
 	r.t.Helper()
 	testkit.Check(r.t, err)
+}
+
+func (r *rig) problems() string {
+	r.t.Helper()
+	list, err := r.List()
+	testkit.Check(r.t, err)
+	return strings.Join(list.Problems, "\n")
+}
+
+// replace edits the file as a person would.
+func (r *rig) replace(old, text string) {
+	r.t.Helper()
+	testkit.Contains(r.t, r.text(), old)
+	r.write(strings.Replace(r.text(), old, text, 1))
 }

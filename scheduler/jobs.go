@@ -11,6 +11,9 @@ import (
 type job struct {
 	schedfile.Entry
 	inFile bool
+
+	inherited   *store.State // of the entry that it was renamed or copied from, for as long as it has none of its own
+	renamedFrom *string
 }
 
 func (j *job) active() bool { return j.Enabled && j.Problem == nil }
@@ -29,21 +32,29 @@ func makeJobs(entries map[string]schedfile.Entry, states map[string]store.State)
 			}}
 		}
 	}
+	inheritStates(jobs, states)
 	return jobs
 }
 
-// stateIn returns the job's state, unless that belongs to an earlier schedule of its name.
+// stateIn returns the job's state, with any runs that GAIA has made since.
 func (j *job) stateIn(states map[string]store.State, now time.Time) store.State {
-	state := states[j.Name]
-	if !belongs(state, j.Entry) {
-		state = store.State{}
+	var state store.State
+	if j.hasState(states) {
+		state = states[j.Name]
+	} else if j.inherited != nil {
+		state = *j.inherited
 	}
 	state.Created = j.CreatedAt
 	return withGAIARuns(j.Entry, state, now)
 }
 
-func belongs(state store.State, entry schedfile.Entry) bool {
-	return state.Created.IsZero() || state.Created.Equal(entry.CreatedAt)
+// hasState is false if the state of the job's name belongs to an earlier schedule. A nil job has none.
+func (j *job) hasState(states map[string]store.State) bool {
+	if j == nil {
+		return false
+	}
+	state, found := states[j.Name]
+	return found && (state.Created.IsZero() || state.Created.Equal(j.CreatedAt) || (j.CreatedAt.IsZero() && state.Once == nil))
 }
 
 // nextDue is the job's next due time, whoever fires it, or zero if it has none.
@@ -73,13 +84,15 @@ func anyNeedsLock(jobs map[string]*job) bool {
 // rebuildJobs follows a change to the file or to the store's schedules.
 func (s *Scheduler) rebuildJobs() {
 	jobs := makeJobs(s.sync.contents.Entries, s.store.States)
-	for name, j := range jobs {
-		old := s.jobs[name]
-		if j.Problem != nil && (old == nil || old.Problem == nil || old.Problem.Error() != j.Problem.Error()) {
-			s.options.Events.Warn("schedule.invalid", name, "%s", invalid(j.Entry, s.file.Path))
-		}
-	}
+	s.saveInherited(jobs)
+	s.warnOfUnmatched(jobs)
 	s.timers.carryOver(s.jobs, jobs)
-	s.sync.wantsLock = anyNeedsLock(jobs)
 	s.jobs, s.stale = jobs, true
+
+	needsLock, problem := anyNeedsLock(jobs), ""
+	if needsLock && s.zoneErr != nil {
+		problem = "schedules are not running: " + unknownZone(s.zoneErr).Error()
+	}
+	s.problems.set(zoneProblem, problem)
+	s.sync.wantsLock = needsLock && s.zoneErr == nil
 }

@@ -1,9 +1,10 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
+	"time"
 
 	"gaiad/client"
 	"gaiad/internal/events"
@@ -16,9 +17,11 @@ import (
 const (
 	storeProblem = iota
 	readProblem
+	zoneProblem
 	lockProblem
 	writeProblem
 	clockProblem
+	lossProblem
 	problemKinds
 )
 
@@ -52,36 +55,44 @@ func invalid(entry schedfile.Entry, path string) string {
 	return fmt.Sprintf("schedule %q cannot run: %v; correct it in %s", entry.Name, entry.Problem, path)
 }
 
-// mistakesIn lists what is wrong in a file that parses.
-func mistakesIn(contents schedfile.Contents, path string) (mistakes []string) {
-	for _, entry := range contents.Entries {
-		if entry.Problem != nil {
-			mistakes = append(mistakes, invalid(entry, path))
-		}
-	}
-	slices.Sort(mistakes)
-	return mistakes
+func unknownZone(err error) error {
+	return fmt.Errorf("in the daemon, %w; set it to a name such as Europe/Berlin or unset it, then run `gaiad restart`", err)
 }
 
+// mistakesIn lists what is wrong in a file that parses.
+func mistakesIn(contents schedfile.Contents, path string) (found []client.Problem) {
+	report := func(subject, cause, fix string) {
+		found = append(found, client.Problem{Kind: "config", Subject: subject, Cause: cause, Fix: "correct it in " + path + fix})
+	}
+	for _, mistake := range contents.Mistakes {
+		report(path, "among the schedules, "+mistake, "")
+	}
+	for name, entry := range contents.Entries {
+		if entry.Problem != nil {
+			report(name, fmt.Sprintf("schedule %.256q cannot run: %v", name, entry.Problem), ", or run `gaiad schedule remove -- "+remedy.Quote(name)+"`")
+		}
+		for _, mistake := range entry.Mistakes {
+			report(name, fmt.Sprintf("in schedule %.256q, %s", name, mistake), "")
+		}
+	}
+	slices.SortStableFunc(found, func(a, b client.Problem) int { return cmp.Compare(a.Subject, b.Subject) })
+	return found
+}
+
+// sentence is a mistake on one line.
+func sentence(mistake client.Problem, path string) string { return path + ": " + mistake.Cause }
+
 // Problems reads a home's schedules.toml, and says what is wrong with it or its entries. It needs no daemon.
-func Problems(paths home.Paths) (found []client.Problem) {
+func Problems(paths home.Paths) []client.Problem {
 	file := schedfile.In(paths)
-	contents := file.Load(schedfile.Contents{})
+	contents := file.Load(schedfile.Contents{}, time.UTC)
 	if contents.Err != nil {
 		return []client.Problem{{
 			Kind: "config", Subject: file.Path, Cause: contents.Err.Error(),
 			Fix: "correct the file, or go on without its schedules with `" + remedy.MoveAside(file.Path) + "`",
 		}}
 	}
-	for _, name := range slices.Sorted(maps.Keys(contents.Entries)) {
-		if cause := contents.Entries[name].Problem; cause != nil {
-			found = append(found, client.Problem{
-				Kind: "config", Subject: name, Cause: fmt.Sprintf("schedule %q cannot run: %v", name, cause),
-				Fix: "correct it in " + file.Path + ", or run `gaiad schedule remove -- " + remedy.Quote(name) + "`",
-			})
-		}
-	}
-	return found
+	return mistakesIn(contents, file.Path)
 }
 
 func count(n int, thing string) string {

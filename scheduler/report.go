@@ -52,7 +52,10 @@ func (s *Scheduler) List() (client.Schedules, error) {
 	for _, name := range slices.Sorted(maps.Keys(snap.jobs)) {
 		list.Schedules = append(list.Schedules, s.describe(snap, snap.jobs[name]))
 	}
-	list.Problems = append(s.currentProblems(snap), mistakesIn(snap.contents, s.file.Path)...)
+	list.Unreadable, list.Problems = snap.contents.Err != nil, s.currentProblems(snap)
+	for _, mistake := range mistakesIn(snap.contents, s.file.Path) {
+		list.Problems = append(list.Problems, sentence(mistake, s.file.Path))
+	}
 	return list, nil
 }
 
@@ -109,8 +112,9 @@ func (s *Scheduler) describe(snap *snapshot, j *job) client.Schedule {
 	described := client.Schedule{
 		Name: j.Name, State: client.ScheduleEnabled, Running: snap.running[j.Name], Cron: j.Cron, At: j.At, Prompt: j.Prompt, Skill: j.Skill,
 		Sink: j.Sink, SinkArgs: sink.Public(j.SinkArgs), Agent: state.Agent, TimeoutSeconds: cmp.Or(state.Limit, defaultLimit).Seconds(),
+		Model: state.Model, NoInterrupt: state.NoInterrupt, TimeZone: snap.zoneName,
 		CreatedAt: j.CreatedAt, NextRuns: []time.Time{}, LastRun: latest(j.LastRun, state.LastRun),
-		FailedRuns: state.Failures, LastError: state.LastError,
+		Mistakes: j.Mistakes, FailedRuns: state.Failures, LastError: state.LastError,
 		MissedCount: j.MissedCount + misses.Count, MissedAtLeast: j.MissedAtLeast || misses.AtLeast, LastMissed: latest(j.LastMissed, misses.Last),
 	}
 	switch {
@@ -130,7 +134,7 @@ func (s *Scheduler) describe(snap *snapshot, j *job) client.Schedule {
 }
 
 func (s *Scheduler) notes(snap *snapshot, j *job, state store.State, now time.Time) []string {
-	notes := cron.Warnings(j.Cron)
+	notes := slices.Concat(cron.Warnings(j.Cron), j.Notes)
 	if j.Skill != "" {
 		notes = append(notes, "a skill cannot be scheduled, so its runs fail")
 	}

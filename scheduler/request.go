@@ -32,8 +32,13 @@ func (s *Scheduler) accept(r client.ScheduleRequest, now time.Time) (entry sched
 	if known := s.options.Agents(); r.Agent != "" && !slices.Contains(known, r.Agent) {
 		return entry, state, fmt.Errorf("there is no agent %q; choose from %s", r.Agent, strings.Join(known, ", "))
 	}
+	if s.zoneErr != nil && dependsOnZone(r, now) {
+		return entry, state, unknownZone(s.zoneErr)
+	}
 	entry = schedfile.Entry{Name: r.Name, Prompt: r.Prompt, Sink: cmp.Or(r.Sink, "stdout"), SinkArgs: r.SinkArgs, Enabled: true, CreatedAt: now}
-	state = store.State{Created: now, Agent: r.Agent, Limit: epoch.Duration(r.TimeoutSeconds)}
+	state = store.State{Created: now, Options: store.Options{
+		Agent: r.Agent, Limit: epoch.Duration(r.TimeoutSeconds), Model: strings.TrimSpace(r.Model), NoInterrupt: r.NoInterrupt,
+	}}
 	if r.At != "" {
 		entry.At, err = parseAt(r.At, now, s.zone)
 		state.Once = &store.Once{At: entry.At, Prompt: entry.Prompt, Sink: entry.Sink, SinkArgs: entry.SinkArgs}
@@ -58,6 +63,8 @@ func checkFields(r client.ScheduleRequest) error {
 	switch {
 	case strings.TrimSpace(r.Name) == "" || len(r.Name) > maxName:
 		return fmt.Errorf("a schedule needs a name, of up to %d bytes", maxName)
+	case len(r.Model) > maxName:
+		return fmt.Errorf("the model's name is over the limit of %d bytes", maxName)
 	case r.Skill != "":
 		return errors.New("a skill cannot be scheduled; give a prompt, and name an agent that has the skill")
 	case strings.TrimSpace(r.Prompt) == "" || len(r.Prompt) > maxPrompt:
@@ -70,6 +77,13 @@ func checkFields(r client.ScheduleRequest) error {
 		return fmt.Errorf("the sink and its arguments are over the limit of %d bytes", maxSinkText)
 	}
 	return nil
+}
+
+// dependsOnZone is false for a delay, and for a time with an offset.
+func dependsOnZone(r client.ScheduleRequest, now time.Time) bool {
+	inUTC, _ := parseAt(r.At, now, time.UTC)
+	elsewhere, _ := parseAt(r.At, now, time.FixedZone("", 3600))
+	return r.Cron != "" || !inUTC.Equal(elsewhere)
 }
 
 func parseCron(text string) (string, error) {

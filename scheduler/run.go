@@ -74,7 +74,10 @@ func (s *Scheduler) RunNow(ctx context.Context, name string) (client.ScheduleRun
 // startRun begins a run that is in the history already.
 func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
 	state := s.stateOf(run.job)
-	task := Task{Schedule: run.Schedule, Prompt: run.job.Prompt, Agent: state.Agent, Limit: cmp.Or(state.Limit, defaultLimit)}
+	task := Task{
+		Schedule: run.Schedule, Prompt: run.job.Prompt, Agent: state.Agent, Limit: cmp.Or(state.Limit, defaultLimit),
+		Model: state.Model, NoInterrupt: state.NoInterrupt,
+	}
 	s.running[run.Schedule], s.stale = true, true
 	go func() {
 		output, err := s.ask(ctx, task)
@@ -191,20 +194,24 @@ func (s *Scheduler) awaitResults() {
 	}
 }
 
+// afterRun counts a failure. A run that was interrupted says nothing about its schedule.
 func afterRun(state store.State, run store.Run, now time.Time) store.State {
-	state.LastError = run.Error
-	if run.Outcome == store.OK {
-		state.LastRun, state.Failures = now, 0
-	} else {
-		state.Failures, state.LastFailed = state.Failures+1, now
+	switch run.Outcome {
+	case store.OK:
+		state.LastRun, state.Failures, state.LastError = now, 0, ""
+	case store.Failed:
+		state.LastFailed, state.Failures, state.LastError = now, state.Failures+1, run.Error
 	}
 	return state
 }
 
 func (s *Scheduler) announce(run store.Run) {
-	if run.Outcome == store.OK {
+	switch run.Outcome {
+	case store.OK:
 		s.options.Events.Info("schedule.ran", run.Schedule, "schedule %q ran in %s", run.Schedule, plain.Seconds(run.DurationSeconds))
-	} else {
+	case store.Interrupted:
+		s.options.Events.Warn("schedule.interrupted", run.Schedule, "schedule %q was interrupted: %s", run.Schedule, run.Error)
+	default:
 		s.options.Events.Warn("schedule.failed", run.Schedule, "schedule %q failed: %s", run.Schedule, run.Error)
 	}
 }

@@ -26,6 +26,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
+	"gaiad/internal/localzone"
 	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
 )
@@ -36,6 +37,9 @@ type Task struct {
 	Prompt   string
 	Agent    string        // empty for a chat completion
 	Limit    time.Duration // after which the run's context ends
+
+	Model       string // empty for the usual choice
+	NoInterrupt bool   // the run must not be interrupted for other work and run again
 }
 
 // Options is what the scheduler needs of the daemon.
@@ -52,6 +56,7 @@ type Scheduler struct {
 	options Options
 	life    context.Context
 	zone    *time.Location
+	zoneErr error // why zone is UTC and not what was asked for
 	now     func() time.Time
 	file    schedfile.File
 
@@ -80,12 +85,13 @@ type Scheduler struct {
 // New returns a scheduler that has opened nothing. Its methods wait for Run. When life ends, so do its runs.
 func New(life context.Context, options Options) *Scheduler {
 	s := &Scheduler{
-		options: options, life: life, zone: time.Local, file: schedfile.In(options.Paths),
+		options: options, life: life, file: schedfile.In(options.Paths),
 		now:      func() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }, // wall time, as fine as the file keeps it
 		requests: make(chan func()), results: make(chan *activeRun),
 		askSlots: make(chan struct{}, maxConcurrentRuns), ready: make(chan struct{}),
 		running: map[string]bool{}, problems: problems{events: options.Events},
 	}
+	s.zone, s.zoneErr = localzone.Load()
 	s.sync = fileSync{file: s.file, problems: &s.problems, gaiaVersion: func() string { return gaiapkg.Find(options.Paths).Version }}
 	s.sync.gaia.search = s.file.FindGAIAScheduler
 	s.gaiaForReport.search = s.file.FindGAIAScheduler

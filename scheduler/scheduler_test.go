@@ -135,6 +135,8 @@ func TestARunThatIsCutOffIsRecordedAndNotRepeated(t *testing.T) {
 		r.start()
 		r.want("m", "interrupted@00:01 ")
 		testkit.Equal(t, "the partial answer", r.runs("m")[0].Output, "re: ")
+		testkit.Equal(t, "failed runs", r.get("m").FailedRuns+r.Clock().FailedJobs, 0)
+		testkit.Equal(t, "it is logged as a failure", strings.Contains(r.log.String(), "schedule.failed"), false)
 
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, cancel)
@@ -167,7 +169,7 @@ func TestPausedTimeIsNotMissed(t *testing.T) {
 func TestAOneTimeScheduleRunsOnceHoweverLate(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.start()
-		r.add(client.ScheduleRequest{Name: "once", At: "+1d2h3m", Agent: "email", TimeoutSeconds: 90})
+		r.add(client.ScheduleRequest{Name: "once", At: "+1d2h3m", Agent: "email", TimeoutSeconds: 90, Model: "big", NoInterrupt: true})
 		testkit.Equal(t, "GAIA's file exists", testkit.Exists(r.path()), false)
 		r.must(r.Pause(t.Context(), "once"))
 		r.jump(100 * time.Hour)
@@ -177,7 +179,7 @@ func TestAOneTimeScheduleRunsOnceHoweverLate(t *testing.T) {
 		r.stop(false)
 		r.start()
 		r.want("once", "ok@02:03 ")
-		testkit.Equal(t, "the task", r.asked[0], Task{"once", "hello", "email", 90 * time.Second})
+		testkit.Equal(t, "the task", r.asked[0], Task{"once", "hello", "email", 90 * time.Second, "big", true})
 		testkit.Equal(t, "the state", r.get("once").State, client.ScheduleDone)
 		testkit.Equal(t, "pending", r.Clock().PendingJobs, 0)
 		r.stop(false)
@@ -207,19 +209,6 @@ func TestAFailedDeliveryIsRetriedAcrossRestartsAndThenGivenUp(t *testing.T) {
 		lost := r.runs("broken")[0]
 		testkit.Contains(t, string(lost.Delivery)+lost.DeliveryError+lost.Output, "abandoned", "8 attempts", "re: hello")
 		testkit.Equal(t, "questions asked", len(r.asked), 2)
-	})
-}
-
-func TestADamagedStoreIsRenamed(t *testing.T) {
-	inBubble(t, func(t *testing.T, r *rig) {
-		r.start()
-		r.add(client.ScheduleRequest{Name: "m", Cron: "* * * * *"})
-		r.stop(false)
-		testkit.WriteFile(t, r.paths.InHost(storeName), "not a database")
-		r.start()
-		r.wait(time.Minute)
-		r.want("m", "ok@00:01 ")
-		testkit.Equal(t, "the old store", testkit.ReadFile(t, r.paths.InHost(storeName+".damaged")), "not a database")
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/localzone"
 	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
 )
@@ -22,6 +23,7 @@ type snapshot struct {
 	contents    schedfile.Contents
 	jobs        map[string]*job
 	wantsLock   bool
+	zoneName    string
 	running     map[string]bool
 	undelivered map[string]string // by schedule, why an answer is still pending
 	problems    [problemKinds]string
@@ -33,7 +35,7 @@ type snapshot struct {
 // takeSnapshot leaves out the totals and the problems.
 func (s *Scheduler) takeSnapshot() *snapshot {
 	snap := &snapshot{
-		contents: s.sync.contents, jobs: s.jobs, wantsLock: s.sync.wantsLock,
+		contents: s.sync.contents, jobs: s.jobs, wantsLock: s.sync.wantsLock, zoneName: localzone.Describe(s.zone, s.now()),
 		running: maps.Clone(s.running), undelivered: map[string]string{},
 	}
 	if s.store != nil {
@@ -98,8 +100,9 @@ func (s *Scheduler) read() (*snapshot, error) {
 	if !snap.storeOpen {
 		return nil, fault.New(http.StatusServiceUnavailable, "%s", snap.problems[storeProblem])
 	}
+	snap.zoneName = localzone.Describe(s.zone, s.now()) // the year may have changed
 	published := snap.contents.Revision
-	snap.contents = s.file.Load(snap.contents)
+	snap.contents = s.file.Load(snap.contents, s.zone)
 	snap.problems[readProblem] = unreadable(snap.contents.Err)
 	if snap.contents.Revision != published {
 		snap.jobs = makeJobs(snap.contents.Entries, snap.States)

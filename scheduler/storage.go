@@ -33,31 +33,46 @@ func (s *Scheduler) refresh() error {
 
 // openStore continues from where the last daemon stopped.
 func (s *Scheduler) openStore(now time.Time) error {
-	path := s.options.Paths.InHost(storeName)
-	opened, err := store.Open(path)
-	if _, damaged := errors.AsType[*boltdb.DamagedError](err); damaged {
-		kept, moveErr := boltdb.RenameDamaged(path)
-		if moveErr == nil {
-			if kept != "" {
-				err = fmt.Errorf("%w; it was renamed to %s", err, kept)
-			}
-			s.options.Events.Warn("schedule.damaged", "", "%v. The schedules in %s go on, "+
-				"but add again those that had --at, --agent or --timeout", err, s.file.Path)
-			opened, err = store.Open(path)
-		}
-	}
+	opened, damage, err := openOrReplace(s.options.Paths.InHost(storeName))
 	if err != nil {
 		return s.storeFailed(fmt.Sprintf("schedules are not running: %v; fix that, or move the file away", err))
 	}
+	backedUp, err := s.restoreBackup(opened, damage)
+	if err != nil {
+		opened.Close()
+		return s.saveFailed(err)
+	}
 	s.problems.set(storeProblem, "")
 	s.store = opened
+	if !backedUp {
+		s.writeBackup()
+	}
 	if now.Sub(opened.Handover.At).Abs() < restartGrace {
 		s.timers.since = opened.Handover.Since
 	}
-	s.sync.load()
+	s.sync.load(s.zone)
+	s.rebuildJobs() // first, so that a renamed entry's state does not pass for an old one
 	s.cleanUp(now)
 	s.rebuildJobs()
 	return nil
+}
+
+// openOrReplace opens an empty store in place of a damaged one, and then describes the damage.
+func openOrReplace(path string) (opened *store.Store, damage string, err error) {
+	opened, err = store.Open(path)
+	if _, damaged := errors.AsType[*boltdb.DamagedError](err); !damaged {
+		return opened, "", err
+	}
+	kept, moveErr := boltdb.RenameDamaged(path)
+	if moveErr != nil {
+		return nil, "", err
+	}
+	damage = err.Error()
+	if kept != "" {
+		damage += "; it was renamed to " + kept
+	}
+	opened, err = store.Open(path)
+	return opened, damage, err
 }
 
 // cleanUp closes the runs that a crash left open, and deletes schedules that are long over.
@@ -73,7 +88,6 @@ func (s *Scheduler) cleanUp(now time.Time) {
 	for _, run := range s.store.Runs {
 		if run.Outcome == store.Running {
 			run.Outcome, run.Error = store.Interrupted, "gaiad ended without warning during the run"
-			batch.States[run.Schedule] = afterRun(s.store.States[run.Schedule], run, now)
 			batch.Runs = append(batch.Runs, &run)
 			s.announce(run)
 		}
@@ -83,14 +97,21 @@ func (s *Scheduler) cleanUp(now time.Time) {
 
 // save writes a batch. A failure is also kept as a problem, until a write succeeds.
 func (s *Scheduler) save(batch store.Batch) error {
+	needsBackup := changesBackup(s.store, batch)
 	if err := s.store.Save(batch); err != nil {
-		return s.storeFailed(fmt.Sprintf("schedules cannot run, as their runs cannot be recorded: %v; "+
-			"free some disk space, or run `gaiad restart`", err))
+		return s.saveFailed(err)
+	}
+	if needsBackup {
+		s.writeBackup()
 	}
 	if len(batch.Runs)+len(batch.States) > 0 {
 		s.problems.set(storeProblem, "")
 	}
 	return nil
+}
+
+func (s *Scheduler) saveFailed(err error) error {
+	return s.storeFailed(fmt.Sprintf("schedules cannot run, as their runs cannot be recorded: %v; free some disk space, or run `gaiad restart`", err))
 }
 
 func (s *Scheduler) storeFailed(text string) error {

@@ -2,7 +2,6 @@ package tomledit
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -13,58 +12,23 @@ type Change struct {
 	Value any
 }
 
-// SetAll is Set for many different keys. Those in tables with a header cost one pass between them.
+// SetAll is Set for many different keys. Those whose tables exist cost one pass between them.
 func SetAll(text []byte, changes []Change) ([]byte, error) {
 	d, err := parse(text)
 	if err != nil {
 		return nil, err
 	}
-	type splice struct {
-		old  span
-		text string
-	}
-	tables := map[string]section{}
-	for _, section := range d.sections[1:] {
-		if !section.array {
-			tables[fmt.Sprintf("%q", section.path)] = section
-		}
-	}
-	var splices []splice
-	var others []Change
+	b := newBatch(d)
 	for _, change := range changes {
-		last := max(len(change.Path)-1, 0)
-		table, found := tables[fmt.Sprintf("%q", change.Path[:last])]
-		i := slices.IndexFunc(table.pairs, func(p pair) bool { return slices.Equal(p.path, change.Path) })
-		if found && change.Value == nil {
-			if i >= 0 {
-				splices = append(splices, splice{old: table.pairs[i].lines})
-			}
-			continue
-		}
-		encoded, err := encodeValue(change.Value)
-		switch {
-		case !found || err != nil:
-			others = append(others, change)
-		case i >= 0:
-			splices = append(splices, splice{table.pairs[i].value, encoded})
-		default:
-			splices = append(splices, splice{span{table.lines.to, table.lines.to}, dotted(change.Path[last:]) + " = " + encoded + d.newline})
+		if err := b.add(change); err != nil {
+			return nil, err
 		}
 	}
-	slices.SortStableFunc(splices, func(a, b splice) int { return cmp.Compare(a.old.from, b.old.from) })
-	var edited strings.Builder
-	from := 0
-	for _, s := range splices {
-		edited.Write(d.text[from:max(from, s.old.from)])
-		edited.WriteString(s.text)
-		from = s.old.to
-	}
-	edited.Write(d.text[from:])
-	text = []byte(edited.String())
-	if err := check(text); err != nil {
+	text, err = b.apply()
+	if err != nil {
 		return nil, err
 	}
-	for _, change := range others {
+	for _, change := range b.others {
 		if change.Value == nil {
 			text, err = Delete(text, change.Path)
 		} else {
@@ -75,4 +39,92 @@ func SetAll(text []byte, changes []Change) ([]byte, error) {
 		}
 	}
 	return text, nil
+}
+
+// batch sorts changes by how each is made. Its maps are keyed by joined paths.
+type batch struct {
+	*document
+	pairs  map[string]*pair
+	tables map[string]*section // where each table's keys are, be it by a header or by dotted keys
+
+	splices []splice
+	inline  map[*pair][]Change
+	others  []Change
+}
+
+type splice struct {
+	old  span
+	text string
+}
+
+// join separates a path's parts with a byte that UTF-8 never has.
+func join(path []string) string { return strings.Join(path, "\xff") }
+
+func newBatch(d *document) *batch {
+	b := &batch{document: d, pairs: map[string]*pair{}, tables: map[string]*section{}, inline: map[*pair][]Change{}}
+	for i := range d.sections {
+		section := &d.sections[i]
+		if section.array {
+			continue
+		}
+		if i > 0 {
+			b.tables[join(section.path)] = section
+		}
+		for j, p := range section.pairs {
+			b.pairs[join(p.path)] = &section.pairs[j]
+			for end := len(section.path) + 1; end < len(p.path); end++ {
+				b.tables[join(p.path[:end])] = section
+			}
+		}
+	}
+	return b
+}
+
+func (b *batch) add(change Change) error {
+	path := change.Path
+	for end := 1; end < len(path); end++ {
+		if over := b.pairs[join(path[:end])]; over != nil {
+			b.inline[over] = append(b.inline[over], change)
+			return nil
+		}
+	}
+	if len(path) < 2 || b.tables[join(path[:len(path)-1])] == nil || b.tables[join(path)] != nil {
+		b.others = append(b.others, change)
+		return nil
+	}
+	section, existing := b.tables[join(path[:len(path)-1])], b.pairs[join(path)]
+	if change.Value == nil {
+		if existing != nil {
+			b.splices = append(b.splices, splice{old: existing.lines})
+		}
+		return nil
+	}
+	encoded, err := encodeValue(change.Value)
+	if existing != nil {
+		b.splices = append(b.splices, splice{existing.value, encoded})
+	} else {
+		end := span{section.lines.to, section.lines.to}
+		b.splices = append(b.splices, splice{end, dotted(path[len(section.path):]) + " = " + encoded + b.newline})
+	}
+	return err
+}
+
+// apply makes all changes but the others.
+func (b *batch) apply() ([]byte, error) {
+	for over, changes := range b.inline {
+		encoded, err := b.changedInline(*over, changes)
+		if err != nil {
+			return nil, err
+		}
+		b.splices = append(b.splices, splice{over.value, encoded})
+	}
+	slices.SortStableFunc(b.splices, func(x, y splice) int { return cmp.Compare(x.old.from, y.old.from) })
+	edited, from := make([]byte, 0, len(b.text)), 0
+	for _, s := range b.splices {
+		edited = append(edited, b.text[from:max(from, s.old.from)]...)
+		edited = append(edited, s.text...)
+		from = s.old.to
+	}
+	edited = append(edited, b.text[from:]...)
+	return edited, check(edited)
 }

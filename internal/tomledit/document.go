@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
@@ -30,12 +29,10 @@ type document struct {
 	text     []byte
 	newline  string
 	sections []section
+	values   map[string]any
 }
 
 func parse(text []byte) (*document, error) {
-	if err := check(text); err != nil {
-		return nil, err
-	}
 	d := &document{text: text, newline: "\n", sections: make([]section, 1)}
 	if line, _, found := bytes.Cut(text, []byte("\n")); found && bytes.HasSuffix(line, []byte("\r")) {
 		d.newline = "\r\n"
@@ -43,17 +40,14 @@ func parse(text []byte) (*document, error) {
 	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
 		d.text = slices.Concat(text, []byte(d.newline))
 	}
-	var parser unstable.Parser
-	for parser.Reset(d.text); parser.NextExpression(); {
-		d.add(parser.Expression())
-	}
-	return d, parser.Error()
+	values, err := decode(d.text, d.add)
+	d.values = values
+	return d, err
 }
 
-// check finds what the parser alone does not, such as a key that is defined twice.
 func check(text []byte) error {
-	var whole map[string]any
-	return toml.Unmarshal(text, &whole)
+	_, err := Decode(text)
+	return err
 }
 
 func (d *document) add(node *unstable.Node) {
@@ -114,7 +108,7 @@ func (d *document) linesUnder(path []string) (found []span) {
 		if hasPrefix(section.path, path) {
 			lines := section.lines
 			if above := d.lineStart(max(lines.from-1, 0)); len(bytes.TrimSpace(d.text[above:lines.from])) == 0 {
-				lines.from = above // the blank line that set it apart
+				lines.from = above // the blank line before it
 			}
 			found = append(found, lines)
 			continue
@@ -128,9 +122,9 @@ func (d *document) linesUnder(path []string) (found []span) {
 	return found
 }
 
-// home finds the section that a new key of table must go into, if the table has one or is
+// sectionOf finds the section that a new key of table must go into, if the table has one or is
 // written with dotted keys.
-func (d *document) home(table []string) (section, bool) {
+func (d *document) sectionOf(table []string) (section, bool) {
 	var nearest section
 	for _, section := range d.sections {
 		if hasPrefix(table, section.path) && len(section.path) >= len(nearest.path) {

@@ -55,7 +55,8 @@ func edit(text []byte, path []string, change func(*document) ([]byte, error)) ([
 	case slices.ContainsFunc(d.sections, func(s section) bool { return s.array && hasPrefix(path[:len(path)-1], s.path) }):
 		err = errors.New("it lies in an array of tables")
 	default:
-		if text, err = change(d); err == nil {
+		text, err = change(d)
+		if err == nil {
 			err = check(text)
 		}
 	}
@@ -75,17 +76,19 @@ func (d *document) set(path []string, value any) ([]byte, error) {
 	} else if found {
 		return d.editInline(over, path, value)
 	}
-	if d, err = parse(d.without(path)); err != nil { // a table of that name gives way
+	d, err = parse(d.without(path)) // a table of that name is replaced
+	if err != nil {
 		return nil, err
 	}
 	table := path[:len(path)-1]
-	home, found := d.home(table)
+	section, found := d.sectionOf(table)
 	if !found {
 		return d.withTable(table, dotted(path[len(table):])+" = "+encoded+"\n"), nil
 	}
-	at, line := home.lines.to, dotted(path[len(home.path):])+" = "+encoded+d.newline
+	at, line := section.lines.to, dotted(path[len(section.path):])+" = "+encoded+d.newline
 	if at == 0 { // the first key of all goes below the file's opening comments
-		if at = len(d.text); len(d.sections) > 1 {
+		at = len(d.text)
+		if len(d.sections) > 1 {
 			at, line = d.sections[1].lines.from, line+d.newline
 		}
 	}
@@ -93,8 +96,7 @@ func (d *document) set(path []string, value any) ([]byte, error) {
 }
 
 func (d *document) has(path []string) bool {
-	var table map[string]any
-	_ = toml.Unmarshal(d.text, &table) // parse has checked it
+	table := d.values
 	for _, name := range path[:len(path)-1] {
 		table, _ = table[name].(map[string]any)
 	}
@@ -118,32 +120,57 @@ func (d *document) withTable(path []string, body string) []byte {
 	return slices.Concat(d.text, []byte(strings.ReplaceAll(table, "\n", d.newline)))
 }
 
-// editInline sets, or with a nil value deletes, a key inside an inline table, which it writes anew.
+// editInline sets, or with a nil value deletes, a key inside an inline table.
 func (d *document) editInline(over pair, path []string, value any) ([]byte, error) {
-	var whole map[string]any
-	if err := toml.Unmarshal(slices.Concat([]byte("v = "), d.text[over.value.from:over.value.to]), &whole); err != nil {
-		return nil, err
+	encoded, err := d.changedInline(over, []Change{{path, value}})
+	return d.replace(over.value, encoded), err
+}
+
+// changedInline encodes an inline table again with changes made, unless they change nothing.
+func (d *document) changedInline(over pair, changes []Change) (string, error) {
+	written := d.text[over.value.from:over.value.to]
+	whole, err := Decode(slices.Concat([]byte("v = "), written))
+	if err != nil {
+		return "", err
 	}
-	table, last := whole, path[len(path)-1]
-	for _, name := range slices.Concat([]string{"v"}, path[len(over.path):len(path)-1]) {
+	anyChanged := false
+	for _, change := range changes {
+		changed, err := setIn(whole, slices.Concat([]string{"v"}, change.Path[len(over.path):]), change.Value)
+		if err != nil {
+			return "", err
+		}
+		anyChanged = anyChanged || changed
+	}
+	if !anyChanged {
+		return string(written), nil
+	}
+	return encodeValue(whole["v"])
+}
+
+// setIn sets, or with a nil value deletes, a key of decoded tables.
+func setIn(table map[string]any, path []string, value any) (changed bool, err error) {
+	for _, name := range path[:len(path)-1] {
 		inner, isTable := table[name].(map[string]any)
 		switch {
 		case isTable:
 		case value == nil:
-			return d.text, nil
+			return false, nil
 		case table[name] != nil:
-			return nil, errors.New("a key above it is not a table")
+			return false, errors.New("a key above it is not a table")
 		default:
 			inner = map[string]any{}
 			table[name] = inner
 		}
 		table = inner
 	}
-	if table[last] = value; value == nil {
+	last := path[len(path)-1]
+	if value == nil {
+		changed = table[last] != nil
 		delete(table, last)
+		return changed, nil
 	}
-	encoded, err := encodeValue(whole["v"])
-	return d.replace(over.value, encoded), err
+	table[last] = value
+	return true, nil
 }
 
 func encode(table any) (string, error) {

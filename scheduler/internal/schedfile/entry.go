@@ -9,10 +9,14 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"gaiad/internal/textfile"
+	"gaiad/internal/tomledit"
 	"gaiad/scheduler/internal/cron"
 )
 
 const maxName = 4096
+
+// MaxEntries is the most schedules that a home may have.
+const MaxEntries = 20_000
 
 // Entry is one schedule as the file has it.
 type Entry struct {
@@ -36,7 +40,9 @@ type Entry struct {
 	LastFailed time.Time
 	LastError  string
 
-	Problem error // why it cannot run
+	Problem  error    // why it cannot run
+	Mistakes []string // what it probably does not mean, though it can run
+	Notes    []string // what else is ignored
 }
 
 // Once reports whether this is a one-time schedule.
@@ -58,30 +64,42 @@ func (e Entry) Table() any {
 	}{e.Cron, e.Prompt, e.Sink, e.SinkArgs, e.Enabled, FormatTime(e.CreatedAt), FormatTime(e.CreatedAt)}
 }
 
-func parse(path string, text []byte) (map[string]Entry, error) {
-	var document map[string]any // so that one entry's wrong type affects no other
-	if err := textfile.ParseTOML(path, text, &document); err != nil {
-		return nil, err
+// Parsed is what a text of the file says.
+type Parsed struct {
+	Entries  map[string]Entry
+	Mistakes []string // outside the entries
+}
+
+// parse reads an at that has no offset in zone.
+func parse(path string, text []byte, zone *time.Location) (Parsed, error) {
+	document, err := tomledit.Decode(text) // into a map, so that one entry's wrong type affects no other
+	if syntax, ok := errors.AsType[*tomledit.SyntaxError](err); ok {
+		err = &textfile.SyntaxError{Path: path, Line: syntax.Line, Column: syntax.Column, Reason: syntax.Reason}
 	}
 	tables, isTable := document["schedules"].(map[string]any)
-	if !isTable && document["schedules"] != nil {
-		return nil, &textfile.SyntaxError{Path: path, Reason: "each schedule must be a table with a header such as [schedules.tea]"}
+	switch {
+	case err != nil:
+		return Parsed{}, err
+	case !isTable && document["schedules"] != nil:
+		return Parsed{}, &textfile.SyntaxError{Path: path, Reason: "each schedule must be a table with a header such as [schedules.tea]"}
+	case len(tables) > MaxEntries:
+		return Parsed{}, &textfile.SyntaxError{Path: path, Reason: fmt.Sprintf("the file is over the limit of %d schedules", MaxEntries)}
 	}
 	entries := make(map[string]Entry, len(tables))
 	for name, table := range tables {
-		entries[name] = parseEntry(name, table)
+		entries[name] = parseEntry(name, table, zone)
 	}
-	return entries, nil
+	return Parsed{Entries: entries, Mistakes: reviewTop(document)}, nil
 }
 
-func parseEntry(name string, table any) Entry {
+func parseEntry(name string, table any, zone *time.Location) Entry {
 	keys, isTable := table.(map[string]any)
 	if !isTable {
 		return Entry{Name: name, Problem: errors.New("it must be a table")}
 	}
 	r := &reader{keys: keys}
 	e := Entry{
-		Name: name, Cron: r.text("cron", ""), At: r.time("at"), State: r.text("state", ""),
+		Name: name, Cron: r.text("cron", ""), At: r.timeIn("at", zone), State: r.text("state", ""),
 		Prompt: r.text("prompt", ""), Skill: r.text("skill", ""), Sink: r.text("sink", "stdout"), SinkArgs: r.texts("sink_args"),
 		Enabled:   r.flag("enabled", true),
 		CreatedAt: r.time("created_at"), ResumedAt: r.time("resumed_at"), LastRun: r.time("last_run"), NextRun: r.time("next_run"),
@@ -91,6 +109,7 @@ func parseEntry(name string, table any) Entry {
 	optional := &reader{keys: keys} // an error in these stops no run
 	e.FailedRuns = max(int(read(optional, "failed_runs", int64(0), "a whole number")), 0)
 	e.LastFailed, e.LastError = optional.time("last_failed"), optional.text("last_error", "")
+	e.Mistakes, e.Notes = review(e, keys)
 	switch {
 	case r.problem != nil:
 		e.Problem = r.problem
@@ -104,7 +123,7 @@ func parseEntry(name string, table any) Entry {
 		expr, err := cron.Parse(e.Cron)
 		e.Expr = expr
 		if err != nil {
-			e.Problem = fmt.Errorf("cron %q is not valid: %w", e.Cron, err)
+			e.Problem = fmt.Errorf("cron %.100q is not valid: %w", e.Cron, err)
 		}
 	}
 	return e
@@ -147,17 +166,22 @@ func (r *reader) texts(key string) (texts map[string]string) {
 	return texts
 }
 
-func (r *reader) time(key string) time.Time {
+// time reads a time that a program wrote, which is in UTC unless it has an offset.
+func (r *reader) time(key string) time.Time { return r.timeIn(key, time.UTC) }
+
+func (r *reader) timeIn(key string, zone *time.Location) time.Time {
 	switch value := r.keys[key].(type) {
 	case nil:
 		return time.Time{}
 	case time.Time:
 		return value.UTC()
 	case toml.LocalDateTime:
-		return value.AsTime(time.UTC)
+		return value.AsTime(zone).UTC()
+	case toml.LocalDate:
+		return value.AsTime(zone).UTC()
 	}
 	text := r.text(key, "")
-	t, valid := ParseTime(text, time.UTC)
+	t, valid := ParseTime(text, zone)
 	if !valid && text != "" {
 		r.want(key, `a time such as "2026-11-01T09:00:00+00:00"`)
 	}

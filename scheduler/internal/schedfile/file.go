@@ -29,14 +29,17 @@ const coarsestStamp = 2 * time.Second
 // ErrChanged means that someone has written the file since it was loaded.
 var ErrChanged = errors.New("someone else is changing the file")
 
+// ErrFull means that a change would make the file too large to read.
+var ErrFull = errors.New("schedules.toml would grow past its limit of 16 MiB")
+
 // File is a home's schedules.toml.
 type File struct{ Path string }
 
 // Contents is what one load of the file found. Its maps never change, so a copy can be shared.
 type Contents struct {
-	Entries  map[string]Entry // of the last text that parsed
-	Revision int              // grows whenever Entries is replaced
-	Err      error            // why the file cannot be read now
+	Parsed         // of the last text that parsed
+	Revision int   // grows whenever Parsed is replaced
+	Err      error // why the file cannot be read now
 
 	stamp     fs.FileInfo // nil while there is no file
 	stampSeen time.Time
@@ -55,8 +58,8 @@ func In(paths home.Paths) File {
 }
 
 // Load brings the result of an earlier load, or the zero Contents, up to date. It parses only
-// text that has changed, and while the file is at rest it costs one stat.
-func (f File) Load(c Contents) Contents {
+// text that has changed, and while the file is at rest it costs one stat. An at with no offset is in zone.
+func (f File) Load(c Contents, zone *time.Location) Contents {
 	stamp, _ := os.Stat(f.Path)
 	if !safefile.Unchanged(c.stamp, stamp) || c.stampSeen.IsZero() {
 		c.stamp, c.stampSeen = stamp, time.Now()
@@ -75,10 +78,10 @@ func (f File) Load(c Contents) Contents {
 	if digest == c.digest {
 		return c
 	}
-	entries, err := parse(f.Path, text)
+	parsed, err := parse(f.Path, text, zone)
 	c.digest, c.Err = digest, err
 	if err == nil {
-		c.Entries, c.Revision = entries, c.Revision+1
+		c.Parsed, c.Revision = parsed, c.Revision+1
 	}
 	return c
 }
@@ -107,7 +110,7 @@ func (f File) Rewrite(loaded *Contents, edit func([]byte) ([]byte, error)) error
 		return err
 	}
 	if len(text) > textfile.MaxSize {
-		return errors.New("the file would grow past its limit of 16 MiB")
+		return ErrFull
 	}
 	return safefile.WriteFrom(f.Path, func(w io.Writer) error {
 		if _, err := w.Write(text); err != nil {

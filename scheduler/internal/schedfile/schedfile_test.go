@@ -31,15 +31,15 @@ func TestAnInvalidEntryIsNamed(t *testing.T) {
 		`{prompt = "p"}`: "cron or at", `{cron = "@daily", prompt = "p"}`: "5 fields", `{enabled = "no"}`: "true or false",
 		`{last_run = "noon"}`: "last_run must be a time", `{sink_args = "x"}`: "sink_args must be a table",
 	} {
-		entries, err := parse("f", []byte("[schedules]\nx = "+table))
+		parsed, err := parse("f", []byte("[schedules]\nx = "+table), time.UTC)
 		testkit.Check(t, err)
-		testkit.ErrorContains(t, entries["x"].Problem, want)
+		testkit.ErrorContains(t, parsed.Entries["x"].Problem, want)
 	}
 }
 
 func TestAnEditThatTakesNoLockIsKept(t *testing.T) {
 	f := File{Path: testkit.WriteFile(t, filepath.Join(t.TempDir(), "schedules.toml"), "# one\n")}
-	loaded := f.Load(Contents{})
+	loaded := f.Load(Contents{}, time.UTC)
 	testkit.Check(t, loaded.Err)
 	err := f.Rewrite(&loaded, func([]byte) ([]byte, error) {
 		testkit.WriteFile(t, f.Path, "# two\n")
@@ -57,7 +57,7 @@ func TestAnEditWithinOneTimestampIsSeen(t *testing.T) {
 	for _, name := range []string{"a", "b"} {
 		testkit.WriteFile(t, f.Path, "[schedules."+name+"]\n")
 		testkit.Check(t, os.Chtimes(f.Path, stamp, stamp))
-		loaded = f.Load(loaded)
+		loaded = f.Load(loaded, time.UTC)
 		testkit.Check(t, loaded.Err)
 		testkit.Equal(t, "the entry", loaded.Entries[name].Name, name)
 	}
@@ -66,14 +66,14 @@ func TestAnEditWithinOneTimestampIsSeen(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("[schedules.a]\ncron = '* * * * *'\nprompt = 'p'\nlast_run = 2026-01-01T00:00:00\nsink_args = {to = 1}", "a\"'.\n\x1b\x7f")
 	f.Fuzz(func(t *testing.T, text, name string) {
-		_, _ = parse("f", []byte(text))
+		_, _ = parse("f", []byte(text), time.UTC)
 		name = "n" + string([]rune(name)) // JSON has made it valid
 		entry := Entry{Name: name, Cron: "* * * * *", Prompt: name, CreatedAt: time.UnixMicro(1).UTC()}
 		written, err := tomledit.AddTable(nil, entry.Key(), entry.Table())
 		testkit.Check(t, err)
-		entries, err := parse("f", written)
+		parsed, err := parse("f", written, time.UTC)
 		testkit.Check(t, err)
-		testkit.Equal(t, "the prompt", entries[name].Prompt, name)
-		testkit.Equal(t, "the time", entries[name].CreatedAt, entry.CreatedAt)
+		testkit.Equal(t, "the prompt", parsed.Entries[name].Prompt, name)
+		testkit.Equal(t, "the time", parsed.Entries[name].CreatedAt, entry.CreatedAt)
 	})
 }

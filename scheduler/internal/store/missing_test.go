@@ -14,7 +14,7 @@ func TestADeletedStoreIsDamageUntilItIsRenamed(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "schedules.db")
 	s, err := Open(path)
 	testkit.Check(t, err)
-	testkit.Check(t, s.Save(Batch{States: map[string]State{"tea": {Agent: "email"}}}))
+	testkit.Check(t, s.Save(Batch{States: map[string]State{"tea": {Options: Options{Agent: "email"}}}}))
 	s.Close()
 	testkit.Check(t, os.Remove(path))
 	_, err = Open(path)

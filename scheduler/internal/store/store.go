@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -26,10 +27,9 @@ const (
 
 // State is our own part of a schedule.
 type State struct {
-	Created time.Time     `json:"created,omitzero"` // tells it from a later schedule of the same name
-	Agent   string        `json:"agent,omitempty"`
-	Limit   time.Duration `json:"limit_ns,omitempty"`
-	Once    *Once         `json:"once,omitempty"`
+	Created time.Time `json:"created,omitzero"` // tells it from a later schedule of the same name
+	Options
+	Once *Once `json:"once,omitempty"`
 
 	Through    time.Time `json:"through,omitzero"` // the last due time that was run or counted
 	Unsynced   Unsynced  `json:"owed,omitzero"`
@@ -37,6 +37,14 @@ type State struct {
 	Failures   int       `json:"failures,omitempty"`
 	LastFailed time.Time `json:"last_failed,omitzero"`
 	LastError  string    `json:"last_error,omitempty"`
+}
+
+// Options are the settings of a schedule that GAIA's file has no keys for.
+type Options struct {
+	Agent       string        `json:"agent,omitempty"`
+	Limit       time.Duration `json:"limit_ns,omitempty"`
+	Model       string        `json:"model,omitempty"`
+	NoInterrupt bool          `json:"no_interrupt,omitempty"`
 }
 
 // Once is a one-time schedule.
@@ -141,9 +149,15 @@ type Batch struct {
 	Handover Handover
 }
 
+// Empty reports whether there is nothing to save.
+func (b Batch) Empty() bool { return len(b.States) == 0 && len(b.Runs) == 0 && b.Handover.At.IsZero() }
+
+// Exists reports whether the store has a file yet.
+func (s *Store) Exists() bool { return s.db != nil }
+
 // Save writes a batch durably, and drops the history that is then over the limits.
 func (s *Store) Save(batch Batch) error {
-	if len(batch.States) == 0 && len(batch.Runs) == 0 && batch.Handover.At.IsZero() {
+	if batch.Empty() {
 		return nil
 	}
 	if err := s.open(); err != nil {
@@ -174,7 +188,8 @@ func (s *Store) Save(batch Batch) error {
 }
 
 func writeStates(tx *bolt.Tx, states map[string]State) (err error) {
-	for name, state := range states {
+	for _, name := range slices.Sorted(maps.Keys(states)) { // bbolt takes quadratic time over unsorted keys
+		state := states[name]
 		key := []byte("/" + name) // a name may be empty, and a key may not
 		if state == (State{}) {
 			err = tx.Bucket([]byte(statesBucket)).Delete(key)

@@ -36,7 +36,7 @@ func TestFormat1StillOpens(t *testing.T) {
 
 	at := time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC)
 	testkit.Equal(t, "a state", s.States["tea"], State{
-		Created: at, Agent: "email", Limit: time.Minute, Through: at, Unsynced: Unsynced{1, 2, true, at}, LastRun: at, Failures: 3, LastError: "e",
+		Created: at, Options: Options{Agent: "email", Limit: time.Minute}, Through: at, Unsynced: Unsynced{1, 2, true, at}, LastRun: at, Failures: 3, LastError: "e",
 	})
 	once := s.States[""].Once
 	testkit.Equal(t, "a one-time schedule", once.Prompt+once.Sink+once.SinkArgs["to"], "ptelegram42")
