@@ -43,6 +43,7 @@ bench:
 	go test $(TAGS) -run '^$$' -bench FamilyEnds -benchtime 5x ./integration/agents
 	go test $(TAGS) -p 1 -run '^$$' -bench . -benchtime 1x ./custody
 	go test $(TAGS) -p 1 -run '^$$' -bench . ./broker ./relay
+	go test $(TAGS) -run '^$$' -bench Growth -benchtime 1x ./scheduler
 
 # Rewrites docs/openapi.json after a change to a route or a wire type.
 openapi:

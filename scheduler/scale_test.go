@@ -13,7 +13,7 @@ import (
 	"gaiad/scheduler/internal/schedfile"
 )
 
-const tableEntry = "[schedules.s%d]\ncron = '0 9 29 2 *'\nprompt = 'Suggest a tea.'\n"
+const tableEntry = "[schedules.s%d]\ncron = '0 9 1 1 *'\nprompt = 'Suggest a tea.'\n"
 
 // manyEntries repeats a format that takes a number.
 func manyEntries(format string, n int) string {
@@ -85,8 +85,8 @@ func BenchmarkGrowth(b *testing.B) {
 	const usual, maxGrowth = 1000, 15
 	for style, entry := range map[string]string{
 		"tables": tableEntry,
-		"inline": "schedules.s%d = {cron = '0 9 29 2 *', prompt = 'Suggest a tea.'}\n",
-		"dotted": "schedules.s%[1]d.cron = '0 9 29 2 *'\nschedules.s%[1]d.prompt = 'Suggest a tea.'\n",
+		"inline": "schedules.s%d = {cron = '0 9 1 1 *', prompt = 'Suggest a tea.'}\n",
+		"dotted": "schedules.s%[1]d.cron = '0 9 1 1 *'\nschedules.s%[1]d.prompt = 'Suggest a tea.'\n",
 	} {
 		b.Run(style, func(b *testing.B) {
 			for b.Loop() {
