@@ -17,7 +17,7 @@ import (
 
 // forgetInCopies rewrites the backups, and deletes the copies that cannot be searched.
 func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest, marks map[string]uint64, report *client.Forgotten) error {
-	unreadable := slices.Concat(s.filesWithPrefix(damagedPrefix), boltdb.Replaced(s.path))
+	unreadable := slices.Concat(s.filesWithPrefix(damagedPrefix), boltdb.StrayCopies(s.path))
 	for _, path := range s.filesWithPrefix(backupPrefix) {
 		count, err := s.forgetInBackup(ctx, request, path, marks)
 		switch {

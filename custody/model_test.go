@@ -32,7 +32,8 @@ func TestTheStoreAgreesWithAModel(t *testing.T) {
 			if step%60 == 59 {
 				m.forgetAndMove()
 			}
-			if m.compare(agent); t.Failed() {
+			m.compare(agent)
+			if t.Failed() {
 				t.Fatalf("seed %d, step %d", seed, step)
 			}
 		}

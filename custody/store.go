@@ -3,9 +3,9 @@
 // A Store is unopened until its first use, then open, and finally closed. When a check finds damage it
 // closes the file and refuses all use until the file is replaced. Work runs on the caller's goroutine,
 // except for the automatic backup, which a timer starts, and an export that has no room for a temporary
-// file. The locks, in the order in which they are taken:
-// maintenanceLock admits one operation that copies or replaces the whole store; writeLock admits one
-// committer, and guards the journal of a rebuild; mu guards the open file, and is read-locked for the length of a transaction.
+// file. The locks, in the order in which they are taken: maintenanceLock admits one operation that copies
+// or replaces the whole store; writeLock admits one committer, and guards the journal of a rebuild;
+// mu guards the open file, and is read-locked for the length of a transaction.
 package custody
 
 import (

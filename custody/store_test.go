@@ -189,11 +189,13 @@ func TestForgetLeavesTheTextInNoFile(t *testing.T) {
 	for _, name := range []string{"damaged-1.db", "backup-torn.jsonl", "tmp-left"} {
 		testkit.WriteFile(t, s.folderPath(name), "walrus")
 	}
+	unfinished := testkit.WriteFile(t, s.paths.InHost("."+storeName+".ABCDEFGH.tmp"), "walrus")
 	head := got(s.Summary()).Agents[0].AuditHash
 	for _, dry := range []bool{true, false} {
 		report := got(s.Forget(t.Context(), client.ForgetRequest{RowFilter: client.RowFilter{Text: "WALRUS"}, DryRun: dry}))
-		testkit.Equal(t, "the report", fmt.Sprint(report.Rows, report.BackupRows, len(report.Unreadable)), "5 6 2")
+		testkit.Equal(t, "the report", fmt.Sprint(report.Rows, report.BackupRows, len(report.Unreadable)), "5 6 3")
 	}
+	testkit.Equal(t, "an unfinished copy", exists(unfinished), false)
 	for _, path := range append(s.filesWithPrefix(""), s.path) {
 		testkit.Equal(t, path, strings.Contains(strings.ToLower(testkit.ReadFile(t, path)), "walrus"), false)
 	}

@@ -16,12 +16,14 @@ import (
 
 const replacedInfix = ".replaced-"
 
-// Replaced lists the files that took the place of the store at path while it was open, and were renamed.
-func Replaced(path string) (paths []string) {
+// StrayCopies lists the files that took the place of the store at path while it was open,
+// and what a crash left of writing it back.
+func StrayCopies(path string) (paths []string) {
 	dir, name := filepath.Split(path)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), name+replacedInfix) {
+		unfinished, _ := filepath.Match("."+name+".????????.tmp", entry.Name())
+		if unfinished || strings.HasPrefix(entry.Name(), name+replacedInfix) {
 			paths = append(paths, filepath.Join(dir, entry.Name()))
 		}
 	}
