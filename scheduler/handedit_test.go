@@ -39,6 +39,13 @@ func TestAMistakeInTheFileIsNamed(t *testing.T) {
 			})
 		})
 	}
+	t.Run("an unknown sink", func(t *testing.T) {
+		inBubble(t, func(t *testing.T, r *rig) {
+			r.write(everyMinute + "sink = 'NOTIFICATION'\n")
+			r.start()
+			testkit.Contains(t, fmt.Sprint(r.get("m").Notes), `no sink "NOTIFICATION"`)
+		})
+	})
 	t.Run("but a key like none of ours is only noted", func(t *testing.T) {
 		inBubble(t, func(t *testing.T, r *rig) {
 			r.write("version = 2\n" + everyMinute + "colour = 'red'\nsession_ref = 'x'\n")
@@ -51,7 +58,9 @@ func TestAMistakeInTheFileIsNamed(t *testing.T) {
 
 func TestAnAgentsSchedule(t *testing.T) {
 	agentOfLastRun := func(r *rig) string {
+		r.askedMu.Lock()
 		r.asked = nil
+		r.askedMu.Unlock()
 		r.wait(time.Minute)
 		agents := map[string]string{}
 		for _, task := range r.asked {
