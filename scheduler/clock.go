@@ -51,7 +51,8 @@ func arm(entry schedfile.Entry, state store.State, zone *time.Location, notBefor
 	if floor.After(now) || (entry.MissedSince.IsZero() && state.Through.IsZero()) {
 		floor = now
 	}
-	following := func(t time.Time) time.Time { return entry.Expr.Next(t, zone) }
+	expr := entry.Expr // so that the timer does not keep a copy of the whole entry
+	following := func(t time.Time) time.Time { return expr.Next(t, zone) }
 	return timer{following: following, next: following(latest(floor, state.Through)), since: since}
 }
 
