@@ -65,6 +65,9 @@ func Open(t testing.TB, request *http.Request) *http.Response {
 	return response
 }
 
+// OlderRelease is set by a test that drives an earlier release, which today's document does not describe.
+var OlderRelease bool
+
 // Send also holds every answer of the control plane to the OpenAPI document.
 func Send(t testing.TB, request *http.Request) Reply {
 	t.Helper()
@@ -73,7 +76,9 @@ func Send(t testing.TB, request *http.Request) Reply {
 	body, err := io.ReadAll(response.Body)
 	testkit.Check(t, err)
 	got := Reply{t, response.StatusCode, response.Header, string(body)}
-	wantAsDocumented(t, request, got)
+	if !OlderRelease {
+		wantAsDocumented(t, request, got)
+	}
 	return got
 }
 
