@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [nomsgpack, long, manual, sdk]
+  build-tags: [nomsgpack, long, manual, openapi, sdk]
 
 linters:
   default: standard

@@ -21,7 +21,7 @@ test-all:
 	$(MAKE) test TAGS='$(TAGS),long'
 
 lint:
-	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,sdk ./... || exit 1; done
+	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,openapi,sdk ./... || exit 1; done
 	go build -o /dev/null ./cmd/gaiad
 	golangci-lint run
 
@@ -47,7 +47,7 @@ bench:
 
 # Rewrites docs/openapi.json after a change to a route or a wire type.
 openapi:
-	go test $(TAGS) -count 1 -run '^TestOpenAPIIsCurrent$$' ./daemon -update
+	go generate ./daemon
 
 dist:
 	go run ./packaging/dist

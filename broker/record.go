@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/metrics"
 )
 
@@ -38,7 +38,7 @@ func (r *record) end(l *lease, now time.Time, ending string) {
 
 func (l *lease) turn(now time.Time, ending string) client.SlotTurn {
 	return client.SlotTurn{
-		SlotUser: l.user(), GrantedAt: epoch.Seconds(l.granted),
+		SlotUser: l.user(), GrantedAt: clock.Seconds(l.granted),
 		WaitedSeconds: seconds(l.waited), HeldSeconds: seconds(now.Sub(l.granted)), Ending: ending,
 	}
 }
@@ -73,10 +73,10 @@ func (b *Broker) Measure(page *metrics.Page) {
 	priorities := []client.Priority{client.Interactive, client.Background}
 	waits := page.Histogram("slot_wait_seconds", "Time in the queue before a grant of the slot.")
 	for _, priority := range priorities {
-		waits.Spread(past.of(priority).wait, "priority", string(priority))
+		waits.Distribution(past.of(priority).wait, "priority", string(priority))
 	}
 	holds := page.Histogram("slot_hold_seconds", "Time for which the slot was held.")
 	for _, priority := range priorities {
-		holds.Spread(past.of(priority).hold, "priority", string(priority))
+		holds.Distribution(past.of(priority).hold, "priority", string(priority))
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 	"gaiad/internal/proc"
@@ -62,7 +62,7 @@ func ParseRequest(holder string, body []byte) (request Request, stream bool, err
 	case wire.MaxHold != nil && *wire.MaxHold <= 0:
 		return request, false, invalid(`"max_hold_s" must be a number of seconds above 0, or null`)
 	case wire.MaxHold != nil && request.renewable:
-		request.MaxHold = max(epoch.Duration(*wire.MaxHold), time.Millisecond)
+		request.MaxHold = max(clock.Duration(*wire.MaxHold), time.Millisecond)
 	}
 	if request.Priority, err = parsePriority(wire.Priority); err != nil {
 		return request, false, err
@@ -104,7 +104,7 @@ func parseWait(raw json.RawMessage, stream bool) (*time.Duration, error) {
 	if json.Unmarshal(raw, &seconds) != nil || seconds < 0 {
 		return nil, invalid(`"timeout" must be a number of seconds from 0, or null for no limit`)
 	}
-	return new(epoch.Duration(seconds)), nil
+	return new(clock.Duration(seconds)), nil
 }
 
 func invalid(format string, args ...any) error {

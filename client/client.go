@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"gaiad/instance"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 )
@@ -83,6 +84,11 @@ type Error struct {
 	Detail    string // the cause and the next step, for a person
 	Kind      string // the X-GAIA-Error-Kind header, if any
 	Temporary bool   // the reply had Retry-After
+
+	// gaiad also gives the parts of Detail, where it has more than a cause.
+	Cause   string
+	Remedy  string
+	LogTail string // the end of a failed agent's log
 }
 
 func (e *Error) Error() string { return e.Detail }
@@ -176,9 +182,7 @@ func (a address) send(ctx context.Context, method, path string, body io.Reader, 
 
 func refusalOf(response *http.Response) *Error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	var envelope struct {
-		Detail string `json:"detail"`
-	}
+	var envelope fault.Envelope
 	if json.Unmarshal(body, &envelope) != nil || envelope.Detail == "" {
 		envelope.Detail = strings.TrimSpace(response.Status + " " + string(body))
 	}
@@ -186,7 +190,7 @@ func refusalOf(response *http.Response) *Error {
 		envelope.Detail = "the running daemon or agent does not have this route; if it is an older one, run `gaiad restart`"
 	}
 	return &Error{
-		Status: response.StatusCode, Detail: envelope.Detail,
+		Status: response.StatusCode, Detail: envelope.Detail, Cause: envelope.Cause, Remedy: envelope.Remedy, LogTail: envelope.LogTail,
 		Kind: response.Header.Get("X-GAIA-Error-Kind"), Temporary: response.Header.Get("Retry-After") != "",
 	}
 }

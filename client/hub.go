@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"gaiad/internal/clock"
 )
 
 // CatalogRequest says what Catalog should list.
@@ -120,8 +122,10 @@ func (c *Client) InstallStatus(ctx context.Context, id string) (InstallStatus, e
 
 // AwaitInstall shows each status to watch until the install has ended. One that fails gives an *Error.
 func (c *Client) AwaitInstall(ctx context.Context, id string, watch func(InstallStatus)) (InstallStatus, error) {
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		status, err := c.InstallStatus(ctx, id)
+	var status InstallStatus
+	for range clock.Poll(ctx, 100*time.Millisecond) {
+		var err error
+		status, err = c.InstallStatus(ctx, id)
 		if refusal, refused := errors.AsType[*Error](err); err != nil && ctx.Err() == nil && (!refused || refusal.Status == http.StatusNotFound) {
 			return status, fmt.Errorf("gaiad stopped before %s was installed; run the command again, and the download resumes", id)
 		}
@@ -134,12 +138,8 @@ func (c *Client) AwaitInstall(ctx context.Context, id string, watch func(Install
 		case status.Error != nil:
 			return status, &Error{Status: http.StatusOK, Detail: *status.Error, Kind: status.ErrorKind}
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return status, context.Cause(ctx)
-		}
 	}
+	return status, context.Cause(ctx)
 }
 
 // Uninstall stops an agent and removes its folder.

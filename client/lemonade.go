@@ -89,6 +89,7 @@ type EmbeddedStatus struct {
 	WantedVersion    string        `json:"wanted_version"`
 	WantedBy         string        `json:"wanted_by"`              // lemonade_version, gaia or gaiad
 	VersionNote      string        `json:"version_note,omitempty"` // why another version serves
+	VersionFix       string        `json:"version_fix,omitempty"`  // what to do about that, if anything
 	StartedAt        float64       `json:"started_at,omitempty"`
 	Models           []LoadedModel `json:"models"`
 	Installed        []string      `json:"installed"` // newest first

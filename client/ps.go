@@ -25,7 +25,8 @@ type Problem struct {
 	Kind    string `json:"kind"` // slot, agent, config, lemonade, schedule or openai
 	Subject string `json:"subject,omitempty"`
 	Cause   string `json:"cause"`
-	Fix     string `json:"fix,omitempty"` // absent when Cause ends in the fix
+	Fix     string `json:"fix,omitempty"`      // absent when Cause ends in the fix
+	LogTail string `json:"log_tail,omitempty"` // the end of the log of a child that failed
 }
 
 // ModelUse is a loaded model and its cost.

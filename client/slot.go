@@ -10,7 +10,7 @@ import (
 	"net/url"
 	"time"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 )
 
 // Priority decides who gets the model slot first.
@@ -131,7 +131,7 @@ func (c *Client) HoldSlot(ctx context.Context, request SlotRequest, onQueued fun
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		keepRenewing(held, epoch.Duration(grant.RenewIntervalSeconds), func() error { return post(held, "renew") })
+		keepRenewing(held, clock.Duration(grant.RenewIntervalSeconds), func() error { return post(held, "renew") })
 	}()
 	return grant, func() {
 		letGo()

@@ -13,7 +13,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/boltdb"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/safefile"
 )
 
@@ -46,7 +46,7 @@ func (s *Store) Backups() []client.Backup {
 		stamp, reason, _ := strings.Cut(strings.TrimSuffix(name[len(backupPrefix):], backupSuffix), "-")
 		made, badName := time.Parse(timeLayout, stamp)
 		if info, err := os.Stat(path); err == nil && badName == nil && strings.HasSuffix(name, backupSuffix) {
-			backups = append(backups, client.Backup{Name: name, Path: path, Reason: reason, Time: epoch.Seconds(made), Bytes: info.Size()})
+			backups = append(backups, client.Backup{Name: name, Path: path, Reason: reason, Time: clock.Seconds(made), Bytes: info.Size()})
 		}
 	}
 	slices.Reverse(backups)
@@ -97,7 +97,7 @@ func (s *Store) findBackup(name string) (client.Backup, bool) {
 
 func (s *Store) lastBackup() time.Time {
 	if backups := s.Backups(); len(backups) > 0 {
-		return epoch.Time(backups[0].Time)
+		return clock.Time(backups[0].Time)
 	}
 	return time.Time{}
 }

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 )
 
-func now() float64 { return epoch.Seconds(time.Now()) }
+func now() float64 { return clock.Seconds(time.Now()) }
 
 func checkScope(scope string) error {
 	if scope != "agent" && scope != "user" {

@@ -136,7 +136,7 @@ func TestLimits(t *testing.T) {
 		t.setUsage("gaia", total)
 		return nil
 	}))
-	wantStatus(t, failure(s.Remember("gaia", "agent", item)), 413, "256.0 MiB", "forget --agent gaia")
+	wantStatus(t, failure(s.Remember("gaia", "agent", item)), 413, "256 MiB", "forget --agent gaia")
 	testkit.Equal(t, "another agent's id", got(s.Remember("email", "agent", item)), 2)
 	testkit.Check(t, s.DeleteMemory("gaia", 1))
 	got(s.Remember("gaia", "agent", item))

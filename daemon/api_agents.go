@@ -1,45 +1,46 @@
 package daemon
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/relay"
+	"gaiad/daemon/internal/activity"
 	"gaiad/sidecars"
 )
 
-func (d *daemon) agentRoutes() []route {
+type agentAPI struct {
+	agents   *sidecars.Supervisor
+	activity *activity.Tracker
+	verifier agentVerifier
+}
+
+func (a agentAPI) routes() []route {
 	return []route{
-		{http.MethodGet, "/agents", both, daemonToken, reply(d.listAgents)},
-		{http.MethodPost, "/agents/:id/ensure", both, daemonToken, reply(d.ensureAgent)},
-		{http.MethodPost, "/agents/:id/stop", both, daemonToken, reply(d.stopAgent)},
-		{http.MethodPost, "/agents/:id/verify", hostOnly, daemonToken, reply(d.verifyAgent)},
+		{http.MethodGet, "/agents", both, daemonToken, reply(a.listAgents)},
+		{http.MethodPost, "/agents/:id/ensure", both, daemonToken, reply(a.ensureAgent)},
+		{http.MethodPost, "/agents/:id/stop", both, daemonToken, reply(a.stopAgent)},
+		{http.MethodPost, "/agents/:id/verify", hostOnly, daemonToken, reply(a.verifyAgent)},
 	}
 }
 
-func (d *daemon) listAgents(*gin.Context) (client.Agents, error) { return d.agents.List(), nil }
+func (a agentAPI) listAgents(*gin.Context) (client.Agents, error) { return a.agents.List(), nil }
 
-func (d *daemon) ensureAgent(c *gin.Context) (client.RunningAgent, error) {
+func (a agentAPI) ensureAgent(c *gin.Context) (client.RunningAgent, error) {
 	request, err := decodeLeniently[client.EnsureRequest](c)
 	if err != nil {
 		return client.RunningAgent{}, err
 	}
-	d.used.Store(true)
-	return d.agents.Ensure(c.Request.Context(), param(c, "id"), request)
+	a.activity.MarkUsed()
+	return a.agents.Ensure(c.Request.Context(), param(c, "id"), request)
 }
 
-func (d *daemon) stopAgent(c *gin.Context) (client.StoppedAgent, error) {
+func (a agentAPI) stopAgent(c *gin.Context) (client.StoppedAgent, error) {
 	id := param(c, "id")
-	return client.StoppedAgent{ID: id, State: "stopped"}, d.agents.Stop(id, "a client asked for it")
+	return client.StoppedAgent{ID: id, State: "stopped"}, a.agents.Stop(id, "a client asked for it")
 }
 
-// relayAgents is the supervisor as the relay sees it.
-type relayAgents struct{ *sidecars.Supervisor }
-
-func (a relayAgents) Route(ctx context.Context, id string, refusedPort int) (relay.Target, error) {
-	sidecar, err := a.Supervisor.Route(ctx, id, refusedPort)
-	return relay.Target{Port: sidecar.Port, Token: sidecar.Token, LogDir: sidecar.LogDir}, err
+func (a agentAPI) verifyAgent(c *gin.Context) (client.Verified, error) {
+	return a.verifier.verify(c.Request.Context(), param(c, "id"))
 }

@@ -13,32 +13,16 @@ import (
 	"gaiad/custody"
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
-	"gaiad/internal/secret"
 )
 
 // maxCustodyBody has room for the largest item with every byte escaped.
 const maxCustodyBody = 8 * custody.MaxItem
 
-// openCustody builds d.custody, which opens, imports and backs up only once it is used.
-func (d *daemon) openCustody() { d.custody = custody.New(d.life, d.paths, d.events) }
+type custodyHandlers struct{ custody *custody.Store }
 
-// closeCustody is called once no request can reach the store.
-func (d *daemon) closeCustody() { d.custody.Close() }
-
-func (d *daemon) custodyRoutes() []route {
-	return slices.Concat(d.agentCustodyRoutes(), d.userCustodyRoutes())
+func (a custodyHandlers) routes() []route {
+	return slices.Concat(a.agentCustodyRoutes(), a.userCustodyRoutes())
 }
-
-// custodySecret is the secret of a sidecar that is running now. GAIA refuses with 403 here, not 401.
-func custodySecret(d *daemon, r *http.Request) (string, error) {
-	if agent, found := d.agents.OwnerOfCustodySecret(secret.Bearer(r)); found {
-		return agent, nil
-	}
-	return "", fault.New(http.StatusForbidden, "the custody secret is missing, wrong or no longer valid").
-		Fix("send `Authorization: Bearer <secret>` with this process's GAIA_HOST_CUSTODY_SECRET")
-}
-
-func anyone(*daemon, *http.Request) (string, error) { return "anyone", nil }
 
 // decodeObject is decode for the custody routes that cannot do without a body.
 func decodeObject[T any](c *gin.Context) (value T, err error) {

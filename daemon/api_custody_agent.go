@@ -14,23 +14,23 @@ import (
 )
 
 // agentCustodyRoutes never take an agent's id from the request: it comes from the secret alone.
-func (d *daemon) agentCustodyRoutes() []route {
+func (a custodyHandlers) agentCustodyRoutes() []route {
 	return []route{
 		{http.MethodGet, "/version", hostOnly, anyone, reply(custodyVersion)},
-		{http.MethodPost, "/memory", hostOnly, custodySecret, reply(d.addMemory)},
-		{http.MethodGet, "/memory", hostOnly, custodySecret, reply(d.listMemory)},
-		{http.MethodDelete, "/memory/:id", hostOnly, custodySecret, reply(d.deleteMemory)},
-		{http.MethodPost, "/sessions", hostOnly, custodySecret, reply(d.createSession)},
-		{http.MethodGet, "/sessions", hostOnly, custodySecret, reply(d.listSessions)},
-		{http.MethodGet, "/sessions/:id", hostOnly, custodySecret, stream(d.showTranscript)},
-		{http.MethodDelete, "/sessions/:id", hostOnly, custodySecret, reply(d.deleteSession)},
-		{http.MethodPost, "/sessions/:id/messages", hostOnly, custodySecret, reply(d.addMessage)},
-		{http.MethodPost, "/rag/chunks", hostOnly, custodySecret, reply(d.addChunks)},
-		{http.MethodGet, "/rag/chunks", hostOnly, custodySecret, reply(d.listChunks)},
-		{http.MethodDelete, "/rag/chunks", hostOnly, custodySecret, reply(d.deleteChunks)},
-		{http.MethodPost, "/rag/query", hostOnly, custodySecret, reply(d.queryChunks)},
-		{http.MethodPost, "/audit", hostOnly, custodySecret, reply(d.addAudit)},
-		{http.MethodGet, "/audit", hostOnly, custodySecret, reply(d.listAudit)},
+		{http.MethodPost, "/memory", hostOnly, custodySecret, reply(a.addMemory)},
+		{http.MethodGet, "/memory", hostOnly, custodySecret, reply(a.listMemory)},
+		{http.MethodDelete, "/memory/:id", hostOnly, custodySecret, reply(a.deleteMemory)},
+		{http.MethodPost, "/sessions", hostOnly, custodySecret, reply(a.createSession)},
+		{http.MethodGet, "/sessions", hostOnly, custodySecret, reply(a.listSessions)},
+		{http.MethodGet, "/sessions/:id", hostOnly, custodySecret, stream(a.showTranscript)},
+		{http.MethodDelete, "/sessions/:id", hostOnly, custodySecret, reply(a.deleteSession)},
+		{http.MethodPost, "/sessions/:id/messages", hostOnly, custodySecret, reply(a.addMessage)},
+		{http.MethodPost, "/rag/chunks", hostOnly, custodySecret, reply(a.addChunks)},
+		{http.MethodGet, "/rag/chunks", hostOnly, custodySecret, reply(a.listChunks)},
+		{http.MethodDelete, "/rag/chunks", hostOnly, custodySecret, reply(a.deleteChunks)},
+		{http.MethodPost, "/rag/query", hostOnly, custodySecret, reply(a.queryChunks)},
+		{http.MethodPost, "/audit", hostOnly, custodySecret, reply(a.addAudit)},
+		{http.MethodGet, "/audit", hostOnly, custodySecret, reply(a.listAudit)},
 	}
 }
 
@@ -72,7 +72,7 @@ type memoryRequest struct {
 	Scope   *string   `json:"scope"`   // agent, the default, or user
 }
 
-func (d *daemon) addMemory(c *gin.Context) (newID, error) {
+func (a custodyHandlers) addMemory(c *gin.Context) (newID, error) {
 	body, err := decodeObject[memoryRequest](c)
 	if err != nil {
 		return newID{}, err
@@ -80,25 +80,25 @@ func (d *daemon) addMemory(c *gin.Context) (newID, error) {
 	if !body.Item.set {
 		body.Item = body.Content
 	}
-	id, err := d.custody.Remember(caller(c), *cmp.Or(body.Scope, new("agent")), body.Item.text)
+	id, err := a.custody.Remember(caller(c), *cmp.Or(body.Scope, new("agent")), body.Item.text)
 	return newID{id}, err
 }
 
-func (d *daemon) listMemory(c *gin.Context) (memoryPage, error) {
+func (a custodyHandlers) listMemory(c *gin.Context) (memoryPage, error) {
 	var scope *string
 	if given, set := c.GetQuery("scope"); set {
 		scope = &given
 	}
-	page, err := d.custody.Recall(caller(c), scope, c.Query("query"), pageOf(c))
+	page, err := a.custody.Recall(caller(c), scope, c.Query("query"), pageOf(c))
 	return memoryPage{each(page.Rows, func(r client.Row) memoryItem { return memoryItem{r.ID, r.Scope, r.Content, r.Time} }), page.Next}, err
 }
 
-func (d *daemon) deleteMemory(c *gin.Context) (deletion, error) {
+func (a custodyHandlers) deleteMemory(c *gin.Context) (deletion, error) {
 	id, err := idOf(param(c, "id"))
 	if err != nil {
 		return deletion{}, err
 	}
-	return deletion{1}, d.custody.DeleteMemory(caller(c), id)
+	return deletion{1}, a.custody.DeleteMemory(caller(c), id)
 }
 
 type sessionItem struct {
@@ -122,25 +122,25 @@ type sessionRequest struct {
 	SessionID string `json:"session_id"` // made up if absent
 }
 
-func (d *daemon) createSession(c *gin.Context) (sessionItem, error) {
+func (a custodyHandlers) createSession(c *gin.Context) (sessionItem, error) {
 	body, err := decode[sessionRequest](c)
 	if err != nil {
 		return sessionItem{}, err
 	}
-	id, err := d.custody.CreateSession(caller(c), body.SessionID)
+	id, err := a.custody.CreateSession(caller(c), body.SessionID)
 	return sessionItem{SessionID: id}, err
 }
 
-func (d *daemon) listSessions(c *gin.Context) (sessionPage, error) {
-	page, err := d.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.SessionRow}, pageOf(c))
+func (a custodyHandlers) listSessions(c *gin.Context) (sessionPage, error) {
+	page, err := a.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.SessionRow}, pageOf(c))
 	return sessionPage{each(page.Rows, func(r client.Row) sessionItem { return sessionItem{r.Session, r.Time} }), page.Next}, err
 }
 
 // showTranscript sends the whole transcript unless a page is asked for, and holds one page at a time.
-func (d *daemon) showTranscript(c *gin.Context) error {
+func (a custodyHandlers) showTranscript(c *gin.Context) error {
 	id, wanted := param(c, "id"), pageOf(c)
 	whole := wanted == custody.Page{}
-	page, err := d.custody.Transcript(caller(c), id, wanted)
+	page, err := a.custody.Transcript(caller(c), id, wanted)
 	if err != nil {
 		return err
 	}
@@ -163,14 +163,14 @@ func (d *daemon) showTranscript(c *gin.Context) error {
 			_, err = fmt.Fprintf(c.Writer, "],\"next\":%q}\n", page.Next)
 			return err
 		}
-		if page, err = d.custody.Transcript(caller(c), id, custody.Page{Cursor: page.Next}); err != nil {
+		if page, err = a.custody.Transcript(caller(c), id, custody.Page{Cursor: page.Next}); err != nil {
 			return err
 		}
 	}
 }
 
-func (d *daemon) deleteSession(c *gin.Context) (deletion, error) {
-	return deletion{1}, d.custody.DeleteSession(caller(c), param(c, "id"))
+func (a custodyHandlers) deleteSession(c *gin.Context) (deletion, error) {
+	return deletion{1}, a.custody.DeleteSession(caller(c), param(c, "id"))
 }
 
 type messageRequest struct {
@@ -178,7 +178,7 @@ type messageRequest struct {
 	Content looseText `json:"content"`
 }
 
-func (d *daemon) addMessage(c *gin.Context) (newSeq, error) {
+func (a custodyHandlers) addMessage(c *gin.Context) (newSeq, error) {
 	body, err := decodeObject[messageRequest](c)
 	if err != nil {
 		return newSeq{}, err
@@ -186,7 +186,7 @@ func (d *daemon) addMessage(c *gin.Context) (newSeq, error) {
 	if !body.Content.set {
 		return newSeq{}, fault.New(http.StatusBadRequest, `"content" is missing`).Fix(`send "" for an empty message`)
 	}
-	seq, err := d.custody.Append(caller(c), param(c, "id"), client.Message{Role: body.Role, Content: body.Content.text})
+	seq, err := a.custody.Append(caller(c), param(c, "id"), client.Message{Role: body.Role, Content: body.Content.text})
 	return newSeq{seq}, err
 }
 
@@ -212,17 +212,17 @@ type auditRequest struct {
 	Time     float64   `json:"ts"` // Unix seconds; now if absent or 0
 }
 
-func (d *daemon) addAudit(c *gin.Context) (newSeq, error) {
+func (a custodyHandlers) addAudit(c *gin.Context) (newSeq, error) {
 	body, err := decodeObject[auditRequest](c)
 	if err != nil {
 		return newSeq{}, err
 	}
-	seq, err := d.custody.Audit(caller(c), custody.Action{ID: body.ActionID, Action: body.Action, Summary: body.Summary.text, Time: body.Time})
+	seq, err := a.custody.Audit(caller(c), custody.Action{ID: body.ActionID, Action: body.Action, Summary: body.Summary.text, Time: body.Time})
 	return newSeq{seq}, err
 }
 
-func (d *daemon) listAudit(c *gin.Context) (auditPage, error) {
-	page, err := d.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.AuditRow}, pageOf(c))
+func (a custodyHandlers) listAudit(c *gin.Context) (auditPage, error) {
+	page, err := a.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.AuditRow}, pageOf(c))
 	return auditPage{each(page.Rows, func(r client.Row) auditItem {
 		return auditItem{r.ID, r.ActionID, r.Action, r.Content, r.Time, r.Hash, r.Forgotten}
 	}), page.Next}, err

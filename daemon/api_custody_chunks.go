@@ -39,26 +39,26 @@ type chunksRequest struct {
 	Replace bool     `json:"replace"` // the source's earlier chunks go in the same step
 }
 
-func (d *daemon) addChunks(c *gin.Context) (newIDs, error) {
+func (a custodyHandlers) addChunks(c *gin.Context) (newIDs, error) {
 	body, err := decodeObject[chunksRequest](c)
 	if err != nil {
 		return newIDs{}, err
 	}
-	ids, err := d.custody.AddChunks(caller(c), body.Source, body.Chunks, body.Replace)
+	ids, err := a.custody.AddChunks(caller(c), body.Source, body.Chunks, body.Replace)
 	return newIDs{ids}, err
 }
 
-func (d *daemon) listChunks(c *gin.Context) (chunkPage, error) {
-	page, err := d.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.ChunkRow, Source: c.Query("source")}, pageOf(c))
+func (a custodyHandlers) listChunks(c *gin.Context) (chunkPage, error) {
+	page, err := a.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.ChunkRow, Source: c.Query("source")}, pageOf(c))
 	return chunkPage{each(page.Rows, func(r client.Row) chunkItem { return chunkOf(custody.Hit{Row: r}) }), page.Next}, err
 }
 
-func (d *daemon) deleteChunks(c *gin.Context) (deletion, error) {
+func (a custodyHandlers) deleteChunks(c *gin.Context) (deletion, error) {
 	source, given := c.GetQuery("source")
 	if !given {
 		return deletion{}, fault.New(http.StatusBadRequest, `"source" is missing`).Fix("add ?source= and the source whose chunks are to go")
 	}
-	deleted, err := d.custody.DeleteChunks(caller(c), source)
+	deleted, err := a.custody.DeleteChunks(caller(c), source)
 	return deletion{deleted}, err
 }
 
@@ -67,7 +67,7 @@ type chunkQuery struct {
 	K     json.RawMessage `json:"k"` // how many chunks; 4 if absent
 }
 
-func (d *daemon) queryChunks(c *gin.Context) (chunkPage, error) {
+func (a custodyHandlers) queryChunks(c *gin.Context) (chunkPage, error) {
 	body, err := decodeObject[chunkQuery](c)
 	if err != nil {
 		return chunkPage{}, err
@@ -76,6 +76,6 @@ func (d *daemon) queryChunks(c *gin.Context) (chunkPage, error) {
 	if body.K != nil {
 		k, _ = strconv.Atoi(string(body.K)) // null, true and 4.0 give 0, which the store refuses
 	}
-	hits, err := d.custody.Query(caller(c), body.Query, k)
+	hits, err := a.custody.Query(caller(c), body.Query, k)
 	return chunkPage{Chunks: each(hits, chunkOf)}, err
 }

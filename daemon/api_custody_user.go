@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"context"
 	"io"
 	"net/http"
 
@@ -10,35 +9,28 @@ import (
 	"gaiad/client"
 )
 
-func (d *daemon) userCustodyRoutes() []route {
+func (a custodyHandlers) userCustodyRoutes() []route {
 	return []route{
-		{http.MethodGet, "/custody", hostOnly, daemonToken, reply(d.showCustody)},
-		{http.MethodPut, "/custody", hostOnly, daemonToken, custodyChore(d, d.replaceCustody)},
-		{http.MethodGet, "/custody/rows", hostOnly, daemonToken, reply(d.listCustodyRows)},
-		{http.MethodGet, "/custody/export", hostOnly, daemonToken, stream(d.exportCustody)},
-		{http.MethodPost, "/custody/import", hostOnly, daemonToken, custodyChore(d, d.importCustody)},
-		{http.MethodPost, "/custody/forget", hostOnly, daemonToken, custodyChore(d, d.forgetCustody)},
-		{http.MethodGet, "/custody/backups", hostOnly, daemonToken, reply(d.listBackups)},
-		{http.MethodPost, "/custody/backups", hostOnly, daemonToken, custodyChore(d, d.backUpCustody)},
-		{http.MethodPost, "/custody/restore", hostOnly, daemonToken, custodyChore(d, d.restoreCustody)},
-		{http.MethodPost, "/custody/verify", hostOnly, daemonToken, custodyChore(d, d.verifyCustody)},
-		{http.MethodGet, "/custody/conversations/:name", hostOnly, daemonToken, reply(d.showConversation)},
-		{http.MethodPost, "/custody/conversations/:name", hostOnly, daemonToken, reply(d.addToConversation)},
+		{http.MethodGet, "/custody", hostOnly, daemonToken, reply(a.showCustody)},
+		{http.MethodPut, "/custody", hostOnly, daemonToken, reply(a.replaceCustody)},
+		{http.MethodGet, "/custody/rows", hostOnly, daemonToken, reply(a.listCustodyRows)},
+		{http.MethodGet, "/custody/export", hostOnly, daemonToken, stream(a.exportCustody)},
+		{http.MethodPost, "/custody/import", hostOnly, daemonToken, reply(a.importCustody)},
+		{http.MethodPost, "/custody/forget", hostOnly, daemonToken, reply(a.forgetCustody)},
+		{http.MethodGet, "/custody/backups", hostOnly, daemonToken, reply(a.listBackups)},
+		{http.MethodPost, "/custody/backups", hostOnly, daemonToken, reply(a.backUpCustody)},
+		{http.MethodPost, "/custody/restore", hostOnly, daemonToken, reply(a.restoreCustody)},
+		{http.MethodPost, "/custody/verify", hostOnly, daemonToken, reply(a.verifyCustody)},
+		{http.MethodGet, "/custody/conversations/:name", hostOnly, daemonToken, reply(a.showConversation)},
+		{http.MethodPost, "/custody/conversations/:name", hostOnly, daemonToken, reply(a.addToConversation)},
 	}
 }
 
-// custodyChore is reply for work on the whole store, which must not hold up a stop.
-func custodyChore[T any](d *daemon, handle func(context.Context, *gin.Context) (T, error)) gin.HandlerFunc {
-	return reply(func(c *gin.Context) (T, error) {
-		ctx, done := d.untilStop(c)
-		defer done()
-		return handle(ctx, c)
-	})
+func (a custodyHandlers) showCustody(*gin.Context) (client.CustodySummary, error) {
+	return a.custody.Summary()
 }
 
-func (d *daemon) showCustody(*gin.Context) (client.CustodySummary, error) { return d.custody.Summary() }
-
-func (d *daemon) listCustodyRows(c *gin.Context) (client.RowPage, error) {
+func (a custodyHandlers) listCustodyRows(c *gin.Context) (client.RowPage, error) {
 	filter := client.RowFilter{
 		Agent: c.Query("agent"), Kind: client.RowKind(c.Query("kind")),
 		Session: c.Query("session"), Source: c.Query("source"), Text: c.Query("text"),
@@ -50,13 +42,12 @@ func (d *daemon) listCustodyRows(c *gin.Context) (client.RowPage, error) {
 		}
 		filter.ID = &id
 	}
-	return d.custody.Rows(filter, pageOf(c))
+	return a.custody.Rows(filter, pageOf(c))
 }
 
-func (d *daemon) exportCustody(c *gin.Context) error {
-	ctx, done := d.untilStop(c)
-	defer done()
-	export, err := d.custody.Export(ctx, c.Query("agent"))
+func (a custodyHandlers) exportCustody(c *gin.Context) error {
+	ctx := c.Request.Context()
+	export, err := a.custody.Export(ctx, c.Query("agent"))
 	if err != nil {
 		return err
 	}
@@ -66,58 +57,58 @@ func (d *daemon) exportCustody(c *gin.Context) error {
 	return err
 }
 
-func (d *daemon) importCustody(ctx context.Context, c *gin.Context) (client.Imported, error) {
-	return d.custody.Import(ctx, c.Request.Body)
+func (a custodyHandlers) importCustody(c *gin.Context) (client.Imported, error) {
+	return a.custody.Import(c.Request.Context(), c.Request.Body)
 }
 
-func (d *daemon) replaceCustody(ctx context.Context, c *gin.Context) (client.Restored, error) {
-	return d.custody.Replace(ctx, c.Request.Body)
+func (a custodyHandlers) replaceCustody(c *gin.Context) (client.Restored, error) {
+	return a.custody.Replace(c.Request.Context(), c.Request.Body)
 }
 
 type restoreRequest struct {
 	Backup string `json:"backup"` // its name; the latest that is intact if absent
 }
 
-func (d *daemon) restoreCustody(ctx context.Context, c *gin.Context) (client.Restored, error) {
+func (a custodyHandlers) restoreCustody(c *gin.Context) (client.Restored, error) {
 	body, err := decode[restoreRequest](c)
 	if err != nil {
 		return client.Restored{}, err
 	}
-	return d.custody.Restore(ctx, body.Backup)
+	return a.custody.Restore(c.Request.Context(), body.Backup)
 }
 
-func (d *daemon) forgetCustody(ctx context.Context, c *gin.Context) (client.Forgotten, error) {
+func (a custodyHandlers) forgetCustody(c *gin.Context) (client.Forgotten, error) {
 	request, err := decode[client.ForgetRequest](c)
 	if err != nil {
 		return client.Forgotten{}, err
 	}
-	return d.custody.Forget(ctx, request)
+	return a.custody.Forget(c.Request.Context(), request)
 }
 
-func (d *daemon) listBackups(*gin.Context) (client.Backups, error) {
-	return client.Backups{Backups: d.custody.Backups()}, nil
+func (a custodyHandlers) listBackups(*gin.Context) (client.Backups, error) {
+	return client.Backups{Backups: a.custody.Backups()}, nil
 }
 
-func (d *daemon) backUpCustody(ctx context.Context, _ *gin.Context) (client.Backup, error) {
-	return d.custody.BackUp(ctx)
+func (a custodyHandlers) backUpCustody(c *gin.Context) (client.Backup, error) {
+	return a.custody.BackUp(c.Request.Context())
 }
 
-func (d *daemon) verifyCustody(ctx context.Context, _ *gin.Context) (client.CustodySummary, error) {
-	return d.custody.Verify(ctx)
+func (a custodyHandlers) verifyCustody(c *gin.Context) (client.CustodySummary, error) {
+	return a.custody.Verify(c.Request.Context())
 }
 
-func (d *daemon) showConversation(c *gin.Context) (client.Conversation, error) {
-	return d.custody.Conversation(param(c, "name"))
+func (a custodyHandlers) showConversation(c *gin.Context) (client.Conversation, error) {
+	return a.custody.Conversation(param(c, "name"))
 }
 
 type addition struct {
 	Added int `json:"added"`
 }
 
-func (d *daemon) addToConversation(c *gin.Context) (addition, error) {
+func (a custodyHandlers) addToConversation(c *gin.Context) (addition, error) {
 	body, err := decodeObject[client.Conversation](c)
 	if err != nil {
 		return addition{}, err
 	}
-	return addition{len(body.Messages)}, d.custody.AddToConversation(param(c, "name"), body.Messages)
+	return addition{len(body.Messages)}, a.custody.AddToConversation(param(c, "name"), body.Messages)
 }

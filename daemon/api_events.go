@@ -12,9 +12,11 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
+	"gaiad/daemon/internal/httpserver"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/sse"
+	"gaiad/relay"
 )
 
 const (
@@ -67,18 +69,29 @@ func (s *subscription) next(journal *events.Journal) ([]client.Event, <-chan str
 	return wanted, added
 }
 
-func (d *daemon) streamEvents(c *gin.Context) error {
+type eventAPI struct {
+	events *events.Journal
+	relay  *relay.Relay
+}
+
+func (a eventAPI) routes() []route {
+	return []route{{http.MethodGet, "/events", hostOnly, daemonToken, stream(a.streamEvents)}}
+}
+
+func (a eventAPI) streamEvents(c *gin.Context) error {
 	reader, err := parseSubscription(c)
-	if err = cmp.Or(err, d.checkRoom(c.Writer)); err != nil {
+	if err != nil {
 		return err
 	}
-	ctx, done := d.untilStop(c)
-	defer done()
+	if err := httpserver.CheckRoom(c.Writer, a.relay.Streams()); err != nil {
+		return err
+	}
+	ctx := c.Request.Context()
 	sse.SetHeaders(c.Writer.Header())
 	out := connection(c)
 	for keepalives, idle := time.Tick(eventsKeepalive), false; ; {
 		ending := !reader.follow || ctx.Err() != nil // read first, so that the reason for a stop is in the last batch
-		batch, added := reader.next(d.events)
+		batch, added := reader.next(a.events)
 		_ = out.SetWriteDeadline(time.Now().Add(lineLimit))
 		for _, event := range batch {
 			fmt.Fprintf(c.Writer, "id: %d\n%s", event.ID, sse.Frame(event)) // a failure shows in the flush

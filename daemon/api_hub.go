@@ -13,34 +13,27 @@ import (
 	"gaiad/sidecars/hub"
 )
 
-// openHub builds d.hub, and settles any swap that a crash cut short, before any agent starts.
-func (d *daemon) openHub() {
-	d.hub = hub.Open(hub.Options{Paths: d.paths, Events: d.events, Agents: d.agents, Hold: d.relay.Hold, OnIdle: d.workEnded})
-}
+type hubAPI struct{ hub *hub.Installer }
 
-func (d *daemon) closeHub() { d.hub.Close() }
-
-func (d *daemon) hubRoutes() []route {
+func (a hubAPI) routes() []route {
 	return []route{
-		{http.MethodGet, "/catalog", both, daemonToken, reply(d.hubCatalog)},
-		{http.MethodPost, "/agents/:id/install", both, daemonToken, replyWith(http.StatusAccepted, d.installAgent)},
-		{http.MethodPost, "/agents/:id/install-from-lock", hostOnly, daemonToken, replyWith(http.StatusAccepted, d.installAgentFromLock)},
-		{http.MethodGet, "/agents/:id/install-status", both, daemonToken, reply(d.agentInstallStatus)},
-		{http.MethodPost, "/agents/:id/rollback", hostOnly, daemonToken, reply(d.rollBackAgent)},
-		{http.MethodDelete, "/agents/:id", both, daemonToken, reply(d.uninstallAgent)},
+		{http.MethodGet, "/catalog", both, daemonToken, reply(a.hubCatalog)},
+		{http.MethodPost, "/agents/:id/install", both, daemonToken, replyWith(http.StatusAccepted, a.installAgent)},
+		{http.MethodPost, "/agents/:id/install-from-lock", hostOnly, daemonToken, replyWith(http.StatusAccepted, a.installAgentFromLock)},
+		{http.MethodGet, "/agents/:id/install-status", both, daemonToken, reply(a.agentInstallStatus)},
+		{http.MethodPost, "/agents/:id/rollback", hostOnly, daemonToken, reply(a.rollBackAgent)},
+		{http.MethodDelete, "/agents/:id", both, daemonToken, reply(a.uninstallAgent)},
 	}
 }
 
-func (d *daemon) hubCatalog(c *gin.Context) (hub.Catalog, error) {
+func (a hubAPI) hubCatalog(c *gin.Context) (hub.Catalog, error) {
 	refresh, refreshErr := queryFlag(c, "refresh")
 	installedOnly, installedErr := queryFlag(c, "installed_only")
 	unsupervised, unsupervisedErr := queryFlag(c, "include_unsupervised")
 	if err := cmp.Or(refreshErr, installedErr, unsupervisedErr); err != nil {
 		return hub.Catalog{}, err
 	}
-	ctx, done := d.untilStop(c)
-	defer done()
-	return d.hub.Catalog(ctx, client.CatalogRequest{Refresh: refresh, InstalledOnly: installedOnly, IncludeUnsupervised: unsupervised})
+	return a.hub.Catalog(c.Request.Context(), client.CatalogRequest{Refresh: refresh, InstalledOnly: installedOnly, IncludeUnsupervised: unsupervised})
 }
 
 // queryFlag reads a boolean in any of the spellings that GAIA's daemon takes.
@@ -55,7 +48,7 @@ func queryFlag(c *gin.Context, name string) (bool, error) {
 	}
 }
 
-func (d *daemon) installAgent(c *gin.Context) (client.HubChange, error) {
+func (a hubAPI) installAgent(c *gin.Context) (client.HubChange, error) {
 	body, err := decodeLeniently[struct {
 		Version string          `json:"version"`
 		Trusted json.RawMessage `json:"trusted"` // any value but true is a no
@@ -63,27 +56,25 @@ func (d *daemon) installAgent(c *gin.Context) (client.HubChange, error) {
 	if err != nil {
 		return client.HubChange{}, err
 	}
-	ctx, done := d.untilStop(c)
-	defer done()
-	return d.hub.Install(ctx, param(c, "id"), client.InstallRequest{Version: body.Version, Trusted: string(body.Trusted) == "true"})
+	return a.hub.Install(c.Request.Context(), param(c, "id"), client.InstallRequest{Version: body.Version, Trusted: string(body.Trusted) == "true"})
 }
 
-func (d *daemon) installAgentFromLock(c *gin.Context) (client.HubChange, error) {
+func (a hubAPI) installAgentFromLock(c *gin.Context) (client.HubChange, error) {
 	request, err := decode[client.LockInstallRequest](c)
 	if err != nil {
 		return client.HubChange{}, err
 	}
-	return d.hub.InstallFromLock(param(c, "id"), request)
+	return a.hub.InstallFromLock(param(c, "id"), request)
 }
 
-func (d *daemon) agentInstallStatus(c *gin.Context) (client.InstallStatus, error) {
-	return d.hub.Status(param(c, "id"))
+func (a hubAPI) agentInstallStatus(c *gin.Context) (client.InstallStatus, error) {
+	return a.hub.Status(param(c, "id"))
 }
 
-func (d *daemon) rollBackAgent(c *gin.Context) (client.HubChange, error) {
-	return d.hub.Rollback(param(c, "id"))
+func (a hubAPI) rollBackAgent(c *gin.Context) (client.HubChange, error) {
+	return a.hub.Rollback(param(c, "id"))
 }
 
-func (d *daemon) uninstallAgent(c *gin.Context) (client.HubChange, error) {
-	return d.hub.Uninstall(param(c, "id"))
+func (a hubAPI) uninstallAgent(c *gin.Context) (client.HubChange, error) {
+	return a.hub.Uninstall(param(c, "id"))
 }

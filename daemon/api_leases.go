@@ -8,19 +8,26 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/leases"
+	"gaiad/lemonade"
 )
 
-func (d *daemon) clientRoutes() []route {
+type leaseAPI struct {
+	leases   *leases.Registry
+	lemonade *lemonade.Server
+}
+
+func (a leaseAPI) routes() []route {
 	return []route{
-		{http.MethodPost, "/lemonade/clients", both, daemonToken, reply(d.registerClient)},
-		{http.MethodGet, "/lemonade/clients", both, daemonToken, reply(d.listClients)},
-		{http.MethodDelete, "/lemonade/clients/:id", both, daemonToken, reply(d.releaseClient)},
+		{http.MethodPost, "/lemonade/clients", both, daemonToken, reply(a.registerClient)},
+		{http.MethodGet, "/lemonade/clients", both, daemonToken, reply(a.listClients)},
+		{http.MethodDelete, "/lemonade/clients/:id", both, daemonToken, reply(a.releaseClient)},
 	}
 }
 
 var clientID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-func (d *daemon) registerClient(c *gin.Context) (none client.Registered, err error) {
+func (a leaseAPI) registerClient(c *gin.Context) (none client.Registered, err error) {
 	body, err := decode[struct {
 		Kind     *string `json:"kind"`
 		PIDs     []int   `json:"pids"`
@@ -40,21 +47,15 @@ func (d *daemon) registerClient(c *gin.Context) (none client.Registered, err err
 		}
 		request.ClientID = *id
 	}
-	registered, err := d.leases.Register(request)
+	registered, err := a.leases.Register(request)
 	if registered.Added {
-		_ = d.lemonade.EnsureSoon("a client took a lease on it") // a lease is good without a server of ours
+		_ = a.lemonade.EnsureSoon("a client took a lease on it") // a lease is good without a server of ours
 	}
 	return registered, err
 }
 
-func (d *daemon) listClients(*gin.Context) (client.Registrants, error) { return d.leases.List(), nil }
+func (a leaseAPI) listClients(*gin.Context) (client.Registrants, error) { return a.leases.List(), nil }
 
-func (d *daemon) releaseClient(c *gin.Context) (client.Deregistered, error) {
-	return d.leases.Release(c.Request.Context(), param(c, "id"))
+func (a leaseAPI) releaseClient(c *gin.Context) (client.Deregistered, error) {
+	return a.leases.Release(c.Request.Context(), param(c, "id"))
 }
-
-// hasClients reports whether any client lease counts.
-func (d *daemon) hasClients() bool { return d.leases.Count() > 0 }
-
-// idleAgain is called each time busy turns false. It must not block.
-func (d *daemon) idleAgain() { d.leases.IdleAgain() }

@@ -1,118 +1,56 @@
 package daemon
 
 import (
-	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/daemon/internal/models"
+	"gaiad/daemon/internal/overview"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/settings"
 	"gaiad/leases"
 	"gaiad/lemonade"
 )
 
-// openLemonade builds d.lemonade and d.leases. It does no slow work: the record is not yet published.
-func (d *daemon) openLemonade() {
-	d.lemonade = lemonade.New(d.paths, d.events, lemonade.Hooks{
-		Ready: func(ctx context.Context) {
-			d.leases.Needed()
-			d.handBackKeys(ctx)
-		},
-		Wanted: d.hasClients, Idle: d.lemonadeIdle,
-	})
-	d.leases = leases.New(leases.Host{
-		Activity: func(ctx context.Context) leases.Activity { return leases.Activity(d.lemonade.Activity(ctx)) },
-		Unload:   d.lemonade.Unload, StopIf: d.lemonade.StopIf,
-		IdleTimeout: d.idleTimeout, Busy: d.busy, IsAgentProcess: d.isAgentProcess,
-	}, d.events)
+type lemonadeAPI struct {
+	paths    home.Paths
+	lemonade *lemonade.Server
+	leases   *leases.Registry
+	models   *models.Manager
+	overview *overview.Reporter
 }
 
-// startLemonade begins their background work, once the record is published.
-func (d *daemon) startLemonade() {
-	d.background(d.leases.Run)
-	if target, _ := modelserver.Choose(d.paths); target.Source == modelserver.SourceConfig {
-		_ = modelserver.RecordChoice(d.paths) // without it, doctor only knows less
-	}
-	if err := d.lemonade.EnsureSoon("gaiad has started"); err != nil {
-		d.events.Info("lemonade.skipped", "", "not starting Lemonade: %v", err)
+func (a lemonadeAPI) routes() []route {
+	return []route{
+		{http.MethodPost, "/lemonade/ensure", both, daemonToken, reply(a.ensureLemonade)},
+		{http.MethodPost, "/lemonade/start", both, daemonToken, reply(a.readyServer)},
+		{http.MethodGet, "/lemonade/status", both, daemonToken, reply(a.lemonadeStatus)},
+		{http.MethodGet, "/lemonade/target", both, daemonToken, reply(a.lemonadeTarget)},
+		{http.MethodPost, "/lemonade/reconfigure", both, daemonToken, reply(a.reconfigureLemonade)},
+		{http.MethodPost, "/lemonade/launch", hostOnly, daemonToken, reply(a.launchLemonade)},
+		{http.MethodPost, "/lemonade/stop", hostOnly, daemonToken, reply(a.haltLemonade)},
+		{http.MethodPost, "/lemonade/unload", hostOnly, daemonToken, reply(a.unloadModels)},
 	}
 }
 
-// closeLemonade ends that work, and stops the server unless the next daemon is to take it over.
-func (d *daemon) closeLemonade(keepRunning bool) {
-	if err := d.lemonade.Close(keepRunning); err != nil {
-		d.events.Warn("lemonade.failed", "", "%v", err)
-	}
+func (a lemonadeAPI) ensureLemonade(c *gin.Context) (client.Lemonade, error) {
+	return a.models.EnsureOwn(c.Request.Context(), client.LaunchRequest{}, clientAsked)
 }
 
-// stopLemonade stops the home's embedded server when no daemon is running.
-func stopLemonade(ctx context.Context, paths home.Paths) (stopped bool, err error) {
-	return lemonade.Standalone(paths).StopLeftover(ctx)
-}
-
-// lemonadeIdle ignores apps, which stay open for days. A command may be in a download, which Lemonade does not report.
-func (d *daemon) lemonadeIdle() bool {
-	isCommand := func(lease client.Registrant) bool {
-		return lease.Kind == client.KindCLI && !lease.Agent && lease.PIDs[0] != d.record.PID
-	}
-	return !d.busy() && !slices.ContainsFunc(d.leases.List().Clients, isCommand)
-}
-
-func (d *daemon) idleTimeout() (time.Duration, error) {
-	config, err := settings.LoadConfig(d.paths.Config)
-	return epoch.Duration(60 * float64(config.IdleTimeoutMinutes)), err
-}
-
-func (d *daemon) lemonadeRoutes() []route {
-	return append([]route{
-		{http.MethodPost, "/lemonade/ensure", both, daemonToken, reply(d.ensureLemonade)},
-		{http.MethodPost, "/lemonade/start", both, daemonToken, reply(d.readyServer)},
-		{http.MethodGet, "/lemonade/status", both, daemonToken, reply(d.lemonadeStatus)},
-		{http.MethodGet, "/lemonade/target", both, daemonToken, reply(d.lemonadeTarget)},
-		{http.MethodPost, "/lemonade/reconfigure", both, daemonToken, reply(d.reconfigureLemonade)},
-		{http.MethodPost, "/lemonade/launch", hostOnly, daemonToken, reply(d.launchLemonade)},
-		{http.MethodPost, "/lemonade/stop", hostOnly, daemonToken, reply(d.haltLemonade)},
-		{http.MethodPost, "/lemonade/unload", hostOnly, daemonToken, reply(d.unloadModels)},
-	}, d.clientRoutes()...)
-}
-
-// untilStop is the request's context, which also ends when the daemon begins to stop.
-func (d *daemon) untilStop(c *gin.Context) (ctx context.Context, done func()) {
-	ctx, cancel := context.WithCancelCause(c.Request.Context())
-	forget := context.AfterFunc(d.life, func() { cancel(fault.Stopping()) })
-	return ctx, func() {
-		forget()
-		cancel(nil)
-	}
-}
-
-func (d *daemon) ensureLemonade(c *gin.Context) (client.Lemonade, error) {
-	ctx, done := d.untilStop(c)
-	defer done()
-	d.leases.Needed()
-	return d.lemonade.Ensure(ctx, "a client asked for that")
-}
-
-func (d *daemon) launchLemonade(c *gin.Context) (client.Lemonade, error) {
+func (a lemonadeAPI) launchLemonade(c *gin.Context) (client.Lemonade, error) {
 	request, err := decode[client.LaunchRequest](c)
 	if err != nil {
 		return client.Lemonade{}, err
 	}
-	ctx, done := d.untilStop(c)
-	defer done()
-	d.leases.Needed()
-	return d.lemonade.Launch(ctx, request, "a client asked for that")
+	return a.models.EnsureOwn(c.Request.Context(), request, clientAsked)
 }
 
 // readyServer gives every refusal as a 503 without Retry-After, which is what GAIA's clients expect here.
-func (d *daemon) readyServer(c *gin.Context) (client.ServerReady, error) {
+func (a lemonadeAPI) readyServer(c *gin.Context) (client.ServerReady, error) {
 	request, err := decode[struct {
 		ContextSize *int `json:"ctx_size"`
 	}](c)
@@ -122,45 +60,37 @@ func (d *daemon) readyServer(c *gin.Context) (client.ServerReady, error) {
 	if err != nil {
 		return client.ServerReady{}, err
 	}
-	ctx, done := d.untilStop(c)
-	defer done()
+	ctx := c.Request.Context()
 	began := time.Now()
-	d.leases.Needed()
-	ready, err := d.lemonade.Ready(ctx)
+	a.leases.Needed()
+	ready, err := a.lemonade.Ready(ctx)
 	if err != nil {
 		return ready, fault.New(http.StatusServiceUnavailable, "%w", err)
 	}
-	if ready.WaitedSeconds = time.Since(began).Seconds(); request.ContextSize != nil {
+	ready.WaitedSeconds = time.Since(began).Seconds()
+	if request.ContextSize != nil {
 		ready.ContextSize = *request.ContextSize
 	}
 	return ready, nil
 }
 
-func (d *daemon) lemonadeStatus(c *gin.Context) (client.LemonadeStatus, error) {
-	status := d.lemonade.Status(c.Request.Context())
-	if status.Use = new(d.leases.Use()); status.Embedded.PID == 0 || status.ExternalURL != "" {
-		status.Use.UnloadInSeconds, status.Use.StopInSeconds = nil, nil // the rules' last reading may be older
-	}
-	return status, nil
+func (a lemonadeAPI) lemonadeStatus(c *gin.Context) (client.LemonadeStatus, error) {
+	return a.overview.LemonadeStatus(c.Request.Context()), nil
 }
 
-func (d *daemon) haltLemonade(c *gin.Context) (client.LemonadeStop, error) {
-	ctx, done := d.untilStop(c)
-	defer done()
-	stopped, err := d.lemonade.Stop(ctx, "a client asked for that")
+func (a lemonadeAPI) haltLemonade(c *gin.Context) (client.LemonadeStop, error) {
+	stopped, err := a.lemonade.Stop(c.Request.Context(), clientAsked)
 	return client.LemonadeStop{Stopped: stopped}, err
 }
 
-func (d *daemon) unloadModels(c *gin.Context) (client.LemonadeUnload, error) {
-	ctx, done := d.untilStop(c)
-	defer done()
-	unloaded, err := d.lemonade.Unload(ctx, "a client asked for that")
+func (a lemonadeAPI) unloadModels(c *gin.Context) (client.LemonadeUnload, error) {
+	unloaded, err := a.lemonade.Unload(c.Request.Context(), clientAsked)
 	return client.LemonadeUnload{Unloaded: unloaded}, err
 }
 
 // lemonadeChoice must be exact: on any difference from its own reading, GAIA's CLI replaces the daemon.
-func (d *daemon) lemonadeChoice() (client.LemonadeChoice, error) {
-	target, err := modelserver.Choose(d.paths)
+func (a lemonadeAPI) lemonadeChoice() (client.LemonadeChoice, error) {
+	target, err := modelserver.Choose(a.paths)
 	if err != nil {
 		return client.LemonadeChoice{}, fault.New(http.StatusConflict, "%w", err)
 	}
@@ -182,33 +112,32 @@ func nullIfEmpty(text string) *string {
 	return &text
 }
 
-func (d *daemon) lemonadeTarget(*gin.Context) (client.LemonadeTarget, error) {
-	choice, err := d.lemonadeChoice()
+func (a lemonadeAPI) lemonadeTarget(*gin.Context) (client.LemonadeTarget, error) {
+	choice, err := a.lemonadeChoice()
 	if err != nil || choice.Source != modelserver.SourceConfig || !choice.APIKeyStored {
 		return client.LemonadeTarget{LemonadeChoice: choice}, err
 	}
-	server, err := modelserver.Locate(d.paths)
+	server, err := modelserver.Locate(a.paths)
 	if err != nil {
 		return client.LemonadeTarget{}, fault.New(http.StatusConflict, "%w", err)
 	}
 	return client.LemonadeTarget{LemonadeChoice: choice, APIKey: nullIfEmpty(server.Key)}, nil
 }
 
-func (d *daemon) reconfigureLemonade(c *gin.Context) (client.Reconfigured, error) {
-	choice, err := d.lemonadeChoice()
+func (a lemonadeAPI) reconfigureLemonade(c *gin.Context) (client.Reconfigured, error) {
+	choice, err := a.lemonadeChoice()
 	result := client.Reconfigured{LemonadeChoice: choice, Action: "none"}
 	if err != nil {
 		return result, err
 	}
 	if choice.Source == modelserver.SourceGAIA {
-		if d.lemonade.EnsureSoon("the settings now choose it") == nil {
+		if a.lemonade.EnsureSoon("the settings now choose it") == nil {
 			result.Action = "starting_gaia_lemonade"
 		}
 		return result, nil
 	}
-	ctx, done := d.untilStop(c)
-	defer done()
-	stopped, err := d.lemonade.Stop(ctx, "an external server is now in use")
+	ctx := c.Request.Context()
+	stopped, err := a.lemonade.Stop(ctx, "an external server is now in use")
 	if stopped {
 		result.Action = "stopped_gaia_lemonade"
 	}

@@ -9,19 +9,26 @@ import (
 
 	"gaiad/broker"
 	"gaiad/client"
+	"gaiad/daemon/internal/httpserver"
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
+	"gaiad/relay"
 )
 
 // lineLimit is how long a waiter may leave its queue updates unread before it counts as gone.
 const lineLimit = 10 * time.Second
 
-func (d *daemon) slotRoutes() []route {
+type slotAPI struct {
+	broker *broker.Broker
+	relay  *relay.Relay
+}
+
+func (a slotAPI) routes() []route {
 	return []route{
-		{http.MethodPost, "/models/lease", hostOnly, slotToken, stream(d.acquireSlot)},
-		{http.MethodPost, "/models/lease/:id/renew", hostOnly, slotToken, reply(d.renewSlot)},
-		{http.MethodPost, "/models/lease/:id/release", hostOnly, slotToken, reply(d.releaseSlot)},
-		{http.MethodGet, "/models/queue", hostOnly, slotToken, reply(d.showQueue)},
+		{http.MethodPost, "/models/lease", hostOnly, slotToken, stream(a.acquireSlot)},
+		{http.MethodPost, "/models/lease/:id/renew", hostOnly, slotToken, reply(a.renewSlot)},
+		{http.MethodPost, "/models/lease/:id/release", hostOnly, slotToken, reply(a.releaseSlot)},
+		{http.MethodGet, "/models/queue", hostOnly, slotToken, reply(a.showQueue)},
 	}
 }
 
@@ -42,8 +49,8 @@ type (
 	}
 )
 
-func (d *daemon) acquireSlot(c *gin.Context) error {
-	if err := d.checkRoom(c.Writer); err != nil {
+func (a slotAPI) acquireSlot(c *gin.Context) error {
+	if err := httpserver.CheckRoom(c.Writer, a.relay.Streams()); err != nil {
 		return err
 	}
 	body, err := jsonbody.Read(c.Writer, c.Request, jsonbody.MaxSize)
@@ -61,11 +68,12 @@ func (d *daemon) acquireSlot(c *gin.Context) error {
 		onQueued = func(update client.QueueUpdate) error { return sendLine(c, queuedLine{"queued", update}) }
 	}
 
-	granted.Grant, err = d.broker.Acquire(c.Request.Context(), request, onQueued)
+	granted.Grant, err = a.broker.Acquire(c.Request.Context(), request, onQueued)
+	err = withCause(c, err)
 	switch {
 	case err == nil:
 		if send(c, granted) != nil {
-			_ = d.broker.Release(request.Holder, granted.LeaseID) // nobody else could
+			_ = a.broker.Release(request.Holder, granted.LeaseID) // nobody else could
 		}
 	case c.Writer.Written() || (streaming && fault.Status(err) == http.StatusGatewayTimeout):
 		_ = sendLine(c, errorLine{"error", fault.Status(err), err.Error()})
@@ -95,13 +103,13 @@ func sendLine(c *gin.Context, line any) error {
 	return out.Flush()
 }
 
-func (d *daemon) renewSlot(c *gin.Context) (client.Renewal, error) {
-	return d.broker.Renew(caller(c), param(c, "id"))
+func (a slotAPI) renewSlot(c *gin.Context) (client.Renewal, error) {
+	return a.broker.Renew(caller(c), param(c, "id"))
 }
 
-func (d *daemon) releaseSlot(c *gin.Context) (client.SlotReleased, error) {
+func (a slotAPI) releaseSlot(c *gin.Context) (client.SlotReleased, error) {
 	id := param(c, "id")
-	return client.SlotReleased{LeaseID: id, State: "released"}, d.broker.Release(caller(c), id)
+	return client.SlotReleased{LeaseID: id, State: "released"}, a.broker.Release(caller(c), id)
 }
 
-func (d *daemon) showQueue(*gin.Context) (client.Queue, error) { return d.broker.Queue(), nil }
+func (a slotAPI) showQueue(*gin.Context) (client.Queue, error) { return a.broker.Queue(), nil }

@@ -2,13 +2,16 @@ package daemon
 
 import (
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/internal/build"
-	"gaiad/internal/epoch"
+	"gaiad/daemon/internal/overview"
+	"gaiad/docs"
+	"gaiad/instance"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 )
 
@@ -17,36 +20,42 @@ const (
 	longestDrain = 24 * time.Hour
 )
 
-func (d *daemon) statusRoutes() []route {
+type statusAPI struct {
+	overview *overview.Reporter
+	shutdown *shutdown
+	record   instance.Record
+}
+
+func (a statusAPI) routes() []route {
 	return []route{
-		{http.MethodGet, "/status", both, daemonToken, reply(d.status)},
-		{http.MethodPost, "/shutdown", both, daemonToken, reply(d.shutdown)},
-		{http.MethodPost, "/handover", hostOnly, daemonToken, reply(d.handover)},
+		{http.MethodGet, "/status", both, daemonToken, reply(a.status)},
+		{http.MethodPost, "/shutdown", both, daemonToken, reply(a.stop)},
+		{http.MethodPost, "/handover", hostOnly, daemonToken, reply(a.handover)},
+		{http.MethodGet, "/ps", hostOnly, daemonToken, reply(a.showOverview)},
+		{http.MethodGet, "/metrics", hostOnly, daemonToken, gin.WrapF(a.overview.ServeMetrics)},
+		{http.MethodGet, "/openapi.json", hostOnly, daemonToken, stream(serveOpenAPI)},
 	}
 }
 
-// status must not wait on a lock, a disk or a child: clients end a daemon that is slow to answer it.
-func (d *daemon) status(*gin.Context) (client.Status, error) {
-	status := client.Status{
-		Service: d.record.Service, APIVersion: d.record.APIVersion, Version: build.Version,
-		PID: d.record.PID, Port: d.record.Port, Host: d.record.Host,
-		StartedAt: d.record.StartedAt, UptimeSeconds: time.Since(d.started).Seconds(),
-		Clock: d.clock(), RelayedTurns: d.relay.Streams(), Restarting: d.restarting.Load(),
-	}
-	if limit, err := d.relay.IdleLimit(); err != nil {
-		status.AgentReadTimeoutError = err.Error()
-	} else {
-		status.AgentReadTimeout = client.Limit(limit)
-	}
-	return status, nil
+func (a statusAPI) status(*gin.Context) (client.Status, error) { return a.overview.Status(), nil }
+
+func (a statusAPI) showOverview(c *gin.Context) (client.Overview, error) {
+	return a.overview.Overview(c.Request.Context()), nil
 }
 
-func (d *daemon) shutdown(*gin.Context) (client.Stopping, error) {
-	d.end(ending{reason: "a client asked it to"})
-	return client.Stopping{Service: d.record.Service, Status: "stopping", PID: d.record.PID}, nil
+func serveOpenAPI(c *gin.Context) error {
+	c.Header("Content-Type", "application/json")
+	c.Header("Content-Length", strconv.Itoa(len(docs.OpenAPI)))
+	_, err := c.Writer.WriteString(docs.OpenAPI)
+	return err
 }
 
-func (d *daemon) handover(c *gin.Context) (client.Stopping, error) {
+func (a statusAPI) stop(*gin.Context) (client.Stopping, error) {
+	a.shutdown.request(stopRequest{reason: "a client asked it to"})
+	return client.Stopping{Service: a.record.Service, Status: "stopping", PID: a.record.PID}, nil
+}
+
+func (a statusAPI) handover(c *gin.Context) (client.Stopping, error) {
 	request, err := decode[client.HandoverRequest](c)
 	if err != nil {
 		return client.Stopping{}, err
@@ -56,8 +65,8 @@ func (d *daemon) handover(c *gin.Context) (client.Stopping, error) {
 		if *seconds < 0 || *seconds > longestDrain.Seconds() {
 			return client.Stopping{}, fault.New(http.StatusUnprocessableEntity, `"drain_s" must be from 0 to %.0f seconds`, longestDrain.Seconds())
 		}
-		drain = epoch.Duration(*seconds)
+		drain = clock.Duration(*seconds)
 	}
-	d.end(ending{reason: "it is making way for a new daemon", drain: drain, keepLemonade: true, resume: true})
-	return client.Stopping{Service: d.record.Service, Status: "restarting", PID: d.record.PID}, nil
+	a.shutdown.request(stopRequest{reason: "it is making way for a new daemon", drain: drain, keepLemonade: true, resume: true})
+	return client.Stopping{Service: a.record.Service, Status: "restarting", PID: a.record.PID}, nil
 }

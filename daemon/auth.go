@@ -1,60 +1,93 @@
 package daemon
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
 
+	"gaiad/daemon/internal/dashboard"
+	"gaiad/daemon/internal/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/secret"
+	"gaiad/sidecars"
 )
 
-// A credential checks a request, before its body is read, and says who is calling.
-type credential func(d *daemon, r *http.Request) (caller string, err error)
+// credential is what a route asks of its caller, before the body is read.
+type credential int
+
+const (
+	daemonToken      credential = iota // the token in instance.json
+	slotToken                          // that, or the launch token of an agent that is running now
+	custodySecret                      // the custody secret of such an agent
+	dashboardLink                      // the secret of a link, which this spends
+	dashboardSession                   // what a page got for its link
+	anyone                             // nothing, for a route that holds no data
+)
 
 // hostCaller stands for everyone who has the daemon token.
-const hostCaller = "host"
+const hostCaller = models.HostHolder
 
-// daemonToken is the token in instance.json. GAIA's clients match the wording of its refusals.
-func daemonToken(d *daemon, r *http.Request) (string, error) {
-	token := secret.Bearer(r)
-	if token == "" {
-		return "", fault.New(http.StatusUnauthorized, "Missing client token").
-			Fix("send `Authorization: Bearer <token>` with the token in instance.json")
-	}
-	if !secret.Equal(token, d.record.Token) {
-		return "", fault.New(http.StatusUnauthorized, "Invalid client token").
-			Fix("it changes at each start, so read instance.json again")
-	}
-	return hostCaller, nil
+type authenticator struct {
+	token     string
+	agents    *sidecars.Supervisor
+	dashboard *dashboard.Access
 }
 
-// slotToken is the daemon token, or the launch token of a sidecar that is running now.
-func slotToken(d *daemon, r *http.Request) (string, error) {
-	if agent, found := d.agents.OwnerOfToken(secret.Bearer(r)); found {
+// check returns the calling agent's id, or "" for any other caller.
+func (a authenticator) check(wanted credential, r *http.Request) (agent string, err error) {
+	token := secret.Bearer(r)
+	switch wanted {
+	case slotToken:
+		if agent, found := a.agents.OwnerOfToken(token); found {
+			return agent, nil
+		}
+	case custodySecret:
+		return a.checkCustodySecret(token)
+	case dashboardLink:
+		return "", a.dashboard.CheckLink(r)
+	case dashboardSession:
+		return "", a.dashboard.CheckSession(r)
+	case anyone:
+		return "", nil
+	case daemonToken:
+	}
+	return "", a.checkDaemonToken(token)
+}
+
+// checkDaemonToken words its refusals as GAIA's clients match them.
+func (a authenticator) checkDaemonToken(token string) error {
+	if token == "" {
+		return fault.New(http.StatusUnauthorized, "Missing client token").Fix("send `Authorization: Bearer <token>` with the token in instance.json")
+	}
+	if !secret.Equal(token, a.token) {
+		return fault.New(http.StatusUnauthorized, "Invalid client token").Fix("it changes at each start, so read instance.json again")
+	}
+	return nil
+}
+
+// checkCustodySecret refuses with 403, not 401, as GAIA does.
+func (a authenticator) checkCustodySecret(token string) (agent string, err error) {
+	if agent, found := a.agents.OwnerOfCustodySecret(token); found {
 		return agent, nil
 	}
-	return daemonToken(d, r)
+	return "", fault.New(http.StatusForbidden, "the custody secret is missing, wrong or no longer valid").
+		Fix("send `Authorization: Bearer <secret>` with this process's GAIA_HOST_CUSTODY_SECRET")
 }
 
 type callerKey struct{}
 
-func (d *daemon) require(check credential) gin.HandlerFunc {
+func (a authenticator) require(wanted credential) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		name, err := check(d, c.Request)
+		agent, err := a.check(wanted, c.Request)
 		if err != nil {
 			c.Abort()
 			fault.Write(c.Writer, err)
-		} else if name != hostCaller {
-			c.Set(callerKey{}, name)
+		} else if agent != "" {
+			c.Set(callerKey{}, agent)
 		}
 	}
 }
 
 // caller is who the route's credential says is calling.
-func caller(c *gin.Context) string {
-	if name := c.GetString(callerKey{}); name != "" {
-		return name
-	}
-	return hostCaller
-}
+func caller(c *gin.Context) string { return cmp.Or(c.GetString(callerKey{}), hostCaller) }

@@ -1,16 +1,20 @@
 package daemon
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"net/url"
-	"runtime/debug"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 )
+
+// clientAsked is the reason, in the journal, for what a request has brought about.
+const clientAsked = "a client asked for that"
 
 // reply turns a function into a handler that answers 200 with its result, or with its error's envelope.
 func reply[T any](handle func(*gin.Context) (T, error)) gin.HandlerFunc {
@@ -36,9 +40,17 @@ func stream(handle func(*gin.Context) error) gin.HandlerFunc {
 			panic(http.ErrAbortHandler)
 		}
 		if err != nil {
-			fault.Write(c.Writer, err)
+			fault.Write(c.Writer, withCause(c, err))
 		}
 	}
+}
+
+// withCause tells a caller that the daemon is stopping, where a part said only that its context had ended.
+func withCause(c *gin.Context, err error) error {
+	if errors.Is(err, context.Canceled) {
+		return cmp.Or(context.Cause(c.Request.Context()), err)
+	}
+	return err
 }
 
 // decode reads a control request's JSON body. An absent one counts as {}.
@@ -71,17 +83,4 @@ func param(c *gin.Context, name string) string {
 func connection(c *gin.Context) *http.ResponseController {
 	c.Writer.WriteHeaderNow()
 	return http.NewResponseController(c.Writer.(interface{ Unwrap() http.ResponseWriter }).Unwrap())
-}
-
-// logPanic is deferred by every request. It aborts the connection where gin's Recovery would
-// finish a cut-off body as if it were whole.
-func (d *daemon) logPanic() {
-	cause := recover()
-	if cause == nil {
-		return
-	}
-	if err, ok := cause.(error); !ok || !errors.Is(err, http.ErrAbortHandler) {
-		d.events.Warn("daemon.bug", "", "a request hit a bug in gaiad, please report it: %v\n%s", cause, debug.Stack())
-	}
-	panic(http.ErrAbortHandler)
 }

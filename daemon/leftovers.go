@@ -11,6 +11,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/home"
 	"gaiad/internal/resume"
+	"gaiad/lemonade"
 	"gaiad/sidecars"
 )
 
@@ -36,7 +37,8 @@ func StopLeftovers(ctx context.Context, paths home.Paths) (stoppedLemonade bool,
 		_, _ = resume.Take(paths) // a stop brings no agent back
 		survivors = sidecars.Reap(ctx, paths, events.NewJournal(io.Discard))
 	}
-	if stoppedLemonade, err = stopLemonade(ctx, paths); err != nil && survivors == nil {
+	stoppedLemonade, err = lemonade.Standalone(paths).StopLeftover(ctx)
+	if err != nil && survivors == nil {
 		return false, fmt.Errorf("%w: %w", ErrLemonadeSurvived, err)
 	}
 	return stoppedLemonade, errors.Join(survivors, err)

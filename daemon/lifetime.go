@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"runtime/debug"
-	"strconv"
-	"strings"
+	"sync"
 	"time"
 
+	"gaiad/daemon/internal/activity"
 	"gaiad/instance"
-	"gaiad/internal/beat"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
+	"gaiad/internal/envvar"
+	"gaiad/internal/events"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/internal/plain"
@@ -32,24 +32,12 @@ type lifetime struct {
 }
 
 func readLifetime(paths home.Paths) (lifetime, error) {
-	pid, pidErr := wholeNumber("GAIA_DAEMON_EXIT_WITH_PID", 0, 1)
-	minutes, minutesErr := wholeNumber("GAIA_DAEMON_IDLE_EXIT_MINUTES", defaultIdleExit, 0)
+	pid, pidErr := envvar.Int("GAIA_DAEMON_EXIT_WITH_PID", 0, 1)
+	minutes, minutesErr := envvar.Int("GAIA_DAEMON_IDLE_EXIT_MINUTES", defaultIdleExit, 0)
 	if paths.IsDefault() {
 		minutes = 0 // the idle exit is for scratch homes, which nobody comes back to stop
 	}
-	return lifetime{exitWithPID: pid, idleExit: epoch.Duration(60 * float64(minutes))}, errors.Join(pidErr, minutesErr)
-}
-
-func wholeNumber(variable string, fallback, least int) (int, error) {
-	text := strings.TrimSpace(os.Getenv(variable))
-	if text == "" {
-		return fallback, nil
-	}
-	value, err := strconv.Atoi(text)
-	if err != nil || value < least {
-		return 0, fmt.Errorf("%s must be a whole number from %d, found %q; correct or unset it", variable, least, text)
-	}
-	return value, nil
+	return lifetime{exitWithPID: pid, idleExit: clock.Duration(60 * float64(minutes))}, errors.Join(pidErr, minutesErr)
 }
 
 // idleClock counts checks rather than time, so that a suspend is not taken for idleness.
@@ -63,68 +51,77 @@ func (c *idleClock) tick(inUse bool, limit time.Duration) bool {
 	return limit > 0 && c.idleFor >= limit
 }
 
-func (d *daemon) watchLifetime(ctx context.Context, owner *instance.Owner, limits lifetime) {
-	if limits.exitWithPID != 0 {
-		d.background(func(ctx context.Context) { d.exitWith(ctx, limits.exitWithPID) })
+// lifetimeWatcher asks for a stop when the daemon has lost its home or its purpose.
+type lifetimeWatcher struct {
+	limits   lifetime
+	paths    home.Paths
+	owner    *instance.Owner
+	record   instance.Record // as it is published
+	events   *events.Journal
+	activity *activity.Tracker
+	shutdown *shutdown
+	wanted   func() bool
+}
+
+func (w lifetimeWatcher) run(ctx context.Context) {
+	var exitWith sync.WaitGroup
+	defer exitWith.Wait()
+	if pid := w.limits.exitWithPID; pid != 0 {
+		exitWith.Go(func() { w.exitWith(ctx, pid) })
 	}
-	var clock idleClock
+	var idle idleClock
 	var memory memoryReturn
-	published := d.record
+	published := w.record
 	for checks := 1; ; checks++ {
 		select {
-		case <-beat.After(lifetimeCheck):
+		case <-clock.Tick(lifetimeCheck):
 		case <-ctx.Done():
 			return
 		}
-		if d.checkHome(ctx, owner) && checks%checksPerGAIALook == 0 {
-			d.followGAIA(owner, &published)
+		if w.checkHome(ctx) && checks%checksPerGAIALook == 0 {
+			w.followGAIA(&published)
 		}
-		worked := d.used.Swap(false) || d.busy()
+		worked := w.activity.TakeUsed()
 		memory.tick(worked)
-		if clock.tick(worked || (limits.idleExit > 0 && d.isWanted()), limits.idleExit) {
-			d.end(ending{reason: "nobody has used this home for " + plain.Duration(limits.idleExit)})
+		if idle.tick(worked || (w.limits.idleExit > 0 && w.wanted()), w.limits.idleExit) {
+			w.shutdown.request(stopRequest{reason: "nobody has used this home for " + plain.Duration(w.limits.idleExit)})
 		}
 	}
 }
 
-// isWanted reports whether anything counts on the daemon while it has no work.
-func (d *daemon) isWanted() bool {
-	return d.hasClients() || d.clock().PendingJobs > 0 || d.openAIEnabled()
-}
-
-func (d *daemon) exitWith(ctx context.Context, pid int) {
+func (w lifetimeWatcher) exitWith(ctx context.Context, pid int) {
 	process, err := proc.Find(pid)
 	if err == nil {
 		err = process.Wait(ctx)
 	}
 	if err == nil || errors.Is(err, proc.ErrGone) {
-		d.end(ending{reason: fmt.Sprintf("process %d, which GAIA_DAEMON_EXIT_WITH_PID names, has ended", pid)})
+		w.shutdown.request(stopRequest{reason: fmt.Sprintf("process %d, which GAIA_DAEMON_EXIT_WITH_PID names, has ended", pid)})
 	}
 }
 
 // checkHome reports whether the home is still this daemon's.
-func (d *daemon) checkHome(ctx context.Context, owner *instance.Owner) bool {
-	repaired, err := owner.Check(ctx)
+func (w lifetimeWatcher) checkHome(ctx context.Context) bool {
+	repaired, err := w.owner.Check(ctx)
 	switch {
 	case errors.Is(err, instance.ErrEvicted):
-		d.end(ending{reason: err.Error()})
+		w.shutdown.request(stopRequest{reason: err.Error()})
 	case errors.Is(err, instance.ErrRunning):
-		d.end(ending{reason: err.Error(), keepLemonade: true})
+		w.shutdown.request(stopRequest{reason: err.Error(), keepLemonade: true})
 	case err == nil && repaired:
-		d.events.Warn("daemon.repaired", "", "instance.json was garbled, and has been written again")
+		w.events.Warn("daemon.repaired", "", "instance.json was garbled, and has been written again")
 	}
 	return err == nil
 }
 
 // followGAIA publishes GAIA's version again after an upgrade.
-func (d *daemon) followGAIA(owner *instance.Owner, published *instance.Record) {
-	release, err := gaiapkg.Release(d.paths)
+func (w lifetimeWatcher) followGAIA(published *instance.Record) {
+	release, err := gaiapkg.Release(w.paths)
 	if err != nil || release == published.GAIAVersion {
 		return
 	}
-	d.events.Info("gaia.changed", "", "GAIA's version is now %s, and was %s", release, published.GAIAVersion)
+	w.events.Info("gaia.changed", "", "GAIA's version is now %s, and was %s", release, published.GAIAVersion)
 	published.GAIAVersion = release
-	_ = owner.Publish(*published) // the next check repairs the record
+	_ = w.owner.Publish(*published) // the next check repairs the record
 }
 
 // memoryReturn gives memory back to the system after a burst of work. Go would take minutes over it.

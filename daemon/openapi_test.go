@@ -1,11 +1,11 @@
 package daemon
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,11 +16,7 @@ import (
 	"gaiad/internal/testkit"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/openapi.json")
-
 const regenerate = "run `make openapi`"
-
-func routeTable() []route { return (&daemon{}).routes() }
 
 func loadDocument(t *testing.T, text string) *openapi3.T {
 	document, err := openapi3.NewLoader().LoadFromData([]byte(text))
@@ -30,12 +26,15 @@ func loadDocument(t *testing.T, text string) *openapi3.T {
 }
 
 func TestOpenAPIIsCurrent(t *testing.T) {
-	generated := generateDocument(t)
-	loadDocument(t, generated)
-	if *update && !t.Failed() {
-		testkit.Check(t, os.WriteFile("../docs/openapi.json", []byte(generated), 0o644))
-		return
+	if _, err := exec.LookPath("go"); err != nil {
+		t.Skip("there is no go command here")
 	}
+	path := filepath.Join(t.TempDir(), "openapi.json")
+	if output, err := exec.Command("go", "run", "-tags", "nomsgpack,openapi", "./internal/genopenapi", path).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	generated := testkit.ReadFile(t, path)
+	loadDocument(t, generated)
 	kept := strings.Split(docs.OpenAPI, "\n")
 	for i, line := range strings.Split(generated, "\n") {
 		if i == len(kept) || line != kept[i] {
@@ -62,7 +61,7 @@ func disagreements(table []route, document *openapi3.T) (found []string) {
 	}
 	for _, row := range table {
 		for _, prefix := range row.prefixes {
-			name, taken := row.method+" "+templateOf(prefix+row.path), fmt.Sprint(tokensFor(row.credential))
+			name, taken := row.method+" "+templateOf(prefix+row.path), fmt.Sprint(row.credential.schemes())
 			if said, known := documented[name]; !known {
 				found = append(found, name+" is not documented")
 			} else if said != taken {
@@ -85,7 +84,7 @@ func TestOpenAPIAgreesWithTheRouteTable(t *testing.T) {
 	for _, row := range routeTable() {
 		rows += len(row.prefixes)
 	}
-	testkit.Equal(t, "the router's routes, which must all come from the table", len((&daemon{}).router().Routes()), rows)
+	testkit.Equal(t, "the router's routes, which must all come from the table", len(newRouter(t.Context(), routeTable(), authenticator{}).Routes()), rows)
 }
 
 func TestOpenAPIComparisonNoticesEachKindOfChange(t *testing.T) {

@@ -1,20 +1,23 @@
 package daemon
 
+//go:generate go run -tags nomsgpack,openapi ./internal/genopenapi ../docs/openapi.json
+
 import (
+	"context"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/gin-gonic/gin"
 
+	"gaiad/daemon/internal/ginmode"
+	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/internal/modelproxy"
 	"gaiad/internal/fault"
-	"gaiad/internal/ginmode"
 	"gaiad/internal/loopback"
 	"gaiad/relay"
 )
 
-// route is one row of the control plane.
+// route is one row of the control plane. A new one also needs an entry in openapi_operations.go.
 type route struct {
 	method     string
 	path       string // below the prefix
@@ -30,53 +33,40 @@ var (
 	both     = prefixes{"/host/v1", "/daemon/v1"} // the routes that GAIA's clients know
 )
 
-// routes is the whole control plane. Each part's rows stand beside its handlers.
-// A new row also needs an entry in openapi_operations_test.go.
-func (d *daemon) routes() []route {
-	return slices.Concat(
-		d.statusRoutes(),
-		d.agentRoutes(),
-		d.slotRoutes(),
-		d.lemonadeRoutes(),
-		d.keyRoutes(),
-		d.modelRoutes(),
-		d.hubRoutes(),
-		d.connectionRoutes(),
-		d.custodyRoutes(),
-		d.scheduleRoutes(),
-		d.openAIRoutes(),
-		d.observeRoutes(),
-		d.documentRoutes(),
-	)
+// dispatcher keeps the two proxies away from gin, which would decode their paths and hide a failed flush.
+type dispatcher struct {
+	auth         authenticator
+	relay        *relay.Relay
+	modelProxy   http.Handler
+	controlPlane http.Handler
 }
 
-func (d *daemon) handler() http.Handler {
-	router := d.router()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer d.logPanic()
-		err := loopback.Check(r)
-		relayed := strings.HasPrefix(r.URL.Path, relay.Prefix)
-		if err == nil && relayed {
-			_, err = daemonToken(d, r)
-		}
-		if err == nil && relayed {
-			err = d.checkRoom(w)
-		}
-		switch {
-		case err != nil:
-			fault.Write(w, err)
-		case relayed:
-			d.relay.ServeHTTP(w, r) // past gin, which would decode the path and hide a failed flush
-		case strings.HasPrefix(r.URL.Path, modelproxy.Prefix+"/"):
-			d.modelProxy.ServeHTTP(w, r)
-		default:
-			loopback.AllowPreemption()
-			router.ServeHTTP(w, r)
-		}
-	})
+func (d dispatcher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	handler, err := d.choose(w, r)
+	if err != nil {
+		fault.Write(w, err)
+		return
+	}
+	handler.ServeHTTP(w, r)
 }
 
-func (d *daemon) router() *gin.Engine {
+func (d dispatcher) choose(w http.ResponseWriter, r *http.Request) (http.Handler, error) {
+	if err := loopback.Check(r); err != nil {
+		return nil, err
+	}
+	switch {
+	case strings.HasPrefix(r.URL.Path, relay.Prefix):
+		if _, err := d.auth.check(daemonToken, r); err != nil {
+			return nil, err
+		}
+		return d.relay, httpserver.CheckRoom(w, d.relay.Streams())
+	case strings.HasPrefix(r.URL.Path, modelproxy.Prefix+"/"):
+		return d.modelProxy, nil
+	}
+	return d.controlPlane, nil
+}
+
+func newRouter(life context.Context, routes []route, auth authenticator) *gin.Engine {
 	ginmode.Restore()
 	router := gin.New()
 	router.RedirectTrailingSlash = false // it would answer before authentication
@@ -84,12 +74,24 @@ func (d *daemon) router() *gin.Engine {
 	router.UseEscapedPath, router.UnescapePathValues = true, false // see param
 	router.NoRoute(refuse(http.StatusNotFound))
 	router.NoMethod(refuse(http.StatusMethodNotAllowed))
-	for _, route := range d.routes() {
+	for _, route := range routes {
 		for _, prefix := range route.prefixes {
-			router.Handle(route.method, prefix+route.path, d.require(route.credential), route.handle)
+			router.Handle(route.method, prefix+route.path, auth.require(route.credential), untilStop(life), route.handle)
 		}
 	}
 	return router
+}
+
+// untilStop ends a request's context when the daemon begins to stop, so that no handler holds that up.
+func untilStop(life context.Context) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		ctx, cancel := context.WithCancelCause(c.Request.Context())
+		defer cancel(nil)
+		forget := context.AfterFunc(life, func() { cancel(fault.Stopping()) })
+		defer forget()
+		c.Request = c.Request.WithContext(ctx)
+		c.Next()
+	}
 }
 
 // refuse answers with the bare status text, which GAIA's TUI reads as "this daemon has no such route".

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
@@ -84,7 +84,7 @@ type busySpell struct {
 }
 
 func currentSpell(paths home.Paths, pid int) busySpell {
-	now := epoch.Seconds(time.Now())
+	now := clock.Seconds(time.Now())
 	var spell busySpell
 	err := textfile.ReadJSON(paths.InHost(busyName), &spell)
 	if err != nil || spell.PID != pid || now-spell.Last > busyMemory.Seconds() || spell.Since > now || spell.Since <= 0 {
@@ -99,5 +99,5 @@ func noteMiss(paths home.Paths, pid int) {
 }
 
 func busyFor(paths home.Paths, pid int) time.Duration {
-	return time.Since(epoch.Time(currentSpell(paths, pid).Since))
+	return time.Since(clock.Time(currentSpell(paths, pid).Since))
 }

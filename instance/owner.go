@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
@@ -60,7 +60,7 @@ func Claim(ctx context.Context, paths home.Paths) (*Owner, error) {
 func NewRecord(port int) Record {
 	return Record{
 		PID: os.Getpid(), Port: port, Token: secret.New(), Host: loopback.Host,
-		APIVersion: apiVersion, Service: service, StartedAt: epoch.Seconds(time.Now()),
+		APIVersion: apiVersion, Service: service, StartedAt: clock.Seconds(time.Now()),
 	}
 }
 

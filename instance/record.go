@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
@@ -61,7 +61,7 @@ func (r Record) process() (proc.Process, bool) {
 	}
 	// A younger process inherited the pid, and may be the daemon of another home.
 	const clockSlack = 2 * time.Second
-	return entry.Process, r.StartedAt == 0 || entry.Started.Before(epoch.Time(r.StartedAt).Add(clockSlack))
+	return entry.Process, r.StartedAt == 0 || entry.Started.Before(clock.Time(r.StartedAt).Add(clockSlack))
 }
 
 func (r Record) checkVersion() error {

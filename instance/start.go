@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/logfile"
@@ -117,19 +118,18 @@ func awaitHandover(ctx context.Context, paths home.Paths) (Record, error) {
 }
 
 func awaitAnswer(ctx context.Context, paths home.Paths, exited <-chan error) (Record, error) {
-	giveUp := time.After(startLimit)
-	for pause := time.Millisecond; ; pause = min(pause+pause/8, 50*time.Millisecond) {
+	for waited := range clock.Poll(ctx, 50*time.Millisecond) {
 		select {
-		case <-time.After(pause):
 		case <-exited:
 			return Find(ctx, paths) // it may have made way for one that a GAIA client started
-		case <-giveUp:
-			return Find(ctx, paths)
+		default:
 		}
-		if record, err := Find(ctx, paths); !errors.Is(err, ErrNotRunning) && !errors.Is(err, ErrBusy) {
+		record, err := Find(ctx, paths)
+		if waited > startLimit || (!errors.Is(err, ErrNotRunning) && !errors.Is(err, ErrBusy)) {
 			return record, err
 		}
 	}
+	return Record{}, ctx.Err()
 }
 
 // lastWords is what the daemon logged after offset.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/beat"
+	"gaiad/internal/clock"
 )
 
 const (
@@ -197,7 +197,7 @@ func (r *rules) done(did action, succeeded bool) {
 
 // nextLook is when the rules next need the time or a reading.
 func (r *rules) nextLook() time.Time {
-	next := beat.Next(r.now, restEvery)
+	next := clock.NextTick(r.now, restEvery)
 	consider := func(at time.Time, planned bool) {
 		if planned && at.Before(next) {
 			next = at
@@ -206,7 +206,7 @@ func (r *rules) nextLook() time.Time {
 	if r.counted() == 0 && r.reading.Running {
 		stopAt, stopping := r.stopAt()
 		consider(r.now.Add(lookEvery), !r.free() || r.unloadDue() || (stopping && stopAt.Sub(r.now) <= soon))
-		consider(beat.Next(r.now, glanceEvery), true)
+		consider(clock.NextTick(r.now, glanceEvery), true)
 	}
 	consider(r.unloadAt())
 	consider(r.stopAt())

@@ -10,6 +10,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/modelserver"
 )
 
 const unloadTimeout = 30 * time.Second
@@ -31,14 +32,14 @@ func (s *Server) Activity(ctx context.Context) Activity {
 	return activity
 }
 
-func (l *lemond) activity(ctx context.Context) (Activity, health) {
+func (l *lemond) activity(ctx context.Context) (Activity, modelserver.Health) {
 	h, err := l.health(ctx, probeTimeout)
 	if err != nil {
 		return Activity{Running: true, InFlight: "work that holds up its health call"}, h
 	}
 	var uses []string
 	activity := Activity{Running: true}
-	for _, m := range h.Models {
+	for _, m := range h.Loaded {
 		uses = append(uses, m.Name+"@"+string(m.LastUse))
 		if m.Busy || m.Streaming {
 			activity.InFlight = "a request to " + m.Name
@@ -87,7 +88,7 @@ func (s *Server) Unload(ctx context.Context, reason string) ([]string, error) {
 		s.events.Warn("models.kept", "", "%v", err)
 		return nil, err
 	}
-	unloaded := modelNames(before.loaded())
+	unloaded := modelNames(loadedIn(before))
 	if len(unloaded) > 0 {
 		s.events.Info("models.unloaded", strings.Join(unloaded, ", "), "unloaded %s: %s", strings.Join(unloaded, ", "), reason)
 	}
@@ -104,7 +105,7 @@ func (l *lemond) unloadAll(ctx context.Context) error {
 	if err != nil {
 		return unavailable("cannot confirm that Lemonade unloaded its models: %w", err).Fix(remedy)
 	}
-	if kept := modelNames(after.loaded()); len(kept) > 0 {
+	if kept := modelNames(loadedIn(after)); len(kept) > 0 {
 		return unavailable("Lemonade reported success but kept %s loaded", strings.Join(kept, ", ")).Fix(remedy)
 	}
 	return nil

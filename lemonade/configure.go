@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
-	"strconv"
 	"strings"
 
+	"gaiad/internal/envvar"
 	"gaiad/internal/settings"
 	"gaiad/internal/textfile"
 )
@@ -56,7 +56,7 @@ func (s *Server) configure() error {
 	}
 	budget, err := requestBudget(gaia)
 	if err != nil {
-		return err
+		return unavailable("%w", err)
 	}
 	path := s.inRoot("config", "config.json")
 	config, err := readObject(path)
@@ -64,7 +64,7 @@ func (s *Server) configure() error {
 		return err
 	}
 	if err != nil {
-		s.setAside(path)
+		s.renameDamaged(path)
 		config = jsonObject{}
 	}
 	config.set("config_version", 2)
@@ -106,7 +106,7 @@ func ContextSize(config settings.Config) (int, error) {
 	if config.DefaultDevice == "npu" {
 		size = 32768
 	}
-	return positiveVariable("GAIA_CTX_SIZE", size)
+	return envvar.Int("GAIA_CTX_SIZE", size, 1)
 }
 
 // requestBudget is how many seconds the server allows a request: enough to read a full context slowly.
@@ -115,17 +115,5 @@ func requestBudget(config settings.Config) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return positiveVariable("GAIA_LEMONADE_REQUEST_BUDGET", min(max(size/32, 900), 3600))
-}
-
-func positiveVariable(name string, fallback int) (int, error) {
-	text := strings.TrimSpace(os.Getenv(name))
-	if text == "" {
-		return fallback, nil
-	}
-	value, err := strconv.Atoi(text)
-	if err != nil || value <= 0 {
-		return 0, unavailable("%s must be a whole number above 0, found %q", name, text).Fix("correct or unset it, then run `gaiad restart`")
-	}
-	return value, nil
+	return envvar.Int("GAIA_LEMONADE_REQUEST_BUDGET", min(max(size/32, 900), 3600), 1)
 }

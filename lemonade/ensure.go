@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 )
@@ -117,7 +117,7 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 
 // provide returns a server that is fit to use: the one that runs, or else a new one.
 func (s *Server) provide(ctx context.Context, request client.LaunchRequest) (found *lemond, started bool, err error) {
-	limit := cmp.Or(epoch.Duration(request.TimeoutSeconds), startTimeout)
+	limit := cmp.Or(clock.Duration(request.TimeoutSeconds), startTimeout)
 	if found = s.survey(ctx); found != nil {
 		flaw, err := s.examine(ctx, found, request, limit)
 		switch {
@@ -142,7 +142,7 @@ func (s *Server) survey(ctx context.Context) *lemond {
 	}
 	stale, err := s.readRecord()
 	if errors.Is(err, errDamaged) {
-		s.setAside(modelserver.StatePath(s.paths))
+		s.renameDamaged(modelserver.StatePath(s.paths))
 	}
 	found := s.search(ctx)
 	if found == nil && ctx.Err() == nil {

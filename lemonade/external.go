@@ -43,13 +43,13 @@ func (s *Server) probeExternal(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = server.Probe(ctx); refusalStatus(err) == http.StatusNotFound {
+	if err = server.Probe(ctx); modelserver.RefusalStatus(err) == http.StatusNotFound {
 		err = server.Within(ctx, probeTimeout, http.MethodGet, "/models", new(json.RawMessage)) // it is not a Lemonade
 	}
 	switch {
 	case err == nil:
 		return nil
-	case refusalStatus(err) == http.StatusUnauthorized:
+	case modelserver.RefusalStatus(err) == http.StatusUnauthorized:
 		return unavailable("the model server at %s refused the key", server.BaseURL).Fix("check LEMONADE_API_KEY or the stored key")
 	}
 	return unavailable("the external model server is not ready: %w", err).Fix("start it yourself, as gaiad starts only GAIA's own")

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
@@ -24,7 +24,7 @@ type lemond struct {
 }
 
 // watchable is false for a process that the OS will not even let us wait for.
-func (l *lemond) watchable() bool { return l.process.Birth != "" }
+func (l *lemond) watchable() bool { return l.process.StartID != "" }
 
 // Running reports whether the home's server is alive, answering or not, and its version.
 func Running(paths home.Paths) (version string, running bool) {
@@ -73,7 +73,7 @@ func (s *Server) identify(ctx context.Context, r record) *lemond {
 	if errors.Is(err, proc.ErrGone) {
 		return nil
 	}
-	found := &lemond{record: r, process: proc.Process{PID: r.PID, Birth: entry.Birth}}
+	found := &lemond{record: r, process: proc.Process{PID: r.PID, StartID: entry.StartID}}
 	args, _ := found.process.Args()
 	if len(args) == 0 {
 		if name, _ := found.process.Name(); name == "" || isLemond(name) {
@@ -103,7 +103,7 @@ func (s *Server) recognise(entry proc.Entry) *lemond {
 	}
 	return &lemond{process: entry.Process, proven: true, record: record{
 		State:   modelserver.State{PID: entry.PID, Port: port, APIKey: key},
-		Version: filepath.Base(filepath.Dir(args[0])), StartedAt: epoch.Seconds(entry.Started),
+		Version: filepath.Base(filepath.Dir(args[0])), StartedAt: clock.Seconds(entry.Started),
 	}}
 }
 

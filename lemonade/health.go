@@ -2,8 +2,6 @@ package lemonade
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"maps"
 	"net/http"
 	"time"
@@ -19,34 +17,18 @@ const (
 	stuckAfter   = 5 * time.Minute // of a blocked health call during which no model process works
 )
 
-type health struct {
-	Latest string `json:"model_loaded"`
-	Models []struct {
-		Name      string          `json:"model_name"`
-		Type      string          `json:"type"`
-		PID       int             `json:"pid"`
-		Busy      bool            `json:"is_busy"`
-		Streaming bool            `json:"is_streaming"`
-		LastUse   json.RawMessage `json:"last_use"` // has no fixed epoch, so it is only compared
-	} `json:"all_models_loaded"`
-}
-
-func (h health) loaded() []client.LoadedModel {
+func loadedIn(health modelserver.Health) []client.LoadedModel {
 	models := []client.LoadedModel{}
-	for _, m := range h.Models {
+	for _, m := range health.Loaded {
 		models = append(models, client.LoadedModel{Name: m.Name, Type: m.Type, PID: m.PID, Busy: m.Busy || m.Streaming})
 	}
 	return models
 }
 
-// health blocks while the server stops a model, which may have to finish an answer first.
-func (r record) health(ctx context.Context, limit time.Duration) (h health, err error) {
-	var body json.RawMessage
-	if err := r.Endpoint().Within(ctx, limit, http.MethodGet, "/health", &body); err != nil {
-		return h, err
-	}
-	_ = json.Unmarshal(body, &h) // any JSON passes; keep whichever fields fit
-	return h, nil
+func (r record) health(ctx context.Context, limit time.Duration) (modelserver.Health, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return r.Endpoint().Health(ctx)
 }
 
 func (r record) answers(ctx context.Context) bool {
@@ -68,19 +50,11 @@ func (r record) live(ctx context.Context, limit time.Duration) bool {
 func (r record) guardsItsKey(ctx context.Context) bool {
 	r.APIKey = ""
 	_, err := r.health(ctx, probeTimeout)
-	return refusalStatus(err) == http.StatusUnauthorized
-}
-
-// refusalStatus is the status with which a server refused, or 0 for any other outcome.
-func refusalStatus(err error) int {
-	if refusal, ok := errors.AsType[*modelserver.Error](err); ok {
-		return refusal.Status
-	}
-	return 0
+	return modelserver.RefusalStatus(err) == http.StatusUnauthorized
 }
 
 // condition asks a server how it is, and returns one of client's states.
-func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, liveLimit time.Duration) (string, health) {
+func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, liveLimit time.Duration) (string, modelserver.Health) {
 	h, err := found.health(ctx, healthLimit)
 	switch {
 	case err == nil:
@@ -88,7 +62,7 @@ func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, live
 		return client.LemonadeRunning, h
 	case loopback.IsDialError(err) && s.stillStarting(found):
 		return client.LemonadeStarting, h
-	case refusalStatus(err) != http.StatusUnauthorized && found.live(ctx, liveLimit) && !s.stuck(found):
+	case modelserver.RefusalStatus(err) != http.StatusUnauthorized && found.live(ctx, liveLimit) && !s.stuck(found):
 		return client.LemonadeBusy, h
 	}
 	return client.LemonadeUnresponsive, h

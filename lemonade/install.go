@@ -15,6 +15,7 @@ import (
 
 	"gaiad/internal/archive"
 	"gaiad/internal/download"
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
@@ -166,7 +167,7 @@ func (r Release) fetch(ctx context.Context, work string, progress InstallProgres
 		Path:   file, SHA256: r.SHA256, Progress: progress.Bar, Retrying: retrying,
 	})
 	if err != nil && !download.IsDiskFull(err) {
-		err = fmt.Errorf("%w; run `gaiad lemonade install`, or fetch the archive another way and give it with --from", err)
+		err = fault.Errorf("%w", err).Fix("run the command again, or fetch the archive another way and give it with --from")
 	}
 	return file, err
 }

@@ -94,7 +94,7 @@ func (k Keys) Forget(ctx context.Context, provider string) (removed bool, err er
 	if server, err := k.ownServer(); err == nil {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
-		if err := server.Call(ctx, http.MethodDelete, "/cloud/auth/"+provider, nil, nil); err != nil && refusalStatus(err) != http.StatusNotFound {
+		if err := server.Call(ctx, http.MethodDelete, "/cloud/auth/"+provider, nil, nil); err != nil && modelserver.RefusalStatus(err) != http.StatusNotFound {
 			k.Events.Warn("key.kept", provider, "Lemonade keeps the key of %s until it stops: %v", provider, withoutBody(err))
 		}
 	}
@@ -207,7 +207,7 @@ func (k Keys) give(ctx context.Context, server modelserver.Endpoint, listed clou
 	defer cancel()
 	var state cloudProvider
 	err = server.Call(ctx, http.MethodPost, "/cloud/auth", map[string]string{"provider": provider, "api_key": strings.TrimSpace(key)}, &state)
-	switch status := refusalStatus(err); {
+	switch status := modelserver.RefusalStatus(err); {
 	case status == http.StatusNotFound, status == http.StatusConflict: // it has dropped the provider, or has a key of its own
 		return false, nil
 	case err != nil:
@@ -238,7 +238,7 @@ func cloudProviders(ctx context.Context, server modelserver.Endpoint) ([]cloudPr
 
 // withoutBody drops Lemonade's own words from an error, since they can repeat a key.
 func withoutBody(err error) error {
-	if status := refusalStatus(err); status != 0 {
+	if status := modelserver.RefusalStatus(err); status != 0 {
 		return errors.New("it answered " + http.StatusText(status))
 	}
 	return err

@@ -33,7 +33,7 @@ func (s *Server) lastPort() int {
 		Port int `json:"port"`
 	}
 	if err := textfile.ReadJSON(s.inRoot(lastPortFile), &last); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.setAside(s.inRoot(lastPortFile))
+		s.renameDamaged(s.inRoot(lastPortFile))
 		return 0
 	}
 	return last.Port

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
@@ -44,7 +44,7 @@ func (r record) orphaned() bool {
 		return errors.Is(err, proc.ErrGone)
 	}
 	const tolerance = 2 // seconds; each reader derives the time from its own idea of the boot time
-	return r.OwnerStarted != nil && math.Abs(epoch.Seconds(owner.Started)-*r.OwnerStarted) > tolerance
+	return r.OwnerStarted != nil && math.Abs(clock.Seconds(owner.Started)-*r.OwnerStarted) > tolerance
 }
 
 func (r record) ownedByAnotherDaemon() bool {
@@ -55,7 +55,7 @@ func (r record) ownedByAnotherDaemon() bool {
 func (r record) claimed() record {
 	r.OwnerPID, r.OwnerStarted, r.StopRequestedBy = new(os.Getpid()), nil, 0
 	if self, err := proc.Self(); err == nil {
-		r.OwnerStarted = new(epoch.Seconds(self.Started))
+		r.OwnerStarted = new(clock.Seconds(self.Started))
 	}
 	return r
 }
@@ -126,9 +126,9 @@ func writeIfChanged(path string, content []byte) error {
 	return safefile.Write(path, content)
 }
 
-// setAside moves a damaged file that can be rebuilt out of the way.
-func (s *Server) setAside(path string) {
-	if kept, err := safefile.SetAside(path); err == nil {
+// renameDamaged moves a damaged file that can be rebuilt out of the way.
+func (s *Server) renameDamaged(path string) {
+	if kept, err := safefile.RenameDamaged(path); err == nil {
 		s.events.Warn("lemonade.damaged", "", "%s was damaged and will be rebuilt; the old one is kept as %s", path, kept)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
@@ -32,10 +34,10 @@ type Server struct {
 	events *events.Journal
 	hooks  Hooks
 
-	life    context.Context
-	endLife context.CancelCauseFunc
-	workers sync.WaitGroup
-	turn    chan struct{} // full while a start, a takeover or a stop is under way
+	life     context.Context
+	endLife  context.CancelCauseFunc
+	workers  sync.WaitGroup
+	changing *semaphore.Weighted // held while a start, a takeover or a stop is under way
 
 	mu        sync.Mutex      // guards the rest, and is never held across a wait
 	starts    context.Context // ended by a stop, to call off starts and restarts
@@ -49,11 +51,14 @@ type Server struct {
 
 // New returns the home's server. It does no work until it is asked to. Close it when done.
 func New(paths home.Paths, journal *events.Journal, hooks Hooks) *Server {
-	s := &Server{paths: paths, events: journal, hooks: hooks, turn: make(chan struct{}, 1)}
+	s := &Server{paths: paths, events: journal, hooks: hooks, changing: semaphore.NewWeighted(1)}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	s.starts, s.endStarts = context.WithCancelCause(s.life)
 	return s
 }
+
+// SetHooks replaces the hooks, for parts that are built after the Server. It is called before any other use.
+func (s *Server) SetHooks(hooks Hooks) { s.hooks = hooks }
 
 // Standalone returns the home's server to a command that has no daemon to ask.
 // It is for Status, Unload, Stop and StopLeftover, which leave nothing to close.
@@ -88,12 +93,10 @@ func (s *Server) goLocked(work func()) bool {
 
 // exclusively runs change while no other goroutine or process starts or stops the server.
 func (s *Server) exclusively(ctx context.Context, change func() error) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
+	if s.changing.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
+	defer s.changing.Release(1)
 	lock, err := filelock.Wait(ctx, s.lockPath(), lockWait)
 	if errors.Is(err, filelock.ErrHeld) {
 		return unavailable("another program has been starting or stopping Lemonade for %s", lockWait).

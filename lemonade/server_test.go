@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 	"gaiad/internal/modelserver"
@@ -51,7 +51,7 @@ func FuzzRecord(f *testing.F) {
 func TestOrphanedMeansThatVeryOwnerHasGone(t *testing.T) {
 	self, err := proc.Self()
 	testkit.Check(t, err)
-	started := epoch.Seconds(self.Started)
+	started := clock.Seconds(self.Started)
 	testkit.Equal(t, "no owner", record{}.orphaned(), false)
 	testkit.Equal(t, "a dead owner", record{OwnerPID: new(2147483000)}.orphaned(), true)
 	testkit.Equal(t, "a live owner", record{OwnerPID: &self.PID, OwnerStarted: new(started + 0.9)}.orphaned(), false)

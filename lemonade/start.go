@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/logfile"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
@@ -123,7 +123,7 @@ func (s *Server) spawn(version string, port int) (*custody, error) {
 		return nil, err
 	}
 	entry, _ := proc.Find(cmd.Process.Pid) // if it has exited already, the wait for its health says so
-	r := record{State: modelserver.State{PID: cmd.Process.Pid, Port: port, APIKey: key}, Version: version, StartedAt: epoch.Seconds(time.Now())}
+	r := record{State: modelserver.State{PID: cmd.Process.Pid, Port: port, APIKey: key}, Version: version, StartedAt: clock.Seconds(time.Now())}
 	return s.takeCustody(lemond{record: r.claimed(), process: entry.Process, proven: true}, cmd), nil
 }
 
@@ -132,20 +132,18 @@ func (s *Server) awaitHealth(ctx context.Context, found *lemond, limit time.Dura
 	const portVerdict = 2 * time.Second // by when a server whose port is taken has exited
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for pause := 2 * time.Millisecond; found.process.Alive(); pause = min(2*pause, 100*time.Millisecond) {
+	for range clock.Poll(ctx, 100*time.Millisecond) {
+		if !found.process.Alive() {
+			return errExited
+		}
 		if found.answers(ctx) && (found.guardsItsKey(ctx) || !found.process.EndsWithin(portVerdict)) {
 			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return fmt.Errorf("it was not healthy after %s", limit)
-		}
 	}
-	return errExited
+	return fmt.Errorf("it was not healthy after %s", limit)
 }
 
-func (l *lemond) startDeadline() time.Time { return epoch.Time(l.StartedAt).Add(startTimeout) }
+func (l *lemond) startDeadline() time.Time { return clock.Time(l.StartedAt).Add(startTimeout) }
 
 // stillStarting tells a server that has yet to open its port from one that has hung with its port closed.
 func (s *Server) stillStarting(found *lemond) bool {
@@ -161,7 +159,7 @@ func (s *Server) outputSince(offset int64, key string) string {
 	if err != nil || info.Size() <= offset {
 		return ""
 	}
-	output := strings.ReplaceAll(logfile.Tail(s.logPath(), min(info.Size()-offset, 1000)), key, "[key]")
+	output := secret.Hide(logfile.Tail(s.logPath(), min(info.Size()-offset, 1000)), key)
 	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' })
 	return strings.Join(lines[max(0, len(lines)-3):], " | ")
 }

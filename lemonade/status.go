@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/modelserver"
 )
 
@@ -44,14 +44,14 @@ func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
 		Restarts: past.restarts, LastCrash: past.lastCrash, StartError: past.startError, LogPath: s.logPath(),
 	}
 	if past.lastCrash != "" {
-		status.LastCrashAt = epoch.Seconds(past.lastCrashAt)
+		status.LastCrashAt = clock.Seconds(past.lastCrashAt)
 	}
 	switch found := s.find(ctx); {
 	case found != nil:
-		var h health
+		var h modelserver.Health
 		status.State, h = s.condition(ctx, found, statusPatience, probeTimeout)
 		status.PID, status.Port, status.BaseURL = found.PID, found.Port, found.baseURL()
-		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, h.loaded()
+		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, loadedIn(h)
 	case ensuring:
 		status.State = client.LemonadeStarting
 	case past.down && time.Now().Before(past.restartAt):
@@ -75,7 +75,7 @@ func (s *Server) describeVersions(status *client.EmbeddedStatus) {
 	if status.Version != "" && status.Version != next[0] {
 		status.NewerVersion = next[0]
 	}
-	status.VersionNote = s.versionNote(cmp.Or(status.Version, next[0]), want, status.Installed)
+	status.VersionNote, status.VersionFix = s.versionNote(cmp.Or(status.Version, next[0]), want, status.Installed)
 }
 
 // backends reads the disk rather than asking the server, so that it works while that is stopped.

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/beat"
+	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 )
@@ -86,7 +87,7 @@ func (s *Server) outdated(ctx context.Context, found *lemond) string {
 func (s *Server) followWanted(running context.Context, version string) {
 	for pause := swapCheck; ; {
 		select {
-		case <-beat.After(pause):
+		case <-clock.Tick(pause):
 		case <-running.Done():
 			return
 		}
@@ -173,8 +174,8 @@ func (s *Server) gaiaInit() error {
 	return nil
 }
 
-// versionNote says why the wanted version does not serve, or "".
-func (s *Server) versionNote(serving string, want wanted, installed []string) string {
+// versionNote says why the wanted version does not serve, if it does not.
+func (s *Server) versionNote(serving string, want wanted, installed []string) (note, fix string) {
 	var download releaseDownload
 	var unusable string
 	s.update(func() {
@@ -186,17 +187,17 @@ func (s *Server) versionNote(serving string, want wanted, installed []string) st
 	var why string
 	switch {
 	case serving == "" || serving == want.version:
-		return ""
+		return "", ""
 	case unusable == want.version:
-		why = "did not start; read " + s.logPath()
+		why, fix = "did not start", "read "+s.logPath()
 	case slices.Contains(installed, want.version):
-		why = "takes over once Lemonade is idle; to switch now, run `gaiad lemonade stop`"
+		why, fix = "takes over once Lemonade is idle", "to switch now, run `gaiad lemonade stop`"
 	case download.err != nil && !errors.Is(download.err, context.Canceled):
-		why = "could not be installed: " + download.err.Error()
+		why, fix = "could not be installed: "+fault.Explain(download.err).Cause, "run `gaiad lemonade install`"
 	case download.version != "":
 		why = "is being downloaded"
 	default:
-		why = "is not installed; run `gaiad lemonade install`"
+		why, fix = "is not installed", "run `gaiad lemonade install`"
 	}
-	return fmt.Sprintf("%s serves, and %s, %s", serving, want, why)
+	return fmt.Sprintf("%s serves, and %s, %s", serving, want, why), fix
 }

@@ -89,9 +89,7 @@ func (p *peer) connect(ctx context.Context) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	socket := conn.(*net.TCPConn)
-	raw, _ := socket.SyscallConn() // fails only for a nil connection
-	conn = loopback.Quick(socket)
+	raw, _ := conn.(*net.TCPConn).SyscallConn() // fails only for a nil connection
 	return &link{Conn: conn, raw: raw, reader: bufio.NewReader(conn)}, nil
 }
 

@@ -7,19 +7,19 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
+	"gaiad/internal/envvar"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
+	"gaiad/internal/inflight"
 )
 
 // Prefix begins every path that the relay serves.
@@ -53,12 +53,11 @@ type Options struct {
 
 // Relay is an http.Handler. Whoever mounts it checks the caller's credential first.
 type Relay struct {
-	options    Options
-	idleLimit  float64 // seconds
-	idleErr    error
-	openCount  atomic.Int64
-	streams    atomic.Int64
-	unfinished sync.WaitGroup
+	options   Options
+	idleLimit float64 // seconds
+	idleErr   error
+	requests  inflight.Counter
+	streams   atomic.Int64
 
 	// cancels bounds the calls that cancel runs, so that a frozen sidecar cannot hold up Close.
 	cancels     context.Context
@@ -75,7 +74,7 @@ type Relay struct {
 
 // New returns a relay.
 func New(options Options) *Relay {
-	r := &Relay{options: options, peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}, holds: map[string]*hold{}}
+	r := &Relay{options: options, requests: inflight.Counter{OnIdle: options.OnIdle}, peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}, holds: map[string]*hold{}}
 	r.tallies = map[string]*tally{}
 	r.idleLimit, r.idleErr = idleLimit(options.ToolTimeout)
 	r.cancels, r.dropCancels = context.WithCancel(context.Background())
@@ -84,23 +83,18 @@ func New(options Options) *Relay {
 
 // idleLimit gives an agent the time of its slowest tool, and a minute more.
 func idleLimit(toolTimeout string) (float64, error) {
-	const least = 300
-	if toolTimeout = strings.TrimSpace(toolTimeout); toolTimeout == "" {
-		return least, nil
+	seconds, err := envvar.ParseSeconds("GAIA_AGENT_TOOL_TIMEOUT", toolTimeout, 0)
+	if err != nil {
+		return 0, err
 	}
-	seconds, err := strconv.ParseFloat(toolTimeout, 64)
-	if err != nil || seconds <= 0 || math.IsNaN(seconds) {
-		return 0, fault.New(http.StatusInternalServerError, "GAIA_AGENT_TOOL_TIMEOUT must be a number of seconds above 0, found %q", toolTimeout).
-			Fix("correct or unset it, then run `gaiad restart`")
-	}
-	return max(least, seconds+60), nil
+	return max(300, seconds+60), nil
 }
 
 // IdleLimit is how many seconds a sidecar may stay silent in a response. It can be infinite.
 func (r *Relay) IdleLimit() (float64, error) { return r.idleLimit, r.idleErr }
 
 // Busy reports whether any request is open. It never waits.
-func (r *Relay) Busy() bool { return r.openCount.Load() > 0 }
+func (r *Relay) Busy() bool { return r.requests.Open() > 0 }
 
 // Streams counts the event streams that are open. It never waits.
 func (r *Relay) Streams() int { return int(r.streams.Load()) }
@@ -121,7 +115,7 @@ func (r *Relay) Close() {
 	}
 	r.mu.Unlock()
 	defer time.AfterFunc(farewellLimit, r.dropCancels).Stop()
-	r.unfinished.Wait()
+	r.requests.Wait()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -154,7 +148,7 @@ func (r *Relay) begin(w http.ResponseWriter, request *http.Request) (*exchange, 
 	}
 	x := &exchange{
 		relay: r, writer: w, client: http.NewResponseController(w), request: request, agent: agent,
-		isQuery: request.Method == http.MethodPost && rest == "query", idleLimit: epoch.Duration(r.idleLimit),
+		isQuery: request.Method == http.MethodPost && rest == "query", idleLimit: clock.Duration(r.idleLimit),
 	}
 	if x.isQuery {
 		x.progress = newProgress()
@@ -173,8 +167,7 @@ func (r *Relay) begin(w http.ResponseWriter, request *http.Request) (*exchange, 
 		x.heldBy = h
 	}
 	r.exchanges[x] = struct{}{}
-	r.openCount.Add(1)
-	r.unfinished.Add(1)
+	r.requests.Begin()
 	return x, nil
 }
 
@@ -187,10 +180,7 @@ func (r *Relay) end(x *exchange) {
 		close(x.progress.ended)
 	}
 	r.mu.Unlock()
-	if r.openCount.Add(-1) == 0 {
-		r.options.OnIdle()
-	}
-	r.unfinished.Done()
+	r.requests.End()
 }
 
 func checkRequest(request *http.Request) (agent, rest string, err error) {

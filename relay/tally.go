@@ -49,7 +49,7 @@ func (r *Relay) Measure(page *metrics.Page) {
 	r.mu.Unlock()
 	agents := slices.Sorted(maps.Keys(tallies))
 
-	page.Gauge("relay_open_requests", "Relayed requests that are open.").Value(float64(r.openCount.Load()))
+	page.Gauge("relay_open_requests", "Relayed requests that are open.").Value(float64(r.requests.Open()))
 	page.Gauge("relay_open_streams", "Relayed event streams that are open.").Value(float64(r.Streams()))
 	requests := page.Counter("relay_requests_total", "Relayed requests that have ended, by the class of their status.")
 	for _, agent := range agents {
@@ -59,6 +59,6 @@ func (r *Relay) Measure(page *metrics.Page) {
 	}
 	firstEvents := page.Histogram("relay_first_event_seconds", "Time from a query's arrival to the first event of its reply.")
 	for _, agent := range agents {
-		firstEvents.Spread(tallies[agent].firstEvent, "agent", agent)
+		firstEvents.Distribution(tallies[agent].firstEvent, "agent", agent)
 	}
 }

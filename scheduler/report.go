@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/scheduler/internal/cron"
 	"gaiad/scheduler/internal/sink"
@@ -21,15 +21,15 @@ const nextRunsShown = 3
 
 // Clock describes the scheduler for status. It waits on nothing.
 func (s *Scheduler) Clock() client.Clock {
-	clock := client.Clock{Running: s.life.Err() == nil}
+	status := client.Clock{Running: s.life.Err() == nil}
 	if snap := s.published.Load(); snap != nil {
-		clock.PendingJobs, clock.FailedJobs = snap.pendingJobs, snap.failedJobs
-		clock.Waiting = cmp.Or(s.currentProblems(snap)...)
+		status.PendingJobs, status.FailedJobs = snap.pendingJobs, snap.failedJobs
+		status.Waiting = cmp.Or(s.currentProblems(snap)...)
 	}
 	if micros := s.lastPoll.Load(); micros != 0 {
-		clock.LastPollAt = new(epoch.Seconds(time.UnixMicro(micros)))
+		status.LastPollAt = new(clock.Seconds(time.UnixMicro(micros)))
 	}
-	return clock
+	return status
 }
 
 // Upcoming returns the five schedules that are due next, the soonest first. It waits on nothing.

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
-	"gaiad/internal/lazy"
+	"gaiad/internal/clock"
 	"gaiad/scheduler/internal/cron"
 	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
@@ -37,7 +37,7 @@ func (s *Scheduler) accept(r client.ScheduleRequest, now time.Time) (entry sched
 	}
 	entry = schedfile.Entry{Name: r.Name, Prompt: r.Prompt, Sink: cmp.Or(r.Sink, "stdout"), SinkArgs: r.SinkArgs, Enabled: true, CreatedAt: now}
 	state = store.State{Created: now, Options: store.Options{
-		Agent: r.Agent, Limit: epoch.Duration(r.TimeoutSeconds), Model: strings.TrimSpace(r.Model), NoInterrupt: r.NoInterrupt,
+		Agent: r.Agent, Limit: clock.Duration(r.TimeoutSeconds), Model: strings.TrimSpace(r.Model), NoInterrupt: r.NoInterrupt,
 	}}
 	if r.At != "" {
 		entry.At, err = parseAt(r.At, now, s.zone)
@@ -94,12 +94,12 @@ func parseCron(text string) (string, error) {
 	return stored, nil
 }
 
-var delay = lazy.Regexp(`^\+(?:(\d{1,12})d)?(?:(\d{1,12})h)?(?:(\d{1,12})m)?(?:(\d{1,12})s)?$`)
+var delay = regexp.MustCompile(`^\+(?:(\d{1,12})d)?(?:(\d{1,12})h)?(?:(\d{1,12})m)?(?:(\d{1,12})s)?$`)
 
 // parseAt reads a time, which is in zone unless it has an offset, or a delay such as +1d12h.
 func parseAt(text string, now time.Time, zone *time.Location) (time.Time, error) {
 	at, valid := schedfile.ParseTime(text, zone)
-	if parts := delay().FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
+	if parts := delay.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
 		var seconds int64
 		for i, unit := range []int64{86400, 3600, 60, 1} {
 			n, _ := strconv.ParseInt(parts[i+1], 10, 64) // 0 if absent

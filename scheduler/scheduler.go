@@ -21,7 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"gaiad/internal/beat"
+	"gaiad/internal/clock"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
@@ -106,18 +106,18 @@ func (s *Scheduler) Run() { s.loopOnce.Do(s.loop) }
 // would not notice a sleep, a change of the clock or an edit.
 func (s *Scheduler) loop() {
 	s.poll()
-	tick := beat.After(s.period())
+	tick := clock.Tick(s.period())
 	for {
 		select {
 		case <-tick:
 			s.sync.freeMemory()
 			s.poll()
-			tick = beat.After(s.period())
+			tick = clock.Tick(s.period())
 		case request := <-s.requests:
 			before := s.period()
 			request()
 			if s.period() < before {
-				tick = beat.After(s.period())
+				tick = clock.Tick(s.period())
 			}
 		case result := <-s.results:
 			s.record(result)

@@ -20,33 +20,33 @@ func (s *Supervisor) InstallDir(id string) (string, error) {
 		return "", fault.New(http.StatusBadRequest, "agent %q runs a command of its own, so there is nothing to install", id).
 			Fix("start it with `gaiad start-agent %s`", id)
 	}
-	return s.dirOf(spec), nil
+	return s.catalogue.dirOf(spec), nil
 }
 
 // HasBinary reports whether an agent's binary is installed and undamaged. It needs no daemon.
 func HasBinary(paths home.Paths, id string) bool {
-	s, err := New(Options{Paths: paths})
+	c, err := openCatalogue(paths)
 	if err != nil {
 		return false
 	}
-	spec, err := s.spec(id)
+	spec, err := c.find(id)
 	if err == nil {
-		_, err = s.verifiedBinary(spec)
+		_, err = c.verifiedBinary(spec)
 	}
 	return err == nil
 }
 
 // Python is the interpreter that GAIA is taken to live in.
-func (s *Supervisor) Python() (string, error) { return s.python() }
+func (s *Supervisor) Python() (string, error) { return s.catalogue.python() }
 
 // findBinary locates an agent's installed program without hashing it.
-func (s *Supervisor) findBinary(spec spec) (installed.Binary, error) {
-	if flagship, _ := s.flagshipOf(spec); flagship == nativeFlagship {
-		return s.findNative()
+func (c catalogue) findBinary(spec spec) (installed.Binary, error) {
+	if flagship, _ := c.flagshipOf(spec); flagship == nativeFlagship {
+		return c.findNative()
 	}
-	binary, err := installed.InFolder(s.dirOf(spec))
+	binary, err := installed.InFolder(c.dirOf(spec))
 	if err != nil && spec.id == installed.Flagship {
-		if launched, launchedErr := installed.ByLauncher(s.Paths.State); !errors.Is(launchedErr, installed.ErrNotInstalled) {
+		if launched, launchedErr := installed.ByLauncher(c.paths.State); !errors.Is(launchedErr, installed.ErrNotInstalled) {
 			return launched, launchedErr
 		}
 	}
@@ -54,11 +54,11 @@ func (s *Supervisor) findBinary(spec spec) (installed.Binary, error) {
 }
 
 // verifiedBinary is findBinary for a spawn. The file is hashed every time.
-func (s *Supervisor) verifiedBinary(spec spec) (installed.Binary, error) {
-	if flagship, _ := s.flagshipOf(spec); flagship == nativeFlagship {
-		return s.verifiedNative()
+func (c catalogue) verifiedBinary(spec spec) (installed.Binary, error) {
+	if flagship, _ := c.flagshipOf(spec); flagship == nativeFlagship {
+		return c.verifiedNative()
 	}
-	binary, err := s.findBinary(spec)
+	binary, err := c.findBinary(spec)
 	if errors.Is(err, installed.ErrNotInstalled) {
 		return binary, fmt.Errorf("%w; run `gaiad hub install %s`", err, spec.id)
 	}

@@ -32,22 +32,22 @@ type program struct {
 	modelProxy  bool // it cannot find the model server by itself
 }
 
-func (s *Supervisor) programOf(spec spec, mode, flagship string) (program, error) {
+func (c catalogue) programOf(spec spec, mode, flagship string) (program, error) {
 	switch {
 	case flagship == nativeFlagship:
-		return s.nativeProgram()
+		return c.nativeProgram()
 	case flagship != "" && flagship != pythonFlagship:
 		return program{}, unknownFlagship(flagship)
 	case spec.command != nil:
-		return s.commandProgram(spec, mode)
+		return c.commandProgram(spec, mode)
 	case mode == devMode:
-		return s.devProgram(spec)
+		return c.devProgram(spec)
 	}
-	binary, err := s.verifiedBinary(spec)
+	binary, err := c.verifiedBinary(spec)
 	if err != nil {
 		return program{}, err
 	}
-	found := program{args: []string{binary.Path}, dir: s.workingDir()}
+	found := program{args: []string{binary.Path}, dir: c.workingDir()}
 	found.modelProxy = spec.modelProxyUpTo != "" && version.Compare(binary.Version, spec.modelProxyUpTo) <= 0
 	if spec.TokenFileVariable != "" && spec.SecretFileMinVersion != "" {
 		if !version.Valid(binary.Version) {
@@ -59,25 +59,25 @@ func (s *Supervisor) programOf(spec spec, mode, flagship string) (program, error
 	return found, nil
 }
 
-func (s *Supervisor) commandProgram(spec spec, mode string) (program, error) {
+func (c catalogue) commandProgram(spec spec, mode string) (program, error) {
 	switch {
 	case mode == devMode:
 		return program{}, errors.New("it has no dev mode; start it in user mode")
 	case spec.dir != "" && !isFolder(spec.dir):
-		return program{}, fmt.Errorf("its folder %s is missing; restore it, or correct %s", spec.dir, ownPath(s.Paths, spec.id))
+		return program{}, fmt.Errorf("its folder %s is missing; restore it, or correct %s", spec.dir, ownPath(c.paths, spec.id))
 	}
-	return program{args: spec.command, dir: cmp.Or(spec.dir, s.workingDir()), tokenInFile: true, modelProxy: spec.modelProxy}, nil
+	return program{args: spec.command, dir: cmp.Or(spec.dir, c.workingDir()), tokenInFile: true, modelProxy: spec.modelProxy}, nil
 }
 
 // workingDir is the daemon's own, unless that has been deleted: Python cannot start in such a folder.
-func (s *Supervisor) workingDir() string {
+func (c catalogue) workingDir() string {
 	if _, err := os.Getwd(); err != nil {
-		return cmp.Or(s.Paths.User, s.Paths.Host)
+		return cmp.Or(c.paths.User, c.paths.Host)
 	}
 	return ""
 }
 
-func (s *Supervisor) devProgram(spec spec) (program, error) {
+func (c catalogue) devProgram(spec spec) (program, error) {
 	if spec.DevSourceDir == "" {
 		return program{}, errors.New("dev mode needs its source; set GAIA_SOURCE_DIR to a GAIA checkout, then run `gaiad restart`")
 	}
@@ -85,7 +85,7 @@ func (s *Supervisor) devProgram(spec spec) (program, error) {
 	if !isFolder(source) {
 		return program{}, fmt.Errorf("its source folder %s is missing; correct GAIA_SOURCE_DIR, then run `gaiad restart`", source)
 	}
-	python, err := s.python()
+	python, err := c.python()
 	if err != nil {
 		return program{}, err
 	}
@@ -106,10 +106,10 @@ func checkoutOf(source string) string {
 	return source
 }
 
-func (s *Supervisor) python() (string, error) {
-	candidates := []string{filepath.Join(s.Paths.Root, "venv", "bin", "python"), "python3"}
+func (c catalogue) python() (string, error) {
+	candidates := []string{filepath.Join(c.paths.Root, "venv", "bin", "python"), "python3"}
 	if runtime.GOOS == "windows" {
-		candidates = []string{filepath.Join(s.Paths.Root, "venv", "Scripts", "python.exe"), "python3", "python"}
+		candidates = []string{filepath.Join(c.paths.Root, "venv", "Scripts", "python.exe"), "python3", "python"}
 	}
 	if chosen := os.Getenv("GAIA_PYTHON"); chosen != "" {
 		candidates = []string{chosen}

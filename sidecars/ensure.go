@@ -48,9 +48,9 @@ func (s *Supervisor) ensure(ctx context.Context, id string, request client.Ensur
 		running = client.RunningAgent{Agent: t.describe(), Token: t.process.token}
 		return true, nil
 	})
-	running.Installed = s.isInstalled(t.spec)
+	running.Installed = s.catalogue.isInstalled(t.spec)
 	if running.Program != nil {
-		running.Harness, running.StaleHarness = *running.Program, s.isStale(running.Agent)
+		running.Harness, running.StaleHarness = *running.Program, s.catalogue.isStale(running.Agent)
 	}
 	if running.DevSourceDir != nil && request.DevSourceDir != "" {
 		running.DevSourceDir = &request.DevSourceDir // GAIA's CLI wants its own spelling back

@@ -100,14 +100,14 @@ func logsIn(dir string) []string {
 
 // NewestLog is the path of an agent's latest log, or "" if it has none. It needs no daemon.
 func NewestLog(paths home.Paths, id string) (string, error) {
-	s, err := New(Options{Paths: paths})
+	c, err := openCatalogue(paths)
 	if err != nil {
 		return "", err
 	}
 	dir := filepath.Join(paths.Agents(), id, "logs") // the running daemon may know agents that we do not
-	if spec, err := s.spec(id); err == nil {
-		dir = s.logDirOf(spec)
-	} else if !extraID().MatchString(id) || len(logsIn(dir)) == 0 {
+	if spec, err := c.find(id); err == nil {
+		dir = c.logDirOf(spec)
+	} else if !extraID.MatchString(id) || len(logsIn(dir)) == 0 {
 		return "", err
 	}
 	return append(logsIn(dir), "")[0], nil

@@ -38,11 +38,11 @@ var (
 )
 
 // flagshipOf is the program that a start of the agent would run now, or "" for any agent but the flagship.
-func (s *Supervisor) flagshipOf(spec spec) (string, error) {
+func (c catalogue) flagshipOf(spec spec) (string, error) {
 	if spec.id != installed.Flagship || spec.flagship != "" {
 		return spec.flagship, nil
 	}
-	saved, err := settings.LoadFlagship(s.Paths.Config)
+	saved, err := settings.LoadFlagship(c.paths.Config)
 	return cmp.Or(saved, pythonFlagship), err
 }
 
@@ -54,7 +54,7 @@ func (s *Supervisor) chooseFlagship(spec *spec, request client.EnsureRequest) er
 	if spec.id != installed.Flagship || !flagshipName.MatchString(request.Program) {
 		return fault.New(http.StatusBadRequest, `"program" is for the agent gaia, and must be a name such as %s`, nativeFlagship)
 	}
-	current, err := s.flagshipOf(*spec)
+	current, err := s.catalogue.flagshipOf(*spec)
 	if err != nil {
 		return startFailed(spec.id, err)
 	}
@@ -73,25 +73,25 @@ func (s *Supervisor) chooseFlagship(spec *spec, request client.EnsureRequest) er
 }
 
 // isStale reports whether the running program is no longer the saved one.
-func (s *Supervisor) isStale(agent client.Agent) bool {
-	saved, err := s.flagshipOf(spec{id: agent.ID})
+func (c catalogue) isStale(agent client.Agent) bool {
+	saved, err := c.flagshipOf(spec{id: agent.ID})
 	return err == nil && agent.Program != nil && *agent.Program != saved
 }
 
-func (s *Supervisor) nativePath() string {
+func (c catalogue) nativePath() string {
 	name := nativeFlagship
 	if runtime.GOOS == "windows" {
 		name += ".exe"
 	}
-	return cmp.Or(os.Getenv("GAIA_GAIACPP_PATH"), filepath.Join(s.Paths.State, "bin", name))
+	return cmp.Or(os.Getenv("GAIA_GAIACPP_PATH"), filepath.Join(c.paths.State, "bin", name))
 }
 
 // findNative does not hash the file. Without a record beside it, the digest is empty.
-func (s *Supervisor) findNative() (installed.Binary, error) {
-	path := s.nativePath()
+func (c catalogue) findNative() (installed.Binary, error) {
+	path := c.nativePath()
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return installed.Binary{}, fmt.Errorf("flagship_agent names %s, which %w at %s; choose it in the Agent UI to download it, "+
-			"or run `gaiad config set flagship_agent %s`", nativeFlagship, errFlagshipMissing, path, pythonFlagship)
+		return installed.Binary{}, fault.Errorf("flagship_agent names %s, which %w at %s", nativeFlagship, errFlagshipMissing, path).
+			Fix("choose it in the Agent UI to download it, or run `gaiad config set flagship_agent %s`", pythonFlagship)
 	}
 	binary, err := installed.RecordBeside(path, nativeFlagship)
 	if errors.Is(err, installed.ErrNotInstalled) {
@@ -100,19 +100,19 @@ func (s *Supervisor) findNative() (installed.Binary, error) {
 	return binary, err
 }
 
-func (s *Supervisor) verifiedNative() (installed.Binary, error) {
-	binary, err := s.findNative()
+func (c catalogue) verifiedNative() (installed.Binary, error) {
+	binary, err := c.findNative()
 	if err == nil && binary.SHA256 != "" {
 		err = binary.Verify()
 	}
 	if err != nil && !errors.Is(err, errFlagshipMissing) {
-		err = fmt.Errorf("its install is damaged: %w; delete %s, and choose it again in the Agent UI", err, s.nativePath())
+		err = fmt.Errorf("its install is damaged: %w; delete %s, and choose it again in the Agent UI", err, c.nativePath())
 	}
 	return binary, err
 }
 
-func (s *Supervisor) nativeProgram() (program, error) {
-	binary, err := s.verifiedNative()
+func (c catalogue) nativeProgram() (program, error) {
+	binary, err := c.verifiedNative()
 	if err != nil {
 		return program{}, err
 	}
@@ -125,7 +125,7 @@ func (s *Supervisor) nativeProgram() (program, error) {
 	if err != nil || !regexp.MustCompile(`(?m)^gaiacpp \d+\.\d+\.\d+`).Match(output) {
 		return program{}, fmt.Errorf("%s does not answer --version as %s does; replace it", binary.Path, nativeFlagship)
 	}
-	return program{args: []string{binary.Path}, dir: s.workingDir(), tokenInFile: true}, nil
+	return program{args: []string{binary.Path}, dir: c.workingDir(), tokenInFile: true}, nil
 }
 
 func unknownFlagship(name string) error {

@@ -8,40 +8,43 @@ import (
 	"slices"
 
 	"gaiad/client"
-	"gaiad/internal/family"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
+	"gaiad/internal/proctree"
 	"gaiad/internal/textfile"
 	"gaiad/sidecars/internal/installed"
 )
 
 // Inspection is what the disk says of a home's agents.
 type Inspection struct {
-	Verified    []string         // the installed agents whose digests match
-	Broken      []client.Problem // the agents that could not be started
-	Definitions []string         // what is wrong with the files of the user's own agents, each with its remedy
+	Verified           []string         // the installed agents whose digests match
+	Broken             []client.Problem // the agents that could not be started
+	Definitions        []string         // what is wrong with the files of the user's own agents, each with its remedy
+	DefinitionProblems []client.Problem // the same, with each remedy apart
 }
 
 // Inspect hashes every installed agent and reads every definition. It needs no daemon, and changes nothing.
 func Inspect(paths home.Paths) (found Inspection, err error) {
-	s, err := New(Options{Paths: paths})
+	c, err := openCatalogue(paths)
 	if err != nil {
 		return found, err
 	}
-	specs, problems := s.specs()
-	found.Definitions = problems
+	specs, faults := c.all()
+	found.Definitions, found.DefinitionProblems = textsOf(faults), problemsOf(faults)
 	for _, id := range slices.Sorted(maps.Keys(specs)) {
 		spec, problem := specs[id], client.Problem{Kind: "agent", Subject: id}
-		if _, fixed := s.fixedSpecs[id]; !fixed {
+		if _, fixed := c.fixed[id]; !fixed {
 			if err := spec.checkCommand(); err != nil {
 				problem.Cause = fmt.Sprintf("%s cannot run: %v", id, err)
 				problem.Fix = "restore that, correct " + ownPath(paths, id) + ", or run `gaiad agents remove " + id + "`"
 			}
 		} else if spec.command == nil {
-			if _, err := s.verifiedBinary(spec); err == nil {
+			if _, err := c.verifiedBinary(spec); err == nil {
 				found.Verified = append(found.Verified, id)
 			} else if errors.Is(err, errFlagshipMissing) {
-				problem.Cause = err.Error()
+				parts := fault.Explain(err)
+				problem.Cause, problem.Fix = parts.Cause, parts.Remedy
 			} else if !errors.Is(err, installed.ErrNotInstalled) {
 				problem.Cause = fmt.Sprintf("the install of %s is damaged: %v", id, errors.Unwrap(err))
 				problem.Fix = "run `gaiad hub install " + id + "` to replace it"
@@ -74,7 +77,7 @@ func Recorded(paths home.Paths) map[string][]proc.Process {
 	for _, e := range entries {
 		var members []proc.Process
 		if e.Ours != nil {
-			members = family.Survivors(table, proc.Process{PID: e.PID, Birth: e.Ours.Birth}, e.Ours.Mark)
+			members = proctree.Survivors(table, proc.Process{PID: e.PID, StartID: e.Ours.StartID}, e.Ours.Mark)
 		} else if leader, err := proc.Find(e.PID); err == nil && e.matches(leader.Process) {
 			members = append([]proc.Process{leader.Process}, table.Descendants(leader.Process)...)
 		}

@@ -9,12 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"gaiad/internal/epoch"
-	"gaiad/internal/family"
+	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/logfile"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
+	"gaiad/internal/proctree"
 	"gaiad/internal/secret"
 )
 
@@ -50,31 +51,12 @@ type versions struct {
 	Agent string `json:"agentVersion"`
 }
 
-// failure is a crash or a failed start, with the process's last words.
-type failure struct {
-	cause   error
-	logPath string
-	logTail string
-}
-
-func (f *failure) Unwrap() error { return f.cause }
-
-func (f *failure) Error() string {
-	if f.logTail == "" {
-		return fmt.Sprintf("%v, and logged nothing in %s", f.cause, f.logPath)
-	}
-	return fmt.Sprintf("%v; the end of %s:\n%s", f.cause, f.logPath, f.logTail)
-}
-
 // failed is called after end, when the log is complete.
-func (p *process) failed(cause error) *failure {
+func (p *process) failed(cause error) error {
 	tail := logfile.Tail(p.logPath, logTailSize+int64(len(p.token)))
-	tail = strings.NewReplacer(p.token, "[token]", p.custodySecret, "[secret]").Replace(tail)
-	if p.modelKey != "" {
-		tail = strings.ReplaceAll(tail, p.modelKey, "[key]")
-	}
+	tail = secret.Hide(tail, p.token, p.custodySecret, p.modelKey)
 	tail = strings.ToValidUTF8(tail[max(0, len(tail)-logTailSize):], "")
-	return &failure{cause: cause, logPath: p.logPath, logTail: strings.TrimSpace(plain.Text(tail))}
+	return fault.Errorf("%w", cause).WithLog(p.logPath, strings.TrimSpace(plain.Text(tail)))
 }
 
 var (
@@ -102,11 +84,11 @@ func (s *Supervisor) launch(ctx context.Context, spec spec, mode string) (*proce
 }
 
 func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
-	flagship, err := s.flagshipOf(spec)
+	flagship, err := s.catalogue.flagshipOf(spec)
 	if err != nil {
 		return nil, err
 	}
-	program, err := s.programOf(spec, mode, flagship)
+	program, err := s.catalogue.programOf(spec, mode, flagship)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +99,7 @@ func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
 	if p.port, err = loopback.FreePort(); err != nil {
 		return nil, err
 	}
-	log, logPath, err := openLog(s.logDirOf(spec), p.port)
+	log, logPath, err := openLog(s.catalogue.logDirOf(spec), p.port)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open its log: %w; free some disk space or fix the folder's permissions", err)
 	}
@@ -139,15 +121,15 @@ func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
 	s.credentials.issue(spec.id, p) // it may call the daemon before Start returns
 
 	args := program.argsFor(p.port)
-	members, err := family.Start(family.Command{Args: args, Env: s.environment(spec, p), Dir: program.dir, Output: log})
+	members, err := proctree.Start(proctree.Command{Args: args, Env: s.environment(spec, p), Dir: program.dir, Output: log})
 	if err != nil {
 		return nil, err
 	}
 	p.leader, p.logPath, p.exited, p.exitReason = members.Leader, logPath, members.Exited(), members.ExitReason
 	s.credentials.issue(spec.id, p)
 	s.ledger.add(ledgerEntry{
-		AgentID: spec.id, PID: members.Leader.PID, Port: p.port, Mode: mode, Args: args, StartedAt: epoch.Seconds(p.started),
-		Ours: &ledgerProof{Format: ledgerFormat, Birth: members.Leader.Birth, Mark: members.Mark, SecretFile: p.secretFile},
+		AgentID: spec.id, PID: members.Leader.PID, Port: p.port, Mode: mode, Args: args, StartedAt: clock.Seconds(p.started),
+		Ours: &ledgerProof{Format: ledgerFormat, StartID: members.Leader.StartID, Mark: members.Mark, SecretFile: p.secretFile},
 	})
 	p.alive = p.leader.Alive
 	p.healthy = func(ctx context.Context) bool { return answersAs(ctx, p.port, spec.ServiceID, healthTryLimit) == nil }
@@ -195,22 +177,18 @@ func (p *process) handshake(ctx context.Context, spec spec) error {
 }
 
 func (p *process) awaitHealth(ctx context.Context, spec spec) error {
-	limit := epoch.Duration(spec.HealthTimeout)
-	deadline := time.Now().Add(limit)
-	for pause := 2 * time.Millisecond; ; pause = min(pause+pause/4, 250*time.Millisecond) {
-		select {
-		case <-time.After(pause):
-		case <-p.exited:
+	limit := clock.Duration(spec.HealthTimeout)
+	for waited := range clock.Poll(ctx, 250*time.Millisecond) {
+		if !p.alive() {
 			return fmt.Errorf("%w (%s)", errExitedEarly, p.exitReason())
-		case <-ctx.Done():
-			return ctx.Err()
 		}
 		err := answersAs(ctx, p.port, spec.ServiceID, healthTryLimit)
 		if err == nil {
 			return nil
 		}
-		if time.Now().After(deadline) {
+		if waited > limit {
 			return fmt.Errorf("it was not healthy within %s (GET /health: %w)", limit, err)
 		}
 	}
+	return ctx.Err()
 }

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"gaiad/internal/events"
-	"gaiad/internal/family"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
+	"gaiad/internal/proctree"
 	"gaiad/internal/safefile"
 	"gaiad/internal/textfile"
 )
@@ -38,7 +38,7 @@ type ledgerEntry struct {
 // ledgerProof identifies a spawn's processes beyond doubt. It holds no secret.
 type ledgerProof struct {
 	Format     int    `json:"format"`
-	Birth      string `json:"birth"`
+	StartID    string `json:"birth"`
 	Mark       string `json:"mark"`
 	SecretFile string `json:"secret_file,omitempty"`
 }
@@ -80,7 +80,7 @@ func (l *ledger) read() (entries []ledgerEntry) {
 		return entries
 	}
 	if _, damaged := errors.AsType[*textfile.SyntaxError](err); damaged {
-		if kept, moveErr := safefile.SetAside(l.path); moveErr == nil {
+		if kept, moveErr := safefile.RenameDamaged(l.path); moveErr == nil {
 			err = fmt.Errorf("%w; it is set aside as %s", err, kept)
 		}
 	}
@@ -108,7 +108,7 @@ func Reap(ctx context.Context, paths home.Paths, journal *events.Journal) (failu
 func (e ledgerEntry) reap(ctx context.Context, service string) error {
 	if e.Ours != nil {
 		removeSecretFile(e.Ours.SecretFile)
-		return family.Reap(proc.Process{PID: e.PID, Birth: e.Ours.Birth}, e.Ours.Mark)
+		return proctree.Reap(proc.Process{PID: e.PID, StartID: e.Ours.StartID}, e.Ours.Mark)
 	}
 	// GAIA's own daemon records less, so its command line or its health answer has to prove it.
 	leader, err := proc.Find(e.PID)
@@ -119,7 +119,7 @@ func (e ledgerEntry) reap(ctx context.Context, service string) error {
 	if !proven {
 		return nil
 	}
-	return family.ReapGroup(leader.Process, e.PID)
+	return proctree.ReapGroup(leader.Process, e.PID)
 }
 
 func (e ledgerEntry) matches(p proc.Process) bool {

@@ -16,6 +16,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
@@ -24,11 +25,11 @@ import (
 // AddOwn defines an agent of the user's own, and returns the path of its file. It needs no daemon.
 // The folder and the program are made absolute, since a daemon started at login has another PATH.
 func AddOwn(ctx context.Context, paths home.Paths, id string, agent OwnAgent) (path string, err error) {
-	s, err := New(Options{Paths: paths})
+	c, err := openCatalogue(paths)
 	if err != nil {
 		return "", err
 	}
-	if err = cmp.Or(s.checkOwnID(id), agent.resolve()); err == nil {
+	if err = cmp.Or(c.checkOwnID(id), agent.resolve()); err == nil {
 		err = agent.check()
 	}
 	if err != nil {
@@ -63,7 +64,7 @@ func createOwn(ctx context.Context, path, id string, text []byte) error {
 // RemoveOwn deletes the file of one of the user's own agents, whatever it holds. It stops nothing.
 func RemoveOwn(paths home.Paths, id string) error {
 	path := ownPath(paths, id)
-	if _, err := os.Lstat(path); !extraID().MatchString(id) || errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(path); !extraID.MatchString(id) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%q is not one of your own agents, which are the files in %s; "+
 			"`gaiad stop-agent` stops any agent, and `gaiad hub uninstall` removes an installed one", id, ownDir(paths))
 	}
@@ -102,9 +103,9 @@ func isFolder(path string) bool {
 
 // Autostart begins the user's own agents that ask for it, and reports the files that cannot be used.
 func (s *Supervisor) Autostart() {
-	own, problems := s.ownSpecs()
-	for _, problem := range problems {
-		s.Events.Warn("agent.definition", "", "%s", problem)
+	own, faults := s.catalogue.ownSpecs()
+	for _, err := range faults {
+		s.Events.Warn("agent.definition", "", "%v", err)
 	}
 	for _, spec := range own {
 		if !spec.autostart {
@@ -117,31 +118,31 @@ func (s *Supervisor) Autostart() {
 }
 
 // ownSpecs reads the user's own agents afresh, in the order of their ids.
-func (s *Supervisor) ownSpecs() (specs []spec, problems []string) {
-	entries, err := os.ReadDir(ownDir(s.Paths))
+func (c catalogue) ownSpecs() (specs []spec, faults []error) {
+	entries, err := os.ReadDir(ownDir(c.paths))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		problems = append(problems, fmt.Sprintf("cannot list your own agents: %v", err))
+		faults = append(faults, fault.Errorf("cannot list your own agents: %w", err).Fix("fix the folder's permissions"))
 	}
 	for _, entry := range entries {
 		id, isTOML := strings.CutSuffix(entry.Name(), ownSuffix)
 		if !isTOML || strings.HasPrefix(id, ".") { // editors keep their drafts in hidden files
 			continue
 		}
-		if err := s.checkOwnID(id); err != nil {
-			problems = append(problems, fmt.Sprintf("%s is ignored: %v", ownPath(s.Paths, id), err))
-		} else if found, err := readOwn(s.Paths, id); err == nil {
+		if err := c.checkOwnID(id); err != nil {
+			faults = append(faults, fmt.Errorf("%s is ignored: %w", ownPath(c.paths, id), err))
+		} else if found, err := readOwn(c.paths, id); err == nil {
 			specs = append(specs, found)
 		} else {
-			problems = append(problems, fmt.Sprintf("%v; %s", err, ownRemedy(id)))
+			faults = append(faults, fault.Errorf("%w", err).Fix("%s", ownRemedy(id)))
 		}
 	}
-	return specs, problems
+	return specs, faults
 }
 
 func ownRemedy(id string) string { return "correct the file, or run `gaiad agents remove " + id + "`" }
 
-func (s *Supervisor) checkOwnID(id string) error {
-	if _, taken := s.fixedSpecs[id]; taken {
+func (c catalogue) checkOwnID(id string) error {
+	if _, taken := c.fixed[id]; taken {
 		return fmt.Errorf("gaiad has an agent %q already; choose another id", id)
 	}
 	return CheckOwnID(id)

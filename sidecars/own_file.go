@@ -12,10 +12,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"gaiad/internal/home"
 	"gaiad/internal/plain"
+	"gaiad/internal/statefile"
 	"gaiad/internal/textfile"
 )
 
@@ -42,11 +41,8 @@ type ownFile struct {
 	HealthTimeout *float64 `toml:"health_timeout,omitempty"`
 }
 
-// ownKeys says what each key of the file takes.
-var ownKeys = map[string]string{
-	"format": "a whole number", "command": "a list of strings", "dir": "a string", "service": "a string",
-	"autostart": "true or false", "model_proxy": "true or false", "env": "a table of strings", "health_timeout": "a number",
-}
+const ownKeys = "(command is a list of strings, dir and service are strings, autostart and model_proxy " +
+	"are true or false, health_timeout is a number, and env is a table of strings; a key may appear once, and a Windows path needs single quotes)"
 
 var errNoCommand = errors.New(`"command" is required: a list of the program and its arguments`)
 
@@ -59,7 +55,7 @@ var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
 // CheckOwnID says why id cannot name one of the user's own agents. An id also names a file,
 // so it must mean the same where file names ignore case.
 func CheckOwnID(id string) error {
-	if !extraID().MatchString(id) || id != strings.ToLower(id) {
+	if !extraID.MatchString(id) || id != strings.ToLower(id) {
 		return fmt.Errorf("%q cannot be an agent's id; use up to 64 lower-case letters, digits, - and _, the first a letter or digit", plain.Cut(id, 80))
 	}
 	if slices.Contains(reservedIDs, id) || windowsDevice.MatchString(id) {
@@ -99,21 +95,16 @@ func parseOwn(path string, text []byte) (file ownFile, err error) {
 	if len(text) > maxOwnFile {
 		return file, faulty("the definition is over the limit of %d KiB", maxOwnFile>>10)
 	}
-	var keys map[string]any
-	if err := textfile.ParseTOML(path, text, &keys); err != nil {
-		return file, reworded(err, "this is not valid TOML (a key may appear once, text needs quotes, and a Windows path single ones)")
+	err = textfile.ParseStrictTOML(path, text, &file)
+	if newer := statefile.CheckFormat(path, file.Format, ownFormat); newer != nil {
+		return file, newer
 	}
-	if format, _ := keys["format"].(int64); format > ownFormat {
-		return file, faulty("format %d is from a newer gaiad, and this one reads up to %d", format, ownFormat)
-	}
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		wanted, known := ownKeys[key]
-		if !known {
-			return file, faulty("unknown key %q (the keys are %s)", plain.Cut(key, 40), strings.Join(slices.Sorted(maps.Keys(ownKeys)), ", "))
+	if syntax, ok := errors.AsType[*textfile.SyntaxError](err); ok {
+		syntax.Reason = "this is not a valid definition " + ownKeys // the parser's own words can quote a secret
+		if syntax.UnknownKey {
+			syntax.Key, syntax.Reason = "", fmt.Sprintf("unknown key %.40q %s", syntax.Key, ownKeys)
 		}
-		if !file.take(key, keys[key]) {
-			return file, faulty("%q must be %s", key, wanted)
-		}
+		return file, syntax
 	}
 	if file.HealthTimeout != nil && !(*file.HealthTimeout > 0) {
 		return file, faulty(`"health_timeout" must be a number of seconds above 0`)
@@ -122,20 +113,6 @@ func parseOwn(path string, text []byte) (file ownFile, err error) {
 		return file, faulty("%v", err)
 	}
 	return file, nil
-}
-
-// take decodes one key, and reports whether its value has the right type.
-func (f *ownFile) take(key string, value any) bool {
-	text, err := toml.Marshal(map[string]any{key: value})
-	return err == nil && toml.Unmarshal(text, f) == nil
-}
-
-// reworded keeps a syntax error's place, and drops the parser's words, which can quote a secret.
-func reworded(err error, reason string) error {
-	if syntax, ok := errors.AsType[*textfile.SyntaxError](err); ok {
-		syntax.Reason = reason
-	}
-	return err
 }
 
 func (a OwnAgent) check() error {
@@ -153,7 +130,7 @@ func (a OwnAgent) check() error {
 		return fmt.Errorf("the service must be one line of at most %d bytes", maxService)
 	}
 	for name, value := range a.Env {
-		if name == "" || !variableName().MatchString(name) {
+		if name == "" || !variableName.MatchString(name) {
 			return errors.New("a variable's name must be letters, digits and _, and not begin with a digit")
 		}
 		if unfit(value) {

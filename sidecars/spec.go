@@ -8,12 +8,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
-	"gaiad/internal/lazy"
 	"gaiad/internal/proc"
 	"gaiad/internal/textfile"
 	"gaiad/sidecars/internal/installed"
@@ -97,7 +98,7 @@ func loadSpecs(paths home.Paths) (map[string]spec, error) {
 
 	if path := strings.TrimSpace(os.Getenv("GAIA_DAEMON_EXTRA_SPECS")); path != "" {
 		if err := addExtraSpecs(specs, path); err != nil {
-			return nil, fmt.Errorf("GAIA_DAEMON_EXTRA_SPECS: %w; correct the file or unset the variable", err)
+			return nil, fault.Errorf("GAIA_DAEMON_EXTRA_SPECS: %w", err).Fix("correct the file or unset the variable")
 		}
 	}
 	return specs, nil
@@ -119,8 +120,8 @@ func addExtraSpecs(specs map[string]spec, path string) error {
 }
 
 var (
-	extraID      = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
-	variableName = lazy.Regexp(`^([A-Za-z_][A-Za-z0-9_]*)?$`)
+	extraID      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+	variableName = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)?$`)
 )
 
 func parseSpec(id string, entry []byte) (spec, error) {
@@ -142,12 +143,12 @@ func parseSpec(id string, entry []byte) (spec, error) {
 		}
 	}
 	for _, name := range []string{s.TokenVariable, s.TokenFileVariable, s.ModeVariable, s.ForwardedVariable} {
-		if !variableName().MatchString(name) {
+		if !variableName.MatchString(name) {
 			return s, fmt.Errorf("%q cannot be the name of a variable", name)
 		}
 	}
 	switch {
-	case !extraID().MatchString(id) || slices.Contains(reservedIDs, id):
+	case !extraID.MatchString(id) || slices.Contains(reservedIDs, id):
 		return s, fmt.Errorf("an id is up to 64 letters, digits, - and _, and none of %q", reservedIDs)
 	case !installed.IsBareName(s.DirName):
 		return s, errors.New(`"cache_dir_name" must be a folder's name, not a path`)

@@ -1,5 +1,10 @@
 // Package sidecars supervises agents. It starts each one on demand, brings it back when it
 // crashes or hangs, and sees to it that nothing it started outlives it.
+//
+// An agent is stopped, starting, running, unresponsive, restarting or failed. From an ensure until
+// it is stopped or has failed it has an agentRun, whose one goroutine starts and ends its processes.
+// Supervisor.mu guards the runs and their conditions, and is never held across I/O; callers wait on
+// a channel that each change closes. The credentials and the pid file each have a lock of their own.
 package sidecars
 
 import (
@@ -10,7 +15,7 @@ import (
 	"sync"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
@@ -44,7 +49,7 @@ type Sidecar struct {
 // Supervisor runs the agents of one home. It is safe for concurrent use.
 type Supervisor struct {
 	Options
-	fixedSpecs  map[string]spec
+	catalogue   catalogue
 	ledger      ledger
 	credentials credentials
 	launchFn    func(ctx context.Context, spec spec, mode string) (*process, error)
@@ -58,12 +63,12 @@ type Supervisor struct {
 
 // New reads the agents' definitions. It starts nothing.
 func New(options Options) (*Supervisor, error) {
-	specs, err := loadSpecs(options.Paths)
+	catalogue, err := openCatalogue(options.Paths)
 	if err != nil {
 		return nil, err
 	}
 	s := &Supervisor{
-		Options: options, fixedSpecs: specs,
+		Options: options, catalogue: catalogue,
 		ledger:      ledger{path: options.Paths.InHost(ledgerName), events: options.Events},
 		credentials: credentials{byAgent: map[string]issued{}},
 		tenures:     map[string]*tenure{}, paused: map[string]bool{}, changed: make(chan struct{}),
@@ -104,14 +109,42 @@ func (s *Supervisor) await(ctx context.Context, settled func() (bool, error)) er
 
 // List describes every agent, installed or not, sorted by id.
 func (s *Supervisor) List() client.Agents {
-	specs, problems := s.specs()
-	list := client.Agents{Problems: problems}
+	specs, faults := s.catalogue.all()
+	maps.Insert(specs, maps.All(s.specsInUse()))
+	list := client.Agents{Problems: textsOf(faults)}
 	for _, id := range slices.Sorted(maps.Keys(specs)) {
 		agent := s.describe(id)
-		agent.ID, agent.Installed = id, s.isInstalled(specs[id])
+		agent.ID, agent.Installed = id, s.catalogue.isInstalled(specs[id])
 		list.Agents = append(list.Agents, agent)
 	}
 	return list
+}
+
+// DefinitionProblems is what List says of faulty definitions, with each remedy apart.
+func (s *Supervisor) DefinitionProblems() []client.Problem {
+	_, faults := s.catalogue.ownSpecs()
+	return problemsOf(faults)
+}
+
+// spec is the definition by which an agent runs, or else the catalogue's. It is not called with mu held.
+func (s *Supervisor) spec(id string) (spec, error) {
+	if found, inUse := s.specsInUse()[id]; inUse {
+		return found, nil
+	}
+	return s.catalogue.find(id)
+}
+
+// specsInUse keeps one of the user's agents known for as long as it runs, whatever has become of its file.
+func (s *Supervisor) specsInUse() map[string]spec {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	specs := map[string]spec{}
+	for id, t := range s.tenures {
+		if _, fixed := s.catalogue.fixed[id]; t.wanted() && !fixed {
+			specs[id] = t.spec
+		}
+	}
+	return specs
 }
 
 func (s *Supervisor) describe(id string) client.Agent {
@@ -126,14 +159,14 @@ func (t *tenure) describe() client.Agent {
 		return client.Agent{State: "stopped", Condition: client.AgentStopped}
 	}
 	agent := client.Agent{ID: t.spec.id, State: "stopped", Condition: t.condition, Restarts: t.restarts}
-	if crash, ok := errors.AsType[*failure](t.lastErr); ok {
-		agent.LastError, agent.LogTail, agent.LogPath = crash.cause.Error(), crash.logTail, crash.logPath
+	if crash, ok := errors.AsType[*fault.Error](t.lastErr); ok && crash.LogPath != "" {
+		agent.LastError, agent.LogTail, agent.LogPath = crash.Cause.Error(), crash.LogTail, crash.LogPath
 	} else if t.lastErr != nil {
 		agent.LastError = t.lastErr.Error()
 	}
 	if p := t.process; p != nil {
 		agent.State, agent.Mode, agent.PID, agent.Port = "running", &t.mode, &p.leader.PID, &p.port
-		agent.BaseURL, agent.StartedAt, agent.LogPath = new(loopback.URL(p.port)), new(epoch.Seconds(p.started)), p.logPath
+		agent.BaseURL, agent.StartedAt, agent.LogPath = new(loopback.URL(p.port)), new(clock.Seconds(p.started)), p.logPath
 		agent.APIVersion, agent.AgentVersion = &p.versions.API, &p.versions.Agent
 		agent.ModelProxy = p.modelKey != ""
 		if p.flagship != "" {

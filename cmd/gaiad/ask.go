@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -87,8 +86,7 @@ func readStdin() (string, error) {
 	if len(raw) > maxStdin {
 		return "", fmt.Errorf("stdin is over the limit of %d MiB; send less", maxStdin>>20)
 	}
-	text, err := textfile.ToUTF8("stdin", raw)
-	return string(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))), err
+	return strings.ReplaceAll(string(textfile.Decode(raw)), "\r\n", "\n"), nil
 }
 
 func ask(ctx context.Context, question string, options askOptions) error {

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/plain"
 )
 
@@ -188,7 +188,7 @@ func excerpt(text, sought string) string {
 	return plain.Cut(text, width)
 }
 
-func localTime(seconds float64) string { return epoch.Time(seconds).Format(time.DateTime) }
+func localTime(seconds float64) string { return clock.Time(seconds).Format(time.DateTime) }
 
 func counted(n int, noun string) string {
 	if n != 1 {

@@ -156,10 +156,8 @@ func readServerKey(ctx context.Context) (key string, err error) {
 		key, err = promptSecret(ctx, "The server's key:")
 	} else {
 		var raw []byte
-		if raw, err = io.ReadAll(io.LimitReader(os.Stdin, 4*limit)); err == nil {
-			raw, err = textfile.ToUTF8("stdin", raw)
-		}
-		key = strings.TrimSpace(string(raw))
+		raw, err = io.ReadAll(io.LimitReader(os.Stdin, 4*limit))
+		key = strings.TrimSpace(string(textfile.Decode(raw)))
 	}
 	if err == nil && (key == "" || len(key) > limit || strings.ContainsFunc(key, unicode.IsControl)) {
 		err = fmt.Errorf("the key must be one line of text, not empty and at most %d bytes", limit)

@@ -78,7 +78,7 @@ func startLemonade(ctx context.Context, request client.LaunchRequest, install bo
 	say("Its log is %s", status.LogPath)
 	say("To give this shell its address and key, run: %s", lemonade.LoadEnvCommand(paths))
 	if status.VersionNote != "" {
-		note("%s", status.VersionNote)
+		note("%s", versionNote(status))
 	}
 	return nil
 }

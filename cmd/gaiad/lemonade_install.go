@@ -62,7 +62,7 @@ func installRelease(ctx context.Context, release lemonade.Release) error {
 		note("lemonade_version is now %s. To follow GAIA's pin again, run `gaiad config set lemonade_version \"\"`.", version)
 	}
 	if status := lemonade.Standalone(paths).Status(ctx).Embedded; status.VersionNote != "" {
-		note("%s", status.VersionNote)
+		note("%s", versionNote(status))
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/plain"
 	"gaiad/lemonade"
 )
@@ -64,7 +64,7 @@ func lemonadeTable(status client.LemonadeStatus) (rows table) {
 	optional("Failed", own.StartError)
 	if len(own.Installed) > 0 {
 		rows.row("Installed", strings.Join(own.Installed, ", "))
-		optional("Wanted", own.VersionNote)
+		optional("Wanted", versionNote(own))
 		rows.row("Backends", cmp.Or(strings.Join(own.Backends, ", "), "none"))
 		rows.row("Log", own.LogPath)
 	}
@@ -122,4 +122,8 @@ func modelList(models []client.LoadedModel) string {
 	return cmp.Or(strings.Join(names, ", "), "none loaded")
 }
 
-func elapsedSince(seconds float64) string { return plain.Duration(time.Since(epoch.Time(seconds))) }
+func elapsedSince(seconds float64) string { return plain.Duration(time.Since(clock.Time(seconds))) }
+
+func versionNote(own client.EmbeddedStatus) string {
+	return strings.TrimSuffix(own.VersionNote+"; "+own.VersionFix, "; ")
+}

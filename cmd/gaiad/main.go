@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/family"
 	"gaiad/internal/plain"
+	"gaiad/internal/proctree"
 )
 
 // The exit codes beyond 0. A command's help says when it uses exitOther.
@@ -43,7 +43,7 @@ func usageError(format string, args ...any) error {
 }
 
 func main() {
-	family.KeepIfAsked()
+	proctree.KeepIfAsked()
 	os.Exit(run())
 }
 

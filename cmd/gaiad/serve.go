@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"os"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -22,9 +21,6 @@ func serveCommand() *cobra.Command {
 			paths, err := home.Resolve()
 			if err != nil {
 				return err
-			}
-			if os.Getenv("GOMAXPROCS") == "" {
-				runtime.GOMAXPROCS(1) // the daemon mostly waits, and waking a second thread costs more than the work
 			}
 			err = daemon.Run(cmd.Context(), paths, os.Stderr)
 			if errors.Is(err, instance.ErrRunning) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"gaiad/integration/internal/harness"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/testkit"
 )
 
@@ -23,7 +23,7 @@ func TestConnectorTokensAreForwarded(t *testing.T) {
 	m.Email.Ensure()
 
 	pushed := harness.Reply{T: t, Body: m.LastCall("google").Body}.WantFields("access_token", `"ACCESS-1"`, "scopes", "["+harness.GmailScopes+"]")
-	expiry := epoch.Time(harness.Parse[float64](t, pushed.Field("expires_at"))).Add(-3599 * time.Second)
+	expiry := clock.Time(harness.Parse[float64](t, pushed.Field("expires_at"))).Add(-3599 * time.Second)
 	testkit.Equal(t, "it expires 3599 s after it was asked for", expiry.After(before.Add(-time.Second)) && expiry.Before(time.Now()), true)
 	all := m.Call(http.MethodPost, harness.Connections+"forward", "").Want(200).WantFields("agent_id", `"email"`, "errors", "[]",
 		"forwarded", `[{"provider":"google","scopes":[`+harness.GmailScopes+`],"expires_at":`+pushed.Field("expires_at")+`,"forwarded":true}]`,

@@ -104,7 +104,7 @@ func TestEveryWayThatAnEnsureFails(t *testing.T) {
 	refused(echo.Set(agentscript.Behaviour{Service: "a-stranger"}), "", 502, "start_failed", "a-stranger")
 	refused(echo.Set(agentscript.Behaviour{APIVersion: "3.0"}), "", 502, "out_of_date", "3.0")
 	refused(echo.Set(agentscript.Behaviour{APIVersion: "-"}), "", 502, "out_of_date")
-	refused(echo.Set(agentscript.Behaviour{ExitAtStart: "no such module", ExitTimes: 5}), "", 502, "start_failed", "exit status 1", "no such module [token]")
+	refused(echo.Set(agentscript.Behaviour{ExitAtStart: "no such module", ExitTimes: 5}), "", 502, "start_failed", "exit status 1", "no such module [hidden]")
 	testkit.Equal(t, "attempts", testkit.ReadFile(t, echo.Executable+".starts"), "...")
 	echo.Ensure() // on its third attempt
 	logs, _ := filepath.Glob(filepath.Join(s.Paths.Agents(), "echo", "logs", "*"))

@@ -143,7 +143,7 @@ func TestCustodyCommands(t *testing.T) {
 	s, gaia := harness.NewCustody(t)
 	gaia.Call("POST", "/memory", `{"item":"likes tea\u001b[2J"}`).Want(200)
 	gaia.Call("POST", "/memory", `{"item":"the PIN is walrus"}`).Want(200)
-	testkit.Contains(t, s.Must("custody", "list"), "gaia   2", "of 256.0 MiB")
+	testkit.Contains(t, s.Must("custody", "list"), "gaia   2", "of 256 MiB")
 	testkit.Contains(t, s.Must("custody", "search", "TEA"), "likes tea[2J")
 	s.Must("custody", "export", "all.jsonl")
 	s.Fails(1, []string{"custody", "export", "all.jsonl"}, "already exists")

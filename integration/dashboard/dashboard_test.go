@@ -105,9 +105,9 @@ func TestDashboardSessionOpensOnlyWhatThePageNeeds(t *testing.T) {
 
 	// The stand-in prints its token as it fails.
 	email.Set(agentscript.Behaviour{ExitAtStart: "my token is"})
-	callWith(s, session, "POST "+harness.DashboardRoute+"/agents/email/restart").Want(502, "my token is [token]")
+	callWith(s, session, "POST "+harness.DashboardRoute+"/agents/email/restart").Want(502, "my token is [hidden]")
 	callWith(s, session, "GET "+harness.DashboardRoute+"/log?of=agent:email").Want(200, "my token is [hidden]")
-	callWith(s, session, "GET "+harness.DashboardRoute+"/state").Want(200, "my token is [token]")
+	callWith(s, session, "GET "+harness.DashboardRoute+"/state").Want(200, "my token is [hidden]")
 
 	page := callWith(s, "", "GET "+harness.DashboardRoute).Want(200, "<title>gaiad</title>")
 	testkit.Contains(t, page.Header.Get("Content-Security-Policy"), "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'")

@@ -9,11 +9,12 @@ import (
 	"gaiad/internal/testkit"
 )
 
-// layers ranks the top-level folders. A package imports only from lower ranks, or from its own folder.
+// layers ranks the top-level folders, and three packages that stand apart from theirs.
+// A package imports only from lower ranks, or from its own folder.
 var layers = map[string]int{
-	"internal": 0, "instance": 1, "client": 2,
-	"broker": 3, "custody": 3, "leases": 3, "lemonade": 3, "packaging": 3, "relay": 3, "scheduler": 3, "sidecars": 3,
-	"docs": 3, "daemon": 4, "cmd": 5, "integration": 6,
+	"internal": 0, "instance": 1, "packaging/service": 2, "internal/launch": 3, "client": 4, "internal/problem": 5,
+	"broker": 6, "custody": 6, "leases": 6, "lemonade": 6, "packaging": 6, "relay": 6, "scheduler": 6, "sidecars": 6,
+	"docs": 6, "daemon": 7, "cmd": 8, "integration": 9,
 }
 
 // soleImporters are the libraries that one package wraps for all the others.
@@ -22,7 +23,13 @@ var soleImporters = map[string]string{"github.com/gin-gonic/": "gaiad/daemon", "
 func TestImportsPointOneWay(t *testing.T) {
 	t.Parallel()
 	harness.OnlyWithGo(t)
-	folder := func(path string) string { return strings.Split(path, "/")[1] }
+	folder := func(path string) string {
+		path = strings.TrimPrefix(path, "gaiad/")
+		if _, apart := layers[path]; apart {
+			return path
+		}
+		return strings.Split(path, "/")[0]
+	}
 	for _, system := range []string{"linux", "windows", "darwin"} {
 		list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "gaiad/...")
 		list.Env = append(list.Environ(), "GOOS="+system)

@@ -62,7 +62,7 @@ func TestDiagnoseACrashLoopingAgent(t *testing.T) {
 
 	wantRows(t, psShows(s, "keeps crashing"), `Problem: email keeps crashing \(restarts: \d\).*`)
 	screen := psShows(s, "left stopped")
-	wantRows(t, screen, `Problem: email kept crashing, and is left stopped after 4 restarts: .*its log ends: `+complaint+` \[token\]`, "email failed - - - 4")
+	wantRows(t, screen, `Problem: email kept crashing, and is left stopped after 4 restarts: .*its log ends: `+complaint+` \[hidden\]`, "email failed - - - 4")
 	testkit.Equal(t, "crashes among the events", strings.Count(s.Must("events", "--level", "warning"), "agent.crashed"), 4)
 	testkit.Contains(t, followFix(s, screen, 0).Stdout, complaint)
 

@@ -75,7 +75,7 @@ func present(path string) bool {
 // RenameDamaged lets the next Open start empty. It returns the file's new path, or "" if the file is missing.
 func RenameDamaged(path string) (renamed string, err error) {
 	if present(path) {
-		renamed, err = safefile.SetAside(path)
+		renamed, err = safefile.RenameDamaged(path)
 	}
 	if err != nil {
 		return "", err

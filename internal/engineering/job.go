@@ -8,14 +8,14 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/engineering/private"
 	"gaiad/internal/engineering/repo"
-	"gaiad/internal/epoch"
 	"gaiad/internal/filelock"
-	"gaiad/internal/lazy"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
 	"gaiad/internal/safefile"
@@ -33,7 +33,7 @@ const (
 	reported = "reported"
 )
 
-var jobID = lazy.Regexp(`^[0-9a-f]{32}$`)
+var jobID = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
 // job is job.json. Its typed fields are as they were read, and changes go to fields.
 type job struct {
@@ -96,7 +96,7 @@ type report struct {
 	Verification string `json:"verification"`
 }
 
-func now() float64 { return epoch.Seconds(time.Now()) }
+func now() float64 { return clock.Seconds(time.Now()) }
 
 func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
@@ -130,7 +130,7 @@ var errNoJob = errors.New("there is no job")
 
 // find returns the path of a job's record, which exists.
 func (s *Store) find(id string) (string, error) {
-	if !jobID().MatchString(id) {
+	if !jobID.MatchString(id) {
 		return "", fmt.Errorf("%.40q is not a job's id, which is 32 lower-case hex digits", id)
 	}
 	path := s.in("jobs", id, jobFile)

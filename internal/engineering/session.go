@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"unicode/utf8"
 
-	"gaiad/internal/lazy"
 	"gaiad/internal/secret"
 )
 
@@ -17,7 +17,7 @@ const (
 	maxOperationID = 100
 )
 
-var commitID = lazy.Regexp(`^(?:[0-9a-f]{40}|[0-9a-f]{64})$`)
+var commitID = regexp.MustCompile(`^(?:[0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // Session is all that a paired coding app can do. Each call checks the pairing and the job's grant again.
 type Session struct {
@@ -169,7 +169,7 @@ func (s *Session) RegisterPreview(ctx context.Context, id, target, commit, instr
 	if !slices.Contains([]string{"agent", "tui", "webui"}, target) {
 		return preview, errors.New("target must be agent, tui or webui")
 	}
-	if !commitID().MatchString(commit) {
+	if !commitID.MatchString(commit) {
 		return preview, errors.New("commit must be a full hash, of 40 or 64 lower-case hex digits")
 	}
 	if instructions, err = cleanText("text of the instructions", instructions, s.token); err != nil {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 )
 
@@ -64,21 +65,21 @@ func NewJournal(w io.Writer) *Journal {
 
 // Routine records a frequent event, in the history alone.
 func (j *Journal) Routine(kind, subject, format string, args ...any) {
-	j.record(Routine, kind, subject, fmt.Sprintf(format, args...))
+	j.record(Routine, kind, subject, sprintf(format, args))
 }
 
 // Info records a change of state.
 func (j *Journal) Info(kind, subject, format string, args ...any) {
-	j.record(Info, kind, subject, fmt.Sprintf(format, args...))
+	j.record(Info, kind, subject, sprintf(format, args))
 }
 
 // Warn records something that went wrong.
 func (j *Journal) Warn(kind, subject, format string, args ...any) {
-	j.record(Warning, kind, subject, fmt.Sprintf(format, args...))
+	j.record(Warning, kind, subject, sprintf(format, args))
 }
 
 func (j *Journal) record(level Level, kind, subject, message string) {
-	if message = withoutLogTail(message); len(message) > maxMessage {
+	if len(message) > maxMessage {
 		message = plain.Cut(message, maxMessage)
 	}
 	event := Event{Time: time.Now(), Level: level, Kind: kind, Subject: plain.Line(subject), Message: plain.Line(message)}
@@ -136,12 +137,13 @@ func (j *Journal) After(id uint64) ([]Event, <-chan struct{}) {
 	return found, added
 }
 
-// withoutLogTail drops the end of a child's log from an error that quotes it, as "the end of PATH:" and
-// further lines. The caller who gets that error may see the text, but it can hold a prompt.
-func withoutLogTail(message string) string {
-	before, quote, _ := strings.Cut(message, "the end of ")
-	if heading, _, more := strings.Cut(quote, "\n"); more && strings.HasSuffix(heading, ":") {
-		return before + "see " + strings.TrimSuffix(heading, ":")
+// sprintf leaves out the log tail of an error. Its caller may see that text, but it can hold a prompt.
+func sprintf(format string, args []any) string {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if err, isError := arg.(error); isError {
+			args[i] = fault.WithoutLogTail(err)
+		}
 	}
-	return message
+	return fmt.Sprintf(format, args...)
 }

@@ -1,10 +1,12 @@
 package events
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"testing"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/testkit"
 )
 
@@ -44,7 +46,7 @@ func TestTheNextEventWakesEveryReader(t *testing.T) {
 
 func TestAMessageIsOneBoundedLineWithoutAChildsLog(t *testing.T) {
 	journal := NewJournal(io.Discard)
-	journal.Warn("agent.failed", "", "it exited; the end of /logs/email.log:\nthe user's question")
+	journal.Warn("agent.failed", "", "%v", fmt.Errorf("%w", fault.Errorf("it exited").WithLog("/logs/email.log", "the user's question")))
 	journal.Info("client.joined", "", "a\nb\x1b%s", strings.Repeat("é", 2*maxMessage))
 	kept, _ := journal.After(0)
 	testkit.Equal(t, "the message", kept[0].Message, "it exited; see /logs/email.log")

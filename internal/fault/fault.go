@@ -2,12 +2,14 @@
 package fault
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -21,11 +23,18 @@ type Error struct {
 	Remedy     string        // what the user should do next
 	Kind       string        // the X-GAIA-Error-Kind header
 	RetryAfter time.Duration // tells clients that the failure will pass
+	LogPath    string        // of the child that failed
+	LogTail    string        // the end of that log, which can hold a prompt and so stays out of the journal
 }
 
 // New formats the cause as fmt.Errorf does.
 func New(status int, format string, args ...any) *Error {
 	return &Error{Status: status, Cause: fmt.Errorf(format, args...)}
+}
+
+// Errorf is New for a failure of gaiad's own, or one that never crosses the API.
+func Errorf(format string, args ...any) *Error {
+	return New(http.StatusInternalServerError, format, args...)
 }
 
 // Fix adds the next step, formatted as fmt.Sprintf does.
@@ -47,10 +56,71 @@ func (e *Error) Retry(after time.Duration) *Error {
 }
 
 func (e *Error) Error() string {
+	return e.Cause.Error() + e.remedyText() + e.logText()
+}
+
+func (e *Error) remedyText() string {
 	if e.Remedy == "" {
-		return e.Cause.Error()
+		return ""
 	}
-	return e.Cause.Error() + "; " + e.Remedy
+	return "; " + e.Remedy
+}
+
+func (e *Error) logText() string {
+	switch {
+	case e.LogPath == "":
+		return ""
+	case e.LogTail == "":
+		return ", and logged nothing in " + e.LogPath
+	}
+	return "; the end of " + e.LogPath + ":\n" + e.LogTail
+}
+
+// WithLog adds the end of a child's log.
+func (e *Error) WithLog(path, tail string) *Error {
+	e.LogPath, e.LogTail = path, tail
+	return e
+}
+
+// Parts are an error's text, as fields.
+type Parts struct {
+	Kind    string `json:"kind,omitempty"`
+	Cause   string `json:"cause,omitempty"`
+	Remedy  string `json:"remedy,omitempty"`
+	LogPath string `json:"log_path,omitempty"`
+	LogTail string `json:"log_tail,omitempty"`
+}
+
+// Explain gathers the outermost kind, remedy and log of those that err wraps. Cause is the rest of its text.
+func Explain(err error) Parts {
+	parts := Parts{Cause: err.Error()}
+	for known, ok := errors.AsType[*Error](err); ok; known, ok = errors.AsType[*Error](known.Cause) {
+		parts.Kind = cmp.Or(parts.Kind, known.Kind)
+		if parts.LogPath == "" && known.LogPath != "" {
+			parts.LogPath, parts.LogTail = known.LogPath, known.LogTail
+			parts.Cause = strings.Replace(parts.Cause, known.logText(), "", 1)
+		}
+		if parts.Remedy == "" && known.Remedy != "" {
+			parts.Remedy = known.Remedy
+			parts.Cause = strings.Replace(parts.Cause, known.remedyText(), "", 1)
+		}
+	}
+	return parts
+}
+
+// WithoutLogTail is err's text, with the path of a log in place of what the child wrote there.
+func WithoutLogTail(err error) string {
+	parts := Explain(err)
+	if parts.LogTail == "" {
+		return err.Error()
+	}
+	return strings.Replace(err.Error(), (&Error{LogPath: parts.LogPath, LogTail: parts.LogTail}).logText(), "; see "+parts.LogPath, 1)
+}
+
+// Envelope is an error on the wire. GAIA's clients print Detail, which has all the parts in one text.
+type Envelope struct {
+	Detail string `json:"detail"`
+	Parts
 }
 
 func (e *Error) Unwrap() error { return e.Cause }
@@ -72,12 +142,14 @@ func Status(err error) int {
 	return http.StatusInternalServerError
 }
 
-// Write answers with the {"detail": ...} envelope that GAIA's clients print.
+// Write answers with an Envelope. An error that is only a cause has only "detail".
 func Write(w http.ResponseWriter, err error) {
 	WriteHeader(w, err)
-	_ = json.NewEncoder(w).Encode(struct {
-		Detail string `json:"detail"`
-	}{err.Error()})
+	envelope := Envelope{err.Error(), Explain(err)}
+	if envelope.Parts == (Parts{Cause: envelope.Detail}) {
+		envelope.Cause = ""
+	}
+	_ = json.NewEncoder(w).Encode(envelope)
 }
 
 // WriteHeader sends the status and headers for err, ahead of a JSON body.

@@ -8,6 +8,8 @@ import (
 	"os"
 	"time"
 
+	"gaiad/internal/clock"
+
 	"github.com/gofrs/flock"
 )
 
@@ -33,18 +35,13 @@ func Try(path string) (*Lock, error) {
 
 // Wait is Try, repeated for up to limit or until ctx ends.
 func Wait(ctx context.Context, path string, limit time.Duration) (*Lock, error) {
-	deadline := time.Now().Add(limit)
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	for waited := range clock.Poll(ctx, 50*time.Millisecond) {
 		lock, err := Try(path)
-		if !errors.Is(err, ErrHeld) || !time.Now().Before(deadline) {
+		if !errors.Is(err, ErrHeld) || waited >= limit {
 			return lock, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
 	}
+	return nil, context.Cause(ctx)
 }
 
 // Intact reports whether the path still names the file that was locked.

@@ -13,6 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/sync/semaphore"
+
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/internal/version"
@@ -136,7 +138,7 @@ func (s Store) chunkMark() string {
 }
 
 // turn lets one operation run at a time, so that none sees half of another's pieces.
-var turn = make(chan struct{}, 1)
+var turn = semaphore.NewWeighted(1)
 
 func (s Store) use(caller context.Context, operation func(session) error) error {
 	if backend := os.Getenv("PYTHON_KEYRING_BACKEND"); turnsOff(backend) {
@@ -160,12 +162,10 @@ func (s Store) use(caller context.Context, operation func(session) error) error 
 }
 
 func (s Store) inTurn(ctx context.Context, operation func(session) error) error {
-	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer turn.Release(1)
 	system, err := s.open(ctx)
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"gaiad/internal/beat"
+	"gaiad/internal/clock"
 	"gaiad/internal/safefile"
 )
 
@@ -73,7 +73,7 @@ func Watch(ctx context.Context, path string) {
 			last, cutAt = 0, size
 		}
 		select {
-		case <-beat.After(pause):
+		case <-clock.Tick(pause):
 		case <-ctx.Done():
 			return
 		}

@@ -56,20 +56,7 @@ func Listen(port int) (net.Listener, error) {
 		defer listener.Close() // held, so that the next pick differs
 		return Listen(0)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return quickListener{listener.(*net.TCPListener)}, nil
-}
-
-type quickListener struct{ *net.TCPListener }
-
-func (l quickListener) Accept() (net.Conn, error) {
-	conn, err := l.AcceptTCP()
-	if err != nil {
-		return nil, err
-	}
-	return Quick(conn), nil
+	return listener, err
 }
 
 // FreePort picks a port for a child that cannot inherit a listener. Someone may take it first.

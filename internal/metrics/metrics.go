@@ -1,13 +1,15 @@
-// Package metrics writes Prometheus' text format. Prometheus' own client would cost the idle daemon
-// more memory than it has to spare. Each part keeps its own figures, under its own lock.
+// Package metrics gathers a scrape for Prometheus' client library to write. Each part keeps its own
+// figures under its own lock, and reports them when it is asked.
 package metrics
 
 import (
-	"bytes"
+	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
 )
 
 // ContentType names the format of a Page.
@@ -29,59 +31,63 @@ func (h *Histogram) Observe(d time.Duration) {
 	h.sum += d.Seconds()
 }
 
-// Page is one scrape. Write all of a family's samples before beginning the next family.
-type Page struct{ bytes.Buffer }
+// Page is one scrape.
+type Page struct{ samples []prometheus.Metric }
 
-// Family is a metric whose samples are being written. Labels are given as name, value, name, value.
+// Family is a metric whose samples are being added. Labels are given as name, value, name, value.
 type Family struct {
-	page *Page
-	name string
+	page       *Page
+	name, help string
+	kind       prometheus.ValueType
 }
 
 // Counter begins a figure that only rises. The prefix gaiad_ is added to every name.
-func (p *Page) Counter(name, help string) Family { return p.begin(name, "counter", help) }
+func (p *Page) Counter(name, help string) Family {
+	return Family{p, name, help, prometheus.CounterValue}
+}
 
 // Gauge begins a figure that rises and falls.
-func (p *Page) Gauge(name, help string) Family { return p.begin(name, "gauge", help) }
+func (p *Page) Gauge(name, help string) Family { return Family{p, name, help, prometheus.GaugeValue} }
 
-// Histogram begins a spread of durations.
-func (p *Page) Histogram(name, help string) Family { return p.begin(name, "histogram", help) }
+// Histogram begins a distribution of durations.
+func (p *Page) Histogram(name, help string) Family { return Family{page: p, name: name, help: help} }
 
-func (p *Page) begin(name, kind, help string) Family {
-	name = "gaiad_" + name
-	p.WriteString("# HELP " + name + " " + help + "\n# TYPE " + name + " " + kind + "\n")
-	return Family{p, name}
+// Value adds a sample of a counter or a gauge.
+func (f Family) Value(value float64, labels ...string) {
+	f.page.samples = append(f.page.samples, prometheus.MustNewConstMetric(f.describe(labels), f.kind, value))
 }
 
-// Value writes a sample of a counter or a gauge.
-func (f Family) Value(value float64, labels ...string) { f.sample("", value, labels) }
+// Distribution adds a sample of a histogram.
+func (f Family) Distribution(h Histogram, labels ...string) {
+	buckets, total := map[float64]uint64{}, uint64(0)
+	for i, bound := range bounds {
+		total += h.counts[i]
+		buckets[bound] = total
+	}
+	f.page.samples = append(f.page.samples, prometheus.MustNewConstHistogram(f.describe(labels), total+h.counts[len(bounds)], h.sum, buckets))
+}
 
-// Spread writes a sample of a histogram.
-func (f Family) Spread(h Histogram, labels ...string) {
-	var total uint64
-	for i, count := range h.counts {
-		limit := "+Inf"
-		if total += count; i < len(bounds) {
-			limit = number(bounds[i])
+func (f Family) describe(pairs []string) *prometheus.Desc {
+	labels := prometheus.Labels{}
+	for pair := range slices.Chunk(pairs, 2) {
+		labels[pair[0]] = strings.ToValidUTF8(pair[1], "?")
+	}
+	return prometheus.NewDesc("gaiad_"+f.name, f.help, nil, labels)
+}
+
+// Write sends the page in the text format.
+func (p *Page) Write(w io.Writer) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for _, sample := range p.samples {
+			out <- sample
 		}
-		f.sample("_bucket", float64(total), append(slices.Clip(labels), "le", limit))
+	}))
+	families, err := registry.Gather()
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return err
+		}
 	}
-	f.sample("_sum", h.sum, labels)
-	f.sample("_count", float64(total), labels)
+	return err
 }
-
-var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-
-func (f Family) sample(suffix string, value float64, labels []string) {
-	var pairs []string
-	for pair := range slices.Chunk(labels, 2) {
-		pairs = append(pairs, pair[0]+`="`+escaper.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
-	}
-	f.page.WriteString(f.name + suffix)
-	if len(pairs) > 0 {
-		f.page.WriteString("{" + strings.Join(pairs, ",") + "}")
-	}
-	f.page.WriteString(" " + number(value) + "\n")
-}
-
-func number(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }

@@ -7,59 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 
 	"gaiad/internal/sse"
 )
-
-// DefaultModel is the chat model that GAIA uses unless told otherwise.
-const DefaultModel = "Gemma-4-E4B-it-GGUF"
-
-// Model is an entry of the server's list. Only Lemonade fills in more than the id.
-type Model struct {
-	ID     string   `json:"id"`
-	Labels []string `json:"labels"`
-	Recipe string   `json:"recipe"`
-	SizeGB float64  `json:"size"`
-}
-
-// Is reports whether name means this model. Lemonade lists user.tiny as tiny.
-func (m Model) Is(name string) bool {
-	return strings.TrimPrefix(m.ID, "user.") == strings.TrimPrefix(name, "user.")
-}
-
-var otherThanChat = []string{"embeddings", "embedding", "reranking", "image", "audio", "transcription", "tts", "speech", "classification"}
-
-func (m Model) chats() bool {
-	if slices.Contains(m.Labels, "chat") {
-		return true
-	}
-	return !strings.Contains(strings.ToLower(m.ID), "embed") &&
-		!slices.ContainsFunc(m.Labels, func(label string) bool { return slices.Contains(otherThanChat, label) })
-}
-
-// Models lists the models that the server has at hand.
-func (e Endpoint) Models(ctx context.Context) ([]Model, error) {
-	var list struct {
-		Data []Model `json:"data"`
-	}
-	err := e.Call(ctx, http.MethodGet, "/models", nil, &list)
-	return list.Data, err
-}
-
-// ErrNoModel means that the server has no chat model.
-var ErrNoModel = errors.New("the model server has no chat model; run `gaiad init` to download one")
-
-// PickModel chooses for a caller with no preference: GAIA's default if present, else the first chat model.
-func PickModel(models []Model) (string, error) {
-	for _, suits := range []func(Model) bool{func(m Model) bool { return m.Is(DefaultModel) }, Model.chats} {
-		if i := slices.IndexFunc(models, suits); i >= 0 {
-			return models[i].ID, nil
-		}
-	}
-	return "", ErrNoModel
-}
 
 // Message is one turn of a conversation.
 type Message struct {

@@ -10,11 +10,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
+	"gaiad/internal/secret"
 )
 
 // maxReply bounds a reply that is read whole.
@@ -114,9 +114,14 @@ func (e Endpoint) ErrorIn(body []byte) *Error {
 	if json.Unmarshal(envelope.Error, &found.Message) != nil {
 		_ = json.Unmarshal(envelope.Error, &found) // keep whichever fields fit
 	}
-	message := cmp.Or(found.Message, string(envelope.Error))
-	if e.Key != "" {
-		message = strings.ReplaceAll(message, e.Key, "[key]")
-	}
+	message := secret.Hide(cmp.Or(found.Message, string(envelope.Error)), e.Key)
 	return &Error{Status: found.Status, Type: found.Type, Message: plain.Cut(message, 2000)}
+}
+
+// RefusalStatus is the status with which a server refused, or 0 for any other outcome.
+func RefusalStatus(err error) int {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Status
+	}
+	return 0
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/keyring"
 	"gaiad/internal/proc"
@@ -45,7 +46,7 @@ func Choose(paths home.Paths) (Target, error) {
 	if raw := strings.TrimSpace(os.Getenv("LEMONADE_BASE_URL")); raw != "" && os.Getenv("GAIA_LEMONADE_EMBEDDED") != "1" {
 		base, err := NormalizeURL(raw)
 		if err != nil {
-			return Target{}, fmt.Errorf("LEMONADE_BASE_URL %w; correct or unset it, then run `gaiad restart`", err)
+			return Target{}, fault.Errorf("LEMONADE_BASE_URL %w", err).Fix("correct or unset it, then run `gaiad restart`")
 		}
 		if ignored, _ := NormalizeURL(config.LemonadeEnvURLIgnored); base != ignored {
 			return Target{Source: SourceEnv, BaseURL: base, Config: config}, nil
@@ -56,7 +57,7 @@ func Choose(paths home.Paths) (Target, error) {
 	}
 	base, err := NormalizeURL(config.LemonadeBaseURL)
 	if err != nil {
-		return Target{}, fmt.Errorf("%s: lemonade_base_url %w; run `gaiad config set lemonade_base_url URL`", paths.Config, err)
+		return Target{}, fault.Errorf("%s: lemonade_base_url %w", paths.Config, err).Fix("run `gaiad config set lemonade_base_url URL`")
 	}
 	return Target{Source: SourceConfig, BaseURL: base, Config: config}, nil
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Text drops the control characters that could drive a terminal. Newlines and tabs stay.
@@ -54,14 +56,5 @@ func Duration(d time.Duration) string {
 // Seconds is Duration for the float seconds that the API uses.
 func Seconds(seconds float64) string { return Duration(time.Duration(seconds * float64(time.Second))) }
 
-// Bytes gives a size in binary units, as in 1.5 GiB.
-func Bytes(size int64) string {
-	if size < 1024 {
-		return fmt.Sprintf("%d B", size)
-	}
-	value, unit := float64(size)/1024, 0
-	for ; value >= 1024; unit++ {
-		value /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", value, "KMGTPE"[unit])
-}
+// Bytes writes a size in binary units.
+func Bytes(size int64) string { return humanize.IBytes(uint64(max(size, 0))) }

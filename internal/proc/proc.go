@@ -17,8 +17,8 @@ var ErrGone = errors.New("the process is not running")
 
 // Process identifies one process for good. It can be stored, and compared with ==.
 type Process struct {
-	PID   int    `json:"pid"`
-	Birth string `json:"birth"` // opaque; unlike a start time, a clock change cannot move it
+	PID     int    `json:"pid"`
+	StartID string `json:"birth"` // opaque; unlike a start time, a clock change cannot move it
 }
 
 // Entry is a process with its place in the process table.

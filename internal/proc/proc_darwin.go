@@ -42,7 +42,7 @@ func tableOf(found []unix.KinfoProc) (table Table) {
 		pid, started := int(info.Proc.P_pid), time.Unix(info.Proc.P_starttime.Unix())
 		session, _ := unix.Getsid(pid)
 		table = append(table, Entry{
-			Process: Process{PID: pid, Birth: strconv.FormatInt(started.UnixMicro(), 10)},
+			Process: Process{PID: pid, StartID: strconv.FormatInt(started.UnixMicro(), 10)},
 			Started: started, Parent: int(info.Eproc.Ppid), Group: int(info.Eproc.Pgid), Session: max(session, 0),
 		})
 	}

@@ -56,7 +56,7 @@ func find(pid int) (Entry, error) {
 		return Entry{}, ErrGone
 	}
 	return Entry{
-		Process: Process{PID: pid, Birth: bootID() + "/" + fields[started]},
+		Process: Process{PID: pid, StartID: bootID() + "/" + fields[started]},
 		Started: bootTime().Add(time.Duration(number(started)) * tick),
 		Parent:  number(parent), Group: number(group), Session: number(session),
 	}, nil

@@ -40,7 +40,7 @@ func describe(pid int, handle windows.Handle) (Entry, error) {
 	err := windows.NtQueryInformationProcess(handle, windows.ProcessBasicInformation,
 		unsafe.Pointer(&basic), uint32(unsafe.Sizeof(basic)), nil)
 	return Entry{
-		Process: Process{PID: pid, Birth: strconv.FormatInt(created.Nanoseconds(), 10)},
+		Process: Process{PID: pid, StartID: strconv.FormatInt(created.Nanoseconds(), 10)},
 		Started: time.Unix(0, created.Nanoseconds()),
 		Parent:  int(basic.InheritedFromUniqueProcessId),
 	}, err

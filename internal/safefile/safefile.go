@@ -90,8 +90,8 @@ func Unchanged(was, is fs.FileInfo) bool {
 	return os.SameFile(was, is) && was.Size() == is.Size() && was.ModTime().Equal(is.ModTime())
 }
 
-// SetAside moves a damaged record out of the way and returns where it is kept.
-func SetAside(path string) (string, error) {
+// RenameDamaged moves a damaged record out of the way and returns where it is kept.
+func RenameDamaged(path string) (string, error) {
 	kept := path + ".damaged"
 	if err := os.RemoveAll(kept); err != nil {
 		return "", err

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"gaiad/internal/lazy"
 )
 
 // Hidden stands where a secret was.
@@ -21,14 +20,14 @@ const (
 )
 
 var (
-	secretName = lazy.Regexp(`(?i)SECRET|PASSW|CREDENTIAL|(TOKEN|KEYS?|_PASS|_PWD|_PAT|AUTH|COOKIE|WEBHOOK)(_|$)`)
-	placeName  = lazy.Regexp(`(?i)_(FILE|DIR|PATH|SOCK)$`)
+	secretName = regexp.MustCompile(`(?i)SECRET|PASSW|CREDENTIAL|(TOKEN|KEYS?|_PASS|_PWD|_PAT|AUTH|COOKIE|WEBHOOK)(_|$)`)
+	placeName  = regexp.MustCompile(`(?i)_(FILE|DIR|PATH|SOCK)$`)
 	// A proxy's address may lack its scheme, and its password the escapes that a URL needs.
-	login = lazy.Regexp(`^(?:\w+://)?[^/\\:@]*:([^/\\].*)@`)
+	login = regexp.MustCompile(`^(?:\w+://)?[^/\\:@]*:([^/\\].*)@`)
 )
 
 // IsName reports whether a variable's name says that it holds a secret.
-func IsName(name string) bool { return secretName().MatchString(name) }
+func IsName(name string) bool { return secretName.MatchString(name) }
 
 // Mask hides, in text that a child wrote, the known secrets, those in our environment, and whatever looks like one.
 func Mask(text string, known ...string) string {
@@ -36,6 +35,18 @@ func Mask(text string, known ...string) string {
 	m.Add(known...)
 	m.AddEnviron(os.Environ())
 	return m.Mask(text)
+}
+
+// Hide replaces the secrets given and nothing else, for text that must otherwise stay as it is.
+func Hide(text string, secrets ...string) string {
+	var m Masker
+	for _, value := range secrets {
+		m.add(value, 1)
+	}
+	for _, form := range m.known {
+		text = strings.ReplaceAll(text, form, Hidden)
+	}
+	return text
 }
 
 // Masker is Mask for much text. The zero value knows secrets by their shape alone.
@@ -66,10 +77,10 @@ func (m *Masker) add(value string, shortest int) {
 func (m *Masker) AddEnviron(environ []string) {
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
-		if IsName(name) && !placeName().MatchString(name) {
+		if IsName(name) && !placeName.MatchString(name) {
 			m.Add(value)
 		}
-		if found := login().FindStringSubmatch(value); found != nil {
+		if found := login.FindStringSubmatch(value); found != nil {
 			decoded, _ := url.PathUnescape(found[1])
 			m.add(found[1], shortestPassword)
 			m.add(decoded, shortestPassword)

@@ -4,9 +4,10 @@ package settings
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 
+	"gaiad/internal/fault"
+	"gaiad/internal/statefile"
 	"gaiad/internal/textfile"
 )
 
@@ -42,8 +43,8 @@ func parseSettings(path string, text []byte) (Settings, error) {
 	if err := textfile.ParseTOML(path, text, &loaded); err != nil {
 		return Settings{}, err
 	}
-	if loaded.Format > format {
-		return Settings{}, fmt.Errorf("%s: format %d is from a newer gaiad, and this one reads up to %d", path, loaded.Format, format)
+	if err := statefile.CheckFormat(path, loaded.Format, format); err != nil {
+		return Settings{}, err
 	}
 	if err := checkAll(path, loaded); err != nil {
 		return Settings{}, err
@@ -76,5 +77,5 @@ func read(path string) ([]byte, error) {
 }
 
 func unusable(err error) error {
-	return fmt.Errorf("%w; correct the file, or move it away to get the defaults", err)
+	return fault.Errorf("%w", err).Fix("correct the file, or move it away to get the defaults")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
@@ -26,6 +27,12 @@ type File[T any] struct {
 
 // Path is where the file is in a home.
 func (f File[T]) Path(paths home.Paths) string { return paths.InHost(f.Name) }
+
+// Exists tells a missing file from one whose content is the zero value.
+func (f File[T]) Exists(paths home.Paths) bool {
+	_, err := os.Lstat(f.Path(paths))
+	return err == nil
+}
 
 // Load returns the content, which is the zero value if there is no file.
 func (f File[T]) Load(paths home.Paths) (T, error) {
@@ -76,7 +83,7 @@ func (f File[T]) Recover(paths home.Paths) (T, error) {
 	if !errors.Is(err, ErrDamaged) {
 		return content, err
 	}
-	renamed, renameErr := safefile.SetAside(f.Path(paths))
+	renamed, renameErr := safefile.RenameDamaged(f.Path(paths))
 	if renameErr != nil {
 		return content, fmt.Errorf("%s, and cannot be renamed: %w", err.Error(), renameErr)
 	}

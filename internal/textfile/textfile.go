@@ -12,7 +12,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"gaiad/internal/safefile"
 )
@@ -23,7 +25,9 @@ const MaxSize = 16 << 20
 // SyntaxError is a fault in a file's content, as opposed to a failure to read it.
 type SyntaxError struct {
 	Path         string
-	Line, Column int // from 1; 0 when the fault has no one place
+	Line, Column int    // from 1; 0 when the fault has no one place
+	Key          string // in TOML, the key at that place, if it is known
+	UnknownKey   bool
 	Reason       string
 }
 
@@ -31,7 +35,11 @@ func (e *SyntaxError) Error() string {
 	if e.Line == 0 {
 		return e.Path + ": " + e.Reason
 	}
-	return fmt.Sprintf("%s, line %d, column %d: %s", e.Path, e.Line, e.Column, e.Reason)
+	place := fmt.Sprintf("%s, line %d, column %d", e.Path, e.Line, e.Column)
+	if e.Key != "" {
+		place += fmt.Sprintf(", key %.64q", e.Key)
+	}
+	return place + ": " + e.Reason
 }
 
 // Read returns a file's text as UTF-8 without a byte-order mark. Line endings are kept.
@@ -54,31 +62,20 @@ func Read(path string) ([]byte, error) {
 	return ToUTF8(path, raw)
 }
 
-// ToUTF8 decodes text that was saved as UTF-8 or UTF-16. The path is only for errors.
-func ToUTF8(path string, raw []byte) ([]byte, error) {
-	if order, found := utf16Order(raw); found {
-		return unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(raw)
-	}
-	text := bytes.TrimPrefix(raw, []byte("\xef\xbb\xbf"))
-	for offset := 0; offset < len(text); {
-		char, size := utf8.DecodeRune(text[offset:])
-		if char == utf8.RuneError && size == 1 {
-			return nil, errorAt(path, text, offset, "this is not UTF-8 text; save the file as UTF-8")
-		}
-		offset += size
-	}
-	return text, nil
+// Decode returns text as UTF-8, following a byte-order mark if there is one. Bytes that are not text become U+FFFD.
+func Decode(raw []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw) // these decoders never fail
+	return text
 }
 
-// utf16Order recognises UTF-16 by its mark, or by the zero half of a first ASCII character.
-func utf16Order(raw []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(raw) < 2:
-		return unicode.LittleEndian, false
-	case raw[0] == 0xfe && raw[1] == 0xff, raw[0] == 0 && raw[1] != 0:
-		return unicode.BigEndian, true
+// ToUTF8 is Decode for a file, which may be written back: it refuses bytes that would be lost. The path is only for errors.
+func ToUTF8(path string, raw []byte) ([]byte, error) {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	_, valid, err := transform.Bytes(encoding.UTF8Validator, text)
+	if err != nil {
+		return nil, errorAt(path, text, valid, "this is not UTF-8 text; save the file as UTF-8")
 	}
-	return unicode.LittleEndian, (raw[0] == 0xff && raw[1] == 0xfe) || (raw[0] != 0 && raw[1] == 0)
+	return text, nil
 }
 
 // ReadJSON decodes the file into value, ignoring keys that value does not have.
@@ -110,25 +107,25 @@ func ParseJSON(path string, text []byte, value any) error {
 
 // ParseTOML decodes the text of a file into value, ignoring keys that value does not have.
 func ParseTOML(path string, text []byte, value any) error {
-	err := toml.Unmarshal(text, value)
+	return tomlError(path, toml.Unmarshal(text, value))
+}
+
+// ParseStrictTOML is ParseTOML for a file in which an unknown key is a mistake.
+func ParseStrictTOML(path string, text []byte, value any) error {
+	return tomlError(path, toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(value))
+}
+
+func tomlError(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	syntax := &SyntaxError{Path: path, Reason: describeTOML(strings.TrimPrefix(err.Error(), "toml: "))}
+	syntax := &SyntaxError{Path: path, Reason: err.Error()}
 	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
 		syntax.Line, syntax.Column = located.Position()
+		syntax.Key, syntax.Reason = strings.Join(located.Key(), "."), located.Error()
 	}
+	_, syntax.UnknownKey = errors.AsType[*toml.StrictMissingError](err)
 	return syntax
-}
-
-// describeTOML rewords the library's type error, which names our Go types and has no type of its own.
-func describeTOML(reason string) string {
-	rest, isMismatch := strings.CutPrefix(reason, "cannot decode TOML ")
-	if !isMismatch {
-		return reason
-	}
-	found, _, _ := strings.Cut(rest, " into ")
-	return fmt.Sprintf("the value must be %s, found %s", describeType(rest[strings.LastIndexByte(rest, ' ')+1:]), found)
 }
 
 func describeType(goType string) string {
@@ -137,7 +134,7 @@ func describeType(goType string) string {
 		return "true or false"
 	case goType == "string":
 		return "a string"
-	case goType == "slice", strings.HasPrefix(goType, "[]"):
+	case goType == "slice":
 		return "an array"
 	case goType == "float64":
 		return "a number"

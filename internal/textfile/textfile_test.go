@@ -29,7 +29,7 @@ func TestFilesAreReadAsNotepadSavesThem(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	for _, saved := range []encoding.Encoding{
 		unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
-		unicode.UTF16(unicode.BigEndian, unicode.UseBOM), unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+		unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		for text, read := range map[string]func(string, any) error{"{\r\n\"name\": \"Zoë 🍵\"\r\n}": ReadJSON, "name = \"Zoë 🍵\"\r\n": readTOML} {
 			encoded, err := saved.NewEncoder().String(text)
@@ -47,9 +47,15 @@ func TestErrorsNameThePlace(t *testing.T) {
 	testkit.ErrorContains(t, ReadJSON(testkit.WriteFile(t, path, `{"count": "3"}`), &sample{}), `"count" must be a whole number`)
 	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, "\n\nname = Zo\xeb"), &sample{}), "line 3", "save the file as UTF-8")
 	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, "\ncount = x"), &sample{}), "line 2")
-	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, `count = "3"`), &sample{}), "column 9: the value must be a whole number, found string")
+	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, `count = "3"`), &sample{}), `column 9, key "count"`, "string", "int")
 	testkit.ErrorContains(t, ReadJSON(testkit.WriteFile(t, path, "\r\n"), &sample{}), "the file is empty")
 	testkit.ErrorContains(t, ReadJSON(filepath.Dir(path), &sample{}), "not a regular file")
+}
+
+func TestDecodeNeverGuessesOrRefuses(t *testing.T) {
+	for raw, want := range map[string]string{".\x00./a\x00": ".\x00./a\x00", "Zo\xeb": "Zo\uFFFD", "\xff\xfeh\x00i\x00": "hi", "\xef\xbb\xbfhi": "hi"} {
+		testkit.Equal(t, raw, string(Decode([]byte(raw))), want)
+	}
 }
 
 func FuzzText(f *testing.F) {

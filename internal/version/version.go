@@ -3,18 +3,17 @@ package version
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
-
-	"gaiad/internal/lazy"
 )
 
 const maxLength = 128
 
-var shape = lazy.Regexp(`^v?\d+(\.\d+)*(-[0-9A-Za-z]+([.-][0-9A-Za-z]+)*)?(\+[0-9A-Za-z]+([.-][0-9A-Za-z]+)*)?$`)
+var shape = regexp.MustCompile(`^v?\d+(\.\d+)*(-[0-9A-Za-z]+([.-][0-9A-Za-z]+)*)?(\+[0-9A-Za-z]+([.-][0-9A-Za-z]+)*)?$`)
 
 // Valid reports whether v is dotted integers, with an optional leading v, -prerelease and +build.
 // A valid version is safe to use as a file name and in a URL.
-func Valid(v string) bool { return len(v) <= maxLength && shape().MatchString(v) }
+func Valid(v string) bool { return len(v) <= maxLength && shape.MatchString(v) }
 
 // Compare returns -1, 0 or 1 as a is older than, the same as or newer than b. It orders any text,
 // as GAIA does: a part that is missing or no number is 0, and prerelease tags compare as strings.

@@ -24,16 +24,7 @@ func Inspect(ctx context.Context, server modelserver.Endpoint, choices settings.
 	if err != nil {
 		return Inspection{}, err
 	}
-	found := Inspection{Chat: choices.DefaultModel, Foreign: s.foreign}
-	if found.Chat == "" {
-		var atHand []modelserver.Model
-		for _, entry := range s.catalogue {
-			if entry.Downloaded == nil || *entry.Downloaded {
-				atHand = append(atHand, entry.Model)
-			}
-		}
-		found.Chat, _ = modelserver.PickModel(atHand)
-	}
+	found := Inspection{Chat: modelserver.ChatModel(choices.Config, s.catalogue), Foreign: s.foreign}
 	chat, known := s.look(model{id: found.Chat})
 	found.ChatKnown, found.ChatReady = known, chat.downloaded || chat.recipe == "cloud"
 	if s.foreign {

@@ -2,8 +2,9 @@ package setup
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+
+	"gaiad/internal/fault"
 )
 
 // machine is what Lemonade's system-info says of the computer that it runs on.
@@ -74,8 +75,9 @@ func (m machine) backendFor(name, device string) (string, error) {
 		}
 		reason = cmp.Or(reason, recipe.Backends[candidate].Message)
 	}
-	return "", fmt.Errorf("Lemonade has no %s backend for this machine (%s); choose another --profile, or use a server elsewhere with --lemonade-url",
-		name, cmp.Or(reason, "none is supported"))
+	return "", fault.Errorf("Lemonade has no %s backend for this machine (%s)",
+		name, cmp.Or(reason, "none is supported")).
+		Fix("choose another --profile, or use a server elsewhere with --lemonade-url")
 }
 
 // preference leads with Lemonade's own choice, which is the backend that it loads a model with.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/download"
-	"gaiad/internal/epoch"
 	"gaiad/internal/plain"
 )
 
@@ -84,7 +84,7 @@ func (r *run) pull(ctx context.Context, m model, event progressEvent) error {
 		},
 		retrying: func(cause error) {
 			r.console.Say("Trying again: %v", cause)
-			r.console.Event("retrying", retryingEvent{m.id, epoch.Seconds(download.NextTry())})
+			r.console.Event("retrying", retryingEvent{m.id, clock.Seconds(download.NextTry())})
 		},
 	}.run(ctx)
 }

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,16 +14,10 @@ import (
 	"gaiad/internal/settings"
 )
 
-// listed is an entry of Lemonade's catalogue.
-type listed struct {
-	modelserver.Model
-	Downloaded *bool `json:"downloaded"` // only Lemonade says
-}
-
 // survey is all that a plan is made from.
 type survey struct {
 	machine   machine
-	catalogue []listed
+	catalogue []modelserver.Model
 	choices   settings.Choices
 	external  bool
 	foreign   bool // the server speaks OpenAI's API but is no Lemonade, so it has what it has
@@ -41,14 +36,12 @@ func takeSurvey(ctx context.Context, server modelserver.Endpoint, choices settin
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute) // the list waits for any unload
 	defer cancel()
 	found := survey{choices: choices, external: server.External}
-	var list struct {
-		Data []listed `json:"data"`
-	}
-	if err := server.Call(ctx, http.MethodGet, "/models?show_all=true", nil, &list); err != nil {
+	catalogue, err := server.Catalogue(ctx)
+	if err != nil {
 		return found, explainServer(server, err)
 	}
-	found.catalogue = list.Data
-	err := server.Call(ctx, http.MethodGet, "/system-info", nil, &found.machine)
+	found.catalogue = catalogue
+	err = server.Call(ctx, http.MethodGet, "/system-info", nil, &found.machine)
 	if refusal, ok := errors.AsType[*modelserver.Error](err); ok && refusal.Status == http.StatusNotFound && server.External {
 		found.foreign, err = true, nil
 	}
@@ -72,12 +65,12 @@ func explainServer(server modelserver.Endpoint, err error) error {
 
 // look fills in what the catalogue knows of a model.
 func (s survey) look(m model) (found model, known bool) {
-	i := slices.IndexFunc(s.catalogue, func(entry listed) bool { return entry.Is(m.id) })
-	if i < 0 {
+	entry, known := modelserver.Find(s.catalogue, m.id)
+	if !known {
 		return m, false
 	}
-	entry := s.catalogue[i]
-	if m.downloaded = entry.Downloaded == nil || *entry.Downloaded; entry.SizeGB > 0 {
+	m.downloaded = entry.IsDownloaded()
+	if entry.SizeGB > 0 {
 		m.bytes = int64(entry.SizeGB*1e9 + 0.5)
 	}
 	if entry.Recipe != "" {
@@ -149,17 +142,8 @@ func (s survey) grow(p *plan) {
 }
 
 func (s survey) foreignPlan(chatModel string) (plan, error) {
-	var models []modelserver.Model
-	for _, entry := range s.catalogue {
-		models = append(models, entry.Model)
-	}
-	id, err := modelserver.PickModel(models)
-	for _, named := range []string{s.choices.DefaultModel, chatModel} {
-		if named != "" {
-			id, err = named, nil
-		}
-	}
-	if err != nil {
+	id := cmp.Or(chatModel, modelserver.ChatModel(s.choices.Config, s.catalogue))
+	if id == "" {
 		return plan{}, errors.New("the server lists no chat model, and is no Lemonade that gaiad could download one to; add one there")
 	}
 	return plan{models: []model{{id: id, job: jobChat, downloaded: true}}}, nil

@@ -1,11 +1,11 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,26 +21,18 @@ var errStuck = fmt.Errorf("it gave no answer in %s", proofTimeout)
 
 // prove loads a model and has it do a small piece of its job.
 func (s *session) prove(ctx context.Context, m model) error {
-	release, err := s.holdSlot(ctx, m.id)
-	if err != nil {
-		return err
+	runner := modelserver.Runner{
+		Paths: s.paths, Hold: s.holdSlot,
+		Wake: func(ctx context.Context, _ bool) (modelserver.Endpoint, error) { return s.server(ctx) },
 	}
-	defer release()
-	ctx, cancel := context.WithTimeoutCause(ctx, proofTimeout, errStuck)
-	defer cancel()
-	for range 3 {
-		var server modelserver.Endpoint
-		if server, err = s.server(ctx); err == nil {
-			err = infer(ctx, server, m)
+	return runner.Run(ctx, m.id, func(server modelserver.Endpoint, _ string) error {
+		ctx, cancel := context.WithTimeoutCause(ctx, proofTimeout, errStuck)
+		defer cancel()
+		if err := infer(ctx, server, m); err != nil {
+			return cmp.Or(context.Cause(ctx), err)
 		}
-		if refusal, ok := errors.AsType[*modelserver.Error](err); !ok || refusal.Type != "model_not_loaded" {
-			break // or else another caller swapped the model out before it could serve
-		}
-	}
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
+		return nil
+	})
 }
 
 func infer(ctx context.Context, server modelserver.Endpoint, m model) error {
@@ -85,18 +77,11 @@ func loadForChat(ctx context.Context, server modelserver.Endpoint, id string) er
 	if server.External {
 		return nil
 	}
-	type loadRequest struct {
-		Model   string `json:"model_name"`
-		Context int    `json:"ctx_size"`
-	}
-	var health struct {
-		Loaded []loadRequest `json:"all_models_loaded"`
-	}
-	err := server.Call(ctx, http.MethodGet, "/health", nil, &health)
-	if err != nil || slices.ContainsFunc(health.Loaded, func(l loadRequest) bool { return modelserver.Model{ID: l.Model}.Is(id) }) {
+	health, err := server.Health(ctx)
+	if err != nil || health.Has(id) {
 		return err
 	}
-	return server.Call(ctx, http.MethodPost, "/load", loadRequest{id, minContext}, nil)
+	return server.Load(ctx, modelserver.LoadRequest{Model: id, ContextSize: minContext})
 }
 
 // failureKind sorts a failed proof as GAIA's apps do.

@@ -71,7 +71,7 @@ func TestPlans(t *testing.T) {
 		{"minimal", large, `,"default_model":"mine"`, "Gemma-4-E4B-it-GGUF"},
 	} {
 		s := survey{
-			machine: decode[machine](t, "{"+test.machine+"}"), catalogue: decode[[]listed](t, catalogue),
+			machine: decode[machine](t, "{"+test.machine+"}"), catalogue: decode[[]modelserver.Model](t, catalogue),
 			choices: decode[settings.Choices](t, `{"default_device":"gpu"`+test.config+"}"),
 		}
 		profile, _ := findProfile(test.profile)

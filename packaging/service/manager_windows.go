@@ -7,15 +7,16 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"unicode/utf16"
 
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/registry"
 
+	"gaiad/internal/home"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
-	"gaiad/internal/textfile"
 )
 
 const (
@@ -122,7 +123,7 @@ func (e runEntry) uninstall(ctx context.Context) error {
 }
 
 func (e runEntry) note() (note parentNote) {
-	_ = textfile.ReadJSON(e.file(parentNoteName), &note) // without one, no parent has run
+	note, _ = parentNoteFile.Load(home.Paths{Host: filepath.Dir(e.file(parentNoteName))}) // without one, no parent has run
 	return note
 }
 

@@ -14,8 +14,8 @@ import (
 	"gaiad/internal/filelock"
 	"gaiad/internal/logfile"
 	"gaiad/internal/proc"
-	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
+	"gaiad/internal/statefile"
 )
 
 // The parent's files, in the host dir.
@@ -25,6 +25,8 @@ const (
 	parentLockName = "gaiad-service.lock"
 	parentNoteName = "gaiad-service-state.json"
 )
+
+var parentNoteFile = statefile.File[parentNote]{Name: parentNoteName, Format: recordFormat}
 
 // parentNote is how the parent answers what systemctl would be asked.
 type parentNote struct {
@@ -116,7 +118,7 @@ func (p parent) runDaemon() error {
 
 func (p parent) note(r record, note parentNote) error {
 	note.Format, note.Parent = recordFormat, p.self
-	return safefile.WriteJSON(r.paths().InHost(parentNoteName), note)
+	return parentNoteFile.Save(r.paths(), note)
 }
 
 // windowless turns a console program into one for which Windows opens no console, as pythonw.exe is

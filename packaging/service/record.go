@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -16,9 +15,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
-	"gaiad/internal/textfile"
+	"gaiad/internal/statefile"
 )
 
 const (
@@ -27,6 +27,10 @@ const (
 
 	maxValue = 16 << 10 // bytes in a path or a setting
 )
+
+const reinstall = "run `gaiad service install` again"
+
+var recordFile = statefile.File[record]{Name: recordName, Format: recordFormat}
 
 var errNoRecord = errors.New("the login service is not installed")
 
@@ -41,17 +45,17 @@ type record struct {
 }
 
 func readRecord(host string) (record, error) {
-	var r record
-	path := filepath.Join(host, recordName)
-	switch err := textfile.ReadJSON(path, &r); {
-	case errors.Is(err, fs.ErrNotExist):
-		return record{}, errNoRecord
+	paths := home.Paths{Host: host}
+	r, err := recordFile.Load(paths)
+	switch {
+	case errors.Is(err, statefile.ErrNewer):
+		return record{}, fault.Errorf("%w", err).Fix("use that one, or run `gaiad service uninstall` and then `gaiad service install`")
 	case err != nil:
-		return record{}, fmt.Errorf("%w; run `gaiad service install` again", err)
-	case r.Format > recordFormat:
-		return record{}, fmt.Errorf("%s was written by a newer gaiad; use that one, or run `gaiad service install` again", path)
+		return record{}, fault.Errorf("%w", err).Fix(reinstall)
+	case !recordFile.Exists(paths):
+		return record{}, errNoRecord
 	case r.Program == "" || r.Host == "" || !strings.HasPrefix(r.Name, everydayName) || filepath.Base(r.Name) != r.Name:
-		return record{}, fmt.Errorf("%s describes no service; run `gaiad service install` again", path)
+		return record{}, fault.Errorf("%s describes no service", recordFile.Path(paths)).Fix(reinstall)
 	case home.Real(r.Host) != home.Real(host):
 		return record{}, errNoRecord // this home is a copy, and the service is the original's
 	}

@@ -10,9 +10,11 @@ import (
 	"os"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
+	"gaiad/internal/statefile"
 )
 
 // The restart policy of systemd and of the parent on Windows. launchd never gives up.
@@ -124,12 +126,15 @@ func (s *Service) Install(ctx context.Context) (changed bool, err error) {
 	if err := s.record.paths().MakeHost(); err != nil {
 		return false, err
 	}
-	before, _ := readRecord(s.record.Host)
+	before, err := readRecord(s.record.Host)
+	if errors.Is(err, statefile.ErrNewer) {
+		return false, err
+	}
 	if err := s.manager.install(ctx); err != nil {
 		return false, err
 	}
 	changed = before.Program != s.record.Program || !maps.Equal(before.Environment, s.record.Environment)
-	return changed, safefile.WriteJSON(s.record.path(), s.record)
+	return changed, recordFile.Save(s.record.paths(), s.record)
 }
 
 // Uninstall removes the home's service, even if its record is damaged or gone, and returns what it
@@ -204,16 +209,12 @@ func (s *Service) Halt(ctx context.Context) error {
 const settleLimit = 20 * time.Second
 
 // await gives the job time to reach a state, and returns the one it is in.
-func await(ctx context.Context, m manager, reached func(job) bool) (job, error) {
-	for deadline := time.Now().Add(settleLimit); ; {
-		now, err := m.inspect(ctx)
-		if err != nil || reached(now) || time.Now().After(deadline) {
+func await(ctx context.Context, m manager, reached func(job) bool) (now job, err error) {
+	for waited := range clock.Poll(ctx, 25*time.Millisecond) {
+		now, err = m.inspect(ctx)
+		if err != nil || reached(now) || waited > settleLimit {
 			return now, err
 		}
-		select {
-		case <-time.After(25 * time.Millisecond):
-		case <-ctx.Done():
-			return now, ctx.Err()
-		}
 	}
+	return now, ctx.Err()
 }

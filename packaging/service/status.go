@@ -2,10 +2,10 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"os"
 
 	"gaiad/instance"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 )
 
@@ -37,18 +37,18 @@ type Status struct {
 	Environment map[string]string `json:"environment,omitempty"`
 	Withheld    []string          `json:"withheld,omitempty"`
 	Problems    []string          `json:"problems,omitempty"` // each with its remedy
+	Errors      []error           `json:"-"`                  // the same, as errors
 }
 
 // Inspect reports on the home's service, and changes nothing. With none installed it asks no manager.
 func Inspect(ctx context.Context, paths home.Paths) Status {
-	const reinstall = "run `gaiad service install` again"
 	s := traceOf(paths)
 	status := Status{
 		State: NotInstalled, Manager: s.manager.kind(), Name: s.record.Name, Definition: s.Location(),
 		Program: s.record.Program, Environment: s.record.Environment, Withheld: s.record.Withheld,
 	}
-	problem := func(format string, args ...any) {
-		status.Problems = append(status.Problems, fmt.Sprintf(format, args...))
+	problem := func(err error) {
+		status.Problems, status.Errors = append(status.Problems, err.Error()), append(status.Errors, err)
 	}
 	if daemon, err := instance.Peek(ctx, paths); err == nil {
 		status.DaemonPID = daemon.PID
@@ -58,32 +58,32 @@ func Inspect(ctx context.Context, paths home.Paths) Status {
 	case !present && installed == nil:
 		return status
 	case !present:
-		problem("%s has gone; %s", s.Location(), reinstall)
+		problem(fault.Errorf("%s has gone", s.Location()).Fix(reinstall))
 		return status
 	case err != nil:
-		problem("%v", err)
+		problem(err)
 	case installed == nil:
-		problem("%s has gone; %s, or `gaiad service uninstall`", s.record.path(), reinstall)
+		problem(fault.Errorf("%s has gone", s.record.path()).Fix(reinstall + ", or `gaiad service uninstall`"))
 	default:
 		if _, err := os.Stat(s.record.Program); err != nil {
-			problem("its program %s has gone; %s", s.record.Program, reinstall)
+			problem(fault.Errorf("its program %s has gone", s.record.Program).Fix(reinstall))
 		}
 	}
 
 	status.Installed, status.State = true, Unknown
 	now, err := s.manager.inspect(ctx)
 	if err != nil {
-		problem("%v", err)
+		problem(err)
 		return status
 	}
 	status.State, status.PID, status.AtLogin, status.Linger = now.state, now.daemon.PID, now.atLogin, lingers(ctx)
 	if !now.atLogin {
-		problem("it has been turned off, and will not start at login; %s", reinstall)
+		problem(fault.Errorf("it has been turned off, and will not start at login").Fix(reinstall))
 	}
 	if status.DaemonPID != 0 && status.DaemonPID != status.PID {
-		problem("the daemon (pid %d) runs outside the service, so a crash would not bring it back; run `gaiad restart`", status.DaemonPID)
+		problem(fault.Errorf("the daemon (pid %d) runs outside the service, so a crash would not bring it back", status.DaemonPID).Fix("run `gaiad restart`"))
 	} else if now.state == Failed {
-		problem("the daemon kept failing; read `gaiad logs`, then run `gaiad start`")
+		problem(fault.Errorf("the daemon kept failing").Fix("read `gaiad logs`, then run `gaiad start`"))
 	}
 	return status
 }

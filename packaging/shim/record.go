@@ -3,23 +3,20 @@ package shim
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
-	"gaiad/internal/textfile"
+	"gaiad/internal/statefile"
 )
 
-const (
-	recordName   = "gaiad-shims.json"
-	recordFormat = 1
-	lockLimit    = 30 * time.Second
-)
+const lockLimit = 30 * time.Second
+
+var recordFile = statefile.File[record]{Name: "gaiad-shims.json", Format: 1}
 
 // record lists the shims that a home has installed, so that they can be found without running Python.
 type record struct {
@@ -32,20 +29,10 @@ type entry struct {
 	File   string `json:"file"`
 }
 
-var errDamaged = errors.New("the list of shims is damaged")
-
 func readRecord(paths home.Paths) ([]entry, error) {
-	path := paths.InHost(recordName)
-	var found record
-	err := textfile.ReadJSON(path, &found)
-	_, malformed := errors.AsType[*textfile.SyntaxError](err)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case found.Format > recordFormat:
-		return nil, fmt.Errorf("%s has format %d, which needs a newer gaiad", path, found.Format)
-	case malformed:
-		return nil, fmt.Errorf("%w: %w; delete it, or run `gaiad shim install` to start a new one", errDamaged, err)
+	found, err := recordFile.Load(paths)
+	if errors.Is(err, statefile.ErrDamaged) {
+		return nil, fault.Errorf("the list of shims is damaged: %w", err).Fix("delete it, or run `gaiad shim install` to start a new one")
 	}
 	// Whatever the list says, no file of another name is ever deleted.
 	return slices.DeleteFunc(found.Shims, func(e entry) bool { return filepath.Base(e.File) != fileName }), err
@@ -53,7 +40,7 @@ func readRecord(paths home.Paths) ([]entry, error) {
 
 // updateRecord replaces the list, under a lock. A damaged list is set aside, and an empty one is not kept.
 func updateRecord(paths home.Paths, change func([]entry) []entry) error {
-	path := paths.InHost(recordName)
+	path := recordFile.Path(paths)
 	if err := paths.MakeHost(); err != nil {
 		return err
 	}
@@ -63,8 +50,8 @@ func updateRecord(paths home.Paths, change func([]entry) []entry) error {
 	}
 	defer lock.Release()
 	entries, err := readRecord(paths)
-	if errors.Is(err, errDamaged) {
-		_, err = safefile.SetAside(path)
+	if errors.Is(err, statefile.ErrDamaged) {
+		_, err = safefile.RenameDamaged(path)
 	}
 	if err != nil {
 		return err
@@ -72,7 +59,7 @@ func updateRecord(paths home.Paths, change func([]entry) []entry) error {
 	if entries = change(entries); len(entries) == 0 {
 		return safefile.Remove(path)
 	}
-	return safefile.WriteJSON(path, record{recordFormat, entries})
+	return recordFile.Save(paths, record{recordFile.Format, entries})
 }
 
 // without drops the entries for some files.

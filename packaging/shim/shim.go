@@ -15,6 +15,7 @@ import (
 
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
+	"gaiad/internal/statefile"
 )
 
 // State says which daemon an environment starts, and why.
@@ -101,7 +102,7 @@ func Install(ctx context.Context, paths home.Paths, python, program string) (Sta
 	case strings.Contains(filepath.ToSlash(program), "/go-build"):
 		return Status{}, errors.New("this gaiad was started by `go run` and will be deleted; run `go install ./cmd/gaiad` and use that one")
 	}
-	if _, err := readRecord(paths); err != nil && !errors.Is(err, errDamaged) {
+	if _, err := readRecord(paths); err != nil && !errors.Is(err, statefile.ErrDamaged) {
 		return Status{}, err
 	}
 	file, err := found.write(program)

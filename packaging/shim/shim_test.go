@@ -30,7 +30,7 @@ func FuzzProgramSurvivesTheFile(f *testing.F) {
 
 func TestFormat1StillOpens(t *testing.T) {
 	paths := home.Paths{Host: t.TempDir()}
-	testkit.WriteFile(t, paths.InHost(recordName), testkit.ReadFile(t, "testdata/shims-format-1.json"))
+	testkit.WriteFile(t, paths.InHost(recordFile.Name), testkit.ReadFile(t, "testdata/shims-format-1.json"))
 	statuses, err := List(paths)
 	testkit.Check(t, err)
 	want := Status{
@@ -43,12 +43,12 @@ func TestFormat1StillOpens(t *testing.T) {
 }
 
 func TestANewerOrDamagedListIsReportedAndKept(t *testing.T) {
-	for text, want := range map[string]string{`{"format": 2, "shims": 7}`: "needs a newer gaiad", `{"format": 1, "shi`: "damaged"} {
+	for text, want := range map[string]string{`{"format": 2, "shims": 7}`: "a newer gaiad", `{"format": 1, "shi`: "damaged"} {
 		paths := home.Paths{Host: t.TempDir()}
-		testkit.WriteFile(t, paths.InHost(recordName), text)
+		testkit.WriteFile(t, paths.InHost(recordFile.Name), text)
 		_, err := RemoveAll(paths, false)
-		testkit.ErrorContains(t, err, want, recordName)
-		testkit.Equal(t, "the list", testkit.ReadFile(t, paths.InHost(recordName)), text)
+		testkit.ErrorContains(t, err, want, recordFile.Name)
+		testkit.Equal(t, "the list", testkit.ReadFile(t, paths.InHost(recordFile.Name)), text)
 	}
 }
 
@@ -80,7 +80,7 @@ func TestRemoveAllDeletesOnlyShims(t *testing.T) {
 		if !slices.Equal(files, []string{active, stale}) {
 			t.Errorf("removed %q", files)
 		}
-		for _, file := range []string{active, stale, paths.InHost(recordName)} {
+		for _, file := range []string{active, stale, paths.InHost(recordFile.Name)} {
 			testkit.Equal(t, file+" exists", testkit.Exists(file), dryRun)
 		}
 	}

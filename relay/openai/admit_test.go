@@ -14,6 +14,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/home"
 	"gaiad/internal/testkit"
 )
 
@@ -81,7 +82,7 @@ func TestOnlyListedPagesMayCall(t *testing.T) {
 }
 
 func TestKeysOfTheFirstFormatStillOpen(t *testing.T) {
-	key, found, err := (&keyStore{path: "testdata/keys-format-1.json"}).find("sk-gaiad-fixture")
+	key, found, err := (&keyStore{paths: home.Paths{Host: "testdata/format-1"}}).find("sk-gaiad-fixture")
 	testkit.Check(t, err)
 	testkit.Equal(t, "found", found, true)
 	testkit.Equal(t, "key", key, client.OpenAIKey{Name: "editor", Scope: "inference", Priority: "background", CreatedAt: 1798180000.5})
@@ -90,10 +91,10 @@ func TestKeysOfTheFirstFormatStillOpen(t *testing.T) {
 func TestAKeysFileThatCannotBeReadIsNeverOverwritten(t *testing.T) {
 	for _, text := range []string{`{"format":1,"keys":[`, `{"format":2}`} {
 		h := New(Options{Paths: scratchPaths(t)})
-		testkit.WriteFile(t, h.keys.path, text)
+		testkit.WriteFile(t, keysFile.Path(h.keys.paths), text)
 		_, err := h.CreateKey(client.OpenAIKeyRequest{Name: "app"})
-		testkit.ErrorContains(t, err, h.keys.path, "restore")
-		testkit.Equal(t, "the file", testkit.ReadFile(t, h.keys.path), text)
+		testkit.ErrorContains(t, err, keysFile.Path(h.keys.paths), "restore")
+		testkit.Equal(t, "the file", testkit.ReadFile(t, keysFile.Path(h.keys.paths)), text)
 	}
 }
 

@@ -30,7 +30,7 @@ func coded(code string, cause error) error { return &refusal{cause: cause, code:
 const (
 	codeGone       = "model_server_unreachable"
 	codeKeyRefused = "model_server_refused_key"
-	codeSwappedOut = "model_not_loaded"
+	codeSwappedOut = modelserver.SwappedOut
 )
 
 func codeOf(err error) string {

@@ -68,12 +68,16 @@ func (x *exchange) run() error {
 			x.release()
 		}
 	}()
-	err := x.attempt()
-	if code := codeOf(err); !x.answered && (code == codeGone || code == codeKeyRefused || code == codeSwappedOut) {
-		x.handler.options.Events.Routine("openai.resent", x.claim.key, "sending a request of %s once more: %s", x.claim.key, code)
-		err = x.attempt()
-	}
-	return err
+	return modelserver.Retry(x.waiting, func(previous error) error {
+		if previous != nil {
+			x.handler.options.Events.Routine("openai.resent", x.claim.key, "sending a request of %s once more: %s", x.claim.key, codeOf(previous))
+		}
+		err := x.attempt()
+		if code := codeOf(err); !x.answered && (code == codeGone || code == codeKeyRefused || code == codeSwappedOut) {
+			return modelserver.Transient(err)
+		}
+		return err
+	})
 }
 
 // attempt takes the slot if it is needed and not yet held, and asks the server once.

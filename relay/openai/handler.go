@@ -6,13 +6,13 @@ import (
 	"context"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"gaiad/client"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/inflight"
 	"gaiad/internal/modelserver"
 )
 
@@ -38,12 +38,11 @@ type Options struct {
 
 // Handler serves the endpoint. It checks its callers itself.
 type Handler struct {
-	options    Options
-	keys       keyStore
-	origins    origins
-	servers    *servers
-	openCount  atomic.Int64
-	unfinished sync.WaitGroup
+	options  Options
+	keys     keyStore
+	origins  origins
+	servers  *servers
+	requests inflight.Counter
 
 	life    context.Context // bounds the calls to the model server
 	endLife context.CancelCauseFunc
@@ -63,8 +62,8 @@ type claim struct {
 // New returns a handler. It reads nothing until it is used.
 func New(options Options) *Handler {
 	h := &Handler{
-		options: options, servers: newServers(options.Host, options.Paths),
-		keys:      keyStore{path: options.Paths.InHost("gaiad-openai-keys.json")},
+		options: options, requests: inflight.Counter{OnIdle: options.OnIdle}, servers: newServers(options.Host, options.Paths),
+		keys:      keyStore{paths: options.Paths},
 		origins:   origins{path: options.Paths.Settings()},
 		exchanges: map[*exchange]struct{}{}, claims: map[claim]int{},
 	}
@@ -73,7 +72,7 @@ func New(options Options) *Handler {
 }
 
 // Open counts the requests that wait or are being answered. It never waits.
-func (h *Handler) Open() int { return int(h.openCount.Load()) }
+func (h *Handler) Open() int { return h.requests.Open() }
 
 // Drain refuses new requests.
 func (h *Handler) Drain() {
@@ -102,7 +101,7 @@ func (h *Handler) Close(disconnect func()) {
 	h.TurnAway(fault.Stopping())
 	h.endLife(fault.Stopping())
 	disconnect()
-	h.unfinished.Wait()
+	h.requests.Wait()
 	h.servers.transport.CloseIdleConnections()
 }
 
@@ -154,8 +153,7 @@ func (h *Handler) begin(x *exchange) error {
 	x.waiting, x.endWait = context.WithCancelCause(x.request.Context())
 	h.exchanges[x] = struct{}{}
 	h.claims[x.claim]++
-	h.openCount.Add(1)
-	h.unfinished.Add(1)
+	h.requests.Begin()
 	return nil
 }
 
@@ -167,8 +165,5 @@ func (h *Handler) end(x *exchange) {
 		delete(h.claims, x.claim)
 	}
 	h.mu.Unlock()
-	if h.openCount.Add(-1) == 0 {
-		h.options.OnIdle()
-	}
-	h.unfinished.Done()
+	h.requests.End()
 }

@@ -5,46 +5,56 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net/http"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
-	"gaiad/internal/lazy"
+	"gaiad/internal/home"
 	"gaiad/internal/plain"
-	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
-	"gaiad/internal/textfile"
+	"gaiad/internal/statefile"
 )
 
 const (
-	keysFormat = 1
-	keyPrefix  = "sk-gaiad-" // lets a scanner for secrets know one; some apps insist on sk-
-	maxKeys    = 256
+	keyPrefix = "sk-gaiad-" // lets a scanner for secrets know one; some apps insist on sk-
+	maxKeys   = 256
 )
 
-var keyName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var keyName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
-// keysFile is the stored form. A key is 256 random bits, so a plain hash of it cannot be searched.
-type keysFile struct {
+var keysFile = statefile.File[keyList]{Name: "gaiad-openai-keys.json", Format: 1}
+
+// keyList is the stored form. A key is 256 random bits, so a plain hash of it cannot be searched.
+type keyList struct {
 	Format int         `json:"format"`
 	Keys   []storedKey `json:"keys"`
 }
 
 type storedKey struct {
-	client.OpenAIKey
-	Hash string `json:"sha256"`
+	Name      string  `json:"name"`
+	Scope     string  `json:"scope"`
+	Priority  string  `json:"priority,omitempty"`
+	CreatedAt float64 `json:"created_at"`
+	Hash      string  `json:"sha256"`
+}
+
+func storedKeyOf(key client.OpenAIKey, hash string) storedKey {
+	return storedKey{Name: key.Name, Scope: string(key.Scope), Priority: string(key.Priority), CreatedAt: key.CreatedAt, Hash: hash}
+}
+
+func (k storedKey) describe() client.OpenAIKey {
+	return client.OpenAIKey{Name: k.Name, Scope: client.KeyScope(k.Scope), Priority: client.Priority(k.Priority), CreatedAt: k.CreatedAt}
 }
 
 // keyStore reads its file at first use, and from then on checks keys from memory.
 type keyStore struct {
-	path    string
+	paths   home.Paths
 	changes sync.Mutex
 	current atomic.Pointer[[]storedKey] // replaced, never changed; nil until the file has been read
 }
@@ -58,12 +68,8 @@ func (s *keyStore) all() ([]storedKey, error) {
 	if keys := s.current.Load(); keys != nil {
 		return *keys, nil
 	}
-	var file keysFile
-	err := textfile.ReadJSON(s.path, &file)
-	if err == nil && file.Format != keysFormat {
-		err = fmt.Errorf("%s has format %d, and this gaiad reads format %d", s.path, file.Format, keysFormat)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	file, err := keysFile.Load(s.paths)
+	if err != nil {
 		return nil, fault.New(http.StatusServiceUnavailable, "cannot read the keys: %w", err).
 			Fix("restore the file, or delete it and create the keys again")
 	}
@@ -76,7 +82,7 @@ func (s *keyStore) find(key string) (owner client.OpenAIKey, found bool, err err
 	keys, err := s.all()
 	hash := hashOf(key)
 	if i := slices.IndexFunc(keys, func(stored storedKey) bool { return stored.Hash == hash }); i >= 0 {
-		return keys[i].OpenAIKey, true, nil
+		return keys[i].describe(), true, nil
 	}
 	return owner, false, err
 }
@@ -93,7 +99,7 @@ func (s *keyStore) change(name string, edit func(keys []storedKey, named int) ([
 	if err != nil {
 		return err
 	}
-	if err := safefile.WriteJSON(s.path, keysFile{keysFormat, keys}); err != nil {
+	if err := keysFile.Save(s.paths, keyList{keysFile.Format, keys}); err != nil {
 		return err
 	}
 	s.current.Store(&keys)
@@ -101,12 +107,12 @@ func (s *keyStore) change(name string, edit func(keys []storedKey, named int) ([
 }
 
 func describeKey(request client.OpenAIKeyRequest) (key client.OpenAIKey, err error) {
-	key = client.OpenAIKey{Name: request.Name, Scope: cmp.Or(request.Scope, client.ScopeInference), CreatedAt: epoch.Seconds(time.Now())}
+	key = client.OpenAIKey{Name: request.Name, Scope: cmp.Or(request.Scope, client.ScopeInference), CreatedAt: clock.Seconds(time.Now())}
 	if key.Scope == client.ScopeInference {
 		key.Priority = cmp.Or(request.Priority, client.Interactive)
 	}
 	switch {
-	case !keyName().MatchString(key.Name):
+	case !keyName.MatchString(key.Name):
 		err = errors.New("a key's name must be 1 to 64 letters, digits, dots, - or _, and begin with a letter or a digit")
 	case key.Scope == client.ScopeMetrics && request.Priority != "":
 		err = errors.New("a metrics key takes no priority")
@@ -135,7 +141,7 @@ func (h *Handler) CreateKey(request client.OpenAIKeyRequest) (none client.NewOpe
 		if len(keys) >= maxKeys {
 			return nil, fault.New(http.StatusConflict, "there are %d keys, which is the limit", maxKeys).Fix("revoke one first")
 		}
-		return append(keys, storedKey{described, hashOf(key)}), nil
+		return append(keys, storedKeyOf(described, hashOf(key))), nil
 	})
 	if err != nil {
 		return none, err
@@ -149,7 +155,7 @@ func (h *Handler) Keys() (client.OpenAIKeys, error) {
 	keys, err := h.keys.all()
 	list := client.OpenAIKeys{Keys: []client.OpenAIKey{}}
 	for _, key := range keys {
-		list.Keys = append(list.Keys, key.OpenAIKey)
+		list.Keys = append(list.Keys, key.describe())
 	}
 	return list, err
 }
@@ -160,7 +166,7 @@ func (h *Handler) RevokeKey(name string) (revoked client.OpenAIKey, err error) {
 		if named < 0 {
 			return nil, fault.New(http.StatusNotFound, "there is no key named %q", plain.Cut(name, 80)).Fix("see `gaiad openai key list`")
 		}
-		revoked = keys[named].OpenAIKey
+		revoked = keys[named].describe()
 		return slices.Delete(keys, named, named+1), nil
 	})
 	if err != nil {

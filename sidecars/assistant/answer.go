@@ -1,21 +1,16 @@
 package assistant
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"net/http"
 	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/envvar"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/settings"
 )
 
 // longestAnswer is the slot's own ceiling. A long answer on a slow processor must not lose its turn.
@@ -23,85 +18,36 @@ const longestAnswer = 2 * time.Hour
 
 // answer holds the model slot from before the model loads until the last token.
 func (a *assistant) answer(ctx context.Context, q query, out *stream) error {
-	var model string
-	err := a.withServer(ctx, out, func(server modelserver.Endpoint) (err error) {
-		model, err = a.modelFor(ctx, server, q.Model)
-		return err
+	runner := modelserver.Runner{
+		Paths: a.paths,
+		Wake:  func(ctx context.Context, failed bool) (modelserver.Endpoint, error) { return a.wake(ctx, failed, out) },
+		Hold:  func(ctx context.Context, model string) (func(), error) { return holdSlot(ctx, model, q.priority, out) },
+	}
+	return runner.Run(ctx, q.Model, func(server modelserver.Endpoint, model string) error {
+		messages := append(q.Context, modelserver.Message{Role: "user", Content: q.Query})
+		return server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: messages}, out.token)
 	})
-	if err != nil {
-		return err
-	}
-	release, err := holdSlot(ctx, model, q.priority, out)
-	if err != nil {
-		return err
-	}
-	defer release()
-
-	request := modelserver.ChatRequest{Model: model, Messages: append(q.Context, modelserver.Message{Role: "user", Content: q.Query})}
-	return a.withServer(ctx, out, func(server modelserver.Endpoint) error { return server.Chat(ctx, request, out.token) })
 }
 
-func (a *assistant) modelFor(ctx context.Context, server modelserver.Endpoint, asked string) (string, error) {
-	config, err := settings.LoadConfig(a.paths.Config)
-	if model := cmp.Or(asked, config.DefaultModel); err != nil || model != "" {
-		return model, err
+// wake asks the daemon only when it must, and through instance.json, as GAIA's agents do: a launch token does not open this route.
+func (a *assistant) wake(ctx context.Context, failed bool, out *stream) (modelserver.Endpoint, error) {
+	server, err := modelserver.Locate(a.paths)
+	if !errors.Is(err, modelserver.ErrStopped) && (err != nil || !failed || server.External) {
+		return server, err
 	}
-	models, err := server.Models(ctx)
-	if err != nil {
-		return "", err
-	}
-	return modelserver.PickModel(models)
-}
-
-// withServer calls the model server, and once more if that found it gone before any token came.
-func (a *assistant) withServer(ctx context.Context, out *stream, call func(modelserver.Endpoint) error) error {
-	attempt := func() (modelserver.Endpoint, error) {
-		server, err := modelserver.Locate(a.paths)
-		if err != nil {
-			return server, err
-		}
-		return server, call(server)
-	}
-	server, err := attempt()
-	refusal, _ := errors.AsType[*modelserver.Error](err)
-	switch {
-	case err == nil || ctx.Err() != nil || out.answer.Len() > 0:
-		return err
-	case refusal != nil && refusal.Type == "model_not_loaded": // someone outside the queue swapped it out
-	case server.External && errors.Is(err, modelserver.ErrUnreachable):
-		return fmt.Errorf("%w; start it, correct LEMONADE_BASE_URL or lemonade_base_url, or run `gaiad init --gaia-lemonade` to use GAIA's own", err)
-	case server.External:
-		return err
-	case errors.Is(err, modelserver.ErrStopped), errors.Is(err, modelserver.ErrUnreachable),
-		refusal != nil && refusal.Status == http.StatusUnauthorized: // a new server has the port, with a new key
-		out.status("loading_model", "Starting the model server", nil)
-		if err := wakeLemonade(ctx); err != nil {
-			return err
-		}
-	default:
-		return err
-	}
-	_, err = attempt()
-	return err
-}
-
-// wakeLemonade goes through instance.json, as GAIA's agents do: a launch token does not open this route.
-func wakeLemonade(ctx context.Context) error {
+	out.status("loading_model", "Starting the model server", nil)
 	daemon, err := client.Attach(ctx)
 	if err != nil {
-		return fmt.Errorf("cannot start the model server: %w; run `gaiad start`", err)
+		return server, fmt.Errorf("cannot start the model server: %w; run `gaiad start`", err)
 	}
-	for deadline := time.Now().Add(time.Minute); ; {
-		_, err := daemon.EnsureLemonade(ctx)
-		if refusal, ok := errors.AsType[*client.Error](err); !ok || !refusal.Temporary || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-time.After(2 * time.Second):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	_, err = daemon.EnsureLemonade(ctx)
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Temporary {
+		err = fault.New(refusal.Status, "%w", err).Retry(2 * time.Second)
 	}
+	if err != nil {
+		return server, err
+	}
+	return modelserver.Locate(a.paths)
 }
 
 // holdSlot waits for the model slot, reporting its place in the queue. With no broker it holds nothing.
@@ -132,15 +78,11 @@ func holdSlot(ctx context.Context, model string, priority client.Priority, out *
 	return release, err
 }
 
+// waitLimit is nil for no limit.
 func waitLimit() (*float64, error) {
-	text := strings.TrimSpace(os.Getenv("GAIA_MODEL_LEASE_WAIT_S"))
-	if text == "" {
-		return nil, nil
-	}
-	seconds, err := strconv.ParseFloat(text, 64)
-	if err != nil || !(seconds > 0) || math.IsInf(seconds, 0) {
-		return nil, fault.New(http.StatusInternalServerError, "GAIA_MODEL_LEASE_WAIT_S must be a number of seconds above 0, found %q", text).
-			Fix("correct or unset it, then run `gaiad restart`")
+	seconds, err := envvar.FiniteSeconds("GAIA_MODEL_LEASE_WAIT_S", 0)
+	if err != nil || seconds == 0 {
+		return nil, err
 	}
 	return &seconds, nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"gaiad/internal/modelserver"
@@ -70,17 +69,14 @@ func (a *assistant) inspect(ctx context.Context, report *readiness) error {
 	report.Lemonade.Reachable = true
 
 	// Only Lemonade names its version. Another server's compatibility is unknown, which is no obstacle.
-	var health struct {
-		Version string `json:"version"`
-	}
-	if server.Call(ctx, http.MethodGet, "/health", nil, &health) == nil && version.Valid(health.Version) {
+	health, _ := server.Health(ctx)
+	if version.Valid(health.Version) {
 		report.Lemonade.Version, report.Lemonade.Compatible = &health.Version, new(version.Compare(health.Version, minLemonade) >= 0)
 	}
 
 	config, _ := settings.LoadConfig(a.paths.Config) // Locate has read it
-	picked, _ := modelserver.PickModel(models)
-	report.Model.ID = cmp.Or(config.DefaultModel, picked, modelserver.DefaultModel)
-	report.Model.Present = slices.ContainsFunc(models, func(m modelserver.Model) bool { return m.Is(report.Model.ID) })
+	report.Model.ID = cmp.Or(modelserver.ChatModel(config, models), modelserver.DefaultModel)
+	_, report.Model.Present = modelserver.Find(models, report.Model.ID)
 	switch {
 	case report.Lemonade.Compatible != nil && !*report.Lemonade.Compatible:
 		return errors.New("Lemonade " + health.Version + " is older than " + minLemonade + "; upgrade it")

@@ -11,6 +11,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/contract"
 	"gaiad/internal/plain"
+	"gaiad/internal/secret"
 )
 
 // Result is how one check ended.
@@ -85,7 +86,7 @@ func (p *probe) finding(name string, err error) Finding {
 	if err == nil {
 		return found
 	}
-	found.Result, found.Detail = Fail, plain.Line(plain.Cut(strings.ReplaceAll(err.Error(), p.token, "[token]"), 500))
+	found.Result, found.Detail = Fail, plain.Line(plain.Cut(secret.Hide(err.Error(), p.token), 500))
 	if _, harmless := errors.AsType[remark](err); harmless {
 		found.Result = Note
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/keyring"
 	"gaiad/internal/loopback"
@@ -144,7 +144,7 @@ func (f *feed) schedule(current token, trouble error) {
 }
 
 func (f *feed) send(ctx context.Context, current token, resend bool) error {
-	next := delivery{AccessToken: current.value, Scopes: []string{}, ExpiresAt: epoch.Seconds(current.issued.Add(current.lifetime))}
+	next := delivery{AccessToken: current.value, Scopes: []string{}, ExpiresAt: clock.Seconds(current.issued.Add(current.lifetime))}
 	for _, scope := range current.scopes {
 		if slices.Contains(f.granted, scope) {
 			next.Scopes = append(next.Scopes, scope)

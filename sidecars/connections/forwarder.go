@@ -5,20 +5,15 @@ package connections
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"math"
 	"net/http"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/beat"
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
+	"gaiad/internal/envvar"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
@@ -79,16 +74,8 @@ func New(options Options) (*Forwarder, error) {
 }
 
 func resendInterval() (time.Duration, error) {
-	const variable = "GAIA_DAEMON_FORWARD_REFRESH_INTERVAL"
-	text := strings.TrimSpace(os.Getenv(variable))
-	if text == "" {
-		return defaultResend, nil
-	}
-	seconds, err := strconv.ParseFloat(text, 64)
-	if err != nil || !(seconds > 0) || math.IsInf(seconds, 0) {
-		return 0, fmt.Errorf("%s must be a number of seconds above 0, found %q; correct or unset it", variable, text)
-	}
-	return max(epoch.Duration(seconds), shortestTick), nil
+	seconds, err := envvar.FiniteSeconds("GAIA_DAEMON_FORWARD_REFRESH_INTERVAL", defaultResend.Seconds())
+	return max(clock.Duration(seconds), shortestTick), err
 }
 
 // Run renews and withdraws tokens until ctx ends.
@@ -98,7 +85,7 @@ func (f *Forwarder) Run(ctx context.Context) {
 	for {
 		var tick <-chan time.Time
 		if len(f.liveFeeds()) > 0 {
-			tick = beat.After(min(grantsEvery, f.resendEvery))
+			tick = clock.Tick(min(grantsEvery, f.resendEvery))
 		}
 		select {
 		case <-ctx.Done():

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/events"
 	"gaiad/internal/home"
 	"gaiad/internal/keyring"
@@ -93,7 +93,7 @@ func (w *world) grant(scopes ...string) {
 // usable is the token that the sidecar would use now, if any.
 func (w *world) usable() (value string) {
 	w.do(func() {
-		if time.Until(epoch.Time(w.holds.ExpiresAt)) > sidecarMargin {
+		if time.Until(clock.Time(w.holds.ExpiresAt)) > sidecarMargin {
 			value = w.holds.AccessToken
 		}
 	})

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,8 +9,9 @@ import (
 	"strings"
 
 	"gaiad/internal/download"
+	"gaiad/internal/home"
 	"gaiad/internal/safefile"
-	"gaiad/internal/textfile"
+	"gaiad/internal/statefile"
 	"gaiad/sidecars/internal/installed"
 )
 
@@ -175,14 +175,14 @@ func (s site) settle() (outcome string, err error) {
 
 // conclude acts on a swap's record, and then drops it.
 func (s site) conclude(name string, act func(swap) error) error {
-	var plan swap
-	err := textfile.ReadJSON(s.in(name), &plan)
-	_, garbled := errors.AsType[*textfile.SyntaxError](err)
+	file, folder := statefile.File[swap]{Name: name, Format: swapFormat}, home.Paths{Host: s.work}
+	if !file.Exists(folder) {
+		return fs.ErrNotExist
+	}
+	plan, err := file.Load(folder)
 	strays := func(name string) bool { return !installed.IsBareName(name) }
 	switch {
-	case plan.Format > swapFormat:
-		return fmt.Errorf("%s is from a newer gaiad", s.in(name))
-	case garbled, err == nil && slices.ContainsFunc(slices.Concat(plan.Outgoing, plan.Incoming, []string{plan.Folder, plan.From}), strays):
+	case errors.Is(err, statefile.ErrDamaged), err == nil && slices.ContainsFunc(slices.Concat(plan.Outgoing, plan.Incoming, []string{plan.Folder, plan.From}), strays):
 		err = nil // the folder stays as it is, and a new install mends it
 	case err == nil:
 		err = act(plan)

@@ -15,10 +15,11 @@ import (
 	"sync"
 	"time"
 
-	"gaiad/internal/epoch"
-	"gaiad/internal/family"
+	"gaiad/internal/clock"
+	"gaiad/internal/envvar"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
+	"gaiad/internal/proctree"
 	"gaiad/internal/secret"
 )
 
@@ -64,7 +65,7 @@ func (j *job) runTool(args []string, target string, limits wheelLimits) error {
 		}
 	}}
 	env := append(secret.Without(secret.ForeignEnv(), "UV_LOCK_TIMEOUT"), "UV_LOCK_TIMEOUT="+strconv.Itoa(limits.uvLock))
-	tool, err := family.Start(family.Command{Args: args, Env: env, Dir: j.work, Output: output})
+	tool, err := proctree.Start(proctree.Command{Args: args, Env: env, Dir: j.work, Output: output})
 	if err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func (j *job) runTool(args []string, target string, limits wheelLimits) error {
 	return nil
 }
 
-func succeeded(tool *family.Family) bool { return tool.ExitReason() == "exit status 0" }
+func succeeded(tool *proctree.Tree) bool { return tool.ExitReason() == "exit status 0" }
 
 // wheelLimits end an install that has hung, and spare one that is only slow.
 type wheelLimits struct {
@@ -87,25 +88,14 @@ type wheelLimits struct {
 }
 
 func readWheelLimits() (wheelLimits, error) {
-	idle, idleErr := seconds("GAIA_HUB_PIP_TIMEOUT", 900)
-	total, totalErr := seconds("GAIA_HUB_PIP_MAX_SECONDS", 7200)
+	idle, idleErr := envvar.Seconds("GAIA_HUB_PIP_TIMEOUT", 900)
+	total, totalErr := envvar.Seconds("GAIA_HUB_PIP_MAX_SECONDS", 7200)
 	// uv's wait for its cache looks idle, so uv must give up first, and say why.
 	uvLock := min(uvLockDefault, idle/2)
-	if own, err := seconds("UV_LOCK_TIMEOUT", uvLock); err == nil {
+	if own, err := envvar.Seconds("UV_LOCK_TIMEOUT", uvLock); err == nil {
 		uvLock = min(uvLock, own)
 	}
-	return wheelLimits{epoch.Duration(idle), epoch.Duration(total), max(1, int(uvLock))}, errors.Join(idleErr, totalErr)
-}
-
-func seconds(variable string, fallback float64) (float64, error) {
-	text := strings.TrimSpace(os.Getenv(variable))
-	if text == "" {
-		return fallback, nil
-	}
-	if value, err := strconv.ParseFloat(text, 64); err == nil && value > 0 {
-		return value, nil
-	}
-	return 0, fmt.Errorf("%s must be a number of seconds above 0, found %q; correct or unset it, then run `gaiad restart`", variable, text)
+	return wheelLimits{clock.Duration(idle), clock.Duration(total), max(1, int(uvLock))}, errors.Join(idleErr, totalErr)
 }
 
 // activity changes whenever a process tree computes, writes files or prints.

@@ -88,7 +88,7 @@ type HubFile struct {
 	Path     string `json:"path"`
 	Size     int    `json:"size_bytes"`
 	SHA256   string `json:"sha256"`
-	Content  []byte
+	Content  []byte `json:"-"`
 }
 
 func (h *AgentHub) File(id, version, filename string, content []byte) HubFile {

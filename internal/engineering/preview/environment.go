@@ -3,11 +3,11 @@ package preview
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"gaiad/internal/lazy"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 )
@@ -16,7 +16,7 @@ import (
 const markVariable = "GAIAD_PREVIEW"
 
 // leadsToUser matches the variables that name the user's own GAIA, model server, folders or credential store.
-var leadsToUser = lazy.Regexp(`(?i)^(?:GAIA_.*|LEMONADE_.*|XDG_.*_HOME|HF_HOME|DBUS_.*|GNOME_KEYRING_.*|HOMEDRIVE|HOMEPATH|PWD|OLDPWD)$`)
+var leadsToUser = regexp.MustCompile(`(?i)^(?:GAIA_.*|LEMONADE_.*|XDG_.*_HOME|HF_HOME|DBUS_.*|GNOME_KEYRING_.*|HOMEDRIVE|HOMEPATH|PWD|OLDPWD)$`)
 
 // environment is the developer's, with nothing that leads to their data, and with the preview's home and credential.
 func environment(inherited []string, home, mark string, access Access) []string {
@@ -36,7 +36,7 @@ func environment(inherited []string, home, mark string, access Access) []string 
 	}
 	kept := slices.DeleteFunc(slices.Clone(inherited), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return leadsToUser().MatchString(name) || secret.IsName(name)
+		return leadsToUser.MatchString(name) || secret.IsName(name)
 	})
 	return append(kept, own...) // of two with one name, a child gets the later
 }

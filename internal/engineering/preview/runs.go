@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/engineering/private"
-	"gaiad/internal/epoch"
 	"gaiad/internal/proc"
 	"gaiad/internal/remedy"
 	"gaiad/internal/safefile"
@@ -102,7 +102,7 @@ func (f Folder) finish(outcome string) error {
 	if err != nil || run == nil {
 		return err
 	}
-	run.Outcome, run.EndedAt = outcome, epoch.Seconds(time.Now())
+	run.Outcome, run.EndedAt = outcome, clock.Seconds(time.Now())
 	return f.save(r)
 }
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/engineering/private"
-	"gaiad/internal/epoch"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
@@ -76,7 +76,7 @@ func (f Folder) Start(ctx context.Context, worktree Worktree, command []string, 
 	if err := errors.Join(private.MakeDirs(filepath.Dir(f.Dir), f.Dir, f.home()), safefile.Remove(f.log())); err != nil {
 		return none, err
 	}
-	run.StartedAt = epoch.Seconds(time.Now())
+	run.StartedAt = clock.Seconds(time.Now())
 	r = record{Supervisor: supervisor.Process, Mark: secret.Random(12), Runs: append(r.Runs, run)}
 	if err := f.save(r); err != nil {
 		return none, err

@@ -9,9 +9,9 @@ import (
 	"os/signal"
 	"syscall"
 
-	"gaiad/internal/family"
 	"gaiad/internal/logfile"
 	"gaiad/internal/proc"
+	"gaiad/internal/proctree"
 )
 
 // order is what a supervisor is to run.
@@ -57,12 +57,12 @@ func Supervise(ctx context.Context, orders io.Reader, answers io.Writer) error {
 	return o.Folder.finish(outcome)
 }
 
-func (o order) start() (*family.Family, *logfile.Writer, error) {
+func (o order) start() (*proctree.Tree, *logfile.Writer, error) {
 	log, err := logfile.Open(o.Folder.log())
 	if err != nil {
 		return nil, nil, err
 	}
-	tree, err := family.Start(family.Command{Args: o.Args, Env: o.Env, Dir: o.Dir, Output: log})
+	tree, err := proctree.Start(proctree.Command{Args: o.Args, Env: o.Env, Dir: o.Dir, Output: log})
 	if err != nil {
 		return nil, nil, errors.Join(err, log.Close())
 	}

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/engineering/private"
-	"gaiad/internal/epoch"
 	"gaiad/internal/filelock"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
@@ -72,7 +72,7 @@ func (c Cache) Fetch(ctx context.Context) (Clone, error) {
 		return Clone{}, fmt.Errorf("cannot download %s: %w; check the network and git's proxy settings, then try again", Remote, err)
 	}
 	head, err := c.git().output(ctx, "rev-parse", "--verify", upstreamRef+"^{commit}")
-	return Clone{c.clone(), head, epoch.Seconds(time.Now()), Remote}, err
+	return Clone{c.clone(), head, clock.Seconds(time.Now()), Remote}, err
 }
 
 // create gives the clone its name only once it is whole.

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"gaiad/internal/family"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
+	"gaiad/internal/proctree"
 	"gaiad/internal/secret"
 )
 
@@ -66,7 +66,7 @@ func (g git) run(ctx context.Context, args ...string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, gitLimit, errGitTooSlow)
 	defer cancel()
 	var printed bytes.Buffer
-	tree, err := family.Start(family.Command{Args: slices.Concat([]string{program}, g, args), Env: gitEnv(), Output: &printed})
+	tree, err := proctree.Start(proctree.Command{Args: slices.Concat([]string{program}, g, args), Env: gitEnv(), Output: &printed})
 	if err != nil {
 		return err
 	}

@@ -6,11 +6,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"gaiad/internal/lazy"
 )
 
 const maxLength = 1024
@@ -50,8 +49,8 @@ var (
 	month   = field{name: "month", min: 1, max: 12, names: strings.Fields("jan feb mar apr may jun jul aug sep oct nov dec")}
 	weekday = field{name: "weekday", max: 6, names: strings.Fields("mon tue wed thu fri sat sun")}
 
-	numbered = lazy.Regexp(`^(?:\*|(\d{1,9})(?:-(\d{1,9}))?)(?:/(\d{1,9}))?$`)
-	named    = lazy.Regexp(`^([a-z]+)(?:-([a-z]+))?`) // GAIA ignores what follows
+	numbered = regexp.MustCompile(`^(?:\*|(\d{1,9})(?:-(\d{1,9}))?)(?:/(\d{1,9}))?$`)
+	named    = regexp.MustCompile(`^([a-z]+)(?:-([a-z]+))?`) // GAIA ignores what follows
 )
 
 // Parse reads an expression as GAIA does.
@@ -90,13 +89,13 @@ func split(text string) ([]string, error) {
 var errBackwards = errors.New("runs backwards; write it as two ranges")
 
 func (f field) parse(item string) (set, error) {
-	if match := numbered().FindStringSubmatch(item); match != nil {
+	if match := numbered.FindStringSubmatch(item); match != nil {
 		return f.numbers(match[1], match[2], match[3])
 	}
 	if f.name == day.name && strings.HasPrefix(item, "last") {
 		return 1 << lastDay, nil
 	}
-	match := named().FindStringSubmatch(item)
+	match := named.FindStringSubmatch(item)
 	if match == nil || f.names == nil {
 		return 0, errors.New("is not a number, a range such as 1-5, a step such as */2, or *")
 	}

@@ -3,11 +3,10 @@ package cron
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"gaiad/internal/lazy"
 )
 
 var (
@@ -17,8 +16,8 @@ var (
 	}
 	standardWeekday = field{name: "weekday", max: 7, names: strings.Fields("sun mon tue wed thu fri sat")}
 
-	word        = lazy.Regexp(`[a-z]+`)
-	ignoredTail = lazy.Regexp(`^(last.|[a-z]+(-[a-z]+)?([^a-z-]|-[^a-z]|-$)|[a-z]+-[a-z]+-)`)
+	word        = regexp.MustCompile(`[a-z]+`)
+	ignoredTail = regexp.MustCompile(`^(last.|[a-z]+(-[a-z]+)?([^a-z-]|-[^a-z]|-$)|[a-z]+-[a-z]+-)`)
 )
 
 // FromStandard rewrites what a person typed into GAIA's dialect. It reads weekday numbers as standard
@@ -44,7 +43,7 @@ func FromStandard(text string) (string, error) {
 		return "", err
 	}
 	for item := range strings.SplitSeq(parts[2]+","+parts[3], ",") {
-		if ignoredTail().MatchString(item) {
+		if ignoredTail.MatchString(item) {
 			return "", fmt.Errorf("GAIA would ignore the end of %q; write it with numbers", item)
 		}
 	}
@@ -64,7 +63,7 @@ func nameWeekdays(text string) (string, error) {
 		if !strings.HasPrefix(item, "sun") && !strings.HasPrefix(item, "0") {
 			digits = strings.Replace(item, "-sun", "-7", 1)
 		}
-		digits = word().ReplaceAllStringFunc(digits, func(name string) string {
+		digits = word.ReplaceAllStringFunc(digits, func(name string) string {
 			if i := slices.Index(standardWeekday.names, name); i >= 0 {
 				return strconv.Itoa(i)
 			}

@@ -67,7 +67,7 @@ func TestTelegramSplitsWaitsAndResumes(t *testing.T) {
 	}))
 	t.Setenv(urlVariable, server.URL)
 	sink, message := mustNew(t, "telegram", ""), &Message{Text: strings.Repeat("tea 🍵\n", 1500)}
-	testkit.ErrorContains(t, sink.Deliver(t.Context(), message), "429", "slow down on /bot[token]/")
+	testkit.ErrorContains(t, sink.Deliver(t.Context(), message), "429", "slow down on /bot[hidden]/")
 	testkit.Equal(t, "the wait", message.Wait, 10*time.Minute)
 	testkit.Check(t, sink.Deliver(t.Context(), message))
 	server.Close()

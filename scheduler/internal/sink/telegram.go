@@ -16,9 +16,10 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"gaiad/internal/epoch"
+	"gaiad/internal/clock"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
+	"gaiad/internal/secret"
 )
 
 const (
@@ -81,8 +82,7 @@ func (t telegram) Deliver(ctx context.Context, message *Message) error {
 			case <-ctx.Done():
 			}
 		}
-		hide := strings.NewReplacer(t.token, "[token]", url.QueryEscape(t.token), "[token]")
-		return errors.New(plain.Cut(hide.Replace(err.Error()), 500))
+		return errors.New(plain.Cut(secret.Hide(err.Error(), t.token), 500))
 	}
 	return nil
 }
@@ -110,7 +110,7 @@ func (t telegram) send(ctx context.Context, text string) (time.Duration, error) 
 		} `json:"parameters"`
 	}
 	_ = json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&refusal) // a proxy may answer in HTML
-	return epoch.Duration(max(refusal.Parameters.RetryAfter, 0)),
+	return clock.Duration(max(refusal.Parameters.RetryAfter, 0)),
 		fmt.Errorf("Telegram answered %d: %s", response.StatusCode, cmp.Or(refusal.Description, http.StatusText(response.StatusCode)))
 }
 

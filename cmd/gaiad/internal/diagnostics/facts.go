@@ -62,7 +62,8 @@ func (b *bundle) diagnosis(ctx context.Context) doctor.Report {
 	report := doctor.Examine(ctx, b.paths, doctor.Options{})
 	for _, findings := range [][]doctor.Finding{report.Problems, report.Notes} {
 		for i, found := range findings {
-			if findings[i].Cause = b.masker.Mask(found.Cause); found.QuotesLog && b.noLogs { // before JSON escapes it
+			findings[i].Cause, findings[i].LogTail = b.masker.Mask(found.Cause), "" // masked before JSON escapes it; the logs are files of their own
+			if found.QuotesLog && b.noLogs {
 				findings[i].Cause = withheld
 			}
 		}

@@ -1,12 +1,10 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
-	"errors"
 
 	"gaiad/client"
-	"gaiad/internal/remedy"
+	"gaiad/internal/problem"
 	"gaiad/internal/settings"
 	"gaiad/lemonade"
 	"gaiad/scheduler"
@@ -15,7 +13,7 @@ import (
 
 func (e *exam) checkConfig(context.Context) {
 	for _, problem := range append(e.settingsProblems(), scheduler.Problems(e.paths)...) {
-		e.problem(fromProblem(problem))
+		e.problem(Finding{Problem: problem})
 	}
 	if _, err := lemonade.ContextSize(settings.Config{}); err != nil {
 		e.problem(fromError(err))
@@ -26,8 +24,8 @@ func (e *exam) checkConfig(context.Context) {
 		found.Subject, found.Fix = extraSpecs, "correct the file, or "+run(unsetCommand(extraSpecs))
 		e.problem(found)
 	}
-	for _, text := range e.agents.Definitions {
-		e.problem(fromText(text))
+	for _, faulty := range e.agents.DefinitionProblems {
+		e.problem(Finding{Problem: faulty})
 	}
 	e.saw("the settings, the schedules and your own agents' files can be read")
 }
@@ -36,12 +34,10 @@ const extraSpecs = "GAIA_DAEMON_EXTRA_SPECS"
 
 // settingsProblems adds to the daemon's check the keys of config.json that only commands read.
 func (e *exam) settingsProblems() (problems []client.Problem) {
-	for _, problem := range remedy.ForConfig(e.paths) {
-		problems = append(problems, client.Problem(problem))
-	}
+	problems = problem.InSettings(e.paths)
 	_, daemonErr := settings.LoadConfig(e.paths.Config)
 	if _, err := settings.LoadChoices(e.paths.Config); err != nil && daemonErr == nil {
-		problems = append(problems, client.Problem(remedy.ForFile(e.paths.Config, cmp.Or(errors.Unwrap(err), err))))
+		problems = append(problems, problem.InFile(e.paths.Config, err))
 	}
 	return problems
 }

@@ -39,12 +39,12 @@ func (e *exam) checkDaemon(ctx context.Context) {
 	case e.daemonErr == nil:
 		e.askDaemon(ctx)
 	case errors.Is(e.daemonErr, instance.ErrBusy):
-		e.problem(Finding{Cause: e.daemonErr.Error(), Fix: run("gaiad restart --now")})
+		e.problem(finding("", e.daemonErr.Error(), run("gaiad restart --now")))
 	case !e.daemonDown():
 		e.problem(fromError(e.daemonErr))
 	default:
 		if e.record.PID != 0 {
-			e.note(Finding{Cause: fmt.Sprintf("the last daemon (pid %d) ended without clearing up", e.record.PID), Fix: "`gaiad logs` may say why"})
+			e.note(finding("", fmt.Sprintf("the last daemon (pid %d) ended without clearing up", e.record.PID), "`gaiad logs` may say why"))
 		}
 		e.saw("not running; it starts when it is needed")
 	}
@@ -58,29 +58,27 @@ func (e *exam) askDaemon(ctx context.Context) {
 	daemon := client.New(e.record.URL(), e.record.Token)
 	status, err := daemon.Status(ctx)
 	if err == nil && status.Version == "" {
-		e.note(Finding{Cause: "the running daemon is GAIA's own, not gaiad", Fix: run("gaiad restart") + " to replace it"})
+		e.note(finding("", "the running daemon is GAIA's own, not gaiad", run("gaiad restart")+" to replace it"))
 		e.saw("GAIA's own daemon, pid %d", status.PID)
 		return
 	}
 	view, err := daemon.Overview(ctx)
 	if err != nil {
-		e.problem(Finding{Cause: fmt.Sprintf("the daemon (pid %d) cannot say what it is doing: %v", e.record.PID, err), Fix: run("gaiad restart")})
+		e.problem(finding("", fmt.Sprintf("the daemon (pid %d) cannot say what it is doing: %v", e.record.PID, err), run("gaiad restart")))
 		return
 	}
 	e.daemon, e.view = daemon, &view
 	if status.Version != build.Version {
-		e.note(Finding{Cause: fmt.Sprintf("the daemon is gaiad %s, and this command is %s", status.Version, build.Version), Fix: run("gaiad restart")})
+		e.note(finding("", fmt.Sprintf("the daemon is gaiad %s, and this command is %s", status.Version, build.Version), run("gaiad restart")))
 	}
 	if ours, err := modelserver.Choose(e.paths); err == nil && ours.Source == modelserver.SourceEnv && ours.BaseURL != view.Lemonade.ExternalURL {
 		installed, _ := service.Find(e.paths)
-		e.problem(Finding{
-			Subject: serverVariable, Cause: "the daemon was started without this shell's " + serverVariable,
-			Fix: remedy.UseServer(ours.BaseURL, installed != nil),
-		})
+		e.problem(finding(serverVariable, "the daemon was started without this shell's "+serverVariable,
+			remedy.UseServer(ours.BaseURL, installed != nil)))
 	}
 	for _, problem := range view.Problems {
 		if !slices.Contains(elsewhere, problem.Kind) {
-			e.problem(fromProblem(problem))
+			e.problem(Finding{Problem: problem})
 		}
 	}
 	e.saw("gaiad %s, pid %d, up %s", status.Version, status.PID, plain.Seconds(status.UptimeSeconds))
@@ -88,8 +86,8 @@ func (e *exam) askDaemon(ctx context.Context) {
 
 func (e *exam) checkService(ctx context.Context) {
 	status := service.Inspect(ctx, e.paths)
-	for _, text := range status.Problems {
-		e.problem(fromText(text))
+	for _, err := range status.Errors {
+		e.problem(fromError(err))
 	}
 	e.saw("%s", strings.ReplaceAll(string(status.State), "-", " "))
 	if status.Installed {
@@ -104,12 +102,10 @@ func (e *exam) checkServiceServer(status service.Status) {
 	saved, _ := modelserver.NormalizeURL(shell.Config.LemonadeBaseURL)
 	switch {
 	case status.Environment[serverVariable] != "":
-		e.note(Finding{Subject: serverVariable, Cause: "the login service sets " + serverVariable + effect, Fix: run("gaiad service install")})
+		e.note(finding(serverVariable, "the login service sets "+serverVariable+effect, run("gaiad service install")))
 	case shell.Source == modelserver.SourceEnv && (shell.Config.LemonadeMode != "external" || saved != shell.BaseURL):
-		e.note(Finding{
-			Subject: serverVariable, Cause: "this shell sets " + serverVariable + ", which the login service lacks" + effect,
-			Fix: "unset it, or " + remedy.UseServer(shell.BaseURL, true),
-		})
+		e.note(finding(serverVariable, "this shell sets "+serverVariable+", which the login service lacks"+effect,
+			"unset it, or "+remedy.UseServer(shell.BaseURL, true)))
 	}
 }
 
@@ -123,7 +119,7 @@ func (e *exam) checkShim(context.Context) {
 		if gaia.State != shim.NotInstalled {
 			statuses = append(statuses, gaia)
 		} else if gaia.Package != "" {
-			e.note(Finding{Subject: gaia.Python, Cause: "GAIA in " + gaia.Python + " starts its own daemon when none runs", Fix: installShim(gaia)})
+			e.note(finding(gaia.Python, "GAIA in "+gaia.Python+" starts its own daemon when none runs", installShim(gaia)))
 		}
 	}
 	var active []string
@@ -138,9 +134,9 @@ func (e *exam) checkShim(context.Context) {
 }
 
 func (e *exam) checkOneShim(status shim.Status) (active bool) {
-	found := Finding{Subject: status.Python, Cause: status.Python + " starts GAIA's own daemon: ", Fix: installShim(status)}
+	found := finding(status.Python, status.Python+" starts GAIA's own daemon: ", installShim(status))
 	if _, err := os.Stat(status.Python); err != nil {
-		e.note(Finding{Subject: status.Python, Cause: status.Python + " had a shim, and has gone", Fix: "if GAIA is elsewhere now, " + run("gaiad shim install")})
+		e.note(finding(status.Python, status.Python+" had a shim, and has gone", "if GAIA is elsewhere now, "+run("gaiad shim install")))
 		return false
 	}
 	switch status.State {

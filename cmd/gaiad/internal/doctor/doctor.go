@@ -3,8 +3,8 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +12,8 @@ import (
 
 	"gaiad/client"
 	"gaiad/instance"
-	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/problem"
 	"gaiad/packaging/shim"
 	"gaiad/sidecars"
 )
@@ -40,12 +40,10 @@ type Check struct {
 	Summary string `json:"summary,omitempty"` // what was seen, or why it was skipped
 }
 
-// Finding is a cause and its remedy. Commands stand between backticks.
+// Finding is a problem, with the check that found it. Commands stand between backticks.
 type Finding struct {
-	Check   string `json:"check"`
-	Subject string `json:"subject,omitempty"`
-	Cause   string `json:"cause"`
-	Fix     string `json:"fix"`
+	Check string `json:"check"`
+	client.Problem
 
 	QuotesLog bool `json:"-"` // Cause may hold what a child printed
 }
@@ -116,13 +114,12 @@ func (e *exam) problem(found Finding) {
 	if slices.ContainsFunc(e.Problems, func(known Finding) bool { return strings.Contains(found.Cause, known.Cause) }) {
 		return
 	}
-	found.Check, e.current.State, e.current.Summary = e.current.Name, stateProblem, ""
-	e.Problems = append(e.Problems, found)
+	e.current.State, e.current.Summary = stateProblem, ""
+	e.Problems = append(e.Problems, found.in(e.current.Name))
 }
 
 func (e *exam) note(found Finding) {
-	found.Check = e.current.Name
-	e.Notes = append(e.Notes, found)
+	e.Notes = append(e.Notes, found.in(e.current.Name))
 }
 
 func (e *exam) failed(check string) bool {
@@ -144,34 +141,22 @@ func (e *exam) reported(kinds ...string) (found []Finding) {
 	}
 	for _, problem := range e.view.Problems {
 		if slices.Contains(kinds, problem.Kind) {
-			found = append(found, fromProblem(problem))
+			found = append(found, Finding{Problem: problem})
 		}
 	}
 	return found
 }
 
-func fromProblem(problem client.Problem) Finding {
-	found := Finding{Cause: problem.Cause, Fix: problem.Fix}
-	if found.Fix == "" {
-		found = fromText(problem.Cause)
-	}
-	found.Subject = problem.Subject
-	return found
+func finding(subject, cause, fix string) Finding {
+	return Finding{Problem: client.Problem{Subject: subject, Cause: cause, Fix: fix}}
 }
 
-func fromError(err error) Finding {
-	if known, ok := errors.AsType[*fault.Error](err); ok && known.Remedy != "" {
-		return Finding{Cause: known.Cause.Error(), Fix: known.Remedy}
-	}
-	return fromText(err.Error())
-}
+func fromError(err error) Finding { return Finding{Problem: problem.From("", "", err)} }
 
-// fromText parts a message of ours, in which the remedy follows the last semicolon.
-func fromText(text string) Finding {
-	if at := strings.LastIndex(text, "; "); at >= 0 && !strings.Contains(text[at:], "\n") {
-		return Finding{Cause: text[:at], Fix: text[at+2:]}
-	}
-	return Finding{Cause: text, Fix: "`gaiad logs` may say more"}
+// in completes a finding for the check that is running.
+func (f Finding) in(check string) Finding {
+	f.Check, f.Kind, f.Fix = check, cmp.Or(f.Kind, check), cmp.Or(f.Fix, "`gaiad logs` may say more")
+	return f
 }
 
 func run(command string) string { return "run `" + command + "`" }

@@ -20,7 +20,7 @@ func (e *exam) checkGAIA(context.Context) {
 	case installed.Supported():
 		e.saw("%s; %s", installed.Version, support)
 	default:
-		e.note(Finding{Subject: installed.Dir, Cause: "GAIA " + installed.Version + " is installed, and " + support, Fix: "upgrade the older of the two"})
+		e.note(finding(installed.Dir, "GAIA "+installed.Version+" is installed, and "+support, "upgrade the older of the two"))
 		e.saw("%s", installed.Version)
 	}
 }
@@ -35,11 +35,9 @@ func (e *exam) checkForgottenServer() bool {
 	if keyStored {
 		fix += ", after `gaiad config set lemonade_base_url " + remedy.Quote(address) + "` and `gaiad config set lemonade_api_key_stored true` to use its stored key"
 	}
-	e.problem(Finding{
-		Subject: address, Fix: fix + "; or to stay with GAIA's own, " + run("gaiad init --gaia-lemonade"),
-		Cause: "the external server " + address + " is no longer in " + e.paths.Config +
-			": GAIA 0.23's `gaia config set` rewrites that file with only the keys that it knows",
-	})
+	e.problem(finding(address, "the external server "+address+" is no longer in "+e.paths.Config+
+		": GAIA 0.23's `gaia config set` rewrites that file with only the keys that it knows",
+		fix+"; or to stay with GAIA's own, "+run("gaiad init --gaia-lemonade")))
 	return true
 }
 

@@ -42,17 +42,14 @@ func (e *exam) checkHome(context.Context) {
 	record, state, store := e.paths.InHost("instance.json"), modelserver.StatePath(e.paths), e.paths.InHost("gaiad-custody.db")
 	for _, path := range []string{record, state, store, e.paths.Log(), e.paths.InHost("daemon.lock"), e.paths.InHost("launch.lock")} {
 		if info, err := os.Stat(path); err == nil && !usable(path, info) {
-			e.problem(Finding{Subject: unusable, Cause: "you cannot read and write " + path, Fix: run(regainCommand(path, info))})
+			e.problem(finding(unusable, "you cannot read and write "+path, run(regainCommand(path, info))))
 		}
 	}
 	for _, file := range []struct{ path, holds string }{
 		{record, "the daemon's token"}, {state, "Lemonade's key"}, {lemonade.EnvFile(e.paths), "Lemonade's key"}, {store, "what agents remember"},
 	} {
 		if private, err := safefile.IsPrivate(file.path); err == nil && !private {
-			e.problem(Finding{
-				Subject: file.path, Cause: fmt.Sprintf("%s holds %s, and is not kept from other users", file.path, file.holds),
-				Fix: run(hideCommand(file.path)),
-			})
+			e.problem(finding(file.path, fmt.Sprintf("%s holds %s, and is not kept from other users", file.path, file.holds), run(hideCommand(file.path))))
 		}
 	}
 	if _, err := os.Stat(e.paths.Root); err != nil {
@@ -68,17 +65,15 @@ func (e *exam) checkFolder(folder string) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		e.problem(Finding{Subject: unusable, Cause: path + " is a link that leads nowhere", Fix: "restore its target, or " + run(remedy.MoveAside(path))})
+		e.problem(finding(unusable, path+" is a link that leads nowhere", "restore its target, or "+run(remedy.MoveAside(path))))
 	case !info.IsDir():
-		e.problem(Finding{Subject: unusable, Cause: path + " is a file, where a folder is needed", Fix: run(remedy.MoveAside(path))})
+		e.problem(finding(unusable, path+" is a file, where a folder is needed", run(remedy.MoveAside(path))))
 	case !usable(path, info) && path != folder && !slices.Contains(e.folders(), path):
-		e.problem(Finding{Subject: unusable, Cause: "you cannot make a folder in " + path, Fix: "set GAIA_HOME to a folder of your own"})
+		e.problem(finding(unusable, "you cannot make a folder in "+path, "set GAIA_HOME to a folder of your own"))
 	case !usable(path, info):
-		e.problem(Finding{Subject: unusable, Cause: "you cannot read and write " + path, Fix: run(regainCommand(path, info))})
+		e.problem(finding(unusable, "you cannot read and write "+path, run(regainCommand(path, info))))
 	case path == folder && openToAll(info):
-		e.problem(Finding{
-			Subject: path, Cause: "any user can write to " + path + ", and so choose what gaiad runs", Fix: run("chmod o-w " + remedy.Quote(path)),
-		})
+		e.problem(finding(path, "any user can write to "+path+", and so choose what gaiad runs", run("chmod o-w "+remedy.Quote(path))))
 	}
 }
 
@@ -101,10 +96,8 @@ func (e *exam) checkDisk(context.Context) {
 			fullest, least = folder, free
 		}
 	}
-	found := Finding{
-		Subject: fullest, Cause: fmt.Sprintf("the disk of %s has only %s free", fullest, plain.Bytes(least)),
-		Fix: "free some space there; `" + usageCommand(fullest) + "` shows what takes it",
-	}
+	found := finding(fullest, fmt.Sprintf("the disk of %s has only %s free", fullest, plain.Bytes(least)),
+		"free some space there; `"+usageCommand(fullest)+"` shows what takes it")
 	switch {
 	case fullest == "":
 		e.skip("the system does not say how much is free")

@@ -39,7 +39,7 @@ func (e *exam) checkLemonade(ctx context.Context) {
 	case e.server.ExternalURL != "":
 		e.checkExternal(ctx)
 	case own.State == client.LemonadeNotInstalled:
-		e.problem(Finding{Cause: "Lemonade is not installed", Fix: run("gaiad init") + ", with --lemonade-url URL for a server that you already have"})
+		e.problem(finding("", "Lemonade is not installed", run("gaiad init")+", with --lemonade-url URL for a server that you already have"))
 	default:
 		e.checkOwn()
 	}
@@ -50,17 +50,14 @@ func (e *exam) checkOwn() {
 	running, _ := modelserver.Own(e.paths)
 	troubles := e.reported("lemonade")
 	if own.State == client.LemonadeUnresponsive && e.view == nil {
-		troubles = append(troubles, Finding{Cause: "Lemonade is not answering", Fix: "if that lasts, " + run("gaiad lemonade stop")})
+		troubles = append(troubles, finding("", "Lemonade is not answering", "if that lasts, "+run("gaiad lemonade stop")))
 	}
 	for _, found := range troubles {
-		if own.StartError != "" && strings.HasPrefix(own.StartError, found.Cause) {
-			found.Cause, found.Fix = own.StartError, "mend that, then "+run("gaiad lemonade start")
-		}
 		found.Cause, found.QuotesLog = secret.Mask(found.Cause, running.Key), true
 		e.problem(found)
 	}
 	if len(own.Installed) == 0 {
-		e.problem(Finding{Cause: "Lemonade still runs, but its program has been deleted", Fix: run("gaiad lemonade install")})
+		e.problem(finding("", "Lemonade still runs, but its program has been deleted", run("gaiad lemonade install")))
 		return
 	}
 	e.checkVersion()
@@ -79,14 +76,12 @@ func (e *exam) checkVersion() {
 	var found Finding
 	switch {
 	case own.VersionNote != "":
-		found = fromText(own.VersionNote)
+		found = finding("", own.VersionNote, cmp.Or(own.VersionFix, "wait for that"))
 	case own.WantedBy == "lemonade_version" && len(gaia.Digests()) > 0 && gaia.Lemonade != serving:
-		found = Finding{
-			Cause: fmt.Sprintf("lemonade_version names %s, and GAIA's own commands want exactly %s", serving, gaia.Lemonade),
-			Fix:   run(`gaiad config set lemonade_version ""`),
-		}
+		found = finding("", fmt.Sprintf("lemonade_version names %s, and GAIA's own commands want exactly %s", serving, gaia.Lemonade),
+			run(`gaiad config set lemonade_version ""`))
 	case version.Compare(serving, gaia.MinLemonade) < 0:
-		found = Finding{Cause: "Lemonade " + serving + " serves", Fix: run("gaia init")}
+		found = finding("", "Lemonade "+serving+" serves", run("gaia init"))
 	default:
 		return
 	}
@@ -107,7 +102,7 @@ func (e *exam) checkExternal(ctx context.Context) {
 		return
 	}
 	if server.BaseURL != address { // the key is the daemon's alone
-		e.note(Finding{Cause: "the daemon uses " + address + ", which this shell does not name", Fix: "to use this shell's server, " + run("gaiad restart")})
+		e.note(finding("", "the daemon uses "+address+", which this shell does not name", "to use this shell's server, "+run("gaiad restart")))
 		e.skip("the daemon was given another server than this shell")
 		return
 	}
@@ -115,15 +110,11 @@ func (e *exam) checkExternal(ctx context.Context) {
 	defer cancel()
 	_, err = server.Models(ctx)
 	if refusal, ok := errors.AsType[*modelserver.Error](err); ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
-		e.problem(Finding{
-			Subject: address, Cause: "the model server at " + address + " wants a key, or another one",
-			Fix: "set LEMONADE_API_KEY, or " + run("gaiad init --lemonade-url "+remedy.Quote(address)+" --api-key-stdin"),
-		})
+		e.problem(finding(address, "the model server at "+address+" wants a key, or another one",
+			"set LEMONADE_API_KEY, or "+run("gaiad init --lemonade-url "+remedy.Quote(address)+" --api-key-stdin")))
 	} else if err != nil {
-		e.problem(Finding{
-			Subject: address, Cause: "the external server does not work: " + err.Error(),
-			Fix: "start it, or correct its address " + address + ", or use GAIA's own with `gaiad init --gaia-lemonade`",
-		})
+		e.problem(finding(address, "the external server does not work: "+err.Error(),
+			"start it, or correct its address "+address+", or use GAIA's own with `gaiad init --gaia-lemonade`"))
 	}
 	e.saw("external, at %s", address)
 }
@@ -142,7 +133,7 @@ func (e *exam) checkModel(ctx context.Context) {
 	server, err := modelserver.Locate(e.paths)
 	if own := e.server.Embedded; err != nil || (!server.External && own.State != client.LemonadeRunning) {
 		if len(own.Backends) == 0 {
-			e.note(Finding{Cause: "Lemonade has no backend yet, so the first load will download one", Fix: run("gaiad init")})
+			e.note(finding("", "Lemonade has no backend yet, so the first load will download one", run("gaiad init")))
 		}
 		if e.skip("Lemonade is " + own.State); own.State == client.LemonadeStopped {
 			e.skip("Lemonade is stopped; to check its models, " + run("gaiad lemonade start") + " first")
@@ -173,33 +164,29 @@ func (e *exam) judgeModels(found setup.Inspection, profile string) {
 		problem.Fix = run("gaiad init") + " and " + problem.Fix
 		e.problem(problem)
 	case found.Chat == "" && found.Foreign:
-		e.problem(Finding{Cause: "the model server lists no chat model", Fix: "add one there, or use GAIA's own server with `gaiad init --gaia-lemonade`"})
+		e.problem(finding("", "the model server lists no chat model", "add one there, or use GAIA's own server with `gaiad init --gaia-lemonade`"))
 	case found.Chat == "":
-		e.problem(Finding{Cause: "no chat model is downloaded", Fix: initialise})
+		e.problem(finding("", "no chat model is downloaded", initialise))
 	case !found.ChatKnown:
-		unknown := Finding{
-			Subject: found.Chat, Cause: "default_model is " + found.Chat + ", which the server does not list",
-			Fix: "choose one from `gaiad models list`, or leave the choice to gaiad with `gaiad config set default_model \"\"`",
-		}
+		unknown := finding(found.Chat, "default_model is "+found.Chat+", which the server does not list",
+			"choose one from `gaiad models list`, or leave the choice to gaiad with `gaiad config set default_model \"\"`")
 		if found.Foreign { // such a server may take names that it does not list
 			e.note(unknown)
 		} else {
 			e.problem(unknown)
 		}
 	case !found.ChatReady:
-		e.problem(Finding{Subject: found.Chat, Cause: "the chat model " + found.Chat + " is not downloaded", Fix: run("gaiad models pull " + remedy.Quote(found.Chat))})
+		e.problem(finding(found.Chat, "the chat model "+found.Chat+" is not downloaded", run("gaiad models pull "+remedy.Quote(found.Chat))))
 	}
 	if e.failed("model") {
 		return
 	}
 	for _, spec := range found.Backends {
-		e.note(Finding{
-			Subject: spec, Cause: "the backend " + spec + " is not installed, so the first load will download it",
-			Fix: run("gaiad lemonade install-backend " + remedy.Quote(spec)),
-		})
+		e.note(finding(spec, "the backend "+spec+" is not installed, so the first load will download it",
+			run("gaiad lemonade install-backend "+remedy.Quote(spec))))
 	}
 	if len(found.Models) > 0 {
-		e.note(Finding{Cause: fmt.Sprintf("the %s profile also has %s, not yet downloaded", profile, strings.Join(found.Models, " and ")), Fix: initialise})
+		e.note(finding("", fmt.Sprintf("the %s profile also has %s, not yet downloaded", profile, strings.Join(found.Models, " and ")), initialise))
 	}
 	if e.saw("%s", found.Chat); e.server.ExternalURL == "" && len(e.server.Embedded.Backends) > 0 {
 		e.saw("%s; backends: %s", found.Chat, strings.Join(e.server.Embedded.Backends, ", "))

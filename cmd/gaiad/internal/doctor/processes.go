@@ -25,10 +25,7 @@ func (e *exam) checkProcesses(ctx context.Context) {
 		e.checkLeftovers(ctx)
 	}
 	if orphans := lemonade.Orphans(e.paths); len(orphans) > 0 {
-		e.problem(Finding{
-			Cause: "a Lemonade that died has left model processes, which hold their memory: " + pids(orphans),
-			Fix:   run("gaiad lemonade stop"),
-		})
+		e.problem(finding("", "a Lemonade that died has left model processes, which hold their memory: "+pids(orphans), run("gaiad lemonade stop")))
 	}
 	e.saw("no strays")
 }
@@ -43,7 +40,7 @@ func (e *exam) checkDaemons(ctx context.Context) (another bool) {
 		pid := daemon.Process.PID
 		if daemon.Host == "" || home.Real(daemon.Host) != home.Real(e.paths.Host) {
 			if daemon.Orphaned {
-				e.note(Finding{Cause: fmt.Sprintf("a daemon (pid %d) runs for another home, %s, which has gone", pid, daemon.Host), Fix: run("gaiad kill --daemons")})
+				e.note(finding("", fmt.Sprintf("a daemon (pid %d) runs for another home, %s, which has gone", pid, daemon.Host), run("gaiad kill --daemons")))
 			}
 			continue
 		}
@@ -54,10 +51,8 @@ func (e *exam) checkDaemons(ctx context.Context) (another bool) {
 			continue
 		}
 		if now, err := instance.Peek(ctx, e.paths); err != nil || !leadsTo(daemon.Process, now.PID) {
-			e.problem(Finding{
-				Cause: fmt.Sprintf("a daemon (pid %d) runs for this home, but instance.json does not lead to it, so nothing can reach it", pid),
-				Fix:   "unless it is just starting or stopping, " + run(remedy.ForceKill(pid)),
-			})
+			e.problem(finding("", fmt.Sprintf("a daemon (pid %d) runs for this home, but instance.json does not lead to it, so nothing can reach it", pid),
+				"unless it is just starting or stopping, "+run(remedy.ForceKill(pid))))
 		}
 	}
 	return another
@@ -86,10 +81,8 @@ func (e *exam) checkLeftovers(ctx context.Context) {
 		left = append(left, "Lemonade")
 	}
 	if _, err := instance.Peek(ctx, e.paths); err != nil && len(left) > 0 {
-		e.problem(Finding{
-			Cause: "no daemon is running, so nothing will free the memory of " + strings.Join(left, " and "),
-			Fix:   run("gaiad start") + " to carry on, or `gaiad stop` to end it all",
-		})
+		e.problem(finding("", "no daemon is running, so nothing will free the memory of "+strings.Join(left, " and "),
+			run("gaiad start")+" to carry on, or `gaiad stop` to end it all"))
 	}
 }
 

@@ -32,9 +32,9 @@ func (e *exam) checkProxy(ctx context.Context) {
 		tried[value] = true
 		fix := "correct it, or " + run(unsetCommand(name))
 		if address, valid := proxyAddress(value); !valid {
-			e.problem(Finding{Subject: name, Cause: name + " is not an address such as http://proxy.example.com:3128", Fix: fix})
+			e.problem(finding(name, name+" is not an address such as http://proxy.example.com:3128", fix))
 		} else if err := reach(ctx, address); err != nil {
-			e.problem(Finding{Subject: name, Cause: fmt.Sprintf("downloads will fail, as the proxy in %s does not answer: %v", name, err), Fix: fix})
+			e.problem(finding(name, fmt.Sprintf("downloads will fail, as the proxy in %s does not answer: %v", name, err), fix))
 		} else if !slices.Contains(reached, address) {
 			reached = append(reached, address)
 		}
@@ -70,17 +70,15 @@ func reach(ctx context.Context, address string) error {
 func (e *exam) checkLocalCalls() {
 	const harm = " sends the local calls of GAIA's Python code to the proxy, as NO_PROXY lacks "
 	if name, exempt, lacking := localDetour(os.Getenv); name != "" {
-		found := Finding{
-			Subject: name, Cause: name + harm + strings.Join(lacking, " and "),
-			Fix: run(exportCommand("NO_PROXY", "no_proxy", strings.Join(append(exempt, lacking...), ","))) + " and keep that in your profile",
-		}
+		found := finding(name, name+harm+strings.Join(lacking, " and "),
+			run(exportCommand("NO_PROXY", "no_proxy", strings.Join(append(exempt, lacking...), ",")))+" and keep that in your profile")
 		if e.daemonErr == nil {
 			found.Fix += ", then " + e.applyEnvironment()
 		}
 		e.problem(found)
 	} else if getenv, err := (proc.Process{PID: e.record.PID}).Getenv(); err == nil && e.daemonErr == nil {
 		if name, _, lacking := localDetour(getenv); name != "" {
-			e.problem(Finding{Subject: name, Cause: "the daemon's " + name + harm + strings.Join(lacking, " and "), Fix: e.applyEnvironment()})
+			e.problem(finding(name, "the daemon's "+name+harm+strings.Join(lacking, " and "), e.applyEnvironment()))
 		}
 	}
 }

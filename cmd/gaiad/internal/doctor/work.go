@@ -22,7 +22,7 @@ func (e *exam) checkAgents(context.Context) {
 		return
 	}
 	for _, problem := range e.agents.Broken {
-		e.problem(fromProblem(problem))
+		e.problem(Finding{Problem: problem})
 	}
 	for _, found := range e.reported("agent") {
 		if found.QuotesLog = true; !e.failedOn("agents", found.Subject) && !e.merelyAbsent(found.Subject) {
@@ -67,7 +67,7 @@ func (e *exam) checkSchedules(ctx context.Context) {
 	}
 	clock := e.view.Daemon.Clock
 	if clock.Waiting != "" {
-		e.problem(fromText(clock.Waiting))
+		e.problem(finding("", clock.Waiting, "end the other program that fires them, and gaiad takes over"))
 	}
 	if e.saw("%d pending", clock.PendingJobs); clock.FailedJobs == 0 {
 		return
@@ -86,10 +86,9 @@ func (e *exam) checkSchedules(ctx context.Context) {
 		if schedule.FailedRuns == 0 || schedule.State == client.ScheduleInvalid || e.failedOn("agents", schedule.Agent) {
 			continue
 		}
-		found := Finding{
-			Subject: schedule.Name, Cause: fmt.Sprintf("the last run of schedule %q failed: %s", schedule.Name, secret.Mask(schedule.LastError)),
-			Fix: "mend that, then " + run("gaiad schedule run -- "+remedy.Quote(schedule.Name)), QuotesLog: true,
-		}
+		found := finding(schedule.Name, fmt.Sprintf("the last run of schedule %q failed: %s", schedule.Name, secret.Mask(schedule.LastError)),
+			"mend that, then "+run("gaiad schedule run -- "+remedy.Quote(schedule.Name)))
+		found.QuotesLog = true
 		if schedule.State == client.ScheduleEnabled {
 			e.problem(found)
 		} else {
@@ -108,7 +107,7 @@ func (e *exam) checkCustody(ctx context.Context) {
 	if errors.Is(err, boltdb.ErrInUse) && e.daemon != nil {
 		var summary client.CustodySummary
 		if summary, err = e.daemon.VerifyCustody(ctx); summary.Warning != "" {
-			e.note(fromText(summary.Warning))
+			e.note(finding("", summary.Warning, "see `gaiad custody verify`"))
 		}
 	}
 	if err != nil {

@@ -1,0 +1,70 @@
+package daemon
+
+import (
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"gaiad/client"
+	"gaiad/daemon/internal/port"
+	"gaiad/internal/fault"
+	"gaiad/internal/settings"
+)
+
+type openAIAPI struct{ port *port.Port }
+
+func (a openAIAPI) routes() []route {
+	return []route{
+		{http.MethodGet, "/openai", hostOnly, daemonToken, reply(a.showOpenAIPort)},
+		{http.MethodPost, "/openai/enable", hostOnly, daemonToken, reply(a.openOpenAIPort)},
+		{http.MethodPost, "/openai/disable", hostOnly, daemonToken, reply(a.closeOpenAIPort)},
+		{http.MethodGet, "/openai/keys", hostOnly, daemonToken, reply(a.listOpenAIKeys)},
+		{http.MethodPost, "/openai/keys", hostOnly, daemonToken, replyWith(http.StatusCreated, a.createOpenAIKey)},
+		{http.MethodDelete, "/openai/keys/:name", hostOnly, daemonToken, reply(a.revokeOpenAIKey)},
+	}
+}
+
+func (a openAIAPI) showOpenAIPort(*gin.Context) (client.OpenAIStatus, error) {
+	state, unreadable := a.port.State()
+	if unreadable != nil {
+		state.Problem = unreadable.Error()
+	}
+	return state, nil
+}
+
+func (a openAIAPI) openOpenAIPort(c *gin.Context) (client.OpenAIStatus, error) {
+	request, err := decode[client.OpenAIEnable](c)
+	if err == nil && (request.Port < 0 || request.Port > 65535) {
+		err = fault.New(http.StatusUnprocessableEntity, `"port" must be from 1 to 65535`)
+	}
+	if err == nil {
+		err = a.port.Enable(request.Port)
+	}
+	state, _ := a.port.State()
+	return state, err
+}
+
+func (a openAIAPI) closeOpenAIPort(*gin.Context) (client.OpenAIStatus, error) {
+	err := a.port.Disable()
+	state, _ := a.port.State()
+	return state, err
+}
+
+func (a openAIAPI) listOpenAIKeys(*gin.Context) (client.OpenAIKeys, error) {
+	return a.port.Handler.Keys()
+}
+
+func (a openAIAPI) createOpenAIKey(c *gin.Context) (client.NewOpenAIKey, error) {
+	request, err := decode[client.OpenAIKeyRequest](c)
+	if err != nil {
+		return client.NewOpenAIKey{}, err
+	}
+	return a.port.Handler.CreateKey(request)
+}
+
+func (a openAIAPI) revokeOpenAIKey(c *gin.Context) (client.OpenAIKey, error) {
+	return a.port.Handler.RevokeKey(param(c, "name"))
+}
+
+// OpenAIStatusOf is the state of the OpenAI port as far as the settings tell it.
+func OpenAIStatusOf(saved settings.Settings) client.OpenAIStatus { return port.StatusOf(saved) }

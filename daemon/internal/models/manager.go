@@ -1,0 +1,253 @@
+// Package models is the daemon's one way to the model server: it wakes the server, lists, loads,
+// keeps and unloads models, and runs work with a ready one.
+//
+// A Manager's only state is the set of kept models, under its own lock. Loads and unloads take
+// their turn in the broker, and a lease on Lemonade keeps it from an idle stop meanwhile.
+package models
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"gaiad/broker"
+	"gaiad/client"
+	"gaiad/internal/events"
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
+	"gaiad/internal/settings"
+	"gaiad/leases"
+	"gaiad/lemonade"
+)
+
+const (
+	// HostHolder holds the slot for everyone who has the daemon token, and for the daemon itself.
+	HostHolder = "host"
+
+	ownName   = "gaiad models"
+	callLimit = 15 * time.Minute // Lemonade gives a load ten
+)
+
+// Options are the parts that a Manager works with.
+type Options struct {
+	Life     context.Context // ends when the daemon begins to stop
+	Paths    home.Paths
+	Events   *events.Journal
+	Lemonade *lemonade.Server
+	Leases   *leases.Registry
+	Broker   *broker.Broker
+}
+
+// Manager is safe for concurrent use.
+type Manager struct {
+	Options
+	kept keptModels
+}
+
+// New returns a manager that keeps no model until Restore is called.
+func New(options Options) *Manager {
+	return &Manager{Options: options, kept: keptModels{holds: map[string]func(){}}}
+}
+
+// Wake returns the model server in use, and starts it if it is GAIA's own. Every failure is a 503.
+func (m *Manager) Wake(ctx context.Context) (modelserver.Endpoint, error) {
+	server, err := m.wake(ctx)
+	if err != nil && fault.Status(err) != http.StatusServiceUnavailable {
+		err = fault.New(http.StatusServiceUnavailable, "%w", err)
+	}
+	return server, err
+}
+
+func (m *Manager) wake(ctx context.Context) (modelserver.Endpoint, error) {
+	target, err := modelserver.Choose(m.Paths)
+	if err != nil {
+		return modelserver.Endpoint{}, err
+	}
+	if !target.External() {
+		if system, found := modelserver.System(ctx, m.Paths); found {
+			return system, nil
+		}
+		if _, err := m.EnsureOwn(ctx, client.LaunchRequest{}, "a request for a model needs it"); err != nil {
+			return modelserver.Endpoint{}, err
+		}
+	}
+	return modelserver.Locate(m.Paths)
+}
+
+// EnsureOwn returns GAIA's own Lemonade once it is healthy, and begins its idle time again.
+func (m *Manager) EnsureOwn(ctx context.Context, request client.LaunchRequest, reason string) (client.Lemonade, error) {
+	m.Leases.Needed()
+	return m.Lemonade.Launch(ctx, request, reason)
+}
+
+// Run calls work with a ready model, as modelserver.Runner does. An empty request.Model means the home's chat model.
+func (m *Manager) Run(ctx context.Context, request broker.Request, work func(server modelserver.Endpoint, model string) error) error {
+	release := m.Leases.Hold(request.Name)
+	defer release()
+	return modelserver.Runner{
+		Paths: m.Paths,
+		Wake:  func(ctx context.Context, _ bool) (modelserver.Endpoint, error) { return m.Wake(ctx) },
+		Hold: func(ctx context.Context, model string) (func(), error) {
+			request.Model = model
+			return m.Broker.Hold(ctx, request, nil)
+		},
+	}.Run(ctx, request.Model, work)
+}
+
+// List describes the downloaded models, or with all every one that the server knows.
+func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
+	release := m.Leases.Hold(ownName)
+	defer release()
+	server, err := m.Wake(ctx)
+	if err != nil {
+		return nil, err
+	}
+	models, err := m.describe(ctx, server)
+	return slices.DeleteFunc(models, func(model client.Model) bool { return !all && !model.Downloaded }), err
+}
+
+func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]client.Model, error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit) // both calls wait for any swap
+	defer cancel()
+	catalogue, err := server.Catalogue(ctx)
+	if err != nil {
+		return nil, serverFault("list the models", err)
+	}
+	health, err := server.Health(ctx)
+	if err != nil && !server.External {
+		return nil, serverFault("tell which models are loaded", err)
+	}
+	models := []client.Model{}
+	for _, entry := range catalogue {
+		models = append(models, client.Model{
+			ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: int64(entry.SizeGB*1e9 + 0.5),
+			Downloaded: entry.IsDownloaded(), Kept: !server.External && m.isKept(entry.ID), Loaded: health.Has(entry.ID),
+		})
+	}
+	return models, nil
+}
+
+// Load has a downloaded model loaded, in its turn.
+func (m *Manager) Load(ctx context.Context, request client.LoadRequest, priority client.Priority, reason string) (model client.Model, err error) {
+	release := m.Leases.Hold(ownName)
+	defer release()
+	server, err := m.Wake(ctx)
+	if err == nil {
+		model, err = m.findLoadable(ctx, server, request.Model) // before what may be a long wait
+	}
+	if err != nil {
+		return model, err
+	}
+	err = m.Run(ctx, ownTurn(request.Model, priority), func(server modelserver.Endpoint, _ string) (err error) {
+		model, err = m.load(ctx, server, request, reason)
+		return err
+	})
+	if err == nil && request.Keep && !server.External {
+		model.Kept, err = true, m.keep(model.ID)
+	}
+	return model, err
+}
+
+func (m *Manager) load(ctx context.Context, server modelserver.Endpoint, request client.LoadRequest, reason string) (client.Model, error) {
+	model, err := m.findLoadable(ctx, server, request.Model)
+	if err != nil || (model.Loaded && request.ContextSize == 0) { // loading it again could change its size, and so restart it
+		return model, err
+	}
+	ctx, cancel := m.untilDone()
+	defer cancel()
+	size := cmp.Or(request.ContextSize, m.usualContext(server, model))
+	if err := server.Load(ctx, modelserver.LoadRequest{Model: request.Model, ContextSize: size}); err != nil {
+		return model, serverFault("load "+model.ID, err)
+	}
+	model.Loaded = true
+	m.Events.Info("model.loaded", model.ID, "loaded %s: %s", model.ID, reason)
+	return model, nil
+}
+
+// findLoadable refuses a model that is not downloaded, which Lemonade would fetch while we held the slot.
+func (m *Manager) findLoadable(ctx context.Context, server modelserver.Endpoint, name string) (none client.Model, err error) {
+	models, err := m.describe(ctx, server)
+	i := slices.IndexFunc(models, func(model client.Model) bool { return modelserver.SameModel(model.ID, name) })
+	switch {
+	case err != nil:
+		return none, err
+	case i < 0:
+		return none, fault.New(http.StatusNotFound, "there is no model %q", plain.Cut(name, 200)).Fix("see `gaiad models list --all`")
+	case models[i].Recipe == "cloud":
+		return none, fault.New(http.StatusConflict, "%s runs at a cloud provider, and needs no loading", name)
+	case server.External && models[i].Recipe == "":
+		return none, fault.New(http.StatusConflict, "the server at %s is no Lemonade, and loads its models by itself", server.BaseURL)
+	case !models[i].Downloaded:
+		return none, fault.New(http.StatusConflict, "%s is not downloaded", name).Fix("run `gaiad models pull %s`", name)
+	}
+	return models[i], nil
+}
+
+// usualContext is the size at which GAIA's agents can use a chat model without loading it again, or 0 for the server's own.
+func (m *Manager) usualContext(server modelserver.Endpoint, model client.Model) int {
+	if server.External || !(modelserver.Model{ID: model.ID, Labels: model.Labels}).Chats() {
+		return 0
+	}
+	config, _ := settings.LoadConfig(m.Paths.Config) // the server would not have started with a fault in either
+	size, _ := lemonade.ContextSize(config)
+	return size
+}
+
+// Unload stops keeping a model and frees it, or all if name is empty. It starts no server to do so.
+func (m *Manager) Unload(ctx context.Context, name, reason string) (result client.ModelsReleased, err error) {
+	result.Released, err = m.stopKeeping(name)
+	if err == nil {
+		result.Unloaded, err = m.unload(ctx, name, reason)
+	}
+	return result, err
+}
+
+func (m *Manager) unload(ctx context.Context, name, reason string) ([]string, error) {
+	if target, _ := modelserver.Choose(m.Paths); target.External() {
+		return m.Lemonade.Unload(ctx, reason) // which refuses, and says why
+	}
+	release, err := m.Broker.Hold(ctx, ownTurn(cmp.Or(name, "every model"), client.Interactive), nil)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	ctx, cancel := m.untilDone()
+	defer cancel()
+	if name == "" {
+		return m.Lemonade.Unload(ctx, reason)
+	}
+	server, stopped := modelserver.Own(m.Paths)
+	if stopped == nil {
+		err = server.Unload(ctx, name)
+	}
+	switch {
+	case stopped != nil, modelserver.RefusalStatus(err) == http.StatusNotFound:
+		return []string{}, nil
+	case err != nil:
+		return nil, serverFault("unload "+name, err)
+	}
+	m.Events.Info("models.unloaded", name, "unloaded %s: %s", name, reason)
+	return []string{name}, nil
+}
+
+func ownTurn(model string, priority client.Priority) broker.Request {
+	return broker.Request{Model: model, Priority: priority, Holder: HostHolder, Name: ownName}
+}
+
+// untilDone is for a call that Lemonade would finish even if its caller left, so the slot is kept until it has.
+func (m *Manager) untilDone() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(m.Life, callLimit)
+}
+
+// serverFault keeps the statuses with which the server blames the request.
+func serverFault(doing string, err error) error {
+	status := modelserver.RefusalStatus(err)
+	if !slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusConflict}, status) {
+		status = http.StatusBadGateway
+	}
+	return fault.New(status, "cannot %s: %w", doing, err)
+}

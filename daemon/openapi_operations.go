@@ -1,0 +1,313 @@
+//go:build openapi
+
+package daemon
+
+import (
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"gaiad/client"
+	"gaiad/internal/fault"
+	"gaiad/internal/metrics"
+)
+
+// operation is what the document says of a route, beyond the prefixes and credential in the route table.
+type operation struct {
+	route, id, summary string
+	reply              any // a shape that schemas.of takes, for a JSON reply, or else content
+	status             int // of success; 200 if 0
+	body               content
+	required           []string // the body's fields; with any, the body is required too
+	parameters         openapi3.Parameters
+	failures           []int // beyond those that go with every route, credential and body
+}
+
+// content is shapes by media type.
+type content map[string]any
+
+func asContent(shape any) content {
+	if ready, ok := shape.(content); ok {
+		return ready
+	}
+	return content{"application/json": shape}
+}
+
+func op(route, id, summary string, reply any, failures ...int) operation {
+	return operation{route: route, id: id, summary: summary, reply: reply, failures: failures}
+}
+
+func (o operation) answers(status int) operation {
+	o.status = status
+	return o
+}
+
+func (o operation) takes(shape any, required ...string) operation {
+	o.body, o.required = asContent(shape), required
+	return o
+}
+
+func (o operation) with(parameters ...*openapi3.Parameter) operation {
+	for _, parameter := range parameters {
+		o.parameters = append(o.parameters, &openapi3.ParameterRef{Value: parameter})
+	}
+	return o
+}
+
+func query(name string, schema *openapi3.Schema, description string) *openapi3.Parameter {
+	return openapi3.NewQueryParameter(name).WithSchema(schema).WithDescription(description)
+}
+
+func header(name string, schema *openapi3.Schema, description string) *openapi3.Parameter {
+	return openapi3.NewHeaderParameter(name).WithSchema(schema).WithDescription(description)
+}
+
+func aString(choices ...any) *openapi3.Schema { return openapi3.NewStringSchema().WithEnum(choices...) }
+
+func aFlag(usual bool) *openapi3.Schema { return openapi3.NewBoolSchema().WithDefault(usual) }
+
+func aCount(least float64) *openapi3.Schema { return openapi3.NewInt64Schema().WithMin(least) }
+
+func anObject() *openapi3.Schema { return openapi3.NewObjectSchema().WithAnyAdditionalProperties() }
+
+func anyContent() content { return content{"*/*": openapi3.NewStringSchema().WithFormat("binary")} }
+
+// The shapes that no type of the daemon's has whole.
+type (
+	slotRequest struct {
+		client.SlotRequest
+		Stream    bool `json:"stream"`    // answer in JSON lines: queued at once and every 2 s, then granted or error
+		Renewable bool `json:"renewable"` // the lease lapses after 60 s without a renewal
+	}
+	startRequest struct {
+		ContextSize int `json:"ctx_size"`
+	}
+	transcript struct {
+		SessionID  string        `json:"session_id"`
+		Transcript []messageItem `json:"transcript"`
+		Next       string        `json:"next,omitempty"`
+	}
+	exportStart struct {
+		Kind     string            `json:"kind"` // custody
+		Format   int               `json:"format"`
+		Counters map[string]uint64 `json:"counters,omitempty"`
+	}
+	exportEnd struct {
+		Kind     string `json:"kind"` // end
+		Checksum string `json:"checksum,omitempty"`
+	}
+	failure struct {
+		Detail string `json:"detail"` // the cause, and after a semicolon the next step
+		fault.Parts
+	}
+	openAIFailure struct {
+		Error struct {
+			Message string  `json:"message"`
+			Type    string  `json:"type"`
+			Param   *string `json:"param"`
+			Code    *string `json:"code"`
+		} `json:"error"`
+	}
+)
+
+// topic is a tag of the document.
+type topic struct {
+	name, description string
+	operations        []operation
+}
+
+func controlPlane() []topic {
+	return []topic{
+		daemonTopic(), agentTopic(), connectionTopic(), hubTopic(), slotTopic(), lemonadeTopic(), keyTopic(), scheduleTopic(),
+		agentCustodyTopic(), userCustodyTopic(), openAISetupTopic(), dashboardTopic(),
+	}
+}
+
+func daemonTopic() topic {
+	return topic{"Daemon", "The daemon itself, and what it is doing.", []operation{
+		op("GET /status", "getStatus", "Describe the daemon, without waiting on anything", client.Status{}),
+		op("POST /shutdown", "shutDown", "Answer, then stop the daemon, its agents and Lemonade", client.Stopping{}),
+		op("POST /handover", "handOver", "Answer, let work finish, and exit with Lemonade running", client.Stopping{}).takes(client.HandoverRequest{}),
+		op("GET /openapi.json", "getOpenAPI", "Get this document", anObject()),
+		op("GET /ps", "getOverview", "Show models, the slot, apps, agents, runs, schedules and problems", client.Overview{}),
+		op("GET /runs", "listRuns", "List the relayed runs in flight", client.Runs{}),
+		op("POST /runs/:id/cancel", "cancelRun", "End a run, by its id or its run_id", client.Run{}, 404, 409),
+		op("GET /metrics", "getMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}),
+		op("GET /events", "streamEvents", "Stream the changes of state, oldest first", content{"text/event-stream": listOf{client.Event{}}}, 422, 429).with(
+			header("Last-Event-ID", aCount(0), "Resume after this event"),
+			query("follow", aFlag(true), "Go on with new events"),
+			query("last", aCount(0), "At most so many from the history"),
+			query("level", aString("routine", "info", "warning").WithDefault("routine"), "The least level that is sent")),
+	}}
+}
+
+func agentTopic() topic {
+	return topic{"Agents", "The agents that the daemon supervises.", []operation{
+		op("GET /agents", "listAgents", "List every agent, installed or not", client.Agents{}),
+		op("POST /agents/:id/ensure", "ensureAgent", "Start an agent unless it runs, and wait until it is ready", client.RunningAgent{}, 404, 409, 502, 503).
+			takes(client.EnsureRequest{}),
+		op("POST /agents/:id/stop", "stopAgent", "Stop an agent and everything that it started", client.StoppedAgent{}, 404, 502),
+		op("POST /agents/:id/verify", "verifyAgent", "Show that an agent can use the model, by its readiness route or a question", client.Verified{}, 404, 409, 502, 503),
+	}}
+}
+
+func connectionTopic() topic {
+	return topic{"Connections", "The OAuth access tokens that a running agent is sent.", []operation{
+		op("POST /agents/:id/connections/forward", "forwardTokens", "Send an agent a token of each granted provider", client.ForwardedTokens{}, 404, 502, 503),
+		op("POST /agents/:id/connections/:provider/forward", "forwardToken", "Send an agent one provider's token", client.ForwardedToken{}, 404, 502, 503),
+		op("DELETE /agents/:id/connections/:provider", "withdrawToken", "Take a token back from an agent", client.WithdrawnToken{}, 404, 502, 503),
+	}}
+}
+
+func hubTopic() topic {
+	return topic{"Hub", "Installing agents.", []operation{
+		op("GET /catalog", "getCatalog", "List the hub's packages, and which are installed", client.Catalog{}, 422, 502, 503).with(
+			query("refresh", aFlag(false), "Ask the hub even if it was asked a moment ago"),
+			query("installed_only", aFlag(false), "List only what is installed, which needs no network"),
+			query("include_unsupervised", aFlag(false), "Also list the packages that the daemon cannot run")),
+		op("POST /agents/:id/install", "installAgent", "Begin to install or upgrade an agent", client.HubChange{}, 404, 409, 502, 503).
+			takes(client.InstallRequest{}).answers(202),
+		op("POST /agents/:id/install-from-lock", "installAgentFromLock", "Begin to install what a lock file pins", client.HubChange{}, 404, 409, 502, 503).
+			takes(client.LockInstallRequest{}, "path").answers(202),
+		op("GET /agents/:id/install-status", "getInstallStatus", "Report on an agent's latest install", client.InstallStatus{}, 404, 502),
+		op("POST /agents/:id/rollback", "rollBackAgent", "Exchange an agent's version with the one before it", client.HubChange{}, 404, 409, 502, 503),
+		op("DELETE /agents/:id", "uninstallAgent", "Stop an agent and remove its folder", client.HubChange{}, 404, 409, 502, 503),
+	}}
+}
+
+func slotTopic() topic {
+	grant := content{"application/json": client.Grant{}, "application/x-ndjson": listOf{anyOf{queuedLine{}, grantedLine{}, errorLine{}}}}
+	return topic{"Model slot", "One caller at a time has the model.", []operation{
+		op("POST /models/lease", "acquireSlot", "Wait for the slot; hanging up leaves the queue", grant, 409, 429, 503, 504).takes(slotRequest{}, "model"),
+		op("POST /models/lease/:id/renew", "renewSlot", "Extend a renewable lease", client.Renewal{}, 409),
+		op("POST /models/lease/:id/release", "releaseSlot", "Free the slot", client.SlotReleased{}, 409),
+		op("GET /models/queue", "getQueue", "Show the holder, and the waiters in order", client.Queue{}),
+	}}
+}
+
+func lemonadeTopic() topic {
+	return topic{"Lemonade", "The model server, its models, and who is using it.", []operation{
+		op("POST /lemonade/ensure", "ensureLemonade", "Start GAIA's own Lemonade unless it runs, and wait until it is healthy", client.Lemonade{}, 409, 503),
+		op("POST /lemonade/launch", "launchLemonade", "Ensure Lemonade, with a choice of port and time limit", client.Lemonade{}, 409, 503).
+			takes(client.LaunchRequest{}),
+		op("POST /lemonade/start", "readyServer", "Wait until the model server in use is ready", client.ServerReady{}, 503).takes(startRequest{}),
+		op("POST /lemonade/stop", "stopLemonade", "Stop Lemonade until it is next needed", client.LemonadeStop{}, 409, 503),
+		op("POST /lemonade/unload", "unloadModels", "Free every model's memory, unless Lemonade is working", client.LemonadeUnload{}, 409, 503),
+		op("GET /lemonade/status", "getLemonadeStatus", "Describe the model server, without starting it", client.LemonadeStatus{}),
+		op("GET /lemonade/target", "getLemonadeTarget", "Say which model server is in use, and why", client.LemonadeTarget{}, 409),
+		op("POST /lemonade/reconfigure", "reconfigureLemonade", "Act on a change of server in config.json", client.Reconfigured{}, 409, 503),
+		op("POST /lemonade/clients", "registerClient", "Add or renew a process's lease on Lemonade", client.Registered{}, 404, 429).
+			takes(client.Registration{}, "kind", "pids"),
+		op("GET /lemonade/clients", "listClients", "List the leases on Lemonade", client.Registrants{}),
+		op("DELETE /lemonade/clients/:id", "releaseClient", "End a lease on Lemonade", client.Deregistered{}, 404),
+		op("GET /models", "listModels", "List the models at hand, starting Lemonade if need be", client.Models{}, 404, 409, 422, 502, 503).
+			with(query("all", aFlag(false), "Also list those that can be pulled")),
+		op("POST /models/load", "loadModel", "Wait for the slot, and load a model", client.Model{}, 404, 409, 429, 502, 503).takes(client.LoadRequest{}, "model"),
+		op("POST /models/unload", "unloadModel", "Wait for the slot, and unload one model or all", client.ModelsReleased{}, 409, 429, 502, 503).
+			takes(client.UnloadRequest{}),
+	}}
+}
+
+func keyTopic() topic {
+	return topic{"Provider keys", "Cloud providers' keys, in the system's credential store. The gateway is the provider amd.", []operation{
+		op("POST /providers/:provider/key", "rememberKey", "Store a provider's key", client.KeyRemembered{}, 404, 503).takes(client.ProviderKey{}, "key"),
+		op("DELETE /providers/:provider/key", "forgetKey", "Remove a provider's key", client.KeyRemoved{}, 404, 503),
+		op("POST /providers/:provider/authenticate", "authenticateProvider", "Give Lemonade the stored key", client.KeyAuthenticated{}, 404, 409, 503),
+		op("POST /gateway/token", "rememberGatewayToken", "Store the gateway's token", client.KeyRemembered{}, 503).takes(client.GatewayToken{}, "token"),
+		op("DELETE /gateway/token", "forgetGatewayToken", "Remove the gateway's token", client.KeyRemoved{}, 503),
+		op("POST /gateway/authenticate", "authenticateGateway", "Give Lemonade the stored token", client.KeyAuthenticated{}, 409, 503),
+	}}
+}
+
+func scheduleTopic() topic {
+	limit, unreadBody := query("limit", aCount(1).WithDefault(20), "At most so many runs"), []int{404, 408, 409, 413, 422, 503}
+	return topic{"Schedules", "Prompts that run by the clock.", []operation{
+		op("GET /schedules", "listSchedules", "List the schedules", client.Schedules{}, 409, 503),
+		op("POST /schedules", "addSchedule", "Add a schedule", client.Schedule{}, 409, 503).takes(client.ScheduleRequest{}, "name", "prompt").answers(201),
+		op("GET /schedules/:name", "getSchedule", "Describe a schedule", client.Schedule{}, 404, 409, 503),
+		op("DELETE /schedules/:name", "removeSchedule", "Delete a schedule; its history stays", client.Schedule{}, unreadBody...),
+		op("POST /schedules/:name/pause", "pauseSchedule", "Keep a schedule from firing", client.Schedule{}, unreadBody...),
+		op("POST /schedules/:name/resume", "resumeSchedule", "Let a schedule fire again", client.Schedule{}, unreadBody...),
+		op("POST /schedules/:name/run", "runSchedule", "Run a schedule now and wait; a failed run is an outcome, not an error", client.ScheduleRun{}, unreadBody...),
+		op("GET /schedules/:name/history", "getScheduleHistory", "List a schedule's runs, newest first", client.ScheduleHistory{}, 422, 503).with(limit),
+		op("GET /schedule-history", "getHistory", "List every schedule's runs, newest first", client.ScheduleHistory{}, 422, 503).with(limit),
+	}}
+}
+
+func (o operation) paged() operation {
+	return o.with(query("limit", aCount(1).WithMax(1000).WithDefault(100), "At most so many rows"), query("cursor", aString(), "The next of the page before"))
+}
+
+func agentCustodyTopic() topic {
+	return topic{"Custody for agents", "An agent's own memory, transcripts, chunks and audit log. Its secret says which agent it is.", []operation{
+		op("GET /version", "getCustodyVersion", "Get the version of the custody API", custodyAPI{}),
+		op("POST /memory", "addMemory", "Store a memory", newID{}, 503).takes(memoryRequest{}, "item"),
+		op("GET /memory", "listMemory", "List memories, newest first", memoryPage{}, 413, 503).paged().with(
+			query("scope", aString("agent", "user"), "Only this scope"), query("query", aString(), "Only those that contain this text, in any case")),
+		op("DELETE /memory/:id", "deleteMemory", "Delete a memory", deletion{}, 404, 503),
+		op("POST /sessions", "createSession", "Begin a session; an id that exists is 403", sessionItem{}, 503).takes(sessionRequest{}),
+		op("GET /sessions", "listSessions", "List sessions", sessionPage{}, 503).paged(),
+		op("GET /sessions/:id", "getTranscript", "Get a transcript, whole unless limit or cursor is given", transcript{}, 404, 503).paged(),
+		op("DELETE /sessions/:id", "deleteSession", "Delete a session and its messages", deletion{}, 404, 503),
+		op("POST /sessions/:id/messages", "addMessage", "Append a message to a session", newSeq{}, 404, 503).takes(messageRequest{}, "role", "content"),
+		op("POST /rag/chunks", "addChunks", "Index texts under a source", newIDs{}, 503).takes(chunksRequest{}, "source", "chunks"),
+		op("GET /rag/chunks", "listChunks", "List chunks, newest first", chunkPage{}, 503).paged().with(query("source", aString(), "Only this source's")),
+		op("DELETE /rag/chunks", "deleteChunks", "Delete a source's chunks", deletion{}, 503).with(query("source", aString(), "The source").WithRequired(true)),
+		op("POST /rag/query", "queryChunks", "Find the best chunks by BM25", chunkPage{}, 503).takes(chunkQuery{}, "query"),
+		op("POST /audit", "addAudit", "Record an action, once for each action_id", newSeq{}, 409, 503).takes(auditRequest{}, "action_id", "action"),
+		op("GET /audit", "listAudit", "List the audit log, oldest first", auditPage{}, 503).paged(),
+	}}
+}
+
+func userCustodyTopic() topic {
+	export, agent := content{"application/jsonl": listOf{anyOf{exportStart{}, client.Row{}, exportEnd{}}}}, query("agent", aString(), "Only this agent's rows")
+	return topic{"Custody for the user", "Seeing, exporting and erasing what every agent has stored.", []operation{
+		op("GET /custody", "getCustody", "Sum up what each agent has stored", client.CustodySummary{}, 503),
+		op("PUT /custody", "replaceCustody", "Replace the store by an export", client.Restored{}, 409, 503).takes(export),
+		op("GET /custody/rows", "listCustodyRows", "List the rows that match every filter", client.RowPage{}, 413, 503).paged().with(agent,
+			query("kind", aString("memory", "session", "message", "chunk", "audit"), "Only this kind"),
+			query("id", aCount(0), "Only this row; needs kind"),
+			query("session", aString(), "Only this session and its messages"),
+			query("source", aString(), "Only this source's chunks"),
+			query("text", aString(), "Only rows that contain this text, in any case")),
+		op("GET /custody/export", "exportCustody", "Export the rows as they are at one moment", export, 503).with(agent),
+		op("POST /custody/import", "importCustody", "Add the rows of an export: all or none", client.Imported{}, 409, 503).takes(export),
+		op("POST /custody/forget", "forget", "Erase rows from the store and every backup", client.Forgotten{}, 503).takes(client.ForgetRequest{}),
+		op("GET /custody/backups", "listBackups", "List the backups, newest first", client.Backups{}),
+		op("POST /custody/backups", "backUp", "Make a backup that is never rotated away", client.Backup{}, 503),
+		op("POST /custody/restore", "restoreBackup", "Replace the store by a backup", client.Restored{}, 404, 409, 503).takes(restoreRequest{}),
+		op("POST /custody/verify", "verifyCustody", "Check every page, row and audit chain; damage is 503", client.CustodySummary{}, 503),
+		op("GET /custody/conversations/:name", "getConversation", "Get the latest part of one of the user's conversations", client.Conversation{}, 413, 503),
+		op("POST /custody/conversations/:name", "addToConversation", "Append messages to a conversation: all or none", addition{}, 503).
+			takes(client.Conversation{}, "messages"),
+	}}
+}
+
+func openAISetupTopic() topic {
+	return topic{"OpenAI port setup", "Opening the OpenAI-compatible port, and its keys.", []operation{
+		op("GET /openai", "getOpenAIPort", "Describe the port", client.OpenAIStatus{}),
+		op("POST /openai/enable", "enableOpenAIPort", "Open the port, now and at every start", client.OpenAIStatus{}, 409, 503).takes(client.OpenAIEnable{}),
+		op("POST /openai/disable", "disableOpenAIPort", "Close the port; its number and the keys stay", client.OpenAIStatus{}, 409, 503),
+		op("GET /openai/keys", "listOpenAIKeys", "List the keys, without their secrets", client.OpenAIKeys{}, 503),
+		op("POST /openai/keys", "createOpenAIKey", "Make a key, whose secret is given out this once", client.NewOpenAIKey{}, 409, 503).
+			takes(client.OpenAIKeyRequest{}, "name").answers(201),
+		op("DELETE /openai/keys/:name", "revokeOpenAIKey", "Delete a key, and refuse its waiting requests", client.OpenAIKey{}, 404, 503),
+	}}
+}
+
+func dashboardTopic() topic {
+	return topic{"Dashboard", "The dashboard's page, and the routes that it calls.", []operation{
+		op("POST /dashboard/links", "createDashboardLink", "Make a link that signs one browser tab in", client.DashboardLink{}),
+		op("GET /dashboard", "getDashboardPage", "Get the page", content{"text/html": ""}),
+		op("GET /dashboard/style.css", "getDashboardStyle", "Get the page's style sheet", content{"text/css": ""}),
+		op("GET /dashboard/icon.svg", "getDashboardIcon", "Get the page's icon", content{"image/svg+xml": ""}),
+		op("GET /dashboard/app.js", "getDashboardApp", "Get the script that signs in and polls", content{"text/javascript": ""}),
+		op("GET /dashboard/view.js", "getDashboardView", "Get the script that draws the page", content{"text/javascript": ""}),
+		op("POST /dashboard/session", "beginDashboardSession", "Trade a link's secret for a session", pageSession{}),
+		op("GET /dashboard/state", "getDashboardState", "Get the overview, the slot's timeline and recent events", pageState{}),
+		op("GET /dashboard/log", "getDashboardLog", "Get the end of a log, with secrets masked", pageLog{}, 404, 422).
+			with(query("of", aString().WithDefault("daemon"), "daemon, lemonade or agent:ID")),
+		op("POST /dashboard/unload", "unloadFromDashboard", "Free every model's memory", client.LemonadeUnload{}, 409, 503),
+		op("POST /dashboard/agents/:id/stop", "stopFromDashboard", "Stop an agent", client.StoppedAgent{}, 404, 502),
+		op("POST /dashboard/agents/:id/restart", "restartFromDashboard", "Restart an agent in its present mode", client.Agent{}, 404, 409, 502, 503),
+		op("POST /dashboard/runs/:id/cancel", "cancelFromDashboard", "End a run", client.Run{}, 404, 409),
+	}}
+}

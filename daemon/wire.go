@@ -1,0 +1,262 @@
+package daemon
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+
+	"gaiad/broker"
+	"gaiad/client"
+	"gaiad/custody"
+	"gaiad/daemon/internal/activity"
+	"gaiad/daemon/internal/dashboard"
+	"gaiad/daemon/internal/httpserver"
+	"gaiad/daemon/internal/modelproxy"
+	"gaiad/daemon/internal/models"
+	"gaiad/daemon/internal/overview"
+	"gaiad/daemon/internal/port"
+	"gaiad/instance"
+	"gaiad/internal/build"
+	"gaiad/internal/events"
+	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/resume"
+	"gaiad/leases"
+	"gaiad/lemonade"
+	"gaiad/relay"
+	"gaiad/scheduler"
+	"gaiad/sidecars"
+	"gaiad/sidecars/connections"
+	"gaiad/sidecars/hub"
+)
+
+// daemon is every part, in the order in which they are built. A part uses only those above it,
+// except through the callbacks that build sets once both sides exist.
+type daemon struct {
+	paths    home.Paths
+	record   instance.Record
+	events   *events.Journal
+	activity *activity.Tracker // whether any part is busy
+	shutdown *shutdown         // the request to stop or restart
+
+	life       context.Context // ends when the daemon begins to stop
+	endLife    context.CancelFunc
+	workers    sync.WaitGroup // background work, which ends with life
+	deliveries deliveries     // secrets on their way to new processes
+
+	broker      *broker.Broker         // whose turn it is on the model
+	agents      *sidecars.Supervisor   // the agents' processes
+	connections *connections.Forwarder // their OAuth tokens
+	relay       *relay.Relay           // clients' requests to them
+	hub         *hub.Installer         // their installs
+	lemonade    *lemonade.Server       // the model server's process
+	leases      *leases.Registry       // who uses it, and when it stops
+	models      *models.Manager        // the way to a ready model
+	modelProxy  *modelproxy.Proxy      // that way, for agents that cannot find it
+	custody     *custody.Store         // what agents store
+	scheduler   *scheduler.Scheduler   // prompts that run at set times
+	port        *port.Port             // the OpenAI-compatible listener
+	overview    *overview.Reporter     // what all of these are doing
+	dashboard   *dashboard.Access      // who may see that in a browser
+	server      *http.Server           // the control plane
+}
+
+func newDaemon(paths home.Paths, record instance.Record, journal *events.Journal) *daemon {
+	d := &daemon{paths: paths, record: record, events: journal, activity: &activity.Tracker{}, shutdown: newShutdown()}
+	d.life, d.endLife = context.WithCancel(context.Background())
+	return d
+}
+
+// build runs before the record is published, so it does nothing slow but end the agents of a daemon that died.
+func (d *daemon) build(ctx context.Context) error {
+	d.broker = broker.New(d.events, d.activity.WorkEnded)
+	if err := d.buildAgents(ctx); err != nil {
+		return err
+	}
+	d.buildModels()
+	d.custody = custody.New(d.life, d.paths, d.events)
+
+	runner := scheduleRunner{models: d.models, leases: d.leases, agents: d.agents, self: d.client(), events: d.events}
+	d.scheduler = scheduler.New(d.life, scheduler.Options{
+		Paths: d.paths, Events: d.events, Ask: runner.run, Agents: runner.agentIDs, Draining: d.shutdown.draining.Load,
+	})
+	d.port = port.New(port.Options{
+		Life: d.life, Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.activity.WorkEnded,
+	})
+	d.overview = overview.New(overview.Parts{
+		Paths: d.paths, Record: d.record, Events: d.events, Draining: d.shutdown.draining.Load, Broker: d.broker, Agents: d.agents,
+		Relay: d.relay, Lemonade: d.lemonade, Leases: d.leases, Scheduler: d.scheduler, Port: d.port,
+	})
+	d.dashboard = dashboard.NewAccess()
+
+	d.activity.Watch(d.broker.Busy)
+	d.activity.Watch(d.relay.Busy)
+	d.activity.Watch(d.port.Busy)
+	d.activity.OnIdle(d.leases.IdleAgain)
+	d.port.ServeMetrics(http.HandlerFunc(d.overview.ServeMetrics))
+	d.server = httpserver.New(d.handler(), d.events)
+	return nil
+}
+
+func (d *daemon) buildAgents(ctx context.Context) (err error) {
+	d.agents, err = sidecars.New(sidecars.Options{Paths: d.paths, Events: d.events, DaemonURL: d.record.URL(), OnExit: d.broker.Evict})
+	if err != nil {
+		return err
+	}
+	if err := sidecars.Reap(ctx, d.paths, d.events); err != nil {
+		d.events.Warn("agent.survived", "", "%v", err)
+	}
+	d.connections, err = connections.New(connections.Options{Paths: d.paths, Events: d.events, Alive: supervised{d.agents}.alive})
+	if err != nil {
+		return err
+	}
+	d.agents.OnReady = func(ctx context.Context, sidecar sidecars.Sidecar) {
+		d.deliveries.run(func() { d.connections.Welcome(ctx, sidecar) })
+	}
+	d.relay = relay.New(relay.Options{
+		Agents: supervised{d.agents}, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.activity.WorkEnded,
+	})
+	// This settles any swap that a crash cut short, before an agent starts.
+	d.hub = hub.Open(hub.Options{Paths: d.paths, Events: d.events, Agents: d.agents, Hold: d.relay.Hold, OnIdle: d.activity.WorkEnded})
+	return nil
+}
+
+func (d *daemon) buildModels() {
+	d.lemonade = lemonade.New(d.paths, d.events, lemonade.Hooks{})
+	d.leases = leases.New(leases.Host{
+		Activity: func(ctx context.Context) leases.Activity { return leases.Activity(d.lemonade.Activity(ctx)) },
+		Unload:   d.lemonade.Unload, StopIf: d.lemonade.StopIf,
+		IdleTimeout: idleTimeout(d.paths), Busy: d.activity.Busy, IsAgentProcess: d.agents.Owns,
+	}, d.events)
+	d.lemonade.SetHooks(lemonade.Hooks{
+		Ready: func(ctx context.Context) {
+			d.leases.Needed()
+			d.deliveries.run(func() { d.keys().HandBack(ctx) })
+		},
+		Wanted: func() bool { return d.leases.Count() > 0 },
+		Idle:   func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
+	})
+	d.models = models.New(models.Options{Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker})
+	d.modelProxy = modelproxy.New(modelproxy.Options{AgentOf: d.agents.OwnerOfModelKey, Wake: d.models.Wake, Hold: d.leases.Hold})
+}
+
+func (d *daemon) keys() lemonade.Keys { return lemonade.Keys{Paths: d.paths, Events: d.events} }
+
+// client calls this daemon, for work that goes through the relay as anyone's does.
+func (d *daemon) client() *client.Client { return client.New(d.record.URL(), d.record.Token) }
+
+// routes is the whole control plane. Each group of handlers gets only the parts that it uses.
+func (d *daemon) routes() []route {
+	verifier := agentVerifier{agents: d.agents, models: d.models, leases: d.leases, proxy: d.modelProxy, self: d.client()}
+	return slices.Concat(
+		statusAPI{overview: d.overview, shutdown: d.shutdown, record: d.record}.routes(),
+		agentAPI{agents: d.agents, activity: d.activity, verifier: verifier}.routes(),
+		runAPI{relay: d.relay}.routes(),
+		connectionAPI{agents: d.agents, connections: d.connections}.routes(),
+		hubAPI{hub: d.hub}.routes(),
+		slotAPI{broker: d.broker, relay: d.relay}.routes(),
+		lemonadeAPI{paths: d.paths, lemonade: d.lemonade, leases: d.leases, models: d.models, overview: d.overview}.routes(),
+		leaseAPI{leases: d.leases, lemonade: d.lemonade}.routes(),
+		keyAPI{keys: d.keys(), models: d.models}.routes(),
+		modelAPI{models: d.models}.routes(),
+		custodyHandlers{custody: d.custody}.routes(),
+		scheduleAPI{scheduler: d.scheduler}.routes(),
+		openAIAPI{port: d.port}.routes(),
+		eventAPI{events: d.events, relay: d.relay}.routes(),
+		dashboardAPI{
+			paths: d.paths, url: d.record.URL(), events: d.events, access: d.dashboard, overview: d.overview,
+			agents: d.agents, relay: d.relay, broker: d.broker, lemonade: d.lemonade,
+		}.routes(),
+	)
+}
+
+func (d *daemon) handler() http.Handler {
+	auth := authenticator{token: d.record.Token, agents: d.agents, dashboard: d.dashboard}
+	return dispatcher{auth: auth, relay: d.relay, modelProxy: d.modelProxy, controlPlane: newRouter(d.life, d.routes(), auth)}
+}
+
+// start serves, publishes the record, and begins the work that nobody asked for.
+func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits lifetime) error {
+	d.port.Bind() // so that an app can connect once `gaiad start` returns
+	go func() { _ = d.server.Serve(listener) }()
+	d.resumeAgents() // so that the relay never finds them missing
+	if err := owner.Publish(d.record); err != nil {
+		d.agents.Close("gaiad could not start")
+		return err
+	}
+	d.events.Info("daemon.started", "", "gaiad %s is serving on %s (pid %d)", build.Version, d.record.URL(), d.record.PID)
+
+	d.background(d.leases.Run)
+	if err := d.lemonade.EnsureSoon("gaiad has started"); err != nil {
+		d.events.Info("lemonade.skipped", "", "not starting Lemonade: %v", err)
+	}
+	if target, _ := modelserver.Choose(d.paths); target.Source == modelserver.SourceConfig {
+		_ = modelserver.RecordChoice(d.paths) // without it, doctor only knows less
+	}
+	d.background(d.connections.Run)
+	d.agents.Autostart()
+	d.workers.Go(d.scheduler.Run)
+	d.port.Serve()
+	d.models.Restore()
+	d.background(d.models.Preload)
+	d.background(lifetimeWatcher{
+		limits: limits, paths: d.paths, owner: owner, record: d.record, events: d.events,
+		activity: d.activity, shutdown: d.shutdown, wanted: d.wanted,
+	}.run)
+	return nil
+}
+
+// stop ends the parts: first those that clients wait on, so that each is told why, then the processes and stores.
+func (d *daemon) stop(request stopRequest) {
+	d.events.Info("daemon.stopping", "", "gaiad is stopping: %s", request.reason)
+	if request.resume {
+		d.saveRunningAgents()
+	}
+	d.endLife()
+	d.broker.Drain()
+	d.port.Close()
+	d.relay.Close()
+	d.hub.Close()
+	d.agents.Close("gaiad is stopping")
+	d.broker.Close()
+	httpserver.Close(d.server)
+	d.workers.Wait()
+	d.scheduler.Close(request.resume)
+	d.custody.Close()
+	if err := d.lemonade.Close(request.keepLemonade); err != nil {
+		d.events.Warn("lemonade.failed", "", "%v", err)
+	}
+	d.deliveries.wait()
+	d.events.Info("daemon.stopped", "", "gaiad has stopped")
+}
+
+// background runs work until the daemon begins to stop, and has the stop wait for it.
+func (d *daemon) background(work func(context.Context)) {
+	d.workers.Go(func() { work(d.life) })
+}
+
+// wanted reports whether anything counts on the daemon while it has no work.
+func (d *daemon) wanted() bool {
+	return d.leases.Count() > 0 || d.scheduler.Clock().PendingJobs > 0 || d.port.Listening()
+}
+
+func (d *daemon) saveRunningAgents() {
+	if err := resume.Save(d.paths, d.agents.Wanted()); err != nil {
+		d.events.Warn("daemon.resume", "", "the agents will not come back by themselves: %v", err)
+	}
+}
+
+func (d *daemon) resumeAgents() {
+	modes, err := resume.Take(d.paths)
+	if err != nil {
+		d.events.Warn("daemon.resume", "", "cannot tell which agents were running: %v", err)
+	}
+	for id, mode := range modes {
+		if err := d.agents.Begin(id, client.EnsureRequest{Mode: mode}); err != nil {
+			d.events.Warn("agent.failed", id, "%s did not come back after the restart: %v", id, err)
+		}
+	}
+}

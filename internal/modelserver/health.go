@@ -1,0 +1,56 @@
+package modelserver
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+)
+
+// Health is Lemonade's account of itself. Other servers leave it empty, or lack the route.
+type Health struct {
+	Version string        `json:"version"`
+	Latest  string        `json:"model_loaded"`
+	Loaded  []LoadedModel `json:"all_models_loaded"`
+}
+
+// LoadedModel is a model in memory.
+type LoadedModel struct {
+	Name      string          `json:"model_name"`
+	Type      string          `json:"type"`
+	PID       int             `json:"pid"`
+	Busy      bool            `json:"is_busy"`
+	Streaming bool            `json:"is_streaming"`
+	LastUse   json.RawMessage `json:"last_use"` // has no fixed epoch, so it is only compared
+}
+
+// Health blocks while Lemonade stops a model, which may have to finish an answer first.
+func (e Endpoint) Health(ctx context.Context) (health Health, err error) {
+	var body json.RawMessage
+	if err := e.Call(ctx, http.MethodGet, "/health", nil, &body); err != nil {
+		return health, err
+	}
+	_ = json.Unmarshal(body, &health) // any JSON passes; keep whichever fields fit
+	return health, nil
+}
+
+// Has reports whether a model is loaded.
+func (h Health) Has(name string) bool {
+	return slices.ContainsFunc(h.Loaded, func(m LoadedModel) bool { return SameModel(m.Name, name) })
+}
+
+// LoadRequest is the body of Lemonade's load and unload.
+type LoadRequest struct {
+	Model       string `json:"model_name"`
+	ContextSize int    `json:"ctx_size,omitempty"` // 0 for the server's own
+}
+
+// Load returns once the model is ready. Lemonade finishes a load even if its caller leaves.
+func (e Endpoint) Load(ctx context.Context, request LoadRequest) error {
+	return e.Call(ctx, http.MethodPost, "/load", request, nil)
+}
+
+// Unload waits for the model's requests to end. The error has status 404 if it was not loaded.
+func (e Endpoint) Unload(ctx context.Context, model string) error {
+	return e.Call(ctx, http.MethodPost, "/unload", LoadRequest{Model: model}, nil)
+}

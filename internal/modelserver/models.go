@@ -1,0 +1,112 @@
+package modelserver
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/internal/settings"
+)
+
+// DefaultModel is the chat model that GAIA uses unless told otherwise.
+const DefaultModel = "Gemma-4-E4B-it-GGUF"
+
+// Model is an entry of the server's list. Only Lemonade fills in more than the id.
+type Model struct {
+	ID         string   `json:"id"`
+	Labels     []string `json:"labels"`
+	Recipe     string   `json:"recipe"`
+	SizeGB     float64  `json:"size"`
+	Downloaded *bool    `json:"downloaded"`
+}
+
+// SameModel compares two names. Lemonade lists user.tiny as tiny.
+func SameModel(a, b string) bool {
+	return strings.TrimPrefix(a, "user.") == strings.TrimPrefix(b, "user.")
+}
+
+// Is reports whether name means this model.
+func (m Model) Is(name string) bool { return SameModel(m.ID, name) }
+
+// IsDownloaded is true of every model of a server that does not say.
+func (m Model) IsDownloaded() bool { return m.Downloaded == nil || *m.Downloaded }
+
+var otherThanChat = []string{"embeddings", "embedding", "reranking", "image", "audio", "transcription", "tts", "speech", "classification"}
+
+// Chats reports whether the model can hold a conversation, as far as its labels and name tell.
+func (m Model) Chats() bool {
+	if slices.Contains(m.Labels, "chat") {
+		return true
+	}
+	return !strings.Contains(strings.ToLower(m.ID), "embed") &&
+		!slices.ContainsFunc(m.Labels, func(label string) bool { return slices.Contains(otherThanChat, label) })
+}
+
+// Models lists the models that the server has downloaded.
+func (e Endpoint) Models(ctx context.Context) ([]Model, error) { return e.list(ctx, "/models") }
+
+// Catalogue is Models with those that Lemonade could download.
+func (e Endpoint) Catalogue(ctx context.Context) ([]Model, error) {
+	return e.list(ctx, "/models?show_all=true")
+}
+
+func (e Endpoint) list(ctx context.Context, path string) ([]Model, error) {
+	var list struct {
+		Data []Model `json:"data"`
+	}
+	err := e.Call(ctx, http.MethodGet, path, nil, &list)
+	return list.Data, err
+}
+
+// Find returns the model that a name means.
+func Find(models []Model, name string) (model Model, found bool) {
+	if i := slices.IndexFunc(models, func(m Model) bool { return m.Is(name) }); i >= 0 {
+		return models[i], true
+	}
+	return Model{}, false
+}
+
+// SavedModel is the chat model that config.json names, in GAIA's order, or "".
+func SavedModel(config settings.Config) string { return cmp.Or(config.LastModel, config.DefaultModel) }
+
+// ChatModel is the one choice of a model for a caller that names none: the saved one, else GAIA's
+// default if it is downloaded, else the first downloaded model that can chat. It is "" if there is none.
+func ChatModel(config settings.Config, models []Model) string {
+	if saved := SavedModel(config); saved != "" {
+		return saved
+	}
+	for _, suits := range []func(Model) bool{func(m Model) bool { return m.Is(DefaultModel) }, Model.Chats} {
+		if i := slices.IndexFunc(models, func(m Model) bool { return m.IsDownloaded() && suits(m) }); i >= 0 {
+			return models[i].ID
+		}
+	}
+	return ""
+}
+
+// ChooseModel returns asked, or if that is empty the ChatModel, which it never lets Lemonade download.
+func (e Endpoint) ChooseModel(ctx context.Context, paths home.Paths, asked string) (string, error) {
+	if asked != "" {
+		return asked, nil
+	}
+	config, err := settings.LoadConfig(paths.Config)
+	if err != nil || (e.External && SavedModel(config) != "") { // such a server may take names that it does not list
+		return SavedModel(config), err
+	}
+	models, err := e.Models(ctx)
+	if err != nil {
+		return "", err
+	}
+	chosen := ChatModel(config, models)
+	if chosen == "" {
+		return "", fault.New(http.StatusConflict, "the model server has no chat model").Fix("run `gaiad init` to download one")
+	}
+	if _, found := Find(models, chosen); !found {
+		return "", fault.New(http.StatusConflict, "the model %s is not downloaded", chosen).
+			Fix("download it, or change last_model or default_model with `gaiad config set`")
+	}
+	return chosen, nil
+}

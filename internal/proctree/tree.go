@@ -1,0 +1,137 @@
+// Package proctree runs a program so that it and everything it starts end together: when asked,
+// when the program exits, and when we are killed. GAIA's Lemonade and other daemons are spared.
+//
+// On Unix a small keeper process stands between us and the program. On Windows a job object does.
+package proctree
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"time"
+
+	"gaiad/internal/proc"
+	"gaiad/internal/secret"
+)
+
+const (
+	// markVariable is inherited through fork, setsid and orphaning, so it finds members that ancestry has lost.
+	markVariable = "GAIAD_FAMILY"
+
+	// grace is how long members get between SIGTERM and SIGKILL. All are gone within 2 s.
+	grace = 1200 * time.Millisecond
+
+	// outputDelay bounds the wait for output that a spared process still holds open.
+	outputDelay = 200 * time.Millisecond
+)
+
+// Command is a program to run.
+type Command struct {
+	Args   []string // the program's path first
+	Env    []string
+	Dir    string
+	Output io.Writer // stdout and stderr; it must not block
+}
+
+// Tree is a running program and its descendants.
+type Tree struct {
+	Leader proc.Process // if it had exited before it could be identified, only PID is set
+	Mark   string       // with Leader, what Reap needs after we have died
+
+	exited     chan struct{}
+	exitReason string
+	end        func() error
+}
+
+// Start runs the command. The caller must call End, also after the leader has exited.
+func Start(command Command) (*Tree, error) {
+	f := &Tree{Mark: secret.Random(12), exited: make(chan struct{})}
+	command.Env = append(secret.Without(command.Env, markVariable), markVariable+"="+f.Mark)
+	end, err := f.start(command)
+	if err != nil {
+		return nil, fmt.Errorf("cannot run %s: %w", command.Args[0], err)
+	}
+	f.end = sync.OnceValue(end)
+	return f, nil
+}
+
+// Exited is closed when the leader exits.
+func (f *Tree) Exited() <-chan struct{} { return f.exited }
+
+// ExitReason says how the leader ended, as in "exit status 1". It waits for that to happen.
+func (f *Tree) ExitReason() string {
+	<-f.exited
+	return f.exitReason
+}
+
+// End ends every member, and fails if one will not go.
+func (f *Tree) End() error { return f.end() }
+
+// Reap ends what is left of a family whose starter has died.
+func Reap(leader proc.Process, mark string) error {
+	return sweep(grace, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
+}
+
+// ReapGroup is Reap for a family that another program started as a process group.
+func ReapGroup(leader proc.Process, group int) error {
+	return sweep(grace, func(entry proc.Entry) bool { return entry.Process == leader || entry.Group == group })
+}
+
+func (c Command) cmd(args ...string) *exec.Cmd {
+	cmd := exec.Command(args[0], args[1:]...) //nolint:noctx // End ends it
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Env, c.Dir, c.Output, c.Output, outputDelay
+	return cmd
+}
+
+func identify(pid int) proc.Process {
+	if entry, err := proc.Find(pid); err == nil {
+		return entry.Process
+	}
+	return proc.Process{PID: pid}
+}
+
+func isMarked(entry proc.Entry, mark string) bool {
+	getenv, err := entry.Getenv()
+	return err == nil && mark != "" && getenv(markVariable) == mark
+}
+
+// sweep ends the members and their descendants. It looks again until it finds none,
+// since one may fork while the others are being ended.
+func sweep(grace time.Duration, isMember func(proc.Entry) bool) error {
+	for range 100 {
+		table, err := proc.Scan()
+		if err != nil {
+			return err
+		}
+		doomed, _ := divide(table, isMember)
+		if len(doomed) == 0 {
+			return nil
+		}
+		if err := proc.Stop(grace, doomed...); err != nil {
+			return err
+		}
+		grace = 0
+	}
+	return errors.New("its processes start new ones faster than they can be ended")
+}
+
+// divide sorts the members and their descendants into those to end and those to spare.
+func divide(table proc.Table, isMember func(proc.Entry) bool) (doomed, spared []proc.Process) { //nolint:unparam // Windows needs the spared
+	for _, entry := range table {
+		if entry.PID != os.Getpid() && !slices.Contains(doomed, entry.Process) && isMember(entry) {
+			doomed = append(append(doomed, entry.Process), table.Descendants(entry.Process)...)
+		}
+	}
+	for _, member := range doomed {
+		if member.IsDaemon() || member.IsLemonade() {
+			spared = append(append(spared, member), table.Descendants(member)...)
+		}
+	}
+	return slices.DeleteFunc(doomed, func(member proc.Process) bool {
+		return member.PID == os.Getpid() || slices.Contains(spared, member)
+	}), spared
+}

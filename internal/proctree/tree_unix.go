@@ -1,0 +1,69 @@
+//go:build unix
+
+package proctree
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"gaiad/internal/proc"
+)
+
+// keeperLimit is how long a keeper gets to report the start, or to finish after its grace.
+const keeperLimit = 10 * time.Second
+
+// start runs the command under a keeper. The keeper's stdin is its lifeline, which closes when
+// we close it or die. It reports the leader's pid, and later its exit, a line each on descriptor 3.
+func (f *Tree) start(command Command) (end func() error, err error) {
+	self, err := proc.OwnProgram()
+	if err != nil {
+		return nil, err
+	}
+	reports, reportEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	keeper := command.cmd(append([]string{self, keeperVerb}, command.Args...)...)
+	keeper.ExtraFiles = []*os.File{reportEnd}
+	lifeline, err := keeper.StdinPipe()
+	if err == nil {
+		err = proc.StartDetached(keeper)
+	}
+	if err = errors.Join(err, reportEnd.Close()); err != nil {
+		return nil, errors.Join(err, reports.Close())
+	}
+	keeperProcess := identify(keeper.Process.Pid)
+
+	end = func() error {
+		defer reports.Close()
+		_ = lifeline.Close()
+		if !keeperProcess.EndsWithin(grace + time.Second) {
+			_ = keeperProcess.Kill()
+		}
+		// A keeper that was killed or frozen has left its work to us.
+		if _ = keeper.Wait(); !keeper.ProcessState.Success() {
+			return Reap(f.Leader, f.Mark)
+		}
+		return nil
+	}
+
+	lines := bufio.NewScanner(reports)
+	_ = reports.SetReadDeadline(time.Now().Add(keeperLimit))
+	lines.Scan()
+	if _, err := fmt.Sscan(lines.Text(), &f.Leader.PID); err != nil {
+		return nil, errors.Join(errors.New(cmp.Or(lines.Text(), "its keeper did not start")), end())
+	}
+	f.Leader.StartID = lines.Text()[len(strconv.Itoa(f.Leader.PID))+1:]
+	_ = reports.SetReadDeadline(time.Time{})
+	go func() {
+		defer close(f.exited)
+		lines.Scan()
+		f.exitReason = cmp.Or(lines.Text(), "its keeper was killed")
+	}()
+	return end, nil
+}
