@@ -22,6 +22,7 @@ import (
 	"gaiad/instance"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/launch"
 	"gaiad/internal/loopback"
 )
 
@@ -62,12 +63,13 @@ func Attach(ctx context.Context) (*Client, error) {
 }
 
 // Start is Attach, after starting program, a gaiad binary, if no daemon is running.
+// In a home that has the login service, that starts the daemon instead.
 func Start(ctx context.Context, program string) (*Client, error) {
 	paths, err := home.Resolve()
 	if err != nil {
 		return nil, err
 	}
-	if _, _, err := instance.Start(ctx, paths, instance.Spawn(paths, program)); err != nil {
+	if _, _, err := launch.Start(ctx, paths, program, func(string, ...any) {}); err != nil {
 		return nil, err
 	}
 	return Attach(ctx)

@@ -12,47 +12,47 @@ import (
 	"gaiad/client"
 )
 
-func agentsCommand() *cobra.Command {
+func (a *app) agentsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "agents", Short: "List the agents", Args: cobra.NoArgs}
-	cmd.AddCommand(ownAgentCommands()...)
+	cmd.AddCommand(a.ownAgentCommands()...)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		list, err := listAgents(cmd.Context())
+		list, err := a.listAgents(cmd.Context())
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(list)
+			return a.printJSON(list)
 		}
-		printAgents(list.Agents)
+		a.printAgents(list.Agents)
 		for _, problem := range list.Problems {
-			note("gaiad: %s", problem)
+			a.note("gaiad: %s", problem)
 		}
 		return nil
 	}
 	return cmd
 }
 
-func listAgents(ctx context.Context) (client.Agents, error) {
+func (a *app) listAgents(ctx context.Context) (client.Agents, error) {
 	ctx, cancel := context.WithTimeout(ctx, glanceLimit)
 	defer cancel()
-	daemon, err := client.Attach(ctx)
+	daemon, err := a.attach(ctx)
 	if err != nil {
 		return client.Agents{}, err
 	}
 	return daemon.Agents(ctx)
 }
 
-func printAgents(agents []client.Agent) {
+func (a *app) printAgents(agents []client.Agent) {
 	rows := table{{"AGENT", "STATE", "MODE", "PID", "PORT", "CONTRACT", "NOTE"}}
 	for _, agent := range agents {
 		rows.row(agent.ID, cmp.Or(string(agent.Condition), agent.State), orDash(agent.Mode), orDash(agent.PID),
 			orDash(agent.Port), orDash(agent.APIVersion), noteOn(agent))
 	}
-	rows.print()
+	rows.print(a)
 	for _, agent := range agents {
 		if agent.Condition == client.AgentFailed || agent.Condition == client.AgentRestarting {
-			printFailure(agent)
+			a.printFailure(agent)
 		}
 	}
 }
@@ -70,14 +70,14 @@ func noteOn(agent client.Agent) string {
 	return strings.Join(notes, ", ")
 }
 
-func printFailure(agent client.Agent) {
+func (a *app) printFailure(agent client.Agent) {
 	if agent.LastError != "" {
-		say("\n%s: %s", agent.ID, agent.LastError)
+		a.say("\n%s: %s", agent.ID, agent.LastError)
 	}
 	if agent.LogTail != "" {
 		lines := strings.Split(agent.LogTail, "\n")
-		say("  %s", strings.Join(lines[max(0, len(lines)-5):], "\n  "))
-		say("See `gaiad logs --agent %s`. `gaiad start-agent %s` tries again.", agent.ID, agent.ID)
+		a.say("  %s", strings.Join(lines[max(0, len(lines)-5):], "\n  "))
+		a.say("See `gaiad logs --agent %s`. `gaiad start-agent %s` tries again.", agent.ID, agent.ID)
 	}
 }
 
@@ -89,8 +89,8 @@ func orDash[T any](value *T) string {
 }
 
 // completeAgent offers the ids that the running daemon knows.
-func completeAgent(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	list, _ := listAgents(cmd.Context())
+func (a *app) completeAgent(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+	list, _ := a.listAgents(cmd.Context())
 	for _, agent := range list.Agents {
 		ids = append(ids, agent.ID)
 	}

@@ -19,26 +19,26 @@ type checkReport struct {
 	Findings []conformance.Finding `json:"findings"`
 }
 
-func checkAgentCommand() *cobra.Command {
+func (a *app) checkAgentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check ID", Short: "Check that an agent serves what GAIA's clients expect",
 		Long: "Check that an agent serves what GAIA's clients expect. It is asked one short question.\n" +
 			"An agent that was not running is stopped again afterwards. Exit 1 if a check fails.",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		report, failed := checkReport{AgentID: args[0]}, 0
-		err := checkAgent(cmd.Context(), args[0], func(finding conformance.Finding) {
+		err := a.checkAgent(cmd.Context(), args[0], func(finding conformance.Finding) {
 			if report.Findings = append(report.Findings, finding); finding.Result == conformance.Fail {
 				failed++
 			}
 			if !*asJSON {
-				printFinding(finding)
+				a.printFinding(finding)
 			}
 		})
 		if report.Passed = failed == 0; err == nil && *asJSON {
-			err = printJSON(report)
+			err = a.printJSON(report)
 		}
 		if err == nil && failed > 0 {
 			err = fmt.Errorf("%s failed %d of %d checks; its own account is in `gaiad logs --agent %[1]s`", args[0], failed, len(report.Findings))
@@ -48,17 +48,17 @@ func checkAgentCommand() *cobra.Command {
 	return cmd
 }
 
-func printFinding(finding conformance.Finding) {
-	say("%-4s  %s", finding.Result, finding.Check)
+func (a *app) printFinding(finding conformance.Finding) {
+	a.say("%-4s  %s", finding.Result, finding.Check)
 	if finding.Detail != "" {
-		say("      %s", finding.Detail)
+		a.say("      %s", finding.Detail)
 	}
 }
 
-func checkAgent(ctx context.Context, id string, report func(conformance.Finding)) error {
+func (a *app) checkAgent(ctx context.Context, id string, report func(conformance.Finding)) error {
 	ctx, cancel := context.WithTimeout(ctx, ensureLimit)
 	defer cancel()
-	daemon, err := connect(ctx)
+	daemon, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func checkAgent(ctx context.Context, id string, report func(conformance.Finding)
 		report(finding)
 	}
 	if wasStopped { // so that the next check runs the code as it is by then
-		err = stopIfRunning(context.WithoutCancel(ctx), id)
+		err = a.stopIfRunning(context.WithoutCancel(ctx), id)
 	}
 	return errors.Join(ctx.Err(), err)
 }

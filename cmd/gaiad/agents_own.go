@@ -12,15 +12,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/home"
 	"gaiad/sidecars"
 )
 
-func ownAgentCommands() []*cobra.Command {
-	return []*cobra.Command{addAgentCommand(), removeAgentCommand(), checkAgentCommand()}
+func (a *app) ownAgentCommands() []*cobra.Command {
+	return []*cobra.Command{a.addAgentCommand(), a.removeAgentCommand(), a.checkAgentCommand()}
 }
 
-func addAgentCommand() *cobra.Command {
+func (a *app) addAgentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add ID [flags] -- COMMAND...",
 		Short: "Define an agent of your own",
@@ -45,7 +44,7 @@ func addAgentCommand() *cobra.Command {
 			return err
 		}
 		agent.Command = args[1:]
-		return addAgent(cmd.Context(), args[0], agent)
+		return a.addAgent(cmd.Context(), args[0], agent)
 	}
 	return cmd
 }
@@ -65,63 +64,55 @@ func parseVariables(pairs []string) (map[string]string, error) {
 	return variables, nil
 }
 
-func addAgent(ctx context.Context, id string, agent sidecars.OwnAgent) error {
-	paths, err := home.Resolve()
+func (a *app) addAgent(ctx context.Context, id string, agent sidecars.OwnAgent) error {
+	path, err := sidecars.AddOwn(ctx, a.paths, id, agent)
 	if err != nil {
 		return err
 	}
-	path, err := sidecars.AddOwn(ctx, paths, id, agent)
-	if err != nil {
-		return err
-	}
-	say("%s is added, in %s", id, path)
+	a.say("%s is added, in %s", id, path)
 	if !agent.Autostart {
-		note("Try it with `gaiad agents check %s`.", id)
+		a.note("Try it with `gaiad agents check %s`.", id)
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, ensureLimit)
 	defer cancel()
-	daemon, err := client.Attach(ctx)
+	daemon, err := a.attach(ctx)
 	if errors.Is(err, client.ErrNotRunning) {
-		note("It starts with the daemon: run `gaiad start`.")
+		a.note("It starts with the daemon: run `gaiad start`.")
 		return nil
 	}
 	if err == nil {
 		_, err = daemon.EnsureAgent(ctx, id, client.EnsureRequest{})
 	}
 	if err == nil {
-		say("%s is running", id)
+		a.say("%s is running", id)
 	}
 	return err
 }
 
-func removeAgentCommand() *cobra.Command {
+func (a *app) removeAgentCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "remove ID", Short: "Stop an agent of your own and delete its definition",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id := args[0]
-			paths, err := home.Resolve()
-			if err != nil {
-				return err
-			}
 			// The file goes first, so that nobody can start the agent again in between.
-			if err := sidecars.RemoveOwn(paths, id); err != nil {
+			if err := sidecars.RemoveOwn(a.paths, id); err != nil {
 				return err
 			}
-			if err := stopIfRunning(cmd.Context(), id); err != nil {
+			if err := a.stopIfRunning(cmd.Context(), id); err != nil {
 				return fmt.Errorf("%s is removed, but may still be running: %w; run `gaiad stop-agent %s`", id, err, id)
 			}
-			say("%s is removed", id)
+			a.say("%s is removed", id)
 			return nil
 		},
 	}
 }
 
-func stopIfRunning(ctx context.Context, id string) error {
+func (a *app) stopIfRunning(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	daemon, err := client.Attach(ctx)
+	daemon, err := a.attach(ctx)
 	if err == nil {
 		_, err = daemon.StopAgent(ctx, id)
 	}

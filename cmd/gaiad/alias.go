@@ -15,16 +15,16 @@ var gaiaVerbs = []string{"daemon", "hub", "init", "config", "lemonade", "schedul
 var ownVerbs = []string{"serve", "assistant", "version"}
 
 // rootFor returns the commands that the binary serves under the name it was started as.
-func rootFor(program string) *cobra.Command {
+func (a *app) rootFor(program string) *cobra.Command {
 	if strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe") == "gaia" {
-		return gaiaRoot()
+		return a.gaiaRoot()
 	}
-	return newRoot()
+	return a.newRoot()
 }
 
 // gaiaRoot stands in for GAIA's command line on a machine that has its terminal UI and no Python.
-func gaiaRoot() *cobra.Command {
-	full := newRoot()
+func (a *app) gaiaRoot() *cobra.Command {
+	full := a.newRoot()
 	root := &cobra.Command{
 		Use:           "gaia",
 		Short:         "gaiad, standing in for the commands that GAIA's terminal UI runs",
@@ -37,7 +37,7 @@ func gaiaRoot() *cobra.Command {
 	root.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case *showVersion:
-			say("gaiad %s", full.Version)
+			a.say("gaiad %s", full.Version)
 			return nil
 		case len(args) == 0:
 			return cmd.Help()

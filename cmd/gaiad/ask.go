@@ -16,7 +16,6 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/contract"
-	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
 	"gaiad/internal/textfile"
@@ -35,7 +34,7 @@ type askOptions struct {
 	timeout      time.Duration
 }
 
-func askCommand() *cobra.Command {
+func (a *app) askCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ask [QUESTION]",
 		Short: "Ask an agent, starting whatever is needed",
@@ -48,7 +47,7 @@ func askCommand() *cobra.Command {
 	cmd.Flags().StringVar(&options.model, "model", "", "the `model` to use")
 	cmd.Flags().StringVar(&options.session, "session", "", "keep the conversation under this `NAME`, and continue it")
 	cmd.Flags().DurationVar(&options.timeout, "timeout", 15*time.Minute, "how long the answer may take; 0 for no limit")
-	_ = cmd.RegisterFlagCompletionFunc("agent", completeAgent)
+	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if options.timeout < 0 {
 			return usageError("--timeout must not be negative")
@@ -56,19 +55,19 @@ func askCommand() *cobra.Command {
 		if options.session == "" && cmd.Flags().Changed("session") {
 			return usageError("--session needs a name")
 		}
-		question, err := readQuestion(cmd.Context(), args)
+		question, err := a.readQuestion(cmd.Context(), args)
 		if err != nil {
 			return err
 		}
-		return ask(cmd.Context(), question, options)
+		return a.ask(cmd.Context(), question, options)
 	}
 	return cmd
 }
 
-func readQuestion(ctx context.Context, args []string) (string, error) {
+func (a *app) readQuestion(ctx context.Context, args []string) (string, error) {
 	question := strings.Join(slices.DeleteFunc(args, func(arg string) bool { return arg == "-" }), " ")
-	if !isTerminal(os.Stdin) {
-		piped, err := interruptibly(ctx, readStdin)
+	if !isTerminal(a.stdin) {
+		piped, err := interruptibly(ctx, a.readStdin)
 		if err != nil {
 			return "", err
 		}
@@ -80,17 +79,17 @@ func readQuestion(ctx context.Context, args []string) (string, error) {
 	return question, nil
 }
 
-func readStdin() (string, error) {
-	defer time.AfterFunc(3*time.Second, func() { note("Waiting for the end of stdin...") }).Stop()
-	raw, _ := io.ReadAll(io.LimitReader(os.Stdin, maxStdin+1)) // a closed stdin is an empty one
+func (a *app) readStdin() (string, error) {
+	defer time.AfterFunc(3*time.Second, func() { a.note("Waiting for the end of stdin...") }).Stop()
+	raw, _ := io.ReadAll(io.LimitReader(a.stdin, maxStdin+1)) // a closed stdin is an empty one
 	if len(raw) > maxStdin {
 		return "", fmt.Errorf("stdin is over the limit of %d MiB; send less", maxStdin>>20)
 	}
 	return strings.ReplaceAll(string(textfile.Decode(raw)), "\r\n", "\n"), nil
 }
 
-func ask(ctx context.Context, question string, options askOptions) error {
-	daemon, err := connect(ctx)
+func (a *app) ask(ctx context.Context, question string, options askOptions) error {
+	daemon, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -101,7 +100,7 @@ func ask(ctx context.Context, question string, options askOptions) error {
 		defer release()
 	}
 	// An agent of your own may need no model, so only the built-in one is refused without a server.
-	noServer := readyModelServer(ctx, daemon, options.agent == builtInAgent || options.agent == flagship)
+	noServer := a.readyModelServer(ctx, daemon, options.agent == builtInAgent || options.agent == flagship)
 	if noServer != nil && options.agent == builtInAgent {
 		return noServer
 	}
@@ -112,7 +111,7 @@ func ask(ctx context.Context, question string, options askOptions) error {
 			fmt.Errorf("timed out: no complete answer within %s; allow more with --timeout", options.timeout))
 		defer cancel()
 	}
-	err = converse(ctx, daemon, question, options)
+	err = a.converse(ctx, daemon, question, options)
 	if _, explicit := errors.AsType[exitError](err); err == nil || explicit {
 		return err
 	}
@@ -137,12 +136,12 @@ func defaultAgent(ctx context.Context, daemon *client.Client) string {
 }
 
 // readyModelServer starts GAIA's Lemonade if that is the server in use, and may offer to install it.
-func readyModelServer(ctx context.Context, daemon *client.Client, offerInit bool) error {
+func (a *app) readyModelServer(ctx context.Context, daemon *client.Client, offerInit bool) error {
 	target, err := daemon.LemonadeTarget(ctx)
 	if err != nil {
 		return err
 	}
-	if err := checkSameServer(target.BaseURL); err != nil || target.BaseURL != nil {
+	if err := a.checkSameServer(target.BaseURL); err != nil || target.BaseURL != nil {
 		return err
 	}
 	_, err = daemon.EnsureLemonade(ctx)
@@ -155,34 +154,30 @@ func readyModelServer(ctx context.Context, daemon *client.Client, offerInit bool
 	switch {
 	case ok && refusal.Temporary:
 		return nil // it is only busy, and the agent waits for it
-	case ok && refusal.Status == http.StatusConflict && offerInit && personPresent() &&
-		confirm(ctx, "There is no model server yet. Run `gaiad init` now? It downloads several gigabytes."):
-		return runDefaultInit(ctx)
+	case ok && refusal.Status == http.StatusConflict && offerInit && a.personPresent() &&
+		a.confirm(ctx, "There is no model server yet. Run `gaiad init` now? It downloads several gigabytes."):
+		return a.runDefaultInit(ctx)
 	}
 	return err
 }
 
 // checkSameServer keeps a question from going to another server than the one that this shell names.
-func checkSameServer(daemons *string) error {
-	paths, err := home.Resolve()
-	if err != nil {
-		return err
-	}
-	ours, err := modelserver.Choose(paths)
+func (a *app) checkSameServer(daemons *string) error {
+	ours, err := modelserver.Choose(a.paths)
 	if err == nil && ours.Source == modelserver.SourceEnv && (daemons == nil || *daemons != ours.BaseURL) {
-		installed, _ := service.Find(paths)
+		installed, _ := service.Find(a.paths)
 		return errors.New("the running daemon was started without this LEMONADE_BASE_URL; " + remedy.UseServer(ours.BaseURL, installed != nil))
 	}
 	return err
 }
 
-func converse(ctx context.Context, daemon *client.Client, question string, options askOptions) error {
+func (a *app) converse(ctx context.Context, daemon *client.Client, question string, options askOptions) error {
 	agent, err := daemon.EnsureAgent(ctx, options.agent, client.EnsureRequest{})
 	if err != nil {
 		return err
 	}
 	speaks := func(since string) bool { return contract.Speaks(agent.ID, orDash(agent.APIVersion), since) }
-	run := &askedRun{daemon: daemon, agent: agent.ID, id: uuid.NewString(), attended: personPresent()}
+	run := &askedRun{app: a, daemon: daemon, agent: agent.ID, id: uuid.NewString(), attended: a.personPresent()}
 	run.takesDecisions = run.attended && speaks("2.14") && servesDecisions(ctx, agent)
 	query := client.Query{Query: question, RunID: run.id, Model: options.model}
 	if speaks("2.6") {

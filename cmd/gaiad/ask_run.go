@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 
@@ -18,6 +17,7 @@ import (
 
 // askedRun shows one run to the person or script that asked.
 type askedRun struct {
+	*app
 	daemon         *client.Client
 	agent, id      string
 	attended       bool // someone can answer the agent
@@ -81,7 +81,7 @@ func (r *askedRun) print(text string) {
 	if text != "" {
 		r.printed.WriteString(text)
 		r.midLine = !strings.HasSuffix(text, "\n")
-		fmt.Print(plain.Text(text))
+		fmt.Fprint(r.stdout, plain.Text(text))
 	}
 }
 
@@ -98,7 +98,7 @@ func (r *askedRun) printRest(answer string) {
 
 func (r *askedRun) endLine() {
 	if r.midLine {
-		fmt.Println()
+		fmt.Fprintln(r.stdout)
 		r.midLine = false
 	}
 }
@@ -107,10 +107,10 @@ func (r *askedRun) progress(message string) {
 	if message == "" || message == r.lastStatus {
 		return
 	}
-	if r.lastStatus = message; isTerminal(os.Stdout) {
+	if r.lastStatus = message; isTerminal(r.stdout) {
 		r.endLine()
 	}
-	note("%s", plain.Line(message))
+	r.note("%s", plain.Line(message))
 }
 
 func (r *askedRun) noteResult(event client.RunEvent) {
@@ -134,7 +134,7 @@ func (r *askedRun) decide(ctx context.Context, event client.RunEvent) error {
 		return nil
 	}
 	r.endLine()
-	allowed := confirm(ctx, fmt.Sprintf("The agent wants to use %s: %s\nAllow it?", plain.Line(event.Action), action))
+	allowed := r.confirm(ctx, fmt.Sprintf("The agent wants to use %s: %s\nAllow it?", plain.Line(event.Action), action))
 	if !allowed {
 		r.heldBack = action
 	}
@@ -157,13 +157,13 @@ func (r *askedRun) respond(ctx context.Context, event client.RunEvent) error {
 		return exitError{exitFailure, fmt.Errorf("the agent has a question: %s; ask at a terminal to answer it", plain.Line(event.Question))}
 	}
 	r.endLine()
-	note("%s", event.Question)
+	r.note("%s", event.Question)
 	for i, choice := range event.Options {
-		note("  %d. %s", i+1, plain.Line(strings.TrimSuffix(cmp.Or(choice.Label, choice.Value)+": "+choice.Description, ": ")))
+		r.note("  %d. %s", i+1, plain.Line(strings.TrimSuffix(cmp.Or(choice.Label, choice.Value)+": "+choice.Description, ": ")))
 	}
-	read := promptLine
+	read := r.promptLine
 	if event.Sensitive {
-		read = promptSecret
+		read = r.promptSecret
 	}
 	for {
 		typed, err := read(ctx, ">")

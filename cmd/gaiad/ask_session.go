@@ -21,7 +21,7 @@ func (r *askedRun) followInSession(ctx context.Context, name string, query clien
 		return err
 	}
 	if query.Context = earlier.Messages; earlier.Partial {
-		note("The session is long, so the agent is given only its last %d messages.", len(earlier.Messages))
+		r.note("The session is long, so the agent is given only its last %d messages.", len(earlier.Messages))
 	}
 	outcome := r.follow(ctx, query)
 	if r.final == nil {

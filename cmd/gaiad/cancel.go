@@ -7,32 +7,32 @@ import (
 	"gaiad/internal/plain"
 )
 
-func cancelCommand() *cobra.Command {
+func (a *app) cancelCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "cancel RUN",
 		Short:             "End a run in flight",
 		Long:              "End a run that `gaiad runs` lists, given its RUN or its RUN_ID. Its client gets an error event, and its agent is asked to stop.",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: completeRun,
+		ValidArgsFunction: a.completeRun,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if args[0] == "" {
 				return usageError("name a run; `gaiad runs` lists them")
 			}
-			daemon, err := client.Attach(cmd.Context())
+			daemon, err := a.attach(cmd.Context())
 			if err != nil {
 				return err
 			}
 			run, err := daemon.EndRun(cmd.Context(), args[0])
 			if err == nil {
-				say("Cancelled run %s of %s after %s.", run.ID, run.Agent, plain.Seconds(run.RunningSeconds))
+				a.say("Cancelled run %s of %s after %s.", run.ID, run.Agent, plain.Seconds(run.RunningSeconds))
 			}
 			return err
 		},
 	}
 }
 
-func completeRun(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	list, _ := glance(cmd.Context(), (*client.Client).Runs)
+func (a *app) completeRun(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+	list, _ := glance(cmd.Context(), a, (*client.Client).Runs)
 	for _, run := range list.Runs {
 		ids = append(ids, run.ID)
 	}

@@ -15,18 +15,18 @@ import (
 	"gaiad/lemonade/setup"
 )
 
-func configCommand() *cobra.Command {
-	cmd := parent("config", "Show and change settings", configShowCommand(), configGetCommand(), configSetCommand())
+func (a *app) configCommand() *cobra.Command {
+	cmd := parent("config", "Show and change settings", a.configShowCommand(), a.configGetCommand(), a.configSetCommand())
 	cmd.PersistentFlags().String("config", "", "use the config.json at this `PATH`")
 	return cmd
 }
 
 // configPaths applies --config. A daemon reads the home's own file, and so has no interest in another.
-func configPaths(cmd *cobra.Command) (paths home.Paths, own bool, err error) {
-	paths, err = home.Resolve()
+func (a *app) configPaths(cmd *cobra.Command) (paths home.Paths, own bool, err error) {
+	paths = a.paths
 	other, _ := cmd.Flags().GetString("config")
-	if err != nil || other == "" {
-		return paths, true, err
+	if other == "" {
+		return paths, true, nil
 	}
 	usual := paths.Config
 	paths.Config, err = filepath.Abs(other)
@@ -51,11 +51,11 @@ func settingText(value any) string {
 	return fmt.Sprint(value)
 }
 
-func configShowCommand() *cobra.Command {
+func (a *app) configShowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show", Short: "List every setting, file by file", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		paths, _, err := configPaths(cmd)
+		paths, _, err := a.configPaths(cmd)
 		if err != nil {
 			return err
 		}
@@ -64,17 +64,17 @@ func configShowCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(struct {
+			return a.printJSON(struct {
 				Settings []settings.Entry `json:"settings"`
 			}{entries})
 		}
-		printSettings(entries)
+		a.printSettings(entries)
 		return nil
 	}
 	return cmd
 }
 
-func printSettings(entries []settings.Entry) {
+func (a *app) printSettings(entries []settings.Entry) {
 	for len(entries) > 0 {
 		file, state := entries[0].File, ""
 		if _, err := os.Stat(file); err != nil {
@@ -88,18 +88,18 @@ func printSettings(entries []settings.Entry) {
 			}
 			rows.row("  "+entries[0].Key, value, entries[0].Help)
 		}
-		say("%s%s", file, state)
-		if rows.print(); len(entries) > 0 {
-			say("")
+		a.say("%s%s", file, state)
+		if rows.print(a); len(entries) > 0 {
+			a.say("")
 		}
 	}
 }
 
-func configGetCommand() *cobra.Command {
+func (a *app) configGetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get KEY", Short: "Print one setting's value", Args: cobra.ExactArgs(1), ValidArgsFunction: completeSettingKey}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		paths, _, err := configPaths(cmd)
+		paths, _, err := a.configPaths(cmd)
 		if err != nil {
 			return err
 		}
@@ -108,21 +108,21 @@ func configGetCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(entry)
+			return a.printJSON(entry)
 		}
-		say("%s", settingText(entry.Value))
+		a.say("%s", settingText(entry.Value))
 		return nil
 	}
 	return cmd
 }
 
-func configSetCommand() *cobra.Command {
+func (a *app) configSetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "set KEY VALUE",
 		Short:             "Change a setting; an empty value restores its default",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeSettingKey,
-		RunE:              func(cmd *cobra.Command, args []string) error { return setSetting(cmd, args[0], args[1]) },
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.setSetting(cmd, args[0], args[1]) },
 	}
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && strings.ContainsAny(unknown.GetSpecifiedShortnames(), "0123456789") {
@@ -133,8 +133,8 @@ func configSetCommand() *cobra.Command {
 	return cmd
 }
 
-func setSetting(cmd *cobra.Command, key, text string) error {
-	paths, own, err := configPaths(cmd)
+func (a *app) setSetting(cmd *cobra.Command, key, text string) error {
+	paths, own, err := a.configPaths(cmd)
 	if err != nil {
 		return err
 	}
@@ -147,9 +147,9 @@ func setSetting(cmd *cobra.Command, key, text string) error {
 		return err
 	}
 	if value := settingText(entry.Value); value == "" {
-		say("%s is unset", key)
+		a.say("%s is unset", key)
 	} else {
-		say("%s = %s", key, value)
+		a.say("%s = %s", key, value)
 	}
 	if own && setup.ChoosesServer(key) {
 		var outcome []string
@@ -157,7 +157,7 @@ func setSetting(cmd *cobra.Command, key, text string) error {
 		notes = append(notes, outcome...)
 	}
 	for _, line := range notes {
-		note("%s", line)
+		a.note("%s", line)
 	}
 	return err
 }

@@ -19,19 +19,19 @@ import (
 	"gaiad/internal/plain"
 )
 
-func custodyCommand() *cobra.Command {
+func (a *app) custodyCommand() *cobra.Command {
 	return parent("custody", "See, export and erase what agents have stored",
-		custodyListCommand(), custodySearchCommand(), custodyExportCommand(), custodyImportCommand(), custodyForgetCommand(),
-		custodyBackupCommand(), custodyBackupsCommand(), custodyRestoreCommand(), custodyVerifyCommand(),
+		a.custodyListCommand(), a.custodySearchCommand(), a.custodyExportCommand(), a.custodyImportCommand(), a.custodyForgetCommand(),
+		a.custodyBackupCommand(), a.custodyBackupsCommand(), a.custodyRestoreCommand(), a.custodyVerifyCommand(),
 	)
 }
 
 var rowKinds = []string{"memory", "session", "message", "chunk", "audit"}
 
 // withDaemon gives a command's work a client, starting the daemon if need be.
-func withDaemon(cmd *cobra.Command, work func(ctx context.Context, daemon *client.Client, args []string) error) *cobra.Command {
+func (a *app) withDaemon(cmd *cobra.Command, work func(ctx context.Context, daemon *client.Client, args []string) error) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		daemon, err := connect(cmd.Context())
+		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func nonEmptyFlag(cmd *cobra.Command, name, usage string, set func(string) error
 	})
 }
 
-func filterFlags(cmd *cobra.Command) *client.RowFilter {
+func (a *app) filterFlags(cmd *cobra.Command) *client.RowFilter {
 	filter := &client.RowFilter{}
 	nonEmptyFlag(cmd, "agent", "only this agent's rows, by its `ID`", func(value string) error { filter.Agent = value; return nil })
 	nonEmptyFlag(cmd, "session", "only this session, by its `NAME`", func(value string) error { filter.Session = value; return nil })
@@ -68,7 +68,7 @@ func filterFlags(cmd *cobra.Command) *client.RowFilter {
 		}
 		return nil
 	})
-	_ = cmd.RegisterFlagCompletionFunc("agent", completeAgent)
+	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
 	_ = cmd.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(rowKinds, cobra.ShellCompDirectiveNoFileComp))
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		if filter.ID != nil && filter.Kind == "" {
@@ -84,39 +84,39 @@ func filterFlags(cmd *cobra.Command) *client.RowFilter {
 
 var errEmptyValue = errors.New("it must not be empty")
 
-func custodyListCommand() *cobra.Command {
-	return rowsCommand(&cobra.Command{
+func (a *app) custodyListCommand() *cobra.Command {
+	return a.rowsCommand(&cobra.Command{
 		Use: "list", Short: "Show what each agent has stored or, with a filter, the rows themselves", Args: cobra.NoArgs,
 		Example: "  gaiad custody list\n  gaiad custody list --agent gaia --kind memory\n  gaiad custody list --session trip",
 	})
 }
 
-func custodySearchCommand() *cobra.Command {
-	return rowsCommand(&cobra.Command{Use: "search TEXT", Short: "Find the rows that contain a text, in any case", Args: cobra.MinimumNArgs(1)})
+func (a *app) custodySearchCommand() *cobra.Command {
+	return a.rowsCommand(&cobra.Command{Use: "search TEXT", Short: "Find the rows that contain a text, in any case", Args: cobra.MinimumNArgs(1)})
 }
 
-func rowsCommand(cmd *cobra.Command) *cobra.Command {
-	filter, asJSON := filterFlags(cmd), jsonFlag(cmd)
+func (a *app) rowsCommand(cmd *cobra.Command) *cobra.Command {
+	filter, asJSON := a.filterFlags(cmd), jsonFlag(cmd)
 	limit := cmd.Flags().Uint("limit", 100, "show at most this many rows; 0 for all")
-	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
 		if *filter == (client.RowFilter{}) {
 			summary, err := daemon.Custody(ctx)
 			if err != nil {
 				return err
 			}
-			return printCustody(summary, *asJSON)
+			return a.printCustody(summary, *asJSON)
 		}
 		page, err := fetchRows(ctx, daemon, *filter, *limit)
 		if err != nil {
 			return err
 		}
 		if page.Next != "" {
-			defer note("There are more rows; show them all with --limit 0.")
+			defer a.note("There are more rows; show them all with --limit 0.")
 		}
 		if *asJSON {
-			return printJSON(page)
+			return a.printJSON(page)
 		}
-		printRows(page.Rows, filter.Text)
+		a.printRows(page.Rows, filter.Text)
 		return nil
 	})
 }
@@ -134,15 +134,15 @@ func fetchRows(ctx context.Context, daemon *client.Client, filter client.RowFilt
 	return all, nil
 }
 
-func printCustody(summary client.CustodySummary, asJSON bool) error {
+func (a *app) printCustody(summary client.CustodySummary, asJSON bool) error {
 	if asJSON {
-		return printJSON(summary)
+		return a.printJSON(summary)
 	}
 	if summary.Warning != "" {
-		note("Warning: %s", summary.Warning)
+		a.note("Warning: %s", summary.Warning)
 	}
 	if len(summary.Agents) == 0 {
-		say("Nothing is in custody.")
+		a.say("Nothing is in custody.")
 		return nil
 	}
 	rows := table{{"AGENT", "MEMORIES", "SESSIONS", "MESSAGES", "CHUNKS", "AUDIT", "SIZE"}}
@@ -153,13 +153,13 @@ func printCustody(summary client.CustodySummary, asJSON bool) error {
 		}
 		rows.row(append(cells, plain.Bytes(usage.Bytes)+" of "+plain.Bytes(usage.Limit))...)
 	}
-	rows.print()
+	rows.print(a)
 	return nil
 }
 
-func printRows(rows []client.Row, sought string) {
+func (a *app) printRows(rows []client.Row, sought string) {
 	if len(rows) == 0 {
-		note("No row matches.")
+		a.note("No row matches.")
 		return
 	}
 	lines := table{{"AGENT", "KIND", "ID", "TIME", "ABOUT", "TEXT"}}
@@ -175,7 +175,7 @@ func printRows(rows []client.Row, sought string) {
 		}
 		lines.row(r.Agent, string(r.Kind), id, localTime(r.Time), cmp.Or(plain.Cut(about, 40), "-"), text)
 	}
-	lines.print()
+	lines.print(a)
 }
 
 // excerpt shortens text, starting just before what was sought if that would be cut off.

@@ -15,22 +15,22 @@ import (
 	"gaiad/internal/safefile"
 )
 
-func custodyExportCommand() *cobra.Command {
+func (a *app) custodyExportCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "export [FILE]", Short: "Write everything as JSON Lines, to a new file or to stdout", Args: cobra.MaximumNArgs(1)}
 	var agent string
 	nonEmptyFlag(cmd, "agent", "only this agent's rows, by its `ID`", func(value string) error { agent = value; return nil })
-	_ = cmd.RegisterFlagCompletionFunc("agent", completeAgent)
-	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		if len(args) == 0 {
-			return exportTo(ctx, daemon, agent, "-")
+			return a.exportTo(ctx, daemon, agent, "-")
 		}
-		return exportTo(ctx, daemon, agent, args[0])
+		return a.exportTo(ctx, daemon, agent, args[0])
 	})
 }
 
-func exportTo(ctx context.Context, daemon *client.Client, agent, path string) error {
+func (a *app) exportTo(ctx context.Context, daemon *client.Client, agent, path string) error {
 	if path == "-" {
-		return daemon.ExportCustody(ctx, agent, os.Stdout)
+		return daemon.ExportCustody(ctx, agent, a.stdout)
 	}
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s already exists; choose another name, or delete it first", path)
@@ -38,26 +38,26 @@ func exportTo(ctx context.Context, daemon *client.Client, agent, path string) er
 	if err := safefile.WriteFrom(path, func(w io.Writer) error { return daemon.ExportCustody(ctx, agent, w) }); err != nil {
 		return err
 	}
-	note("Wrote %s. It is yours: `gaiad custody forget` does not reach it.", path)
+	a.note("Wrote %s. It is yours: `gaiad custody forget` does not reach it.", path)
 	return nil
 }
 
-func custodyImportCommand() *cobra.Command {
+func (a *app) custodyImportCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "import FILE", Short: "Add the rows of an export, with their ids and times; - reads stdin", Args: cobra.ExactArgs(1)}
 	asJSON := jsonFlag(cmd)
-	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
-		count, err := sendExport(ctx, args[0], daemon.ImportCustody)
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+		count, err := sendExport(ctx, a, args[0], daemon.ImportCustody)
 		if err != nil || *asJSON {
-			return printJSONUnless(err, count)
+			return printJSONUnless(a, err, count)
 		}
-		say("Imported %s; %d already there.", counted(count.Added, "row"), count.Present)
+		a.say("Imported %s; %d already there.", counted(count.Added, "row"), count.Present)
 		return nil
 	})
 }
 
-func sendExport[T any](ctx context.Context, path string, send func(context.Context, io.ReadSeeker) (T, error)) (result T, err error) {
+func sendExport[T any](ctx context.Context, a *app, path string, send func(context.Context, io.ReadSeeker) (T, error)) (result T, err error) {
 	if path == "-" {
-		return send(ctx, os.Stdin)
+		return send(ctx, unseekable{a.stdin})
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -73,49 +73,49 @@ func sendExport[T any](ctx context.Context, path string, send func(context.Conte
 	return result, err
 }
 
-func printJSONUnless[T any](err error, result T) error {
+func printJSONUnless[T any](a *app, err error, result T) error {
 	if err != nil {
 		return err
 	}
-	return printJSON(result)
+	return a.printJSON(result)
 }
 
-func custodyBackupCommand() *cobra.Command {
+func (a *app) custodyBackupCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "backup [FILE]", Short: "Back up the store now, beside the automatic backups or to a new file", Args: cobra.MaximumNArgs(1)}
-	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		if len(args) == 1 {
-			return exportTo(ctx, daemon, "", args[0])
+			return a.exportTo(ctx, daemon, "", args[0])
 		}
 		backup, err := daemon.BackUpCustody(ctx)
 		if err == nil {
-			say("%s", backup.Path)
+			a.say("%s", backup.Path)
 		}
 		return err
 	})
 }
 
-func custodyBackupsCommand() *cobra.Command {
+func (a *app) custodyBackupsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "backups", Short: "List the backups, newest first", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
 		list, err := daemon.CustodyBackups(ctx)
 		if err != nil || *asJSON {
-			return printJSONUnless(err, list)
+			return printJSONUnless(a, err, list)
 		}
 		if len(list.Backups) == 0 {
-			say("There is no backup yet.")
+			a.say("There is no backup yet.")
 			return nil
 		}
 		rows := table{{"NAME", "TIME", "SIZE"}}
 		for _, backup := range list.Backups {
 			rows.row(backup.Name, localTime(backup.Time), plain.Bytes(backup.Bytes))
 		}
-		rows.print()
+		rows.print(a)
 		return nil
 	})
 }
 
-func custodyRestoreCommand() *cobra.Command {
+func (a *app) custodyRestoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore [BACKUP|FILE]",
 		Short: "Replace the store by the latest backup, a named one, or an export",
@@ -124,30 +124,30 @@ func custodyRestoreCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 	}
 	yes, asJSON := cmd.Flags().BoolP("yes", "y", false, "do not ask"), jsonFlag(cmd)
-	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		if !*yes {
 			present, err := daemon.VerifyCustody(ctx)
-			if err == nil && len(present.Agents) > 0 && !confirm(ctx, "The store is not damaged. Replace what it holds?") {
+			if err == nil && len(present.Agents) > 0 && !a.confirm(ctx, "The store is not damaged. Replace what it holds?") {
 				return errors.New("nothing was restored; answer y, or pass --yes")
 			}
 		}
-		restored, err := restoreCustody(ctx, daemon, args)
+		restored, err := a.restoreCustody(ctx, daemon, args)
 		if err != nil || *asJSON {
-			return printJSONUnless(err, restored)
+			return printJSONUnless(a, err, restored)
 		}
 		if restored.Backup != nil {
-			say("Restored %s from the backup of %s.", counted(restored.Rows, "row"), localTime(restored.Backup.Time))
+			a.say("Restored %s from the backup of %s.", counted(restored.Rows, "row"), localTime(restored.Backup.Time))
 		} else {
-			say("Restored %s.", counted(restored.Rows, "row"))
+			a.say("Restored %s.", counted(restored.Rows, "row"))
 		}
 		if restored.Kept != "" {
-			say("The store that it replaced is kept as %s", restored.Kept)
+			a.say("The store that it replaced is kept as %s", restored.Kept)
 		}
 		return nil
 	})
 }
 
-func restoreCustody(ctx context.Context, daemon *client.Client, args []string) (client.Restored, error) {
+func (a *app) restoreCustody(ctx context.Context, daemon *client.Client, args []string) (client.Restored, error) {
 	if len(args) == 0 {
 		return daemon.RestoreCustody(ctx, "")
 	}
@@ -158,23 +158,23 @@ func restoreCustody(ctx context.Context, daemon *client.Client, args []string) (
 	if slices.ContainsFunc(list.Backups, func(backup client.Backup) bool { return backup.Name == args[0] }) {
 		return daemon.RestoreCustody(ctx, args[0])
 	}
-	restored, err := sendExport(ctx, args[0], daemon.ReplaceCustody)
+	restored, err := sendExport(ctx, a, args[0], daemon.ReplaceCustody)
 	if errors.Is(err, os.ErrNotExist) {
 		err = fmt.Errorf("there is no backup or file named %q; see `gaiad custody backups`", args[0])
 	}
 	return restored, err
 }
 
-func custodyVerifyCommand() *cobra.Command {
+func (a *app) custodyVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "verify", Short: "Check every page, row and audit chain; exit 1 on damage", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	return withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
 		summary, err := daemon.VerifyCustody(ctx)
 		if err != nil || *asJSON {
-			return printJSONUnless(err, summary)
+			return printJSONUnless(a, err, summary)
 		}
 		if summary.Warning != "" {
-			note("Warning: %s", summary.Warning)
+			a.note("Warning: %s", summary.Warning)
 		}
 		rows, chains := 0, table{}
 		for _, usage := range summary.Agents {
@@ -185,8 +185,15 @@ func custodyVerifyCommand() *cobra.Command {
 				chains.row("The audit chain of "+usage.Agent+" ends in", usage.AuditHash)
 			}
 		}
-		say("Custody is intact: %s of %s.", counted(rows, "row"), counted(len(summary.Agents), "agent"))
-		chains.print()
+		a.say("Custody is intact: %s of %s.", counted(rows, "row"), counted(len(summary.Agents), "agent"))
+		chains.print(a)
 		return nil
 	})
+}
+
+// unseekable is stdin, which cannot be sent a second time.
+type unseekable struct{ io.Reader }
+
+func (unseekable) Seek(int64, int) (int64, error) {
+	return 0, errors.New("gaiad restarted, and stdin cannot be read again; run the command again")
 }

@@ -11,7 +11,7 @@ import (
 	"gaiad/client"
 )
 
-func custodyForgetCommand() *cobra.Command {
+func (a *app) custodyForgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget [TEXT]",
 		Short: "Erase rows from the store and from every backup",
@@ -19,7 +19,7 @@ func custodyForgetCommand() *cobra.Command {
 			"and from every backup. A session goes with its messages. It asks first, and cannot be undone.",
 		Example: "  gaiad custody forget \"4111 1111\"\n  gaiad custody forget --session trip\n  gaiad custody forget --agent email --yes",
 	}
-	filter, asJSON := filterFlags(cmd), jsonFlag(cmd)
+	filter, asJSON := a.filterFlags(cmd), jsonFlag(cmd)
 	all := cmd.Flags().Bool("all", false, "erase everything")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would be erased")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
@@ -27,13 +27,13 @@ func custodyForgetCommand() *cobra.Command {
 		if (*filter == client.RowFilter{}) != *all {
 			return usageError("say what to forget: either a text and filters such as --agent, or --all")
 		}
-		daemon, err := connect(cmd.Context())
+		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
 		request := client.ForgetRequest{RowFilter: *filter, All: *all, DryRun: *dryRun}
 		if !*yes && !*dryRun {
-			if err := confirmForget(cmd.Context(), daemon, request); err != nil {
+			if err := a.confirmForget(cmd.Context(), daemon, request); err != nil {
 				return err
 			}
 		}
@@ -42,27 +42,27 @@ func custodyForgetCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(report)
+			return a.printJSON(report)
 		case *dryRun:
-			say("This would erase %s.", describeForgotten(report))
+			a.say("This would erase %s.", describeForgotten(report))
 		default:
-			say("Erased %s.", describeForgotten(report))
+			a.say("Erased %s.", describeForgotten(report))
 		}
 		if report.Original != "" {
-			note("%s belongs to GAIA's own daemon and is never changed. Delete it if it holds the text too.", report.Original)
+			a.note("%s belongs to GAIA's own daemon and is never changed. Delete it if it holds the text too.", report.Original)
 		}
 		return nil
 	}
 	return cmd
 }
 
-func confirmForget(ctx context.Context, daemon *client.Client, request client.ForgetRequest) error {
+func (a *app) confirmForget(ctx context.Context, daemon *client.Client, request client.ForgetRequest) error {
 	request.DryRun = true
 	report, err := daemon.Forget(ctx, request)
 	if err != nil {
 		return err
 	}
-	if !confirm(ctx, "Erase "+describeForgotten(report)+"? This cannot be undone.") {
+	if !a.confirm(ctx, "Erase "+describeForgotten(report)+"? This cannot be undone.") {
 		return errors.New("nothing was erased; answer y, or pass --yes")
 	}
 	return nil

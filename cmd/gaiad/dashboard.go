@@ -2,19 +2,17 @@ package main
 
 import (
 	"html"
-	"os"
 	"os/exec"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/home"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
 )
 
-func dashboardCommand() *cobra.Command {
+func (a *app) dashboardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dashboard",
 		Short: "Open a live page of what the daemon is doing",
@@ -24,18 +22,18 @@ func dashboardCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	noOpen := cmd.Flags().Bool("no-open", false, "only print the link")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		link, err := glance(cmd.Context(), (*client.Client).DashboardLink)
+		link, err := glance(cmd.Context(), a, (*client.Client).DashboardLink)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(link)
+			return a.printJSON(link)
 		}
-		say("%s", link.URL)
-		if *noOpen || !isTerminal(os.Stdout) || !openBrowser(link.URL) {
-			note("Open this link in a browser on this machine. It works once, within %.0f minutes.", link.ExpiresInSeconds/60)
+		a.say("%s", link.URL)
+		if *noOpen || !isTerminal(a.stdout) || !a.openBrowser(link.URL) {
+			a.note("Open this link in a browser on this machine. It works once, within %.0f minutes.", link.ExpiresInSeconds/60)
 		} else {
-			note("Opening it in your browser. If no dashboard appears, open the link yourself; it works once.")
+			a.note("Opening it in your browser. If no dashboard appears, open the link yourself; it works once.")
 		}
 		return nil
 	}
@@ -43,11 +41,10 @@ func dashboardCommand() *cobra.Command {
 }
 
 // openBrowser goes by way of a private file, as every user of the machine can read a command line.
-func openBrowser(link string) (started bool) {
-	paths, err := home.Resolve()
-	doorway := paths.InHost("dashboard.html")
+func (a *app) openBrowser(link string) (started bool) {
+	doorway := a.paths.InHost("dashboard.html")
 	args := browserCommand(doorway)
-	if err != nil || args == nil {
+	if args == nil {
 		return false
 	}
 	page := `<!doctype html><title>gaiad</title><meta http-equiv="refresh" content="0;url=` + html.EscapeString(link) + `">`

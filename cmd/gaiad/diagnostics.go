@@ -4,10 +4,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/cmd/gaiad/internal/diagnostics"
-	"gaiad/internal/home"
 )
 
-func diagnosticsCommand() *cobra.Command {
+func (a *app) diagnosticsCommand() *cobra.Command {
 	var options diagnostics.Options
 	cmd := &cobra.Command{
 		Use:   "diagnostics",
@@ -22,20 +21,16 @@ func diagnosticsCommand() *cobra.Command {
 		if cmd.Flags().Changed("output") && options.Output == "" {
 			return usageError("--output needs a path")
 		}
-		paths, err := home.Resolve()
-		if err != nil {
-			return err
-		}
-		written, err := diagnostics.Write(cmd.Context(), paths, options)
+		written, err := diagnostics.Write(cmd.Context(), a.paths, options)
 		if err != nil {
 			return err
 		}
 		for _, reason := range written.LeftOut {
-			note("Left out %s", reason)
+			a.note("Left out %s", reason)
 		}
-		say("%s", written.Path)
+		a.say("%s", written.Path)
 		if !options.NoLogs {
-			note("It has %s, with tokens and keys hidden. An agent may have logged what you asked it, so look before you share it.", counted(written.Files, "file"))
+			a.note("It has %s, with tokens and keys hidden. An agent may have logged what you asked it, so look before you share it.", counted(written.Files, "file"))
 		}
 		return nil
 	}

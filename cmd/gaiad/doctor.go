@@ -6,10 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/cmd/gaiad/internal/doctor"
-	"gaiad/internal/home"
 )
 
-func doctorCommand() *cobra.Command {
+func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find what is wrong, and the command that fixes it",
@@ -19,19 +18,15 @@ func doctorCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		paths, err := home.Resolve()
-		if err != nil {
-			return err
-		}
-		report := doctor.Examine(cmd.Context(), paths, doctor.Options{TestAgents: true})
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		report := doctor.Examine(cmd.Context(), a.paths, doctor.Options{TestAgents: true})
 		if err := cmd.Context().Err(); err != nil {
 			return err
 		}
 		if *asJSON {
-			err = printJSON(report)
+			err = a.printJSON(report)
 		} else {
-			printDiagnosis(report)
+			a.printDiagnosis(report)
 		}
 		if err == nil && !report.Healthy {
 			return exitError{code: exitFailure}
@@ -41,23 +36,23 @@ func doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func printDiagnosis(report doctor.Report) {
+func (a *app) printDiagnosis(report doctor.Report) {
 	var rows table
 	for _, check := range report.Checks {
 		rows.row(check.Name, check.State, check.Summary)
 	}
-	rows.print()
-	printFindings("Note", report.Notes)
-	printFindings("Problem", report.Problems)
+	rows.print(a)
+	a.printFindings("Note", report.Notes)
+	a.printFindings("Problem", report.Problems)
 	if report.Healthy {
-		say("\nNo problem was found.")
+		a.say("\nNo problem was found.")
 	}
 }
 
 // printFindings indents a cause's later lines, so that a quoted log cannot pass for a fix.
-func printFindings(label string, findings []doctor.Finding) {
+func (a *app) printFindings(label string, findings []doctor.Finding) {
 	indent := strings.NewReplacer("\n", "\n    | ")
 	for _, found := range findings {
-		say("\n%s (%s): %s\n  Fix: %s", label, found.Check, indent.Replace(strings.TrimSpace(found.Cause)), indent.Replace(found.Fix))
+		a.say("\n%s (%s): %s\n  Fix: %s", label, found.Check, indent.Replace(strings.TrimSpace(found.Cause)), indent.Replace(found.Fix))
 	}
 }

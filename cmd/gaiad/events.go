@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"net/http"
-	"os"
 	"slices"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 	"gaiad/client"
 )
 
-func eventsCommand() *cobra.Command {
+func (a *app) eventsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "events", Short: "Show what has changed, and why", Args: cobra.NoArgs}
 	levels := []string{"routine", "info", "warning"}
 	var request client.EventsRequest
@@ -28,12 +27,12 @@ func eventsCommand() *cobra.Command {
 		if !slices.Contains(levels, request.Level) {
 			return usageError("--level must be routine, info or warning, not %q", request.Level)
 		}
-		daemon, err := client.Attach(cmd.Context())
+		daemon, err := a.attach(cmd.Context())
 		if err != nil {
 			return err
 		}
 		request.Last = new(int(min(*count, math.MaxInt32)))
-		feed := eventFeed{daemon: daemon, request: request, asJSON: *asJSON}
+		feed := eventFeed{app: a, daemon: daemon, request: request, asJSON: *asJSON}
 		if request.Follow {
 			return feed.follow(cmd.Context())
 		}
@@ -44,6 +43,7 @@ func eventsCommand() *cobra.Command {
 
 // eventFeed prints events, and remembers how far it has got.
 type eventFeed struct {
+	*app
 	daemon  *client.Client
 	request client.EventsRequest
 	asJSON  bool
@@ -57,8 +57,8 @@ func (f *eventFeed) print(ctx context.Context) error {
 		}
 		f.request.After, f.waiting = event.ID, false
 		if !f.asJSON {
-			say("%s  %-7s  %-19s  %s", event.Time.Local().Format(time.DateTime), event.Level, event.Kind, event.Message)
-		} else if err := json.NewEncoder(os.Stdout).Encode(event); err != nil {
+			f.say("%s  %-7s  %-19s  %s", event.Time.Local().Format(time.DateTime), event.Level, event.Kind, event.Message)
+		} else if err := json.NewEncoder(f.stdout).Encode(event); err != nil {
 			return err
 		}
 	}
@@ -72,7 +72,7 @@ func (f *eventFeed) follow(ctx context.Context) error {
 			return refusal
 		}
 		if !f.waiting && ctx.Err() == nil {
-			note("Waiting for gaiad to come back...")
+			f.note("Waiting for gaiad to come back...")
 		}
 		f.request.Last, f.waiting = nil, true
 		select {

@@ -10,12 +10,12 @@ import (
 	"gaiad/internal/plain"
 )
 
-func hubCommand() *cobra.Command {
+func (a *app) hubCommand() *cobra.Command {
 	return parent("hub", "Install, upgrade and remove agents",
-		hubListCommand(), hubInstallCommand(), hubUninstallCommand(), hubRollbackCommand())
+		a.hubListCommand(), a.hubInstallCommand(), a.hubUninstallCommand(), a.hubRollbackCommand())
 }
 
-func hubListCommand() *cobra.Command {
+func (a *app) hubListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the hub's agents, and which are installed", Args: cobra.NoArgs}
 	var request client.CatalogRequest
 	cmd.Flags().BoolVar(&request.InstalledOnly, "installed", false, "list only what is installed, without the network")
@@ -23,7 +23,7 @@ func hubListCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&request.IncludeUnsupervised, "all", false, "also list the packages that the daemon cannot run")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := connect(cmd.Context())
+		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -32,15 +32,15 @@ func hubListCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(catalog)
+			return a.printJSON(catalog)
 		}
-		printCatalog(catalog)
+		a.printCatalog(catalog)
 		return nil
 	}
 	return cmd
 }
 
-func printCatalog(catalog client.Catalog) {
+func (a *app) printCatalog(catalog client.Catalog) {
 	rows := table{{"AGENT", "LATEST", "INSTALLED", "SIZE", "NAME", "NOTE"}}
 	for _, entry := range catalog.Agents {
 		size := "-"
@@ -51,22 +51,22 @@ func printCatalog(catalog client.Catalog) {
 	}
 	switch {
 	case len(catalog.Agents) > 0:
-		rows.print()
+		rows.print(a)
 	case catalog.Source == "local":
-		say("No agent is installed. `gaiad hub list` shows what there is.")
+		a.say("No agent is installed. `gaiad hub list` shows what there is.")
 	default:
-		say("The hub at %s has no agent that gaiad can run.", catalog.HubURL)
+		a.say("The hub at %s has no agent that gaiad can run.", catalog.HubURL)
 	}
 	for _, entry := range catalog.Agents {
 		if entry.Damaged != "" {
-			note("%s will not be run: %s. `gaiad hub install %s` replaces it.", entry.ID, entry.Damaged, entry.ID)
+			a.note("%s will not be run: %s. `gaiad hub install %s` replaces it.", entry.ID, entry.Damaged, entry.ID)
 		}
 	}
 	if catalog.Offline {
-		note("The hub at %s is unreachable, so this is the cached catalog of %s.", catalog.HubURL, orDash(catalog.GeneratedAt))
+		a.note("The hub at %s is unreachable, so this is the cached catalog of %s.", catalog.HubURL, orDash(catalog.GeneratedAt))
 	}
 	if len(catalog.Unsupervised) > 0 {
-		note("Hidden, as the daemon cannot run them (see --all): %s", plain.Line(strings.Join(catalog.Unsupervised, ", ")))
+		a.note("Hidden, as the daemon cannot run them (see --all): %s", plain.Line(strings.Join(catalog.Unsupervised, ", ")))
 	}
 }
 
@@ -87,36 +87,36 @@ func noteOnPackage(entry client.CatalogEntry) string {
 	return strings.Join(notes, ", ")
 }
 
-func hubUninstallCommand() *cobra.Command {
+func (a *app) hubUninstallCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "uninstall ID", Short: "Stop an agent and remove its folder, with its logs and settings",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			daemon, err := connect(cmd.Context())
+			daemon, err := a.connect(cmd.Context())
 			if err == nil {
 				_, err = daemon.Uninstall(cmd.Context(), args[0])
 			}
 			if err == nil {
-				say("Uninstalled %s", args[0])
+				a.say("Uninstalled %s", args[0])
 			}
 			return err
 		},
 	}
 }
 
-func hubRollbackCommand() *cobra.Command {
+func (a *app) hubRollbackCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "rollback ID", Short: "Return an agent to its previous version",
 		Long: "Return an agent to its previous version. The version that it leaves is kept, so a second rollback undoes the first.",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			daemon, err := connect(cmd.Context())
+			daemon, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
 			change, err := daemon.Rollback(cmd.Context(), args[0])
 			if err == nil {
-				say("Rolled %s back to %s", change.ID, orDash(change.Version))
+				a.say("Rolled %s back to %s", change.ID, orDash(change.Version))
 			}
 			return err
 		},

@@ -10,12 +10,12 @@ import (
 	"gaiad/client"
 )
 
-func hubInstallCommand() *cobra.Command {
+func (a *app) hubInstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "install ID", Short: "Install or upgrade an agent",
 		Long: "Install or upgrade an agent. One that is running serves until the download is verified, and is then restarted;\n" +
 			"if the new version does not start, the old one comes back.",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 	}
 	var request client.InstallRequest
 	cmd.Flags().StringVar(&request.Version, "version", "", "install this `VERSION` rather than the newest")
@@ -27,7 +27,7 @@ func hubInstallCommand() *cobra.Command {
 		if cmd.Flags().Changed("lock") && *lock == "" {
 			return usageError("--lock needs the path of a binaries.lock.json")
 		}
-		daemon, err := connect(ctx)
+		daemon, err := a.connect(ctx)
 		if err != nil {
 			return err
 		}
@@ -39,13 +39,13 @@ func hubInstallCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		status, err := followInstall(ctx, daemon, id, newMeter())
+		status, err := followInstall(ctx, daemon, id, a.newMeter())
 		switch {
 		case err != nil:
 		case status.Restarted:
-			say("Installed %s %s and restarted it", id, orDash(status.Version))
+			a.say("Installed %s %s and restarted it", id, orDash(status.Version))
 		default:
-			say("Installed %s %s", id, orDash(status.Version))
+			a.say("Installed %s %s", id, orDash(status.Version))
 		}
 		return err
 	}

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"unicode"
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/home"
 	"gaiad/internal/textfile"
 	"gaiad/lemonade/setup"
 )
@@ -23,7 +21,7 @@ type initFlags struct {
 	yes, minimal, progressJSON, keyOnStdin, check, json bool
 }
 
-func initCommand() *cobra.Command {
+func (a *app) initCommand() *cobra.Command {
 	var f initFlags
 	cmd := &cobra.Command{
 		Use:   "init",
@@ -32,7 +30,7 @@ func initCommand() *cobra.Command {
 			"The profiles gaia and npu also install GAIA's flagship agent. Wherever that is installed, it is tested too.\n" +
 			"Running it again resumes. --check exits 1 if there is work to do, and with --load exits 3 if a model does not work.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), a) },
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -60,7 +58,7 @@ func initCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *initFlags) run(ctx context.Context) error {
+func (f *initFlags) run(ctx context.Context, a *app) error {
 	if f.minimal {
 		f.Profile = "minimal"
 	}
@@ -72,60 +70,57 @@ func (f *initFlags) run(ctx context.Context) error {
 	case f.keyOnStdin && f.ServerURL == "":
 		return usageError("--api-key-stdin goes with --lemonade-url")
 	}
-	paths, err := home.Resolve()
-	if err == nil && f.keyOnStdin {
-		f.ServerKey, err = readServerKey(ctx)
+	if f.keyOnStdin {
+		key, err := a.readServerKey(ctx)
+		if err != nil {
+			return err
+		}
+		f.ServerKey = key
 	}
-	if err != nil {
-		return err
-	}
-	console := &setupConsole{meter: newMeter(), events: f.progressJSON, ask: !f.yes && personPresent()}
+	console := &setupConsole{meter: a.newMeter(), events: f.progressJSON, ask: !f.yes && a.personPresent()}
 	defer console.endBar()
-	f.Flagship, f.VerifyFlagship = hubFlagship{paths, console.meter}, verifyFlagship
+	f.Flagship, f.VerifyFlagship = hubFlagship{console.meter}, a.verifyFlagship
 	if f.check {
-		return f.report(setup.Check(ctx, paths, f.Options, connect, console))
+		found, err := setup.Check(ctx, a.paths, f.Options, a.connect, console)
+		if err != nil {
+			return err
+		}
+		return f.report(a, found)
 	}
 	if f.progressJSON {
-		console.out = os.Stdout // GAIA's apps read both kinds of line from there
+		console.out = a.stdout // GAIA's apps read both kinds of line from there
 	}
-	if err := setup.Run(ctx, paths, f.Options, connect, console); err != nil {
+	if err := setup.Run(ctx, a.paths, f.Options, a.connect, console); err != nil {
 		if f.progressJSON {
 			console.Say("❌ %v", err)
 		}
 		return err
 	}
 	if f.SkipModels || f.Profile == "mcp" {
-		say("Done. No model was downloaded.")
+		a.say("Done. No model was downloaded.")
 	} else {
-		say(`Ready. Try: gaiad ask "What can you do?"`)
+		a.say(`Ready. Try: gaiad ask "What can you do?"`)
 	}
 	return nil
 }
 
 // runDefaultInit does what `gaiad init --yes` does, with all of its output on stderr. It can do without the flagship.
-func runDefaultInit(ctx context.Context) error {
-	paths, err := home.Resolve()
-	if err != nil {
-		return err
-	}
-	console := &setupConsole{meter: newMeter()}
+func (a *app) runDefaultInit(ctx context.Context) error {
+	console := &setupConsole{meter: a.newMeter()}
 	defer console.endBar()
-	err = setup.Run(ctx, paths, setup.Options{Profile: setup.DefaultProfile, Flagship: hubFlagship{paths, console.meter}, VerifyFlagship: verifyFlagship}, connect, console)
+	err := setup.Run(ctx, a.paths, setup.Options{Profile: setup.DefaultProfile, Flagship: hubFlagship{console.meter}, VerifyFlagship: a.verifyFlagship}, a.connect, console)
 	if errors.Is(err, setup.ErrNoFlagship) {
-		note("Note: %v", err)
+		a.note("Note: %v", err)
 		return nil
 	}
 	return err
 }
 
-func (f *initFlags) report(found setup.Readiness, err error) error {
-	if err != nil {
-		return err
-	}
+func (f *initFlags) report(a *app, found setup.Readiness) (err error) {
 	if f.json {
-		err = json.NewEncoder(os.Stdout).Encode(found) // on one line, which is how GAIA's apps find it
+		err = json.NewEncoder(a.stdout).Encode(found) // on one line, which is how GAIA's apps find it
 	} else {
-		f.describe(found)
+		f.describe(a, found)
 	}
 	switch {
 	case err != nil, found.Ready:
@@ -136,27 +131,27 @@ func (f *initFlags) report(found setup.Readiness, err error) error {
 	return exitError{code: exitFailure}
 }
 
-func (f *initFlags) describe(found setup.Readiness) {
+func (f *initFlags) describe(a *app, found setup.Readiness) {
 	for _, warning := range found.Warnings {
-		note("Note: %s", warning)
+		a.note("Note: %s", warning)
 	}
 	if found.Ready {
-		say("The %s profile is ready", f.Profile)
+		a.say("The %s profile is ready", f.Profile)
 		return
 	}
-	say("The %s profile is not ready:\n  %s", f.Profile, strings.Join(found.Reasons, "\n  "))
+	a.say("The %s profile is not ready:\n  %s", f.Profile, strings.Join(found.Reasons, "\n  "))
 	if *found.Stage == setup.StageSetup {
-		note("Run `gaiad init --profile %s`.", f.Profile)
+		a.note("Run `gaiad init --profile %s`.", f.Profile)
 	}
 }
 
-func readServerKey(ctx context.Context) (key string, err error) {
+func (a *app) readServerKey(ctx context.Context) (key string, err error) {
 	const limit = 8192
-	if personPresent() {
-		key, err = promptSecret(ctx, "The server's key:")
+	if a.personPresent() {
+		key, err = a.promptSecret(ctx, "The server's key:")
 	} else {
 		var raw []byte
-		raw, err = io.ReadAll(io.LimitReader(os.Stdin, 4*limit))
+		raw, err = io.ReadAll(io.LimitReader(a.stdin, 4*limit))
 		key = strings.TrimSpace(string(textfile.Decode(raw)))
 	}
 	if err == nil && (key == "" || len(key) > limit || strings.ContainsFunc(key, unicode.IsControl)) {
@@ -178,9 +173,9 @@ func (c *setupConsole) Event(name string, fields any) {
 	}
 	c.clearLine()
 	object, _ := json.Marshal(fields) // a struct of plain values
-	fmt.Printf("{\"event\":%q,%s\n", name, object[1:])
+	fmt.Fprintf(c.stdout, "{\"event\":%q,%s\n", name, object[1:])
 }
 
 func (c *setupConsole) Confirm(ctx context.Context, question string) bool {
-	return !c.ask || confirm(ctx, question)
+	return !c.ask || c.confirm(ctx, question)
 }

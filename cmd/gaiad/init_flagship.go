@@ -4,20 +4,18 @@ import (
 	"context"
 
 	"gaiad/client"
-	"gaiad/internal/home"
 	"gaiad/sidecars"
 )
 
 // hubFlagship is the flagship, as package setup sees it.
 type hubFlagship struct {
-	paths home.Paths
-	meter *meter
+	*meter
 }
 
 func (f hubFlagship) Installed() bool { return sidecars.HasBinary(f.paths, flagship) }
 
 func (f hubFlagship) Install(ctx context.Context) error {
-	daemon, err := connect(ctx)
+	daemon, err := f.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -32,8 +30,8 @@ func (f hubFlagship) Install(ctx context.Context) error {
 	return err
 }
 
-func verifyFlagship(ctx context.Context) error {
-	daemon, err := connect(ctx)
+func (a *app) verifyFlagship(ctx context.Context) error {
+	daemon, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}

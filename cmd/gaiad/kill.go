@@ -7,12 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gaiad/instance"
+	"gaiad/cmd/gaiad/internal/lifecycle"
 	"gaiad/internal/plain"
-	"gaiad/internal/proc"
 )
 
-func killCommand() *cobra.Command {
+func (a *app) killCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "kill (--daemons | --lemonade)",
 		Short: "End daemons whose home is gone, or this home's Lemonade",
@@ -23,33 +22,32 @@ func killCommand() *cobra.Command {
 	cmd.MarkFlagsOneRequired("daemons", "lemonade")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if *daemons {
-			err = killOrphanedDaemons()
+			err = a.killOrphanedDaemons()
 		}
 		if *lemonade {
-			err = errors.Join(err, lemonadeStopCommand().RunE(cmd, nil))
+			err = errors.Join(err, a.lemonadeStopCommand().RunE(cmd, nil))
 		}
 		return err
 	}
 	return cmd
 }
 
-func killOrphanedDaemons() (failures error) {
-	found, err := instance.Survey()
+func (a *app) killOrphanedDaemons() (failures error) {
+	found, err := lifecycle.KillOrphans()
 	if err != nil || len(found) == 0 {
-		note("No daemon was found.")
+		a.note("No daemon was found.")
 		return err
 	}
 	rows := table{{"PID", "AGE", "HOST DIR", "ACTION"}}
 	for _, daemon := range found {
 		action := "left running"
-		if daemon.Orphaned {
+		if daemon.Err != nil {
+			action, failures = "would not end", errors.Join(failures, daemon.Err)
+		} else if daemon.Orphaned {
 			action = "ended: its home is gone"
-			if err := proc.Stop(0, daemon.Process); err != nil {
-				action, failures = "would not end", errors.Join(failures, err)
-			}
 		}
 		rows.row(strconv.Itoa(daemon.Process.PID), plain.Duration(daemon.Age), cmp.Or(daemon.Host, "unknown"), action)
 	}
-	rows.print()
+	rows.print(a)
 	return failures
 }

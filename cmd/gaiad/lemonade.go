@@ -10,21 +10,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/home"
 	"gaiad/lemonade"
 )
 
-func lemonadeCommand() *cobra.Command {
+func (a *app) lemonadeCommand() *cobra.Command {
 	verbs := func() []*cobra.Command {
 		return append([]*cobra.Command{
-			lemonadeStartCommand(), lemonadeStopCommand(), lemonadeStatusCommand(), lemonadeUnloadCommand(),
-		}, lemonadeInstallCommands()...)
+			a.lemonadeStartCommand(), a.lemonadeStopCommand(), a.lemonadeStatusCommand(), a.lemonadeUnloadCommand(),
+		}, a.lemonadeInstallCommands()...)
 	}
 	embedded := parent("embedded", "The same commands, under the name that GAIA gives them", verbs()...)
 	return parent("lemonade", "Control GAIA's model server", append(verbs(), embedded)...)
 }
 
-func lemonadeStartCommand() *cobra.Command {
+func (a *app) lemonadeStartCommand() *cobra.Command {
 	var request client.LaunchRequest
 	var noInstall bool
 	cmd := &cobra.Command{
@@ -39,7 +38,7 @@ func lemonadeStartCommand() *cobra.Command {
 			if limit := request.TimeoutSeconds; cmd.Flags().Changed("timeout") && !(limit > 0 && limit <= 3600) {
 				return usageError("--timeout must be above 0 and at most 3600 seconds")
 			}
-			return startLemonade(cmd.Context(), request, !noInstall)
+			return a.startLemonade(cmd.Context(), request, !noInstall)
 		},
 	}
 	cmd.Flags().IntVar(&request.Port, "port", 0, "listen on port `N`, in place of the last one used")
@@ -48,20 +47,16 @@ func lemonadeStartCommand() *cobra.Command {
 	return cmd
 }
 
-func startLemonade(ctx context.Context, request client.LaunchRequest, install bool) error {
-	paths, err := home.Resolve()
-	if err != nil {
-		return err
-	}
+func (a *app) startLemonade(ctx context.Context, request client.LaunchRequest, install bool) error {
 	// A daemon that we start starts Lemonade too, before it has heard of our port.
-	_, wasRunning := lemonade.Running(paths)
+	_, wasRunning := lemonade.Running(a.paths)
 	request.Move = request.Port != 0 && !wasRunning
-	daemon, err := connect(ctx)
+	daemon, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}
 	if target, err := daemon.LemonadeTarget(ctx); install && err == nil && target.Mode == "gaia" {
-		if err := installLemonade(ctx); err != nil {
+		if err := a.installLemonade(ctx); err != nil {
 			return err
 		}
 	}
@@ -73,12 +68,12 @@ func startLemonade(ctx context.Context, request client.LaunchRequest, install bo
 	if wasRunning && !server.Started {
 		state = "is already running"
 	}
-	status := lemonade.Standalone(paths).Status(ctx).Embedded
-	say("Lemonade %s %s: pid %d, %s", server.Version, state, server.PID, server.BaseURL)
-	say("Its log is %s", status.LogPath)
-	say("To give this shell its address and key, run: %s", lemonade.LoadEnvCommand(paths))
+	status := lemonade.Standalone(a.paths).Status(ctx).Embedded
+	a.say("Lemonade %s %s: pid %d, %s", server.Version, state, server.PID, server.BaseURL)
+	a.say("Its log is %s", status.LogPath)
+	a.say("To give this shell its address and key, run: %s", lemonade.LoadEnvCommand(a.paths))
 	if status.VersionNote != "" {
-		note("%s", versionNote(status))
+		a.note("%s", versionNote(status))
 	}
 	return nil
 }
@@ -102,28 +97,23 @@ func launchLemonade(ctx context.Context, daemon *client.Client, request client.L
 
 // askGaiad has a running gaiad answer. With none, it does the work directly rather than start a daemon,
 // which would start Lemonade.
-func askGaiad[T any](ctx context.Context, ask func(*client.Client, context.Context) (T, error), alone func(*lemonade.Server) (T, error)) (T, error) {
-	if daemon, err := client.Attach(ctx); err == nil {
+func askGaiad[T any](ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error), alone func(*lemonade.Server) (T, error)) (T, error) {
+	if daemon, err := a.attach(ctx); err == nil {
 		if status, err := daemon.Status(ctx); err == nil && status.Version != "" {
 			return ask(daemon, ctx)
 		}
 	}
-	paths, err := home.Resolve()
-	if err != nil {
-		var none T
-		return none, err
-	}
-	return alone(lemonade.Standalone(paths))
+	return alone(lemonade.Standalone(a.paths))
 }
 
-func lemonadeStopCommand() *cobra.Command {
+func (a *app) lemonadeStopCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "stop",
 		Short: "Stop Lemonade until it is next needed",
 		Long:  "Stop Lemonade now, even in the middle of an answer. The next app or command that needs it starts it again.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			result, err := askGaiad(cmd.Context(), (*client.Client).StopLemonade, func(server *lemonade.Server) (client.LemonadeStop, error) {
+			result, err := askGaiad(cmd.Context(), a, (*client.Client).StopLemonade, func(server *lemonade.Server) (client.LemonadeStop, error) {
 				stopped, err := server.Stop(cmd.Context(), "a command asked for that")
 				return client.LemonadeStop{Stopped: stopped}, err
 			})
@@ -131,23 +121,23 @@ func lemonadeStopCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case result.Stopped:
-				say("Lemonade stopped")
+				a.say("Lemonade stopped")
 			default:
-				say("Lemonade is not running")
+				a.say("Lemonade is not running")
 			}
 			return nil
 		},
 	}
 }
 
-func lemonadeUnloadCommand() *cobra.Command {
+func (a *app) lemonadeUnloadCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "unload",
 		Short: "Free the memory of every loaded model",
 		Long:  "Unload every model and keep Lemonade running. While it is answering or downloading, nothing is unloaded.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			result, err := askGaiad(cmd.Context(), (*client.Client).UnloadModels, func(server *lemonade.Server) (client.LemonadeUnload, error) {
+			result, err := askGaiad(cmd.Context(), a, (*client.Client).UnloadModels, func(server *lemonade.Server) (client.LemonadeUnload, error) {
 				unloaded, err := server.Unload(cmd.Context(), "a command asked for that")
 				return client.LemonadeUnload{Unloaded: unloaded}, err
 			})
@@ -155,9 +145,9 @@ func lemonadeUnloadCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case len(result.Unloaded) > 0:
-				say("Unloaded %s", strings.Join(result.Unloaded, ", "))
+				a.say("Unloaded %s", strings.Join(result.Unloaded, ", "))
 			default:
-				say("No model is loaded")
+				a.say("No model is loaded")
 			}
 			return nil
 		},

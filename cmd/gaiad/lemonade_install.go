@@ -6,13 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/home"
 	"gaiad/lemonade"
 	"gaiad/lemonade/setup"
 )
 
-func lemonadeInstallCommands() []*cobra.Command {
-	return []*cobra.Command{lemonadeInstallCommand(), lemonadeBackendCommand(), lemonadeUninstallCommand()}
+func (a *app) lemonadeInstallCommands() []*cobra.Command {
+	return []*cobra.Command{a.lemonadeInstallCommand(), a.lemonadeBackendCommand(), a.lemonadeUninstallCommand()}
 }
 
 // releaseFlags adds the flags that choose a release of Lemonade.
@@ -22,7 +21,7 @@ func releaseFlags(cmd *cobra.Command, release *lemonade.Release) {
 	cmd.Flags().StringVar(&release.From, "from", "", "install Lemonade from this `ARCHIVE`, without downloading it")
 }
 
-func lemonadeInstallCommand() *cobra.Command {
+func (a *app) lemonadeInstallCommand() *cobra.Command {
 	var release lemonade.Release
 	cmd := &cobra.Command{
 		Use:   "install",
@@ -34,7 +33,7 @@ func lemonadeInstallCommand() *cobra.Command {
 			if err := release.Validate(); err != nil {
 				return usageError("%w", err)
 			}
-			return installRelease(cmd.Context(), release)
+			return a.installRelease(cmd.Context(), release)
 		},
 	}
 	releaseFlags(cmd, &release)
@@ -42,41 +41,36 @@ func lemonadeInstallCommand() *cobra.Command {
 	return cmd
 }
 
-func installRelease(ctx context.Context, release lemonade.Release) error {
-	paths, err := home.Resolve()
-	if err != nil {
-		return err
-	}
-	progress := newMeter()
-	version, changed, err := lemonade.Install(ctx, paths, release, progress)
+func (a *app) installRelease(ctx context.Context, release lemonade.Release) error {
+	progress := a.newMeter()
+	version, changed, err := lemonade.Install(ctx, a.paths, release, progress)
 	progress.endBar()
 	switch {
 	case err != nil:
 		return err
 	case changed:
-		say("Installed Lemonade %s in %s", version, paths.Lemonade)
+		a.say("Installed Lemonade %s in %s", version, a.paths.Lemonade)
 	default:
-		say("Lemonade %s is already installed; --force replaces it", version)
+		a.say("Lemonade %s is already installed; --force replaces it", version)
 	}
 	if release.Version != "" {
-		note("lemonade_version is now %s. To follow GAIA's pin again, run `gaiad config set lemonade_version \"\"`.", version)
+		a.note("lemonade_version is now %s. To follow GAIA's pin again, run `gaiad config set lemonade_version \"\"`.", version)
 	}
-	if status := lemonade.Standalone(paths).Status(ctx).Embedded; status.VersionNote != "" {
-		note("%s", versionNote(status))
+	if status := lemonade.Standalone(a.paths).Status(ctx).Embedded; status.VersionNote != "" {
+		a.note("%s", versionNote(status))
 	}
 	return nil
 }
 
 // installLemonade installs the default release, unless the home has any.
-func installLemonade(ctx context.Context) error {
-	paths, err := home.Resolve()
-	if err != nil || len(lemonade.Installed(paths)) > 0 {
-		return err
+func (a *app) installLemonade(ctx context.Context) error {
+	if len(lemonade.Installed(a.paths)) > 0 {
+		return nil
 	}
-	return installRelease(ctx, lemonade.Release{})
+	return a.installRelease(ctx, lemonade.Release{})
 }
 
-func lemonadeBackendCommand() *cobra.Command {
+func (a *app) lemonadeBackendCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:       "install-backend RECIPE:BACKEND",
 		Short:     "Install an inference backend, such as llamacpp:vulkan",
@@ -86,38 +80,30 @@ func lemonadeBackendCommand() *cobra.Command {
 			if recipe, backend, _ := strings.Cut(args[0], ":"); recipe == "" || backend == "" {
 				return usageError("name the backend as RECIPE:BACKEND, such as %s", strings.Join(cmd.ValidArgs, ", "))
 			}
-			paths, err := home.Resolve()
-			if err != nil {
-				return err
-			}
-			console := &setupConsole{meter: newMeter()}
-			err = setup.InstallBackend(cmd.Context(), paths, args[0], connect, console)
+			console := &setupConsole{meter: a.newMeter()}
+			err := setup.InstallBackend(cmd.Context(), a.paths, args[0], a.connect, console)
 			if console.endBar(); err == nil {
-				say("The backend %s is installed", args[0])
+				a.say("The backend %s is installed", args[0])
 			}
 			return err
 		},
 	}
 }
 
-func lemonadeUninstallCommand() *cobra.Command {
+func (a *app) lemonadeUninstallCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "uninstall",
 		Short: "Remove Lemonade and its backends; downloaded models stay",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			paths, err := home.Resolve()
-			if err != nil {
-				return err
-			}
-			removed, err := lemonade.Uninstall(cmd.Context(), paths, newMeter())
+			removed, err := lemonade.Uninstall(cmd.Context(), a.paths, a.newMeter())
 			switch {
 			case err != nil:
 				return err
 			case removed:
-				say("Removed %s. Downloaded models stay in the Hugging Face cache.", paths.Lemonade)
+				a.say("Removed %s. Downloaded models stay in the Hugging Face cache.", a.paths.Lemonade)
 			default:
-				say("Lemonade is not installed")
+				a.say("Lemonade is not installed")
 			}
 			return nil
 		},

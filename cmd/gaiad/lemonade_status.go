@@ -14,7 +14,7 @@ import (
 	"gaiad/lemonade"
 )
 
-func lemonadeStatusCommand() *cobra.Command {
+func (a *app) lemonadeStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show Lemonade's state, its models and what keeps them",
@@ -23,16 +23,16 @@ func lemonadeStatusCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := askGaiad(cmd.Context(), (*client.Client).LemonadeStatus, func(server *lemonade.Server) (client.LemonadeStatus, error) {
+		status, err := askGaiad(cmd.Context(), a, (*client.Client).LemonadeStatus, func(server *lemonade.Server) (client.LemonadeStatus, error) {
 			return server.Status(cmd.Context()), nil
 		})
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(status)
+			return a.printJSON(status)
 		}
-		lemonadeTable(status).print()
+		lemonadeTable(status).print(a)
 		return nil
 	}
 	return cmd

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -44,18 +46,31 @@ func usageError(format string, args ...any) error {
 
 func main() {
 	proctree.KeepIfAsked()
-	os.Exit(run())
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := newApp(os.Stdin, os.Stdout, os.Stderr).run(ctx, os.Args)
+	release()
+	os.Exit(code)
 }
 
-func run() int {
-	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer release()
+// needsHome is false for the commands that only describe the program, and for the hidden ones that are told where to work.
+func needsHome(cmd *cobra.Command) bool {
+	words := strings.Fields(cmd.CommandPath())
+	return len(words) > 1 && (!cmd.Hidden || len(words) == 2) && !slices.Contains([]string{"version", "help", "completion"}, words[1])
+}
 
-	root := rootFor(os.Args[0])
+// run executes a command line, and returns its exit code.
+func (a *app) run(ctx context.Context, args []string) int {
+	root := a.rootFor(args[0])
+	root.SetArgs(args[1:])
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
 	understood := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		understood = err == nil
+		if understood && needsHome(cmd) {
+			return a.pathsErr
+		}
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)
@@ -75,10 +90,10 @@ func run() int {
 		exit = exitError{exitFailure, err}
 	}
 	if exit.cause != nil {
-		fmt.Fprintln(os.Stderr, "gaiad:", plain.Text(exit.cause.Error()))
+		fmt.Fprintln(a.stderr, "gaiad:", plain.Text(exit.cause.Error()))
 	}
 	if exit.code == exitUsage {
-		fmt.Fprintf(os.Stderr, "Run `%s --help` for usage.\n", cmd.CommandPath())
+		fmt.Fprintf(a.stderr, "Run `%s --help` for usage.\n", cmd.CommandPath())
 	}
 	return exit.code
 }

@@ -8,21 +8,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/home"
 	"gaiad/internal/plain"
 	"gaiad/lemonade/setup"
 )
 
-func modelsCommand() *cobra.Command {
+func (a *app) modelsCommand() *cobra.Command {
 	return parent("models", "List, load, unload and download models",
-		modelsListCommand(), modelsLoadCommand(), modelsUnloadCommand(), modelsPullCommand())
+		a.modelsListCommand(), a.modelsLoadCommand(), a.modelsUnloadCommand(), a.modelsPullCommand())
 }
 
-func modelsListCommand() *cobra.Command {
+func (a *app) modelsListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the models at hand", Args: cobra.NoArgs}
 	all, asJSON := cmd.Flags().Bool("all", false, "also list those that can be pulled"), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := connect(cmd.Context())
+		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -31,9 +30,9 @@ func modelsListCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(list)
+			return a.printJSON(list)
 		case len(list.Models) == 0:
-			note("No model is downloaded. `gaiad models list --all` shows those that `gaiad models pull` can fetch.")
+			a.note("No model is downloaded. `gaiad models list --all` shows those that `gaiad models pull` can fetch.")
 			return nil
 		}
 		rows := table{{"MODEL", "STATE", "SIZE", "LABELS"}}
@@ -44,7 +43,7 @@ func modelsListCommand() *cobra.Command {
 			}
 			rows.row(model.ID, modelState(model), size, strings.Join(model.Labels, ", "))
 		}
-		rows.print()
+		rows.print(a)
 		return nil
 	}
 	return cmd
@@ -67,18 +66,18 @@ func modelState(model client.Model) string {
 }
 
 // connectForSlot is connect for a command that is about to queue, and says so if it will have to wait.
-func connectForSlot(ctx context.Context) (*client.Client, error) {
-	daemon, err := connect(ctx)
+func (a *app) connectForSlot(ctx context.Context) (*client.Client, error) {
+	daemon, err := a.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if queue, err := daemon.Queue(ctx); err == nil && queue.Active != nil {
-		note("Waiting for the model slot, which is in use for %s", queue.Active.Model)
+		a.note("Waiting for the model slot, which is in use for %s", queue.Active.Model)
 	}
 	return daemon, nil
 }
 
-func modelsLoadCommand() *cobra.Command {
+func (a *app) modelsLoadCommand() *cobra.Command {
 	var request client.LoadRequest
 	cmd := &cobra.Command{
 		Use:   "load MODEL",
@@ -88,7 +87,7 @@ func modelsLoadCommand() *cobra.Command {
 			if request.Model = args[0]; cmd.Flags().Changed("ctx-size") && request.ContextSize < 1 {
 				return usageError("--ctx-size must be above 0")
 			}
-			daemon, err := connectForSlot(cmd.Context())
+			daemon, err := a.connectForSlot(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -97,12 +96,12 @@ func modelsLoadCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case model.Kept:
-				say("%s is loaded, and kept until `gaiad models unload`", model.ID)
+				a.say("%s is loaded, and kept until `gaiad models unload`", model.ID)
 			case request.Keep:
-				note("--keep changes nothing here: gaiad never unloads an external server's models")
+				a.note("--keep changes nothing here: gaiad never unloads an external server's models")
 				fallthrough
 			default:
-				say("%s is loaded", model.ID)
+				a.say("%s is loaded", model.ID)
 			}
 			return nil
 		},
@@ -112,7 +111,7 @@ func modelsLoadCommand() *cobra.Command {
 	return cmd
 }
 
-func modelsUnloadCommand() *cobra.Command {
+func (a *app) modelsUnloadCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "unload [MODEL]",
 		Short: "Unload a model, or all, once the answer in progress has ended",
@@ -122,7 +121,7 @@ func modelsUnloadCommand() *cobra.Command {
 			if len(args) > 0 && name == "" {
 				return usageError("the model's name is empty; leave it out to unload all")
 			}
-			daemon, err := connectForSlot(cmd.Context())
+			daemon, err := a.connectForSlot(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -131,15 +130,15 @@ func modelsUnloadCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case len(result.Unloaded) > 0:
-				say("Unloaded %s", strings.Join(result.Unloaded, ", "))
+				a.say("Unloaded %s", strings.Join(result.Unloaded, ", "))
 			case name != "":
-				say("%s is not loaded", name)
+				a.say("%s is not loaded", name)
 			default:
-				say("No model is loaded")
+				a.say("No model is loaded")
 			}
 			for _, model := range result.Released {
 				if !slices.Contains(result.Unloaded, model) {
-					say("%s is no longer kept", model)
+					a.say("%s is no longer kept", model)
 				}
 			}
 			return nil
@@ -147,7 +146,7 @@ func modelsUnloadCommand() *cobra.Command {
 	}
 }
 
-func modelsPullCommand() *cobra.Command {
+func (a *app) modelsPullCommand() *cobra.Command {
 	var wanted setup.Wanted
 	cmd := &cobra.Command{
 		Use:   "pull MODEL",
@@ -161,19 +160,15 @@ func modelsPullCommand() *cobra.Command {
 			if wanted.Checkpoint == "" && (wanted.Recipe != "" || wanted.Embedding) {
 				return usageError("--recipe and --embedding go with --checkpoint")
 			}
-			paths, err := home.Resolve()
-			if err != nil {
-				return err
-			}
-			console := &setupConsole{meter: newMeter()}
-			fetched, err := setup.Pull(cmd.Context(), paths, wanted, connect, console)
+			console := &setupConsole{meter: a.newMeter()}
+			fetched, err := setup.Pull(cmd.Context(), a.paths, wanted, a.connect, console)
 			switch console.endBar(); {
 			case err != nil:
 				return err
 			case fetched:
-				say("Downloaded %s", wanted.Name)
+				a.say("Downloaded %s", wanted.Name)
 			default:
-				say("%s is downloaded already", wanted.Name)
+				a.say("%s is downloaded already", wanted.Name)
 			}
 			return nil
 		},

@@ -8,17 +8,16 @@ import (
 
 	"gaiad/client"
 	"gaiad/daemon"
-	"gaiad/internal/home"
 	"gaiad/internal/settings"
 )
 
-func openAICommand() *cobra.Command {
+func (a *app) openAICommand() *cobra.Command {
 	return parent("openai", "Share the model with any app, at one OpenAI-compatible address",
-		openAIEnableCommand(), openAIDisableCommand(), openAIStatusCommand(),
-		parent("key", "Manage the keys that apps use", openAIKeyCreateCommand(), openAIKeyListCommand(), openAIKeyRevokeCommand()))
+		a.openAIEnableCommand(), a.openAIDisableCommand(), a.openAIStatusCommand(),
+		parent("key", "Manage the keys that apps use", a.openAIKeyCreateCommand(), a.openAIKeyListCommand(), a.openAIKeyRevokeCommand()))
 }
 
-func openAIEnableCommand() *cobra.Command {
+func (a *app) openAIEnableCommand() *cobra.Command {
 	var request client.OpenAIEnable
 	cmd := &cobra.Command{
 		Use:   "enable",
@@ -28,7 +27,7 @@ func openAIEnableCommand() *cobra.Command {
 			if cmd.Flags().Changed("port") && (request.Port < 1 || request.Port > 65535) {
 				return usageError("--port must be from 1 to 65535")
 			}
-			running, err := connect(cmd.Context())
+			running, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -36,9 +35,9 @@ func openAIEnableCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			printOpenAIStatus(status)
+			a.printOpenAIStatus(status)
 			if list, err := running.OpenAIKeys(cmd.Context()); err == nil && len(list.Keys) == 0 {
-				note("Each app needs a key: run `gaiad openai key create NAME`.")
+				a.note("Each app needs a key: run `gaiad openai key create NAME`.")
 			}
 			return nil
 		},
@@ -47,22 +46,22 @@ func openAIEnableCommand() *cobra.Command {
 	return cmd
 }
 
-func openAIDisableCommand() *cobra.Command {
+func (a *app) openAIDisableCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "disable",
 		Short: "Close the port, keeping its number and the keys",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := askOpenAI(cmd.Context(), (*client.Client).DisableOpenAI, settings.Changes{"openai_enabled": false})
+			status, err := a.askOpenAI(cmd.Context(), (*client.Client).DisableOpenAI, settings.Changes{"openai_enabled": false})
 			if err == nil {
-				printOpenAIStatus(status)
+				a.printOpenAIStatus(status)
 			}
 			return err
 		},
 	}
 }
 
-func openAIStatusCommand() *cobra.Command {
+func (a *app) openAIStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the port's address, or why it is closed",
@@ -71,14 +70,14 @@ func openAIStatusCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := askOpenAI(cmd.Context(), (*client.Client).OpenAIStatus, nil)
+		status, err := a.askOpenAI(cmd.Context(), (*client.Client).OpenAIStatus, nil)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			err = printJSON(status)
+			err = a.printJSON(status)
 		} else {
-			printOpenAIStatus(status)
+			a.printOpenAIStatus(status)
 		}
 		if err == nil && status.Problem != "" {
 			err = exitError{code: exitFailure}
@@ -89,41 +88,38 @@ func openAIStatusCommand() *cobra.Command {
 }
 
 // askOpenAI has a running daemon answer. With none, it saves changes and goes by the settings, rather than start one.
-func askOpenAI(ctx context.Context, ask func(*client.Client, context.Context) (client.OpenAIStatus, error), changes settings.Changes) (status client.OpenAIStatus, err error) {
-	running, err := client.Attach(ctx)
+func (a *app) askOpenAI(ctx context.Context, ask func(*client.Client, context.Context) (client.OpenAIStatus, error), changes settings.Changes) (status client.OpenAIStatus, err error) {
+	running, err := a.attach(ctx)
 	if err == nil {
 		return ask(running, ctx)
 	}
 	if !errors.Is(err, client.ErrNotRunning) {
 		return status, err
 	}
-	paths, err := home.Resolve()
-	if err == nil {
-		err = settings.Save(paths, changes)
-	}
+	err = settings.Save(a.paths, changes)
 	if err != nil {
 		return status, err
 	}
-	saved, err := settings.Load(paths.Settings())
+	saved, err := settings.Load(a.paths.Settings())
 	if status = daemon.OpenAIStatusOf(saved); status.Enabled {
 		status.Problem = "gaiad is not running; start it with `gaiad start`"
 	}
 	return status, err
 }
 
-func printOpenAIStatus(status client.OpenAIStatus) {
+func (a *app) printOpenAIStatus(status client.OpenAIStatus) {
 	switch {
 	case status.Listening:
-		say("The OpenAI API is at %s", status.BaseURL)
+		a.say("The OpenAI API is at %s", status.BaseURL)
 	case status.Enabled:
-		say("The OpenAI port is enabled, but closed")
+		a.say("The OpenAI port is enabled, but closed")
 	default:
-		say("The OpenAI port is off; `gaiad openai enable` opens it")
+		a.say("The OpenAI port is off; `gaiad openai enable` opens it")
 	}
 	if status.OpenRequests > 0 {
-		say("Open requests: %d", status.OpenRequests)
+		a.say("Open requests: %d", status.OpenRequests)
 	}
 	if status.Problem != "" {
-		say("Problem: %s", status.Problem)
+		a.say("Problem: %s", status.Problem)
 	}
 }

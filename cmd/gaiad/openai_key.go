@@ -9,7 +9,7 @@ import (
 	"gaiad/client"
 )
 
-func openAIKeyCreateCommand() *cobra.Command {
+func (a *app) openAIKeyCreateCommand() *cobra.Command {
 	priorities := []string{string(client.Interactive), string(client.Background)}
 	cmd := &cobra.Command{
 		Use:   "create NAME",
@@ -28,7 +28,7 @@ func openAIKeyCreateCommand() *cobra.Command {
 		} else if request.Priority != client.Interactive && request.Priority != client.Background {
 			return usageError("--priority must be interactive or background")
 		}
-		daemon, err := connect(cmd.Context())
+		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -36,21 +36,21 @@ func openAIKeyCreateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		say("%s", created.Key)
-		note("This is the only time that the key %s is shown.", created.Name)
+		a.say("%s", created.Key)
+		a.note("This is the only time that the key %s is shown.", created.Name)
 		if status, err := daemon.OpenAIStatus(cmd.Context()); err == nil && !status.Listening {
-			note("The port is closed: run `gaiad openai enable`.")
+			a.note("The port is closed: run `gaiad openai enable`.")
 		}
 		return nil
 	}
 	return cmd
 }
 
-func openAIKeyListCommand() *cobra.Command {
+func (a *app) openAIKeyListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the keys' names", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := connect(cmd.Context())
+		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -59,22 +59,22 @@ func openAIKeyListCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(list)
+			return a.printJSON(list)
 		case len(list.Keys) == 0:
-			note("There are no keys. Make one with `gaiad openai key create NAME`.")
+			a.note("There are no keys. Make one with `gaiad openai key create NAME`.")
 			return nil
 		}
 		rows := table{{"NAME", "SCOPE", "PRIORITY", "CREATED"}}
 		for _, key := range list.Keys {
 			rows.row(key.Name, string(key.Scope), cmp.Or(string(key.Priority), "-"), time.Unix(int64(key.CreatedAt), 0).Format(time.DateTime))
 		}
-		rows.print()
+		rows.print(a)
 		return nil
 	}
 	return cmd
 }
 
-func openAIKeyRevokeCommand() *cobra.Command {
+func (a *app) openAIKeyRevokeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke NAME",
 		Short: "Delete a key, and turn away its waiting requests",
@@ -83,13 +83,13 @@ func openAIKeyRevokeCommand() *cobra.Command {
 			if args[0] == "" {
 				return usageError("the key's name is empty")
 			}
-			daemon, err := connect(cmd.Context())
+			daemon, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
 			revoked, err := daemon.RevokeOpenAIKey(cmd.Context(), args[0])
 			if err == nil {
-				say("Revoked the key %s", revoked.Name)
+				a.say("Revoked the key %s", revoked.Name)
 			}
 			return err
 		},

@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"text/tabwriter"
 
@@ -13,18 +12,20 @@ import (
 )
 
 // say prints a line of the result. Nothing in it can drive the terminal.
-func say(format string, args ...any) { fmt.Println(plain.Text(fmt.Sprintf(format, args...))) }
+func (a *app) say(format string, args ...any) {
+	fmt.Fprintln(a.stdout, plain.Text(fmt.Sprintf(format, args...)))
+}
 
 // note prints progress or advice, which a script reading the result does not want.
-func note(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, plain.Text(fmt.Sprintf(format, args...)))
+func (a *app) note(format string, args ...any) {
+	fmt.Fprintln(a.stderr, plain.Text(fmt.Sprintf(format, args...)))
 }
 
 // jsonFlag adds --json to a command that lists or shows something.
 func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
 
-func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
+func (a *app) printJSON(value any) error {
+	encoder := json.NewEncoder(a.stdout)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
@@ -52,4 +53,4 @@ func (t table) String() string {
 	return trimmed.String()
 }
 
-func (t table) print() { fmt.Print(t) }
+func (t table) print(a *app) { fmt.Fprint(a.stdout, t) }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"os"
@@ -12,33 +11,38 @@ import (
 	"gaiad/internal/plain"
 )
 
-var keyboard = bufio.NewReader(os.Stdin)
-
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+// isTerminal takes one of the app's streams.
+func isTerminal[Stream any](stream Stream) bool {
+	file, isFile := any(stream).(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}
 
 // personPresent reports whether someone can see a question and type an answer.
-func personPresent() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
+func (a *app) personPresent() bool { return isTerminal(a.stdin) && isTerminal(a.stderr) }
 
 // promptLine asks on stderr and returns the trimmed answer. Ctrl+C ends the wait.
-func promptLine(ctx context.Context, question string) (string, error) {
-	return prompt(ctx, question, func() (string, error) { return keyboard.ReadString('\n') })
+func (a *app) promptLine(ctx context.Context, question string) (string, error) {
+	return a.prompt(ctx, question, func() (string, error) { return a.keyboard.ReadString('\n') })
 }
 
 // promptSecret is promptLine without the echo.
-func promptSecret(ctx context.Context, question string) (string, error) {
-	fd := int(os.Stdin.Fd())
+func (a *app) promptSecret(ctx context.Context, question string) (string, error) {
+	if !isTerminal(a.stdin) {
+		return a.promptLine(ctx, question)
+	}
+	fd := int(a.stdin.(*os.File).Fd())
 	if state, err := term.GetState(fd); err == nil {
 		defer func() { _ = term.Restore(fd, state) }() // Ctrl+C must not leave the echo off
 	}
-	defer fmt.Fprintln(os.Stderr)
-	return prompt(ctx, question, func() (string, error) {
+	defer fmt.Fprintln(a.stderr)
+	return a.prompt(ctx, question, func() (string, error) {
 		answer, err := term.ReadPassword(fd)
 		return string(answer), err
 	})
 }
 
-func prompt(ctx context.Context, question string, read func() (string, error)) (string, error) {
-	fmt.Fprint(os.Stderr, plain.Text(question), " ")
+func (a *app) prompt(ctx context.Context, question string, read func() (string, error)) (string, error) {
+	fmt.Fprint(a.stderr, plain.Text(question), " ")
 	answer, err := interruptibly(ctx, read)
 	return strings.TrimSpace(answer), err
 }
@@ -61,7 +65,7 @@ func interruptibly(ctx context.Context, read func() (string, error)) (string, er
 }
 
 // confirm asks a yes-or-no question. Anything but a yes, the end of input included, is a no.
-func confirm(ctx context.Context, question string) bool {
-	answer, _ := promptLine(ctx, question+" [y/N]")
+func (a *app) confirm(ctx context.Context, question string) bool {
+	answer, _ := a.promptLine(ctx, question+" [y/N]")
 	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes")
 }

@@ -15,7 +15,7 @@ import (
 	"gaiad/internal/plain"
 )
 
-func psCommand() *cobra.Command {
+func (a *app) psCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ps",
 		Short: "Show who has the model, who is waiting, and when the memory comes back",
@@ -25,26 +25,26 @@ func psCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	watch := cmd.Flags().BoolP("watch", "w", false, "show it again every second until Ctrl+C; with --json, a line each time")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		view, err := glance(cmd.Context(), (*client.Client).Overview)
+		view, err := glance(cmd.Context(), a, (*client.Client).Overview)
 		switch {
 		case err != nil:
 			return err
 		case *watch:
-			return watchOverview(cmd.Context(), view, *asJSON)
+			return a.watchOverview(cmd.Context(), view, *asJSON)
 		case *asJSON:
-			return printJSON(view)
+			return a.printJSON(view)
 		}
-		fmt.Print(overviewText(view))
+		fmt.Fprint(a.stdout, overviewText(view))
 		return nil
 	}
 	return cmd
 }
 
 // glance asks the running daemon one quick question.
-func glance[T any](ctx context.Context, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
+func glance[T any](ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, glanceLimit)
 	defer cancel()
-	daemon, err := client.Attach(ctx)
+	daemon, err := a.attach(ctx)
 	if err != nil {
 		return none, err
 	}
@@ -52,28 +52,28 @@ func glance[T any](ctx context.Context, ask func(*client.Client, context.Context
 }
 
 // watchOverview outlasts a restart of the daemon.
-func watchOverview(ctx context.Context, view client.Overview, asJSON bool) error {
+func (a *app) watchOverview(ctx context.Context, view client.Overview, asJSON bool) error {
 	const enterScreen, leaveScreen = "\x1b[?1049h", "\x1b[?1049l"
-	inPlace := !asJSON && isTerminal(os.Stdout) && allowEscapes(os.Stdout)
+	inPlace := !asJSON && isTerminal(a.stdout) && allowEscapes(a.stdout.(*os.File))
 	if inPlace {
-		fmt.Print(enterScreen)
-		defer fmt.Print(leaveScreen)
+		fmt.Fprint(a.stdout, enterScreen)
+		defer fmt.Fprint(a.stdout, leaveScreen)
 	}
 	var trouble error
-	for ticks := time.Tick(time.Second); ctx.Err() == nil; view, trouble = glance(ctx, (*client.Client).Overview) {
+	for ticks := time.Tick(time.Second); ctx.Err() == nil; view, trouble = glance(ctx, a, (*client.Client).Overview) {
 		switch {
 		case trouble != nil && inPlace:
-			redraw(plain.Line(trouble.Error()) + "; waiting for it\n")
+			a.redraw(plain.Line(trouble.Error()) + "; waiting for it\n")
 		case trouble != nil:
-			note("gaiad: %v; waiting for it", trouble)
+			a.note("gaiad: %v; waiting for it", trouble)
 		case inPlace:
-			redraw(overviewText(view))
+			a.redraw(overviewText(view))
 		case asJSON:
-			if err := json.NewEncoder(os.Stdout).Encode(view); err != nil {
+			if err := json.NewEncoder(a.stdout).Encode(view); err != nil {
 				return err
 			}
 		default:
-			fmt.Println(overviewText(view))
+			fmt.Fprintln(a.stdout, overviewText(view))
 		}
 		select {
 		case <-ticks:
@@ -84,8 +84,8 @@ func watchOverview(ctx context.Context, view client.Overview, asJSON bool) error
 }
 
 // redraw writes over the screen without a flicker, and stops at its foot so that the top stays in view.
-func redraw(text string) {
-	width, room, err := term.GetSize(int(os.Stdout.Fd()))
+func (a *app) redraw(text string) {
+	width, room, err := term.GetSize(int(a.stdout.(*os.File).Fd()))
 	if err != nil || width == 0 {
 		width, room = 80, 24
 	}
@@ -97,5 +97,5 @@ func redraw(text string) {
 		}
 		frame.WriteString(line + "\x1b[K\n")
 	}
-	fmt.Print("\x1b[H", frame.String(), "\x1b[J")
+	fmt.Fprint(a.stdout, "\x1b[H", frame.String(), "\x1b[J")
 }

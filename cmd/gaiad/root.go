@@ -6,7 +6,7 @@ import (
 	"gaiad/internal/build"
 )
 
-func newRoot() *cobra.Command {
+func (a *app) newRoot() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	cobra.MousetrapHelpText = "" // Explorer starts the login entry on Windows
 	root := &cobra.Command{
@@ -16,23 +16,23 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	addGroup(root, "Use", askCommand(), initCommand(), configCommand())
-	addGroup(root, "Daemon", daemonVerbs(exitOther)...)
-	addGroup(root, "Parts", lemonadeCommand(), modelsCommand(), hubCommand(), scheduleCommand(), custodyCommand(), openAICommand())
-	addGroup(root, "Install", serviceCommand(), shimCommand(), uninstallCommand())
-	addGroup(root, "Look inside", psCommand(), dashboardCommand(), eventsCommand(), runsCommand(), cancelCommand(),
-		doctorCommand(), diagnosticsCommand(), killCommand())
+	addGroup(root, "Use", a.askCommand(), a.initCommand(), a.configCommand())
+	addGroup(root, "Daemon", a.daemonVerbs(exitOther)...)
+	addGroup(root, "Parts", a.lemonadeCommand(), a.modelsCommand(), a.hubCommand(), a.scheduleCommand(), a.custodyCommand(), a.openAICommand())
+	addGroup(root, "Install", a.serviceCommand(), a.shimCommand(), a.uninstallCommand())
+	addGroup(root, "Look inside", a.psCommand(), a.dashboardCommand(), a.eventsCommand(), a.runsCommand(), a.cancelCommand(),
+		a.doctorCommand(), a.diagnosticsCommand(), a.killCommand())
 	root.AddCommand(
-		parent("daemon", "The daemon verbs again, as GAIA spells them and with its exit codes", daemonVerbs(0)...),
-		versionCommand(), assistantCommand(),
+		parent("daemon", "The daemon verbs again, as GAIA spells them and with its exit codes", a.daemonVerbs(0)...),
+		a.versionCommand(), assistantCommand(),
 	)
 	return root
 }
 
-func daemonVerbs(notRunning int) []*cobra.Command {
+func (a *app) daemonVerbs(notRunning int) []*cobra.Command {
 	return []*cobra.Command{
-		startCommand(), stopCommand(), restartCommand(), statusCommand(notRunning), logsCommand(), serveCommand(),
-		agentsCommand(), startAgentCommand(), stopAgentCommand(),
+		a.startCommand(), a.stopCommand(), a.restartCommand(), a.statusCommand(notRunning), a.logsCommand(), a.serveCommand(),
+		a.agentsCommand(), a.startAgentCommand(), a.stopAgentCommand(),
 	}
 }
 

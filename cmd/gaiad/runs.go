@@ -9,20 +9,20 @@ import (
 	"gaiad/internal/plain"
 )
 
-func runsCommand() *cobra.Command {
+func (a *app) runsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "runs", Short: "List the agents' runs in flight", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		list, err := glance(cmd.Context(), (*client.Client).Runs)
+		list, err := glance(cmd.Context(), a, (*client.Client).Runs)
 		switch {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(list)
+			return a.printJSON(list)
 		case len(list.Runs) == 0:
-			note("No run is in flight.")
+			a.note("No run is in flight.")
 		default:
-			runTable(list.Runs).print()
+			runTable(list.Runs).print(a)
 		}
 		return nil
 	}

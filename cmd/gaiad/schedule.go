@@ -11,25 +11,25 @@ import (
 	"gaiad/internal/plain"
 )
 
-func scheduleCommand() *cobra.Command {
+func (a *app) scheduleCommand() *cobra.Command {
 	return parent("schedule", "Run prompts at set times",
-		scheduleAddCommand(), scheduleListCommand(), scheduleShowCommand(),
-		scheduleVerb("remove", "Delete a schedule", "Removed", (*client.Client).RemoveSchedule),
-		scheduleVerb("pause", "Keep a schedule from firing", "Paused", (*client.Client).PauseSchedule),
-		scheduleVerb("resume", "Let a paused schedule fire again", "Resumed", (*client.Client).ResumeSchedule),
-		scheduleRunCommand(), scheduleHistoryCommand(),
+		a.scheduleAddCommand(), a.scheduleListCommand(), a.scheduleShowCommand(),
+		a.scheduleVerb("remove", "Delete a schedule", "Removed", (*client.Client).RemoveSchedule),
+		a.scheduleVerb("pause", "Keep a schedule from firing", "Paused", (*client.Client).PauseSchedule),
+		a.scheduleVerb("resume", "Let a paused schedule fire again", "Resumed", (*client.Client).ResumeSchedule),
+		a.scheduleRunCommand(), a.scheduleHistoryCommand(),
 	)
 }
 
 // namedScheduleCommand is a verb whose argument is a schedule's name.
-func namedScheduleCommand(verb, short string, run func(ctx context.Context, daemon *client.Client, name string) error) *cobra.Command {
+func (a *app) namedScheduleCommand(verb, short string, run func(ctx context.Context, daemon *client.Client, name string) error) *cobra.Command {
 	return &cobra.Command{
-		Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: completeSchedule,
+		Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeSchedule,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if args[0] == "" {
 				return usageError("the name is empty")
 			}
-			daemon, err := connect(cmd.Context())
+			daemon, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -38,27 +38,27 @@ func namedScheduleCommand(verb, short string, run func(ctx context.Context, daem
 	}
 }
 
-func scheduleVerb(verb, short, done string, call func(*client.Client, context.Context, string) (client.Schedule, error)) *cobra.Command {
-	return namedScheduleCommand(verb, short, func(ctx context.Context, daemon *client.Client, name string) error {
+func (a *app) scheduleVerb(verb, short, done string, call func(*client.Client, context.Context, string) (client.Schedule, error)) *cobra.Command {
+	return a.namedScheduleCommand(verb, short, func(ctx context.Context, daemon *client.Client, name string) error {
 		_, err := call(daemon, ctx, name)
 		if err == nil {
-			say("%s schedule %q.", done, name)
+			a.say("%s schedule %q.", done, name)
 		}
 		return err
 	})
 }
 
-func scheduleRunCommand() *cobra.Command {
+func (a *app) scheduleRunCommand() *cobra.Command {
 	var asJSON *bool
-	cmd := namedScheduleCommand("run", "Run a schedule now, and print its answer", func(ctx context.Context, daemon *client.Client, name string) error {
+	cmd := a.namedScheduleCommand("run", "Run a schedule now, and print its answer", func(ctx context.Context, daemon *client.Client, name string) error {
 		run, err := daemon.RunSchedule(ctx, name)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			err = printJSON(run)
+			err = a.printJSON(run)
 		} else if run.Output != "" {
-			say("%s", strings.TrimRight(run.Output, "\r\n"))
+			a.say("%s", strings.TrimRight(run.Output, "\r\n"))
 		}
 		switch {
 		case run.Outcome != client.RunOK:
@@ -73,10 +73,10 @@ func scheduleRunCommand() *cobra.Command {
 }
 
 // completeSchedule offers the names that the running daemon knows.
-func completeSchedule(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+func (a *app) completeSchedule(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), glanceLimit)
 	defer cancel()
-	if daemon, err := client.Attach(ctx); err == nil && len(args) == 0 {
+	if daemon, err := a.attach(ctx); err == nil && len(args) == 0 {
 		list, _ := daemon.Schedules(ctx)
 		for _, schedule := range list.Schedules {
 			names = append(names, plain.Line(schedule.Name))

@@ -14,7 +14,7 @@ import (
 	"gaiad/client"
 )
 
-func scheduleAddCommand() *cobra.Command {
+func (a *app) scheduleAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add",
 		Short: "Add a schedule, and print when it will run",
@@ -38,13 +38,13 @@ func scheduleAddCommand() *cobra.Command {
 	flags.StringVar(&request.Skill, "skill", "", "refused, as GAIA refuses it")
 	_ = flags.MarkHidden("skill")
 	_ = cmd.MarkFlagRequired("name")
-	_ = cmd.RegisterFlagCompletionFunc("agent", completeAgent)
+	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
 	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx, token := cmd.Context(), ""
 		if *tokenOnStdin {
-			if token, err = readBotToken(ctx); err != nil {
+			if token, err = a.readBotToken(ctx); err != nil {
 				return err
 			}
 		}
@@ -54,7 +54,7 @@ func scheduleAddCommand() *cobra.Command {
 				request.SinkArgs[name] = value
 			}
 		}
-		daemon, err := connect(ctx)
+		daemon, err := a.connect(ctx)
 		if err != nil {
 			return err
 		}
@@ -63,15 +63,15 @@ func scheduleAddCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(added)
+			return a.printJSON(added)
 		}
-		say("Added schedule %q (%s). It runs:", added.Name, scheduleWhen(added))
+		a.say("Added schedule %q (%s). It runs:", added.Name, scheduleWhen(added))
 		for _, next := range added.NextRuns {
-			say("  %s", localMinute(next))
+			a.say("  %s", localMinute(next))
 		}
-		printScheduleNotes(added)
+		a.printScheduleNotes(added)
 		if status, err := daemon.Status(ctx); err == nil && status.Clock.Waiting != "" {
-			note("gaiad: %s", status.Clock.Waiting)
+			a.note("gaiad: %s", status.Clock.Waiting)
 		}
 		return nil
 	}
@@ -90,12 +90,12 @@ func anchorFileSink(sink string) string {
 	return sink
 }
 
-func readBotToken(ctx context.Context) (token string, err error) {
-	if isTerminal(os.Stdin) {
-		token, err = promptSecret(ctx, "Telegram bot token:")
+func (a *app) readBotToken(ctx context.Context) (token string, err error) {
+	if isTerminal(a.stdin) {
+		token, err = a.promptSecret(ctx, "Telegram bot token:")
 	} else {
 		token, err = interruptibly(ctx, func() (string, error) {
-			raw, err := io.ReadAll(io.LimitReader(keyboard, 4096))
+			raw, err := io.ReadAll(io.LimitReader(a.keyboard, 4096))
 			return strings.Trim(string(raw), "\ufeff \t\r\n"), err
 		})
 	}

@@ -16,11 +16,11 @@ import (
 	"gaiad/internal/plain"
 )
 
-func scheduleListCommand() *cobra.Command {
+func (a *app) scheduleListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the schedules", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := connect(cmd.Context())
+		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -29,20 +29,20 @@ func scheduleListCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(list)
+			return a.printJSON(list)
 		}
-		printSchedules(list.Schedules)
+		a.printSchedules(list.Schedules)
 		for _, problem := range list.Problems {
-			note("gaiad: %s", problem)
+			a.note("gaiad: %s", problem)
 		}
 		return nil
 	}
 	return cmd
 }
 
-func printSchedules(schedules []client.Schedule) {
+func (a *app) printSchedules(schedules []client.Schedule) {
 	if len(schedules) == 0 {
-		note("No schedules. Add one with `gaiad schedule add`.")
+		a.note("No schedules. Add one with `gaiad schedule add`.")
 		return
 	}
 	rows := table{{"NAME", "STATE", "WHEN", "NEXT", "SINK", "NOTE"}}
@@ -56,36 +56,36 @@ func printSchedules(schedules []client.Schedule) {
 		}
 		rows.row(s.Name, scheduleState(s), scheduleWhen(s), nextRun(s), s.Sink, strings.Join(counts, ", "))
 	}
-	rows.print()
+	rows.print(a)
 	for _, s := range schedules {
-		printScheduleNotes(s)
+		a.printScheduleNotes(s)
 	}
 }
 
-func printScheduleNotes(s client.Schedule) {
+func (a *app) printScheduleNotes(s client.Schedule) {
 	for _, text := range s.Notes {
-		say("Note on %q: %s", s.Name, plain.Line(text))
+		a.say("Note on %q: %s", s.Name, plain.Line(text))
 	}
 }
 
-func scheduleShowCommand() *cobra.Command {
+func (a *app) scheduleShowCommand() *cobra.Command {
 	var asJSON *bool
-	cmd := namedScheduleCommand("show", "Show a schedule in full", func(ctx context.Context, daemon *client.Client, name string) error {
+	cmd := a.namedScheduleCommand("show", "Show a schedule in full", func(ctx context.Context, daemon *client.Client, name string) error {
 		s, err := daemon.Schedule(ctx, name)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(s)
+			return a.printJSON(s)
 		}
-		printSchedule(s)
+		a.printSchedule(s)
 		return nil
 	})
 	asJSON = jsonFlag(cmd)
 	return cmd
 }
 
-func printSchedule(s client.Schedule) {
+func (a *app) printSchedule(s client.Schedule) {
 	rows := table{{"name:", s.Name}, {"state:", scheduleState(s)}, {"when:", scheduleWhen(s)}, {"next:", nextRun(s)}}
 	optional := func(label, value string) {
 		if value != "" {
@@ -112,7 +112,7 @@ func printSchedule(s client.Schedule) {
 	for _, text := range s.Notes {
 		optional("note", text)
 	}
-	rows.print()
+	rows.print(a)
 }
 
 func scheduleState(s client.Schedule) string {
@@ -151,14 +151,14 @@ func localMinute(t time.Time) string {
 	return t.Local().Format("Mon 2006-01-02 15:04 MST")
 }
 
-func scheduleHistoryCommand() *cobra.Command {
+func (a *app) scheduleHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "history [NAME]", Short: "Show the latest runs and their answers", Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeSchedule,
+		Use: "history [NAME]", Short: "Show the latest runs and their answers", Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeSchedule,
 	}
 	limit := cmd.Flags().IntP("limit", "n", 20, "how many runs to show")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		daemon, err := connect(cmd.Context())
+		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -167,19 +167,19 @@ func scheduleHistoryCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(history)
+			return a.printJSON(history)
 		case len(history.Runs) == 0:
-			note("No runs yet.")
+			a.note("No runs yet.")
 		}
 		for _, run := range slices.Backward(history.Runs) { // the newest ends up by the prompt
-			printScheduleRun(run)
+			a.printScheduleRun(run)
 		}
 		return nil
 	}
 	return cmd
 }
 
-func printScheduleRun(run client.ScheduleRun) {
+func (a *app) printScheduleRun(run client.ScheduleRun) {
 	result := string(run.Outcome)
 	switch run.Outcome {
 	case client.RunMissed:
@@ -195,8 +195,8 @@ func printScheduleRun(run client.ScheduleRun) {
 	case run.DeliveryError != "":
 		result += ", never delivered: " + run.DeliveryError
 	}
-	say("%s  %s  %s", localMinute(run.StartedAt), plain.Line(run.Schedule), plain.Line(result))
+	a.say("%s  %s  %s", localMinute(run.StartedAt), plain.Line(run.Schedule), plain.Line(result))
 	for line := range strings.Lines(run.Output) {
-		say("    %s", strings.TrimRight(line, "\r\n"))
+		a.say("    %s", strings.TrimRight(line, "\r\n"))
 	}
 }

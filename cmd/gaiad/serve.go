@@ -8,23 +8,18 @@ import (
 
 	"gaiad/daemon"
 	"gaiad/instance"
-	"gaiad/internal/home"
 )
 
-func serveCommand() *cobra.Command {
+func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon in the foreground",
 		Long:  "Run the daemon in the foreground until Ctrl+C. If one is running already, say so and exit 0.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			paths, err := home.Resolve()
-			if err != nil {
-				return err
-			}
-			err = daemon.Run(cmd.Context(), paths, os.Stderr)
+			err := daemon.Run(cmd.Context(), a.paths, os.Stderr)
 			if errors.Is(err, instance.ErrRunning) {
-				note("gaiad: %v", err)
+				a.note("gaiad: %v", err)
 				return nil // a failure would have a service manager try again for ever
 			}
 			return err

@@ -17,12 +17,12 @@ import (
 	"gaiad/packaging/shim"
 )
 
-func serviceCommand() *cobra.Command {
+func (a *app) serviceCommand() *cobra.Command {
 	return parent("service", "Start the daemon at login, and again after a crash",
-		serviceInstallCommand(), serviceUninstallCommand(), serviceStatusCommand(), serviceRunCommand())
+		a.serviceInstallCommand(), a.serviceUninstallCommand(), a.serviceStatusCommand(), serviceRunCommand())
 }
 
-func serviceInstallCommand() *cobra.Command {
+func (a *app) serviceInstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Install the login service, and hand the daemon over to it",
@@ -37,107 +37,63 @@ func serviceInstallCommand() *cobra.Command {
 		if *linger && runtime.GOOS != "linux" {
 			return usageError("--linger needs systemd; here the service runs only while you are logged in")
 		}
-		paths, err := home.Resolve()
-		if err != nil {
-			return err
-		}
-		planned, err := service.Plan(paths)
+		planned, err := service.Plan(a.paths)
 		if err != nil {
 			return err
 		}
 		if withheld := planned.Withheld(); len(withheld) > 0 {
-			note("Left out as secrets, so the service runs without them: %s", strings.Join(withheld, ", "))
+			a.note("Left out as secrets, so the service runs without them: %s", strings.Join(withheld, ", "))
 		}
-		if target, _ := modelserver.Choose(paths); target.Source == modelserver.SourceEnv {
-			note("The service does not get LEMONADE_BASE_URL. To have it use that server, %s.", remedy.UseServer(target.BaseURL, true))
+		if target, _ := modelserver.Choose(a.paths); target.Source == modelserver.SourceEnv {
+			a.note("The service does not get LEMONADE_BASE_URL. To have it use that server, %s.", remedy.UseServer(target.BaseURL, true))
 		}
 		if !*dryRun {
-			return installService(cmd.Context(), paths, planned, *linger)
+			return a.installService(cmd.Context(), planned, *linger)
 		}
 		if err := planned.Check(); err != nil {
-			note("An install would be refused: %v", err)
+			a.note("An install would be refused: %v", err)
 		}
-		fmt.Print(planned.Definition())
+		fmt.Fprint(a.stdout, planned.Definition())
 		return nil
 	}
 	return cmd
 }
 
-func installService(ctx context.Context, paths home.Paths, planned *service.Service, linger bool) error {
-	if err := planned.Check(); err != nil {
+func (a *app) installService(ctx context.Context, planned *service.Service, linger bool) error {
+	started, err := a.lifecycle().InstallService(ctx, planned, linger, func() { a.say("Installed %s", planned.Location()) })
+	if err := a.sayStarted(started, err); err != nil {
 		return err
 	}
-	if linger {
-		if err := service.Linger(ctx); err != nil {
-			return err
-		}
-	}
-	changed, err := planned.Install(ctx)
-	if err != nil {
-		return err
-	}
-	say("Installed %s", planned.Location())
-	if changed || service.Inspect(ctx, paths).State != service.Running {
-		err = restart(ctx, defaultDrain)
-	} else {
-		err = start(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	if status := service.Inspect(ctx, paths); len(status.Problems) > 0 {
-		return fmt.Errorf("the service is installed, but %s", status.Problems[0])
-	}
-	return offerShim(ctx, paths, planned.Program())
+	return a.offerShim(ctx, a.paths, planned.Program())
 }
 
 // offerShim matters because a GAIA app may shut the daemon down, and without the shim starts GAIA's own.
-func offerShim(ctx context.Context, paths home.Paths, program string) error {
+func (a *app) offerShim(ctx context.Context, paths home.Paths, program string) error {
 	gaia, _ := shim.Inspect(ctx, paths, "") // an error means that there is no GAIA
 	if gaia.Package == "" || gaia.State == shim.Active {
 		return nil
 	}
-	note("GAIA in %s starts its own daemon whenever it replaces this one.", gaia.Python)
-	if !personPresent() || !confirm(ctx, "Have it start gaiad instead?") {
-		note("To have it start gaiad, run `gaiad shim install`.")
+	a.note("GAIA in %s starts its own daemon whenever it replaces this one.", gaia.Python)
+	if !a.personPresent() || !a.confirm(ctx, "Have it start gaiad instead?") {
+		a.note("To have it start gaiad, run `gaiad shim install`.")
 		return nil
 	}
 	installed, err := shim.Install(ctx, paths, gaia.Python, program)
 	if err == nil {
-		say("Installed %s", installed.File)
+		a.say("Installed %s", installed.File)
 	}
 	return err
 }
 
-func serviceUninstallCommand() *cobra.Command {
+func (a *app) serviceUninstallCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "uninstall",
 		Short: "Stop the login service and remove it",
 		Long:  "Stop the login service and remove it. A daemon that runs outside the service is left running.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			paths, err := home.Resolve()
-			if err != nil {
-				return err
-			}
-			status := service.Inspect(ctx, paths)
-			if status.State == service.Running || status.State == service.Restarting {
-				if err := stop(ctx); err != nil {
-					return err
-				}
-			}
-			removed, err := service.Uninstall(ctx, paths, false)
-			sayRemoved("Removed", removed, err)
-			noteLinger(status)
-			return err
+			return a.sayUninstalled(a.lifecycle().UninstallService(cmd.Context()))
 		},
-	}
-}
-
-func noteLinger(status service.Status) {
-	if status.Linger {
-		note("Lingering stays on, since other services may need it. `loginctl disable-linger` turns it off.")
 	}
 }
 

@@ -8,11 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/home"
 	"gaiad/packaging/service"
 )
 
-func serviceStatusCommand() *cobra.Command {
+func (a *app) serviceStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the login service's state, program and settings",
@@ -20,16 +19,12 @@ func serviceStatusCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		paths, err := home.Resolve()
-		if err != nil {
-			return err
-		}
-		status := service.Inspect(cmd.Context(), paths)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		status := service.Inspect(cmd.Context(), a.paths)
 		if *asJSON {
-			err = printJSON(status)
+			err = a.printJSON(status)
 		} else {
-			serviceTable(status).print()
+			serviceTable(status).print(a)
 		}
 		if err == nil && status.State != service.Running {
 			return exitError{code: exitOther}

@@ -7,35 +7,30 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gaiad/client"
 	"gaiad/internal/home"
 	"gaiad/packaging/shim"
 )
 
-func shimCommand() *cobra.Command {
+func (a *app) shimCommand() *cobra.Command {
 	return parent("shim", "Make GAIA's Python code start gaiad in place of its own daemon",
-		shimVerb("install", "Add the shim to GAIA's Python environment", installShim),
-		shimVerb("uninstall", "Remove the shim from one environment, or from all", uninstallShim),
-		shimStatusCommand(), shimLaunchCommand())
+		a.shimVerb("install", "Add the shim to GAIA's Python environment", a.installShim),
+		a.shimVerb("uninstall", "Remove the shim from one environment, or from all", a.uninstallShim),
+		a.shimStatusCommand(), shimLaunchCommand())
 }
 
-func shimVerb(use, short string, run func(ctx context.Context, paths home.Paths, python string) error) *cobra.Command {
+func (a *app) shimVerb(use, short string, run func(ctx context.Context, paths home.Paths, python string) error) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
 	python := cmd.Flags().String("python", "", "the `PATH` of a Python interpreter or a virtual environment")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("python") && *python == "" {
 			return usageError("--python needs a path") // an unset shell variable must not mean every environment
 		}
-		paths, err := home.Resolve()
-		if err != nil {
-			return err
-		}
-		return run(cmd.Context(), paths, *python)
+		return run(cmd.Context(), a.paths, *python)
 	}
 	return cmd
 }
 
-func installShim(ctx context.Context, paths home.Paths, python string) error {
+func (a *app) installShim(ctx context.Context, paths home.Paths, python string) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
@@ -44,14 +39,14 @@ func installShim(ctx context.Context, paths home.Paths, python string) error {
 	if err != nil {
 		return err
 	}
-	say("%s now starts %s\nwrote %s", status.Python, status.Program, status.File)
-	if _, err := client.Attach(ctx); err == nil {
-		note("A daemon is running. If it is GAIA's own, `gaiad restart` replaces it.")
+	a.say("%s now starts %s\nwrote %s", status.Python, status.Program, status.File)
+	if _, err := a.attach(ctx); err == nil {
+		a.note("A daemon is running. If it is GAIA's own, `gaiad restart` replaces it.")
 	}
 	return nil
 }
 
-func uninstallShim(ctx context.Context, paths home.Paths, python string) (err error) {
+func (a *app) uninstallShim(ctx context.Context, paths home.Paths, python string) (err error) {
 	var files []string
 	if python == "" {
 		files, err = shim.RemoveAll(paths, false)
@@ -66,28 +61,28 @@ func uninstallShim(ctx context.Context, paths home.Paths, python string) (err er
 		files, err = shim.Remove(ctx, paths, python)
 	}
 	for _, file := range files {
-		say("removed %s", file)
+		a.say("removed %s", file)
 	}
 	if err == nil && len(files) == 0 {
-		say("no shim is installed")
+		a.say("no shim is installed")
 	}
-	if _, notRunning := client.Attach(ctx); len(files) > 0 && notRunning == nil {
-		note("The daemon still runs. After `gaiad stop`, GAIA starts its own.")
+	if _, notRunning := a.attach(ctx); len(files) > 0 && notRunning == nil {
+		a.note("The daemon still runs. After `gaiad stop`, GAIA starts its own.")
 	}
 	return err
 }
 
-func shimStatusCommand() *cobra.Command {
+func (a *app) shimStatusCommand() *cobra.Command {
 	var asJSON *bool
-	cmd := shimVerb("status", "Show which Python environments start gaiad", func(ctx context.Context, paths home.Paths, python string) error {
-		statuses, err := shimStatuses(ctx, paths, python)
+	cmd := a.shimVerb("status", "Show which Python environments start gaiad", func(ctx context.Context, paths home.Paths, python string) error {
+		statuses, err := a.shimStatuses(ctx, paths, python)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			err = printJSON(map[string][]shim.Status{"shims": statuses})
+			err = a.printJSON(map[string][]shim.Status{"shims": statuses})
 		} else {
-			printShims(statuses)
+			a.printShims(statuses)
 		}
 		if err == nil && (len(statuses) == 0 || slices.ContainsFunc(statuses, func(s shim.Status) bool { return s.State != shim.Active })) {
 			return exitError{code: exitOther}
@@ -100,7 +95,7 @@ func shimStatusCommand() *cobra.Command {
 }
 
 // shimStatuses describes the chosen environment, else the recorded ones, else GAIA's if there is one.
-func shimStatuses(ctx context.Context, paths home.Paths, python string) (statuses []shim.Status, err error) {
+func (a *app) shimStatuses(ctx context.Context, paths home.Paths, python string) (statuses []shim.Status, err error) {
 	if python == "" {
 		if statuses, err = shim.List(paths); err != nil || len(statuses) > 0 {
 			return statuses, err
@@ -108,29 +103,29 @@ func shimStatuses(ctx context.Context, paths home.Paths, python string) (statuse
 	}
 	status, err := shim.Inspect(ctx, paths, python)
 	if err != nil && python == "" {
-		note("%v", err)
+		a.note("%v", err)
 		return statuses, nil
 	}
 	return []shim.Status{status}, err
 }
 
-func printShims(statuses []shim.Status) {
+func (a *app) printShims(statuses []shim.Status) {
 	if len(statuses) == 0 {
-		say("no shim is installed")
+		a.say("no shim is installed")
 	}
 	for _, status := range statuses {
 		switch status.State {
 		case shim.Active:
-			say("%s starts %s, through %s", status.Python, status.Program, status.File)
+			a.say("%s starts %s, through %s", status.Python, status.Program, status.File)
 			continue
 		case shim.NotInstalled:
-			say("%s starts GAIA's own daemon: it has no shim", status.Python)
+			a.say("%s starts GAIA's own daemon: it has no shim", status.Python)
 		case shim.ProgramGone:
-			say("%s starts GAIA's own daemon: %s has gone", status.Python, status.Program)
+			a.say("%s starts GAIA's own daemon: %s has gone", status.Python, status.Program)
 		case shim.Unreadable:
-			say("%s starts GAIA's own daemon: %s is not a shim that you installed", status.Python, status.File)
+			a.say("%s starts GAIA's own daemon: %s is not a shim that you installed", status.Python, status.File)
 		}
-		note("To change that, run `gaiad shim install --python \"%s\"`.", status.Python)
+		a.note("To change that, run `gaiad shim install --python \"%s\"`.", status.Python)
 	}
 }
 

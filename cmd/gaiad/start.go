@@ -1,30 +1,29 @@
 package main
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
+
+	"gaiad/cmd/gaiad/internal/lifecycle"
 )
 
-func startCommand() *cobra.Command {
+func (a *app) startCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "start",
 		Short: "Start the daemon, unless it is running",
 		Long:  "Start the daemon, unless it is running. If the login service is installed, its manager starts it.",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return start(cmd.Context()) },
+		RunE:  func(cmd *cobra.Command, _ []string) error { return a.sayStarted(a.lifecycle().Start(cmd.Context())) },
 	}
 }
 
-func start(ctx context.Context) error {
-	record, launched, err := startDaemon(ctx)
+func (a *app) sayStarted(started lifecycle.Started, err error) error {
 	if err != nil {
 		return err
 	}
 	state := "is already running"
-	if launched {
+	if started.Launched {
 		state = "started"
 	}
-	say("gaiad %s: pid %d, port %d", state, record.PID, record.Port)
+	a.say("gaiad %s: pid %d, port %d", state, started.PID, started.Port)
 	return nil
 }

@@ -13,10 +13,10 @@ import (
 
 const ensureLimit = 15 * time.Minute
 
-func startAgentCommand() *cobra.Command {
+func (a *app) startAgentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "start-agent ID", Short: "Start an agent, and the daemon if need be",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 	}
 	var request client.EnsureRequest
 	cmd.Flags().StringVar(&request.Mode, "mode", "", "`user` for the installed binary, or dev for the Python source")
@@ -30,7 +30,7 @@ func startAgentCommand() *cobra.Command {
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), ensureLimit)
 		defer cancel()
-		daemon, err := connect(ctx)
+		daemon, err := a.connect(ctx)
 		if err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func startAgentCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		say("%s %s is running in %s mode: pid %s, port %s, contract %s",
+		a.say("%s %s is running in %s mode: pid %s, port %s, contract %s",
 			agent.ID, orDash(agent.AgentVersion), orDash(agent.Mode), orDash(agent.PID), orDash(agent.Port), orDash(agent.APIVersion))
 		return nil
 	}

@@ -11,7 +11,6 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/build"
-	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
 	"gaiad/internal/settings"
@@ -33,7 +32,7 @@ type statusReport struct {
 }
 
 // statusCommand exits with notRunning when there is no daemon: 3 as systemctl does, or 0 as GAIA does.
-func statusCommand(notRunning int) *cobra.Command {
+func (a *app) statusCommand(notRunning int) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the daemon, the model server and the agents",
@@ -44,7 +43,7 @@ func statusCommand(notRunning int) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), glanceLimit)
 		defer cancel()
-		report, err := gatherStatus(ctx)
+		report, err := a.gatherStatus(ctx)
 		if errors.Is(err, client.ErrBusy) {
 			return fmt.Errorf("%w; try again, or run `gaiad restart` to replace it", err)
 		}
@@ -52,9 +51,9 @@ func statusCommand(notRunning int) *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			err = printJSON(report)
+			err = a.printJSON(report)
 		} else {
-			report.print()
+			report.print(a)
 		}
 		if err == nil && !report.Running {
 			return exitError{code: notRunning}
@@ -64,16 +63,12 @@ func statusCommand(notRunning int) *cobra.Command {
 	return cmd
 }
 
-func gatherStatus(ctx context.Context) (statusReport, error) {
-	paths, err := home.Resolve()
-	if err != nil {
-		return statusReport{}, err
-	}
-	report := statusReport{Home: paths.Root, Next: "gaiad start"}
-	if _, err := settings.Load(paths.Settings()); err != nil {
+func (a *app) gatherStatus(ctx context.Context) (statusReport, error) {
+	report := statusReport{Home: a.paths.Root, Next: "gaiad start"}
+	if _, err := settings.Load(a.paths.Settings()); err != nil {
 		report.Problems = append(report.Problems, err.Error())
 	}
-	daemon, err := client.Attach(ctx)
+	daemon, err := a.attach(ctx)
 	if errors.Is(err, client.ErrNotRunning) {
 		return report, nil
 	}
@@ -120,9 +115,9 @@ func (r *statusReport) addModelServer(ctx context.Context, daemon *client.Client
 	}
 }
 
-func (r statusReport) print() {
+func (r statusReport) print(a *app) {
 	if !r.Running {
-		say("gaiad is not running (home %s)", r.Home)
+		a.say("gaiad is not running (home %s)", r.Home)
 	} else {
 		name, state := "gaiad "+r.Version, "running"
 		if r.Version == "" {
@@ -131,14 +126,14 @@ func (r statusReport) print() {
 		if r.Restarting {
 			state = "finishing its work before a restart"
 		}
-		say("%s is %s: pid %d, port %d, uptime %s, API %s\n", name, state, r.PID, r.Port, plain.Seconds(r.UptimeSeconds), r.APIVersion)
-		table{{"URL:", r.URL}, {"Home:", r.Home}, {"Model server:", r.ModelServer}}.print()
-		say("")
-		printAgents(r.Agents)
+		a.say("%s is %s: pid %d, port %d, uptime %s, API %s\n", name, state, r.PID, r.Port, plain.Seconds(r.UptimeSeconds), r.APIVersion)
+		table{{"URL:", r.URL}, {"Home:", r.Home}, {"Model server:", r.ModelServer}}.print(a)
+		a.say("")
+		a.printAgents(r.Agents)
 	}
-	say("")
+	a.say("")
 	for _, problem := range r.Problems {
-		say("Problem: %s", problem)
+		a.say("Problem: %s", problem)
 	}
-	say("Next: %s", r.Next)
+	a.say("Next: %s", r.Next)
 }

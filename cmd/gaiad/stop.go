@@ -1,19 +1,15 @@
 package main
 
 import (
-	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
 
-	"gaiad/client"
+	"gaiad/cmd/gaiad/internal/lifecycle"
 	"gaiad/daemon"
-	"gaiad/instance"
-	"gaiad/internal/home"
-	"gaiad/packaging/service"
 )
 
-func stopCommand() *cobra.Command {
+func (a *app) stopCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "stop",
 		Short: "Stop the daemon, its agents and Lemonade",
@@ -21,41 +17,22 @@ func stopCommand() *cobra.Command {
 			"It stays stopped until the next start or, with the login service, the next login.\n" +
 			"Exit 0 also when nothing was running, and 3 if only Lemonade would not stop.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return stop(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.sayStopped(a.lifecycle().Stop(cmd.Context())) },
 	}
 }
 
-func stop(ctx context.Context) error {
-	paths, err := home.Resolve()
-	if err != nil {
-		return err
-	}
-	pid, err := instance.Stop(ctx, paths, 0, askToStop)
-	if err != nil {
-		return err
-	}
-	if installed, _ := service.Find(paths); installed != nil {
-		if err := installed.Halt(ctx); err != nil {
-			note("The login service could not be told of the stop, and would bring back a daemon that had crashed: %v", err)
-		}
-	}
-	stoppedLemonade, err := daemon.StopLeftovers(ctx, paths)
+func (a *app) sayStopped(stopped lifecycle.Stopped, err error) error {
 	switch {
 	case errors.Is(err, daemon.ErrLemonadeSurvived):
 		return exitError{exitOther, err}
 	case err != nil:
 		return err
-	case pid != 0:
-		say("gaiad stopped (pid %d)", pid)
-	case stoppedLemonade:
-		say("gaiad was not running; stopped its Lemonade")
+	case stopped.PID != 0:
+		a.say("gaiad stopped (pid %d)", stopped.PID)
+	case stopped.Lemonade:
+		a.say("gaiad was not running; stopped its Lemonade")
 	default:
-		say("gaiad is not running")
+		a.say("gaiad is not running")
 	}
 	return nil
-}
-
-func askToStop(ctx context.Context, record instance.Record) error {
-	_, err := client.New(record.URL(), record.Token).Shutdown(ctx)
-	return err
 }

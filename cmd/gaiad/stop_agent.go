@@ -5,25 +5,23 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"gaiad/client"
 )
 
-func stopAgentCommand() *cobra.Command {
+func (a *app) stopAgentCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "stop-agent ID", Short: "Stop an agent and everything it started",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeAgent,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
 			defer cancel()
-			daemon, err := client.Attach(ctx)
+			daemon, err := a.attach(ctx)
 			if err != nil {
 				return err
 			}
 			if _, err := daemon.StopAgent(ctx, args[0]); err != nil {
 				return err
 			}
-			say("%s is stopped", args[0])
+			a.say("%s is stopped", args[0])
 			return nil
 		},
 	}

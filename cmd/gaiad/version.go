@@ -8,15 +8,15 @@ import (
 	"gaiad/internal/build"
 )
 
-func versionCommand() *cobra.Command {
+func (a *app) versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Show this binary's version", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		platform := runtime.GOOS + "/" + runtime.GOARCH
 		if *asJSON {
-			return printJSON(map[string]string{"version": build.Version, "go": runtime.Version(), "platform": platform})
+			return a.printJSON(map[string]string{"version": build.Version, "go": runtime.Version(), "platform": platform})
 		}
-		say("gaiad %s (%s, %s)", build.Version, runtime.Version(), platform)
+		a.say("gaiad %s (%s, %s)", build.Version, runtime.Version(), platform)
 		return nil
 	}
 	return cmd

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+
+	"gaiad/client"
+	"gaiad/cmd/gaiad/internal/lifecycle"
+	"gaiad/internal/home"
+)
+
+// app is all that a command knows of its process. Commands parse their arguments, call a package, and print.
+type app struct {
+	paths    home.Paths
+	pathsErr error  // why there is no home; every command that needs one fails with it
+	program  string // this binary
+
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	keyboard       *bufio.Reader // stdin, for prompts
+}
+
+func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, keyboard: bufio.NewReader(stdin)}
+	a.paths, a.pathsErr = home.Resolve()
+	a.program, _ = os.Executable() // without it, a start fails and says so
+	return a
+}
+
+func (a *app) lifecycle() lifecycle.Home {
+	return lifecycle.Home{Paths: a.paths, Program: a.program, Note: a.note}
+}
+
+// attach returns a client of the home's daemon, and starts nothing.
+func (a *app) attach(ctx context.Context) (*client.Client, error) { return client.Attach(ctx) }
+
+// connect is attach, after starting the daemon if need be.
+func (a *app) connect(ctx context.Context) (*client.Client, error) {
+	if _, err := a.lifecycle().Start(ctx); err != nil {
+		return nil, err
+	}
+	return a.attach(ctx)
+}

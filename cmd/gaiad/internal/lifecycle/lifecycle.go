@@ -1,0 +1,134 @@
+// Package lifecycle starts, stops, restarts, installs and removes a home's daemon, for the commands.
+// It decides what happens and in which order, and leaves the wording of results to them.
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"gaiad/client"
+	"gaiad/daemon"
+	"gaiad/instance"
+	"gaiad/internal/home"
+	"gaiad/internal/launch"
+	"gaiad/internal/plain"
+	"gaiad/internal/proc"
+	"gaiad/internal/resume"
+	"gaiad/packaging/service"
+)
+
+// DefaultDrain is how long a restart gives work in flight.
+const DefaultDrain = 30 * time.Second
+
+// Home is the daemon of one home.
+type Home struct {
+	Paths   home.Paths
+	Program string // the gaiad to start
+	Note    launch.Note
+}
+
+// Started is a daemon that answers.
+type Started struct {
+	instance.Record
+	Launched bool // by this call
+}
+
+// Start starts the daemon, unless it is running.
+func (h Home) Start(ctx context.Context) (Started, error) {
+	record, launched, err := launch.Start(ctx, h.Paths, h.Program, h.Note)
+	return Started{record, launched}, err
+}
+
+// Stopped is what a stop found running.
+type Stopped struct {
+	PID      int  // of the daemon; 0 if there was none
+	Lemonade bool // a daemon that had died had left it
+}
+
+// Stop ends the daemon and whatever a dead one left, and keeps the login service from bringing it back.
+func (h Home) Stop(ctx context.Context) (stopped Stopped, err error) {
+	stopped.PID, err = instance.Stop(ctx, h.Paths, 0, askToStop)
+	if err != nil {
+		return stopped, err
+	}
+	if installed, _ := service.Find(h.Paths); installed != nil {
+		if err := installed.Halt(ctx); err != nil {
+			h.Note("The login service could not be told of the stop, and would bring back a daemon that had crashed: %v", err)
+		}
+	}
+	stopped.Lemonade, err = daemon.StopLeftovers(ctx, h.Paths)
+	return stopped, err
+}
+
+func askToStop(ctx context.Context, record instance.Record) error {
+	_, err := client.New(record.URL(), record.Token).Shutdown(ctx)
+	return err
+}
+
+// Restart has the running daemon, if any, finish its work and exit with Lemonade left running, and starts the next.
+func (h Home) Restart(ctx context.Context, drain time.Duration) (Started, error) {
+	_, err := instance.Stop(ctx, h.Paths, drain, func(ctx context.Context, record instance.Record) error {
+		return h.askToHandOver(ctx, record, drain)
+	})
+	if ctx.Err() != nil {
+		h.Note("The daemon still exits when its work is done. Run `gaiad start` to bring it back.")
+	}
+	if err != nil {
+		return Started{}, err
+	}
+	// Once the old daemon has gone, Ctrl+C must not leave the home without one.
+	return h.Start(context.WithoutCancel(ctx))
+}
+
+func (h Home) askToHandOver(ctx context.Context, record instance.Record, drain time.Duration) error {
+	old := client.New(record.URL(), record.Token)
+	status, _ := old.Status(ctx)
+	queue, _ := old.Queue(ctx)
+	if drain > 0 && (status.RelayedTurns > 0 || queue.Active != nil) {
+		h.Note("Waiting up to %s for work in flight; `gaiad restart --now` does not wait.", plain.Duration(drain))
+	}
+	_, err := old.Handover(ctx, client.HandoverRequest{DrainSeconds: new(drain.Seconds())})
+	if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Status != http.StatusNotFound {
+		return err
+	}
+	// GAIA's own daemon can only stop, and leaves no list of its agents.
+	if err := h.saveRunningAgents(ctx, old); err != nil {
+		h.Note("Its agents will not come back by themselves: %v", err)
+	}
+	return askToStop(ctx, record)
+}
+
+func (h Home) saveRunningAgents(ctx context.Context, old *client.Client) error {
+	list, err := old.Agents(ctx)
+	if err != nil {
+		return err
+	}
+	modes := map[string]string{}
+	for _, agent := range list.Agents {
+		if agent.State == "running" && agent.Mode != nil {
+			modes[agent.ID] = *agent.Mode
+		}
+	}
+	return resume.Save(h.Paths, modes)
+}
+
+// Killed is a daemon of any home, and what KillOrphans did about it.
+type Killed struct {
+	instance.Sighting
+	Err error // it is an orphan that would not end
+}
+
+// KillOrphans lists every daemon on the machine, and ends those whose home has gone.
+func KillOrphans() (daemons []Killed, err error) {
+	found, err := instance.Survey()
+	for _, sighting := range found {
+		killed := Killed{Sighting: sighting}
+		if sighting.Orphaned {
+			killed.Err = proc.Stop(0, sighting.Process)
+		}
+		daemons = append(daemons, killed)
+	}
+	return daemons, err
+}
