@@ -118,7 +118,8 @@ func (c *Client) open(ctx context.Context, method, path string, body any, header
 	var encoded []byte
 	if body != nil {
 		var err error
-		if encoded, err = json.Marshal(body); err != nil {
+		encoded, err = json.Marshal(body)
+		if err != nil {
 			return nil, err
 		}
 	}

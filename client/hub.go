@@ -132,7 +132,8 @@ func (c *Client) AwaitInstall(ctx context.Context, id string, watch func(Install
 		if err != nil {
 			return status, err
 		}
-		switch watch(status); {
+		watch(status)
+		switch {
 		case status.Status == InstallCompleted:
 			return status, nil
 		case status.Error != nil:

@@ -118,7 +118,8 @@ func (c *Client) Queue(ctx context.Context) (Queue, error) {
 // HoldSlot waits for the model slot, and renews it until release is called. While it waits it calls
 // onQueued, if not nil, about every 2 s. ctx bounds the wait only.
 func (c *Client) HoldSlot(ctx context.Context, request SlotRequest, onQueued func(QueueUpdate)) (grant Grant, release func(), err error) {
-	if grant, err = c.acquireSlot(ctx, request, onQueued); err != nil {
+	grant, err = c.acquireSlot(ctx, request, onQueued)
+	if err != nil {
 		return grant, nil, err
 	}
 	post := func(ctx context.Context, verb string) error {

@@ -43,7 +43,8 @@ type looseText struct {
 }
 
 func (l *looseText) UnmarshalJSON(value []byte) error {
-	if l.set = string(value) != "null"; !l.set || value[0] == '"' {
+	l.set = string(value) != "null"
+	if !l.set || value[0] == '"' {
 		return json.Unmarshal(value, &l.text)
 	}
 	var compact bytes.Buffer
@@ -55,7 +56,8 @@ func (l *looseText) UnmarshalJSON(value []byte) error {
 func pageOf(c *gin.Context) custody.Page {
 	page := custody.Page{Cursor: c.Query("cursor")}
 	if text := c.Query("limit"); text != "" {
-		if page.Limit, _ = strconv.Atoi(text); page.Limit == 0 {
+		page.Limit, _ = strconv.Atoi(text)
+		if page.Limit == 0 {
 			page.Limit = -1 // for the store to refuse
 		}
 	}

@@ -163,7 +163,8 @@ func (a custodyHandlers) showTranscript(c *gin.Context) error {
 			_, err = fmt.Fprintf(c.Writer, "],\"next\":%q}\n", page.Next)
 			return err
 		}
-		if page, err = a.custody.Transcript(caller(c), id, custody.Page{Cursor: page.Next}); err != nil {
+		page, err = a.custody.Transcript(caller(c), id, custody.Page{Cursor: page.Next})
+		if err != nil {
 			return err
 		}
 	}

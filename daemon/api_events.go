@@ -39,13 +39,16 @@ func parseSubscription(c *gin.Context) (s subscription, err error) {
 	invalid := func(name, wanted string) error {
 		return fault.New(http.StatusUnprocessableEntity, "%s must be %s", name, wanted)
 	}
-	if s.after, err = strconv.ParseUint(cmp.Or(c.GetHeader("Last-Event-ID"), "0"), 10, 64); err != nil {
+	s.after, err = strconv.ParseUint(cmp.Or(c.GetHeader("Last-Event-ID"), "0"), 10, 64)
+	if err != nil {
 		return s, invalid("Last-Event-ID", "the id of an event")
 	}
-	if s.follow, err = strconv.ParseBool(c.DefaultQuery("follow", "true")); err != nil {
+	s.follow, err = strconv.ParseBool(c.DefaultQuery("follow", "true"))
+	if err != nil {
 		return s, invalid("follow", "true or false")
 	}
-	if s.last, err = strconv.Atoi(c.DefaultQuery("last", strconv.Itoa(math.MaxInt))); err != nil || s.last < 0 {
+	s.last, err = strconv.Atoi(c.DefaultQuery("last", strconv.Itoa(math.MaxInt)))
+	if err != nil || s.last < 0 {
 		return s, invalid("last", "a whole number from 0")
 	}
 	least := slices.Index(eventLevels, events.Level(c.DefaultQuery("level", string(events.Routine))))
@@ -61,7 +64,8 @@ func (s *subscription) next(journal *events.Journal) ([]client.Event, <-chan str
 	found, added := journal.After(s.after)
 	wanted := []client.Event{}
 	for _, e := range found {
-		if s.after = e.ID; slices.Contains(s.levels, e.Level) {
+		s.after = e.ID
+		if slices.Contains(s.levels, e.Level) {
 			wanted = append(wanted, client.Event{ID: e.ID, Time: e.Time, Level: string(e.Level), Kind: e.Kind, Subject: e.Subject, Message: e.Message})
 		}
 	}

@@ -45,7 +45,8 @@ type idleClock struct{ idleFor time.Duration }
 
 // tick reports whether limit has passed with no use.
 func (c *idleClock) tick(inUse bool, limit time.Duration) bool {
-	if c.idleFor += lifetimeCheck; inUse {
+	c.idleFor += lifetimeCheck
+	if inUse {
 		c.idleFor = 0
 	}
 	return limit > 0 && c.idleFor >= limit

@@ -81,7 +81,8 @@ func (g generator) addControlPlane() error {
 			delete(rows, o.route)
 			for _, prefix := range row.prefixes {
 				added := g.add(about, prefix, o, row.credential.schemes())
-				if g.addFailures(added, o, "", failure{}); prefix != hostOnly[0] {
+				g.addFailures(added, o, "", failure{})
+				if prefix != hostOnly[0] {
 					added.OperationID += "ForGAIA"
 				}
 			}
@@ -122,7 +123,8 @@ func (g generator) add(about topic, prefix string, o operation, tokens []string)
 	method, path, _ := strings.Cut(o.route, " ")
 	for _, found := range ginParameter.FindAllStringSubmatch(path, -1) {
 		parameter := openapi3.NewPathParameter(found[1]).WithSchema(aString())
-		if o = o.with(parameter); found[1] == "path" {
+		o = o.with(parameter)
+		if found[1] == "path" {
 			parameter.Description = "The rest of the path, slashes included"
 		}
 	}

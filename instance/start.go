@@ -49,7 +49,8 @@ func Spawn(paths home.Paths, program string) Launcher {
 
 // Start returns the home's daemon, launching one if none runs. A hung one is replaced; a busy one is not.
 func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Record, launched bool, err error) {
-	if record, err = findPatiently(ctx, paths); !errors.Is(err, ErrNotRunning) {
+	record, err = findPatiently(ctx, paths)
+	if !errors.Is(err, ErrNotRunning) {
 		return record, false, err
 	}
 	if err := paths.MakeHost(); err != nil {
@@ -61,7 +62,8 @@ func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Recor
 	}
 	defer turn.Release()
 
-	if record, err = awaitHandover(ctx, paths); !errors.Is(err, ErrNotRunning) {
+	record, err = awaitHandover(ctx, paths)
+	if !errors.Is(err, ErrNotRunning) {
 		return record, false, err
 	}
 	if err := reclaim(record); err != nil {

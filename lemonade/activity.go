@@ -45,7 +45,8 @@ func (l *lemond) activity(ctx context.Context) (Activity, modelserver.Health) {
 			activity.InFlight = "a request to " + m.Name
 		}
 	}
-	if slices.Sort(uses); len(uses) > 0 || h.Latest != "" {
+	slices.Sort(uses)
+	if len(uses) > 0 || h.Latest != "" {
 		activity.Traffic = fmt.Sprint(h.Latest, uses)
 	}
 	if activity.InFlight == "" {

@@ -118,7 +118,8 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 // provide returns a server that is fit to use: the one that runs, or else a new one.
 func (s *Server) provide(ctx context.Context, request client.LaunchRequest) (found *lemond, started bool, err error) {
 	limit := cmp.Or(clock.Duration(request.TimeoutSeconds), startTimeout)
-	if found = s.survey(ctx); found != nil {
+	found = s.survey(ctx)
+	if found != nil {
 		flaw, err := s.examine(ctx, found, request, limit)
 		switch {
 		case errors.Is(err, errExited):

@@ -32,7 +32,8 @@ func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 		return ready, nil
 	}
 	own, err := s.Ensure(ctx, "a client needs a model server")
-	if ready.BaseURL, ready.Supervised, ready.PID = own.BaseURL, true, &own.PID; own.Started {
+	ready.BaseURL, ready.Supervised, ready.PID = own.BaseURL, true, &own.PID
+	if own.Started {
 		ready.Status = "started"
 	}
 	return ready, err
@@ -43,7 +44,8 @@ func (s *Server) probeExternal(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = server.Probe(ctx); modelserver.RefusalStatus(err) == http.StatusNotFound {
+	err = server.Probe(ctx)
+	if modelserver.RefusalStatus(err) == http.StatusNotFound {
 		err = server.Within(ctx, probeTimeout, http.MethodGet, "/models", new(json.RawMessage)) // it is not a Lemonade
 	}
 	switch {

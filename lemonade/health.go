@@ -72,7 +72,8 @@ func (s *Server) stuck(found *lemond) (stuck bool) {
 	work := map[proc.Process]time.Duration{}
 	for _, process := range found.descendants() {
 		var err error
-		if work[process], err = process.CPUTime(); err != nil {
+		work[process], err = process.CPUTime()
+		if err != nil {
 			return false
 		}
 	}

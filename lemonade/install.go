@@ -222,7 +222,8 @@ func Uninstall(ctx context.Context, paths home.Paths, progress InstallProgress) 
 			return false, fmt.Errorf("Lemonade's folder is a link to %s, which holds your home; remove its files by hand", paths.Lemonade)
 		}
 	}
-	if removed, err = emptyFolder(ctx, paths, progress); err != nil {
+	removed, err = emptyFolder(ctx, paths, progress)
+	if err != nil {
 		return removed, err
 	}
 	// Windows cannot delete the locks while they are held. The target of a link stays, so that it does not dangle.

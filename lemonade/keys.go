@@ -63,11 +63,13 @@ func (k Keys) Remember(ctx context.Context, provider, key string) error {
 	if err != nil {
 		return err
 	}
-	if key = strings.TrimSpace(key); key == "" || len(key) > maxProviderKey || strings.ContainsFunc(key, unicode.IsControl) {
+	key = strings.TrimSpace(key)
+	if key == "" || len(key) > maxProviderKey || strings.ContainsFunc(key, unicode.IsControl) {
 		return fault.New(http.StatusUnprocessableEntity, "the key must be one line of text, not empty and at most %d bytes", maxProviderKey)
 	}
 	if provider == gatewayProvider {
-		if key, err = k.newGatewayValue(ctx, key); err != nil {
+		key, err = k.newGatewayValue(ctx, key)
+		if err != nil {
 			return err
 		}
 	}
@@ -84,7 +86,8 @@ func (k Keys) Forget(ctx context.Context, provider string) (removed bool, err er
 	if err != nil {
 		return false, err
 	}
-	if removed, err = k.store().Delete(ctx, name); err != nil {
+	removed, err = k.store().Delete(ctx, name)
+	if err != nil {
 		return false, noStore(provider, err)
 	}
 	if !removed {
@@ -118,7 +121,8 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 		} else if err != nil {
 			return false, noStore(provider, err)
 		}
-		if err = start(ctx); err == nil {
+		err = start(ctx)
+		if err == nil {
 			server, err = modelserver.Locate(k.Paths)
 		}
 	}
@@ -199,7 +203,8 @@ func (k Keys) give(ctx context.Context, server modelserver.Endpoint, listed clou
 		return false, noStore(provider, err)
 	}
 	if provider == gatewayProvider {
-		if key, err = k.gatewayKeyFor(ctx, key, listed.BaseURL); err != nil {
+		key, err = k.gatewayKeyFor(ctx, key, listed.BaseURL)
+		if err != nil {
 			return false, err
 		}
 	}

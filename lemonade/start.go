@@ -80,7 +80,8 @@ func (s *Server) startOn(ctx context.Context, version string, port int, limit ti
 	if err != nil {
 		return nil, unavailable("cannot run Lemonade %s: %w", version, err).Fix("run `gaiad lemonade install --force`")
 	}
-	if err = s.writeRecord(held.record); err == nil {
+	err = s.writeRecord(held.record)
+	if err == nil {
 		err = s.awaitHealth(ctx, &held.lemond, limit)
 	}
 	if err == nil {
@@ -95,7 +96,8 @@ func (s *Server) startOn(ctx context.Context, version string, port int, limit ti
 	output := s.outputSince(logged, held.APIKey)
 	if errors.Is(err, errExited) {
 		<-held.judged
-		if err = fmt.Errorf("it exited (%s)", held.exit); strings.Contains(output, "already in use") || !portFree(port) {
+		err = fmt.Errorf("it exited (%s)", held.exit)
+		if strings.Contains(output, "already in use") || !portFree(port) {
 			err = errPortLost
 		}
 	}
@@ -116,7 +118,8 @@ func (s *Server) spawn(version string, port int) (*custody, error) {
 	//nolint:noctx // no context may end it
 	cmd := exec.Command(modelserver.ReleaseProgram(folder, "lemond"), s.inRoot("cache"), s.inRoot("config"), "--port", strconv.Itoa(port))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, log, log
-	if cmd.Env, err = s.environment(key); err != nil {
+	cmd.Env, err = s.environment(key)
+	if err != nil {
 		return nil, err
 	}
 	if err := proc.StartDetached(cmd); err != nil {

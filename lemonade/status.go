@@ -24,7 +24,8 @@ func (s *Server) Status(ctx context.Context) client.LemonadeStatus {
 		Embedded: s.embeddedStatus(ctx),
 	}
 	target, err := modelserver.Choose(s.paths)
-	if status.ExternalURL = target.BaseURL; err != nil {
+	status.ExternalURL = target.BaseURL
+	if err != nil {
 		status.ConfigError = err.Error()
 	}
 	if err == nil && !target.External() && status.Embedded.State == client.LemonadeNotInstalled {

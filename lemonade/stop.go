@@ -40,7 +40,8 @@ func (s *Server) StopIf(ctx context.Context, reason string, confirm func() bool)
 	}
 	err = s.exclusively(ctx, func() error {
 		found := s.survey(ctx)
-		if stopped = found != nil && confirm(); !stopped {
+		stopped = found != nil && confirm()
+		if !stopped {
 			return nil
 		}
 		return s.terminate(found, reason)

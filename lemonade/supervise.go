@@ -174,7 +174,8 @@ func (s *Server) restart(ctx context.Context, uptime time.Duration) {
 		if err != nil {
 			return
 		}
-		if <-run.done; run.err == nil || ctx.Err() != nil || fault.Status(run.err) == http.StatusConflict {
+		<-run.done
+		if run.err == nil || ctx.Err() != nil || fault.Status(run.err) == http.StatusConflict {
 			return
 		}
 	}

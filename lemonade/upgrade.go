@@ -126,7 +126,8 @@ func (s *Server) downloadWanted(want wanted) *releaseDownload {
 	var last releaseDownload
 	var current *releaseDownload
 	s.update(func() {
-		if current = s.upgrade.download; current != nil {
+		current = s.upgrade.download
+		if current != nil {
 			last = *current
 		}
 	})

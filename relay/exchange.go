@@ -55,7 +55,8 @@ func (x *exchange) interrupt(cause error) {
 // run returns an error only while the client can still be answered with it.
 func (x *exchange) run() (err error) {
 	x.awaitRelease()
-	if x.peer, x.link, err = x.relay.reach(x.ctx, x.agent); err != nil {
+	x.peer, x.link, err = x.relay.reach(x.ctx, x.agent)
+	if err != nil {
 		return cmp.Or(context.Cause(x.ctx), err)
 	}
 	return x.converse()
@@ -80,7 +81,8 @@ func (x *exchange) converse() error {
 		}
 		return cmp.Or(context.Cause(x.ctx), noAnswer(x.agent, x.peer.Target))
 	}
-	if err = x.respond(response); err == nil {
+	err = x.respond(response)
+	if err == nil {
 		reusable = !response.Close && x.link.reader.Buffered() == 0
 		return nil
 	}

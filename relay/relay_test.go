@@ -184,7 +184,8 @@ func TestEveryWayAQueryCanEnd(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
-				if emit(w, c.sent); c.reset {
+				emit(w, c.sent)
+				if c.reset {
 					panic(http.ErrAbortHandler)
 				}
 			})
@@ -221,7 +222,8 @@ func TestAClientThatLeavesCancelsItsRunBeforeTheConnectionCloses(t *testing.T) {
 
 func TestOtherStreamsGetNothingAddedAndNoCancel(t *testing.T) {
 	r := newRig(t, func(w http.ResponseWriter, request *http.Request) {
-		if emit(w, "data: {\"type\":\"run_complete\",\"run_id\":\"r\"}\n\n"); request.URL.Query().Has("break") {
+		emit(w, "data: {\"type\":\"run_complete\",\"run_id\":\"r\"}\n\n")
+		if request.URL.Query().Has("break") {
 			panic(http.ErrAbortHandler)
 		}
 	})

@@ -60,7 +60,8 @@ func (w *watcher) continueLine(part []byte) {
 	w.isBlank = w.column == 0 && string(part) == "\r"
 	wanted := dataPrefix[min(w.column, len(dataPrefix)):]
 	seen := min(len(wanted), len(part))
-	if w.isData = w.isData && string(part[:seen]) == wanted[:seen]; w.isData {
+	w.isData = w.isData && string(part[:seen]) == wanted[:seen]
+	if w.isData {
 		_, _ = w.event.Write(part[seen:])
 	}
 	w.column += len(part)
@@ -74,7 +75,8 @@ func (w *watcher) endLine() {
 			w.runID = w.event.Value("run_id")
 		}
 	}
-	if w.inFrame = !w.isBlank; w.isBlank {
+	w.inFrame = !w.isBlank
+	if w.isBlank {
 		w.terminated = w.frameHasLast
 	}
 	w.event.Reset()

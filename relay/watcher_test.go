@@ -66,7 +66,8 @@ func plainReading(stream string) (terminated bool, runID string) {
 		}
 		var kind, id string
 		_, _ = json.Unmarshal(event["type"], &kind), json.Unmarshal(event["run_id"], &id)
-		if pending = pending || kind == "final" || kind == "error"; id != "" {
+		pending = pending || kind == "final" || kind == "error"
+		if id != "" {
 			runID = id
 		}
 	}

@@ -61,7 +61,8 @@ func (s *Supervisor) ensure(ctx context.Context, id string, request client.Ensur
 // join returns the agent's tenure, beginning one if need be, and how many of its starts have failed so far.
 func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (t *tenure, failed int, err error) {
 	spec, err := s.spec(id)
-	if err = cmp.Or(err, checkRequest(request)); err != nil {
+	err = cmp.Or(err, checkRequest(request))
+	if err != nil {
 		return nil, 0, err
 	}
 	if err := s.chooseFlagship(&spec, request); err != nil {

@@ -74,10 +74,12 @@ func (s *Supervisor) launch(ctx context.Context, spec spec, mode string) (*proce
 		if err != nil {
 			return nil, err
 		}
-		if err = p.handshake(ctx, spec); err == nil {
+		err = p.handshake(ctx, spec)
+		if err == nil {
 			return p, nil
 		}
-		if err = errors.Join(err, p.end()); !errors.Is(err, errExitedEarly) || attempt == launchAttempts {
+		err = errors.Join(err, p.end())
+		if !errors.Is(err, errExitedEarly) || attempt == launchAttempts {
 			return nil, p.failed(err)
 		}
 	}
@@ -96,7 +98,8 @@ func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
 	if program.modelProxy {
 		p.modelKey = secret.New()
 	}
-	if p.port, err = loopback.FreePort(); err != nil {
+	p.port, err = loopback.FreePort()
+	if err != nil {
 		return nil, err
 	}
 	log, logPath, err := openLog(s.catalogue.logDirOf(spec), p.port)

@@ -29,7 +29,8 @@ func AddOwn(ctx context.Context, paths home.Paths, id string, agent OwnAgent) (p
 	if err != nil {
 		return "", err
 	}
-	if err = cmp.Or(c.checkOwnID(id), agent.resolve()); err == nil {
+	err = cmp.Or(c.checkOwnID(id), agent.resolve())
+	if err == nil {
 		err = agent.check()
 	}
 	if err != nil {
@@ -73,7 +74,8 @@ func RemoveOwn(paths home.Paths, id string) error {
 
 // resolve takes a relative program from the agent's folder, where its arguments are taken from too.
 func (a *OwnAgent) resolve() (err error) {
-	if a.Dir, err = filepath.Abs(a.Dir); err != nil {
+	a.Dir, err = filepath.Abs(a.Dir)
+	if err != nil {
 		return err
 	}
 	if !isFolder(a.Dir) {
@@ -86,7 +88,8 @@ func (a *OwnAgent) resolve() (err error) {
 	if !filepath.IsAbs(program) && filepath.Base(program) != program && program != "" {
 		program = filepath.Join(a.Dir, program)
 	}
-	if program, err = exec.LookPath(program); err == nil {
+	program, err = exec.LookPath(program)
+	if err == nil {
 		program, err = filepath.Abs(program) // links stay: a venv's python is one
 	}
 	if err != nil {

@@ -21,7 +21,8 @@ func (s *Supervisor) Pause(ctx context.Context, id, reason string) (*Pause, erro
 		if s.paused[id] {
 			return false, nil
 		}
-		if s.paused[id] = true; s.tenures[id].wanted() {
+		s.paused[id] = true
+		if s.tenures[id].wanted() {
 			pause.Mode = s.tenures[id].mode
 		}
 		return true, nil

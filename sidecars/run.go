@@ -81,7 +81,8 @@ func (s *Supervisor) supervise(t *tenure) client.Condition {
 			s.Events.Info("agent.stopped", id, "%s stopped: %v", id, context.Cause(t.ctx))
 			return client.AgentStopped
 		}
-		if crashes++; lasted >= steadyAfter {
+		crashes++
+		if lasted >= steadyAfter {
 			crashes = 1
 		}
 		if first && lasted == 0 {
@@ -135,7 +136,8 @@ func (s *Supervisor) runOnce(t *tenure, reason string) (lasted time.Duration, er
 	cause := s.watch(t, p)
 	lasted = max(time.Since(ready), 1)
 	s.update(func() {
-		if t.condition, t.process = client.AgentRestarting, nil; cause == nil {
+		t.condition, t.process = client.AgentRestarting, nil
+		if cause == nil {
 			t.condition = client.AgentStopped
 		}
 	})

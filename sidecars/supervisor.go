@@ -222,7 +222,8 @@ func (s *Supervisor) Owns(pid int) bool {
 	child, err := proc.Find(pid)
 	for err == nil && !isSidecar(child) {
 		var parent proc.Entry
-		if parent, err = proc.Find(child.Parent); parent.Started.After(child.Started) || parent.PID == child.PID {
+		parent, err = proc.Find(child.Parent)
+		if parent.Started.After(child.Started) || parent.PID == child.PID {
 			return false // the parent's pid has changed hands
 		}
 		child = parent

@@ -47,7 +47,8 @@ func onBench(t *testing.T, test func(*bench)) {
 
 func (b *bench) launch(context.Context, spec, string) (*process, error) {
 	port := int(b.launches.Add(1))
-	if time.Sleep(time.Second); b.broken.Load() {
+	time.Sleep(time.Second)
+	if b.broken.Load() {
 		return nil, errors.New("broken")
 	}
 	return &process{

@@ -30,14 +30,16 @@ func (a *app) checkAgentCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		report, failed := checkReport{AgentID: args[0]}, 0
 		err := a.checkAgent(cmd.Context(), args[0], func(finding conformance.Finding) {
-			if report.Findings = append(report.Findings, finding); finding.Result == conformance.Fail {
+			report.Findings = append(report.Findings, finding)
+			if finding.Result == conformance.Fail {
 				failed++
 			}
 			if !*asJSON {
 				a.printFinding(finding)
 			}
 		})
-		if report.Passed = failed == 0; err == nil && *asJSON {
+		report.Passed = failed == 0
+		if err == nil && *asJSON {
 			err = a.printJSON(report)
 		}
 		if err == nil && failed > 0 {

@@ -40,7 +40,8 @@ func (a *app) addAgentCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&agent.Autostart, "autostart", false, "start it with the daemon, and now if the daemon is running")
 	cmd.Flags().BoolVar(&agent.ModelProxy, "model-proxy", false, "give it a LEMONADE_BASE_URL and LEMONADE_API_KEY that always reach the model server")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if agent.Env, err = parseVariables(*variables); err != nil {
+		agent.Env, err = parseVariables(*variables)
+		if err != nil {
 			return err
 		}
 		agent.Command = args[1:]

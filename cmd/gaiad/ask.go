@@ -73,7 +73,8 @@ func (a *app) readQuestion(ctx context.Context, args []string) (string, error) {
 		}
 		question += "\n\n" + piped
 	}
-	if question = strings.TrimSpace(question); question == "" {
+	question = strings.TrimSpace(question)
+	if question == "" {
 		return "", usageError("there is no question; give one as an argument or on stdin")
 	}
 	return question, nil

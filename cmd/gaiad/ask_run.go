@@ -107,7 +107,8 @@ func (r *askedRun) progress(message string) {
 	if message == "" || message == r.lastStatus {
 		return
 	}
-	if r.lastStatus = message; isTerminal(r.stdout) {
+	r.lastStatus = message
+	if isTerminal(r.stdout) {
 		r.endLine()
 	}
 	r.note("%s", plain.Line(message))

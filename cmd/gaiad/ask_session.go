@@ -20,7 +20,8 @@ func (r *askedRun) followInSession(ctx context.Context, name string, query clien
 	if err != nil {
 		return err
 	}
-	if query.Context = earlier.Messages; earlier.Partial {
+	query.Context = earlier.Messages
+	if earlier.Partial {
 		r.note("The session is long, so the agent is given only its last %d messages.", len(earlier.Messages))
 	}
 	outcome := r.follow(ctx, query)

@@ -89,7 +89,8 @@ func (a *app) printSettings(entries []settings.Entry) {
 			rows.row("  "+entries[0].Key, value, entries[0].Help)
 		}
 		a.say("%s%s", file, state)
-		if rows.print(a); len(entries) > 0 {
+		rows.print(a)
+		if len(entries) > 0 {
 			a.say("")
 		}
 	}

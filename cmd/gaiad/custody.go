@@ -56,14 +56,16 @@ func (a *app) filterFlags(cmd *cobra.Command) *client.RowFilter {
 	nonEmptyFlag(cmd, "session", "only this session, by its `NAME`", func(value string) error { filter.Session = value; return nil })
 	nonEmptyFlag(cmd, "source", "only the chunks of this `SOURCE`", func(value string) error { filter.Source = value; return nil })
 	nonEmptyFlag(cmd, "kind", "only this `KIND`: "+strings.Join(rowKinds, ", "), func(value string) error {
-		if filter.Kind = client.RowKind(value); !slices.Contains(rowKinds, value) {
+		filter.Kind = client.RowKind(value)
+		if !slices.Contains(rowKinds, value) {
 			return fmt.Errorf("use one of %s", strings.Join(rowKinds, ", "))
 		}
 		return nil
 	})
 	nonEmptyFlag(cmd, "id", "only the row with this `NUMBER`; needs --kind", func(value string) error {
 		id, err := strconv.ParseUint(value, 10, 64)
-		if filter.ID = &id; err != nil {
+		filter.ID = &id
+		if err != nil {
 			return errors.New("it must be a whole number")
 		}
 		return nil
@@ -74,7 +76,8 @@ func (a *app) filterFlags(cmd *cobra.Command) *client.RowFilter {
 		if filter.ID != nil && filter.Kind == "" {
 			return usageError("--id needs --kind")
 		}
-		if filter.Text = strings.Join(args, " "); len(args) > 0 && strings.TrimSpace(filter.Text) == "" {
+		filter.Text = strings.Join(args, " ")
+		if len(args) > 0 && strings.TrimSpace(filter.Text) == "" {
 			return usageError("the text is empty")
 		}
 		return nil
@@ -126,7 +129,8 @@ func fetchRows(ctx context.Context, daemon *client.Client, filter client.RowFilt
 	all := client.RowPage{Rows: []client.Row{}}
 	for left := cmp.Or(limit, math.MaxUint); left > 0; {
 		page, err := daemon.CustodyRows(ctx, filter, all.Next, int(min(left, pageSize)))
-		if all.Rows, all.Next = append(all.Rows, page.Rows...), page.Next; err != nil || page.Next == "" {
+		all.Rows, all.Next = append(all.Rows, page.Rows...), page.Next
+		if err != nil || page.Next == "" {
 			return all, err
 		}
 		left -= uint(len(page.Rows))

@@ -67,7 +67,8 @@ func sendExport[T any](ctx context.Context, a *app, path string, send func(conte
 	if info, err := file.Stat(); err == nil && info.IsDir() {
 		return result, fmt.Errorf("%s is a folder; name a file that `gaiad custody export` wrote", path)
 	}
-	if result, err = send(ctx, file); err != nil {
+	result, err = send(ctx, file)
+	if err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return result, err

@@ -70,7 +70,8 @@ func followInstall(ctx context.Context, daemon *client.Client, id string, m *met
 		}
 		shown = now
 	})
-	if m.endBar(); ctx.Err() != nil {
+	m.endBar()
+	if ctx.Err() != nil {
 		m.Say("The daemon goes on installing %s. `gaiad hub list --installed` shows the result.", id)
 	}
 	return status, err

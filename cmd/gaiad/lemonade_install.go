@@ -82,7 +82,8 @@ func (a *app) lemonadeBackendCommand() *cobra.Command {
 			}
 			console := &setupConsole{meter: a.newMeter()}
 			err := setup.InstallBackend(cmd.Context(), a.paths, args[0], a.connect, console)
-			if console.endBar(); err == nil {
+			console.endBar()
+			if err == nil {
 				a.say("The backend %s is installed", args[0])
 			}
 			return err

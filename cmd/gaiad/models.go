@@ -84,7 +84,8 @@ func (a *app) modelsLoadCommand() *cobra.Command {
 		Short: "Load a model, once the answer in progress has ended",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if request.Model = args[0]; cmd.Flags().Changed("ctx-size") && request.ContextSize < 1 {
+			request.Model = args[0]
+			if cmd.Flags().Changed("ctx-size") && request.ContextSize < 1 {
 				return usageError("--ctx-size must be above 0")
 			}
 			daemon, err := a.connectForSlot(cmd.Context())
@@ -154,7 +155,8 @@ func (a *app) modelsPullCommand() *cobra.Command {
 		Long:  "Download a model of Lemonade's catalogue, or with --checkpoint any other under a name of your choice.\nRunning it again resumes.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if wanted.Name = args[0]; wanted.Name == "" {
+			wanted.Name = args[0]
+			if wanted.Name == "" {
 				return usageError("the model's name is empty")
 			}
 			if wanted.Checkpoint == "" && (wanted.Recipe != "" || wanted.Embedding) {
@@ -162,7 +164,8 @@ func (a *app) modelsPullCommand() *cobra.Command {
 			}
 			console := &setupConsole{meter: a.newMeter()}
 			fetched, err := setup.Pull(cmd.Context(), a.paths, wanted, a.connect, console)
-			switch console.endBar(); {
+			console.endBar()
+			switch {
 			case err != nil:
 				return err
 			case fetched:

@@ -101,7 +101,8 @@ func (a *app) askOpenAI(ctx context.Context, ask func(*client.Client, context.Co
 		return status, err
 	}
 	saved, err := settings.Load(a.paths.Settings())
-	if status = daemon.OpenAIStatusOf(saved); status.Enabled {
+	status = daemon.OpenAIStatusOf(saved)
+	if status.Enabled {
 		status.Problem = "gaiad is not running; start it with `gaiad start`"
 	}
 	return status, err

@@ -92,7 +92,8 @@ func (a *app) redraw(text string) {
 	var frame strings.Builder
 	for line := range strings.Lines(text) {
 		line = strings.TrimSuffix(line, "\n")
-		if room -= 1 + len([]rune(line))/width; room < 1 {
+		room -= 1 + len([]rune(line))/width
+		if room < 1 {
 			break
 		}
 		frame.WriteString(line + "\x1b[K\n")

@@ -44,7 +44,8 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx, token := cmd.Context(), ""
 		if *tokenOnStdin {
-			if token, err = a.readBotToken(ctx); err != nil {
+			token, err = a.readBotToken(ctx)
+			if err != nil {
 				return err
 			}
 		}

@@ -97,7 +97,8 @@ func (a *app) shimStatusCommand() *cobra.Command {
 // shimStatuses describes the chosen environment, else the recorded ones, else GAIA's if there is one.
 func (a *app) shimStatuses(ctx context.Context, paths home.Paths, python string) (statuses []shim.Status, err error) {
 	if python == "" {
-		if statuses, err = shim.List(paths); err != nil || len(statuses) > 0 {
+		statuses, err = shim.List(paths)
+		if err != nil || len(statuses) > 0 {
 			return statuses, err
 		}
 	}

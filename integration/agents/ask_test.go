@@ -84,7 +84,8 @@ func TestTheAssistantServesTheAgentContract(t *testing.T) {
 	base := *assistant.Ensure().BaseURL
 	direct := func(path, header, value string) harness.Reply {
 		request := harness.NewRequest(t, http.MethodGet, base+path, "", "")
-		if request.Header.Set(header, value); header == "Host" {
+		request.Header.Set(header, value)
+		if header == "Host" {
 			request.Host = value
 		}
 		return harness.Send(t, request)

@@ -90,7 +90,8 @@ func TestHubSurvivesAKillAtEveryStep(t *testing.T) {
 				}
 				seen = append(seen, outcome)
 			}
-			if t.Logf("%d steps", len(seen)-1); len(seen) < 6 || seen[len(seen)-1] != c.outcomes[len(c.outcomes)-1] {
+			t.Logf("%d steps", len(seen)-1)
+			if len(seen) < 6 || seen[len(seen)-1] != c.outcomes[len(c.outcomes)-1] {
 				t.Errorf("the outcomes were %q", seen)
 			}
 		})
@@ -105,7 +106,8 @@ func killAtStep(t *testing.T, pid, step int, work func()) (killed bool) {
 		runtime.LockOSThread() // a tracer is a thread
 		defer runtime.UnlockOSThread()
 		err := traceThreads(pid)
-		if attached <- err; err == nil {
+		attached <- err
+		if err == nil {
 			ended <- killAfterChanges(pid, step)
 		}
 	}()
@@ -163,7 +165,8 @@ func killAfterChanges(pid, steps int) (killed bool) {
 			}
 			_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0)
 			if call.op == unix.PTRACE_SYSCALL_INFO_EXIT && changing[thread] && call.value == 0 {
-				if steps--; steps == 0 {
+				steps--
+				if steps == 0 {
 					_ = unix.Kill(pid, unix.SIGKILL)
 				}
 			}

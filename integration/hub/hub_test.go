@@ -233,7 +233,8 @@ func TestHubInstalls200MBWithTheDaemonUnder40MiB(t *testing.T) {
 	}
 	testkit.Equal(t, "the result", install.Wait().Stdout, "Installed gaia 1.0.0\n")
 	gaia.InstallStatus().WantFields("bytes_done", fmt.Sprint(size))
-	if t.Logf("the daemon's peak was %.1f MiB", float64(peak)/(1<<20)); peak == 0 || peak > 40<<20 {
+	t.Logf("the daemon's peak was %.1f MiB", float64(peak)/(1<<20))
+	if peak == 0 || peak > 40<<20 {
 		t.Fail()
 	}
 }

@@ -66,7 +66,8 @@ func TestCallersAreChecked(t *testing.T) {
 	record := s.Start()
 	with := func(path, header, value string) harness.Reply {
 		request := s.Request(http.MethodGet, path, "")
-		if request.Header.Set(header, value); header == "Host" {
+		request.Header.Set(header, value)
+		if header == "Host" {
 			request.Host = value
 		}
 		return harness.Send(t, request)

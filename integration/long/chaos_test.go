@@ -133,7 +133,8 @@ func (c *chaos) asker(agent string) func(context.Context, instance.Record) {
 		case err != nil || len(terminal) != 1:
 			c.T.Errorf("a stream of %s ended with %d terminal events and the error %v:\n%s", agent, len(terminal), err, stream)
 		default:
-			if c.streams.Add(1); terminal[0].Type == "final" {
+			c.streams.Add(1)
+			if terminal[0].Type == "final" {
 				c.answers[agent].Add(1)
 			}
 		}

@@ -33,7 +33,8 @@ func TestWatchingKeepsNothingAlive(t *testing.T) {
 	page.Shows("#lemonade", "tiny-b", "frees its memory in")
 	t.Parallel()
 	for range 3 {
-		if s.Metrics(); lemonade.EndsWithin(testkit.Patience) {
+		s.Metrics()
+		if lemonade.EndsWithin(testkit.Patience) {
 			break
 		}
 	}

@@ -26,7 +26,8 @@ func TestAScratchHomeExitsWhenIdleUnlessItIsHeld(t *testing.T) {
 	inRealTime(t, "a minute")
 	held, everyday, idle := harness.NewScratch(t), harness.NewScratch(t), harness.NewScratch(t)
 	for _, s := range []*harness.Scratch{held, everyday, idle} {
-		if s.Setenv("GAIA_DAEMON_IDLE_EXIT_MINUTES=1"); s != everyday {
+		s.Setenv("GAIA_DAEMON_IDLE_EXIT_MINUTES=1")
+		if s != everyday {
 			s.Setenv("GAIA_HOME=" + filepath.Join(s.Dir, "scratch"))
 		}
 		s.Must("start-agent", "assistant")

@@ -96,10 +96,12 @@ func TestEventsResumeFromTheLastID(t *testing.T) {
 	for event, err := range s.Client().Events(t.Context(), client.EventsRequest{After: seen, Follow: true}) {
 		testkit.Check(t, err)
 		testkit.Equal(t, "the next id", event.ID, seen+1)
-		if seen = event.ID; !strings.HasPrefix(event.Kind, "slot.") {
+		seen = event.ID
+		if !strings.HasPrefix(event.Kind, "slot.") {
 			continue
 		}
-		if subjects = append(subjects, event.Subject); len(subjects) == 4 {
+		subjects = append(subjects, event.Subject)
+		if len(subjects) == 4 {
 			cycleSlot(s, "live", 1)
 		} else if len(subjects) == 6 {
 			break

@@ -40,7 +40,8 @@ func Unpack(ctx context.Context, file, dir string, options Options) (top string,
 		return "", err
 	}
 	options.MaxBytes, options.MaxMembers = cmp.Or(options.MaxBytes, MaxBytes), cmp.Or(options.MaxMembers, MaxMembers)
-	if top, err = (&unpacker{Options: options}).run(ctx, file, dir); err != nil {
+	top, err = (&unpacker{Options: options}).run(ctx, file, dir)
+	if err != nil {
 		_ = os.RemoveAll(dir)
 		return "", fmt.Errorf("cannot unpack %s: %w", filepath.Base(file), err)
 	}
@@ -58,12 +59,14 @@ type unpacker struct {
 var errOutside = errors.New("leads outside the folder")
 
 func (u *unpacker) run(ctx context.Context, file, dir string) (top string, err error) {
-	if u.root, err = os.OpenRoot(dir); err != nil {
+	u.root, err = os.OpenRoot(dir)
+	if err != nil {
 		return "", err
 	}
 	defer u.root.Close()
 	err = eachMember(file, func(m member) error {
-		if u.members++; u.members > u.MaxMembers {
+		u.members++
+		if u.members > u.MaxMembers {
 			return fmt.Errorf("it has more than %d members", u.MaxMembers)
 		}
 		if err := u.add(m); err != nil {
@@ -146,7 +149,8 @@ func (u *unpacker) write(name string, m member) error {
 		return err
 	}
 	written, err := io.Copy(file, io.LimitReader(m.content, u.MaxBytes-u.bytes+1))
-	if u.bytes += written; u.bytes > u.MaxBytes {
+	u.bytes += written
+	if u.bytes > u.MaxBytes {
 		err = fmt.Errorf("the archive unpacks to more than %s", plain.Bytes(u.MaxBytes))
 	}
 	if err == nil {

@@ -61,7 +61,8 @@ func File(ctx context.Context, request Request) error {
 	resumed := sizeOf(partial) > 0
 	err := request.fetch(ctx, partial)
 	if resumed && errors.Is(err, ErrMismatch) { // a power cut can damage what an earlier run wrote
-		if err = safefile.Remove(partial); err == nil {
+		err = safefile.Remove(partial)
+		if err == nil {
 			err = request.fetch(ctx, partial)
 		}
 	}
@@ -107,7 +108,8 @@ func Persist(ctx context.Context, retrying func(cause error), try func() (furthe
 		if err == nil || !again || ctx.Err() != nil {
 			return err
 		}
-		if stalls++; further {
+		stalls++
+		if further {
 			stalls = 0
 		}
 		if stalls == maxStalls {

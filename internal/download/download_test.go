@@ -55,7 +55,8 @@ func TestAnInterruptedDownloadContinuesInTheNextCall(t *testing.T) {
 	ranges := make(chan string, 2)
 	request := requestFor(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		testkit.Equal(t, "the custom header", r.UserAgent(), "GAIA/1.0")
-		if ranges <- r.Header.Get("Range"); len(ranges) == 2 {
+		ranges <- r.Header.Get("Range")
+		if len(ranges) == 2 {
 			whole(w, r)
 			return
 		}
@@ -68,7 +69,8 @@ func TestAnInterruptedDownloadContinuesInTheNextCall(t *testing.T) {
 	defer cancel()
 	var last [2]int64
 	request.Progress = func(done, total int64) {
-		if last = [2]int64{done, total}; done == 4000 {
+		last = [2]int64{done, total}
+		if done == 4000 {
 			cancel()
 		}
 	}

@@ -112,7 +112,8 @@ func (s *Scanner) stepBetween(at state, char byte) state {
 	case at == beforeObject && char == '{':
 		return s.open('}', beforeKeyOrEnd)
 	case (at == beforeKeyOrEnd || at == beforeValueOrEnd || at == afterValue) && char == s.closers[len(s.closers)-1]:
-		if s.closers = s.closers[:len(s.closers)-1]; len(s.closers) == 0 {
+		s.closers = s.closers[:len(s.closers)-1]
+		if len(s.closers) == 0 {
 			return afterObject
 		}
 		return afterValue
@@ -131,7 +132,8 @@ func (s *Scanner) stepBetween(at state, char byte) state {
 }
 
 func (s *Scanner) open(closer byte, next state) state {
-	if s.closers = append(s.closers, closer); len(s.closers) > maxDepth {
+	s.closers = append(s.closers, closer)
+	if len(s.closers) > maxDepth {
 		return invalid
 	}
 	return next
@@ -180,7 +182,8 @@ func (s *Scanner) stepString(char byte) state {
 	case s.state == inEscape && strings.IndexByte(`"\/bfnrt`, char) >= 0:
 		return inString
 	case s.state == inHexDigits && strings.IndexByte("0123456789abcdefABCDEF", char) >= 0:
-		if s.hexDigits--; s.hexDigits == 0 {
+		s.hexDigits--
+		if s.hexDigits == 0 {
 			return inString
 		}
 		return inHexDigits
@@ -212,7 +215,8 @@ func (s *Scanner) stepWord(char byte) state {
 	if char != s.word[0] {
 		return invalid
 	}
-	if s.word = s.word[1:]; s.word == "" {
+	s.word = s.word[1:]
+	if s.word == "" {
 		return afterValue
 	}
 	return inWord

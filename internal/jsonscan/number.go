@@ -49,7 +49,8 @@ func (s *Scanner) stepNumber(char byte) state {
 	case char == 'I' && s.number == afterMinus:
 		return s.beginValue(char)
 	}
-	if s.number = next; next != notANumber {
+	s.number = next
+	if next != notANumber {
 		return inNumber
 	}
 	if rule.mayEnd {

@@ -36,7 +36,8 @@ func parseHeader(stored string) (count int, sum string, isHeader bool) {
 		header, isHeader = strings.CutPrefix(stored, markV1)
 	}
 	digits, sum, _ := strings.Cut(header, ":")
-	if count, _ = strconv.Atoi(digits); !isHeader || count < 0 || count > maxChunks {
+	count, _ = strconv.Atoi(digits)
+	if !isHeader || count < 0 || count > maxChunks {
 		count = 0
 	}
 	return count, sum, isHeader
@@ -56,7 +57,8 @@ func (s chunked) read(name string) (string, error) {
 	}
 	pieces := make([]string, count)
 	for i := range pieces {
-		if pieces[i], err = s.get(piece(name, i)); err != nil {
+		pieces[i], err = s.get(piece(name, i))
+		if err != nil {
 			return "", err
 		}
 	}

@@ -68,7 +68,8 @@ func Watch(ctx context.Context, path string) {
 			pause = min(2*pause, slowest)
 		}
 		// A writer that does not append carries on at its old offset, behind a hole that takes no space.
-		if last = size; size > MaxSize && (size > cutAt+MaxSize || !beginsWithHole(path)) {
+		last = size
+		if size > MaxSize && (size > cutAt+MaxSize || !beginsWithHole(path)) {
 			rotate(path)
 			last, cutAt = 0, size
 		}

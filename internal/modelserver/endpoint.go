@@ -44,7 +44,8 @@ func (e Endpoint) Open(ctx context.Context, method, path string, body any) (*htt
 	var encoded []byte
 	if body != nil {
 		var err error
-		if encoded, err = json.Marshal(body); err != nil {
+		encoded, err = json.Marshal(body)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -34,7 +34,8 @@ func (f *Tree) start(command Command) (end func() error, err error) {
 	if err == nil {
 		err = proc.StartDetached(keeper)
 	}
-	if err = errors.Join(err, reportEnd.Close()); err != nil {
+	err = errors.Join(err, reportEnd.Close())
+	if err != nil {
 		return nil, errors.Join(err, reports.Close())
 	}
 	keeperProcess := identify(keeper.Process.Pid)
@@ -46,7 +47,8 @@ func (f *Tree) start(command Command) (end func() error, err error) {
 			_ = keeperProcess.Kill()
 		}
 		// A keeper that was killed or frozen has left its work to us.
-		if _ = keeper.Wait(); !keeper.ProcessState.Success() {
+		_ = keeper.Wait()
+		if !keeper.ProcessState.Success() {
 			return Reap(f.Leader, f.Mark)
 		}
 		return nil

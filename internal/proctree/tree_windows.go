@@ -27,7 +27,8 @@ func (f *Tree) start(command Command) (end func() error, err error) {
 	proc.HideWindow(leader)
 	// Suspended, so that it cannot start a child before it is in the job.
 	leader.SysProcAttr.CreationFlags |= windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP
-	if err = job.limit(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK); err == nil {
+	err = job.limit(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK)
+	if err == nil {
 		err = leader.Start()
 	}
 	if err != nil {

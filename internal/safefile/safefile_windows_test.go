@@ -38,7 +38,8 @@ func TestARenameOutlastsAReader(t *testing.T) {
 
 	tries := 0
 	testkit.Check(t, whileShared(func() error {
-		if tries++; tries == 2 {
+		tries++
+		if tries == 2 {
 			_ = reader.Close()
 		}
 		return os.Rename(from, to)

@@ -34,7 +34,8 @@ func editJSON(text []byte, key string, value any) ([]byte, error) {
 	}
 	named := func(m member) bool { return m.key == key }
 	at := slices.IndexFunc(members, named)
-	if members = slices.DeleteFunc(members, named); at < 0 {
+	members = slices.DeleteFunc(members, named)
+	if at < 0 {
 		at = len(members)
 	}
 	if value != nil {

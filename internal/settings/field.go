@@ -115,7 +115,8 @@ func (f field) check(value any) (any, error) {
 		items := make([]string, len(value))
 		for i, item := range value {
 			var err error
-			if items[i], err = f.checkText(item); err != nil {
+			items[i], err = f.checkText(item)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -112,7 +112,8 @@ func (f file) entry(paths home.Paths, field field, loaded any) Entry {
 // Parse turns what a person typed into a value for Set. No text at all means the default.
 func Parse(key, text string) (any, error) {
 	_, field, err := find(key)
-	if text = strings.TrimSpace(text); err != nil || text == "" {
+	text = strings.TrimSpace(text)
+	if err != nil || text == "" {
 		return nil, err
 	}
 	value, err := field.parse(text)

@@ -119,7 +119,8 @@ func FuzzEditJSON(f *testing.F) {
 		}
 		testkit.Check(t, err)
 		testkit.Check(t, json.Unmarshal(edited, &after))
-		if before["key"] = "value"; !reflect.DeepEqual(before, after) {
+		before["key"] = "value"
+		if !reflect.DeepEqual(before, after) {
 			t.Errorf("%s became %s", text, edited)
 		}
 	})

@@ -37,13 +37,16 @@ func newRelease(ctx context.Context, out string) (r release, err error) {
 	if _, err := os.Stat(mainPackage); err != nil {
 		return r, errors.New("run this from the top of the checkout")
 	}
-	if r.version, err = parseVersion(cmp.Or(os.Getenv("GAIAD_VERSION"), build.Version)); err != nil {
+	r.version, err = parseVersion(cmp.Or(os.Getenv("GAIAD_VERSION"), build.Version))
+	if err != nil {
 		return r, err
 	}
-	if r.date, err = sourceDate(ctx); err != nil {
+	r.date, err = sourceDate(ctx)
+	if err != nil {
 		return r, err
 	}
-	if r.out, err = filepath.Abs(out); err != nil {
+	r.out, err = filepath.Abs(out)
+	if err != nil {
 		return r, err
 	}
 	if err := os.MkdirAll(r.out, 0o755); err != nil {

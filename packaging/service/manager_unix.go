@@ -69,7 +69,8 @@ func (f definitionFile) replace(text string) error {
 	if err := safefile.Remove(f.path); err != nil {
 		return err
 	}
-	if err = library.Install(); err == nil {
+	err = library.Install()
+	if err == nil {
 		return nil
 	}
 	if unread != nil {

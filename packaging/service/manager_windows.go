@@ -155,7 +155,8 @@ func (e runEntry) start(ctx context.Context) error {
 	}
 	defer account.Close()
 	cmd := exec.Command(e.file(parentName), "service", "run") //nolint:noctx // it must outlive the caller
-	if cmd.Env, err = account.Environ(false); err != nil {
+	cmd.Env, err = account.Environ(false)
+	if err != nil {
 		return fmt.Errorf("cannot read your account's environment: %w", err)
 	}
 	cmd.Dir, _ = account.GetUserProfileDirectory() // so that it keeps no folder of the user's from being deleted

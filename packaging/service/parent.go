@@ -61,7 +61,8 @@ func RunParent(ctx context.Context, host string) error {
 		return err
 	}
 	p := parent{host: host, log: log, self: self.Process}
-	if err = keepRunning(ctx, events.NewJournal(log), p.runDaemon); err != nil {
+	err = keepRunning(ctx, events.NewJournal(log), p.runDaemon)
+	if err != nil {
 		return errors.Join(err, p.note(r, parentNote{GaveUp: true}))
 	}
 	return nil

@@ -183,7 +183,8 @@ func (s *Service) Launch(ctx context.Context) (<-chan error, error) {
 	// A manager takes a start as done while it still counts on the last daemon.
 	now, err := await(ctx, s.manager, func(now job) bool { return now.state != Restarting })
 	if err == nil && now.state != Running {
-		if err = s.manager.start(ctx); err == nil {
+		err = s.manager.start(ctx)
+		if err == nil {
 			now, err = s.manager.inspect(ctx)
 		}
 	}

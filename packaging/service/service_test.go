@@ -82,7 +82,8 @@ func TestParentRestartsCrashesButNotForEver(t *testing.T) {
 			runs, began := 0, time.Now()
 			err := keepRunning(t.Context(), events.NewJournal(io.Discard), func() error {
 				time.Sleep(c.life)
-				if runs++; runs <= c.crashes {
+				runs++
+				if runs <= c.crashes {
 					return errors.New("crash")
 				}
 				return nil

@@ -49,7 +49,8 @@ func findPython(ctx context.Context, paths home.Paths, chosen string) (python, e
 	if chosen != "" {
 		return inspect(ctx, home.ExpandTilde(chosen, paths.User))
 	}
-	if chosen = os.Getenv("GAIA_PYTHON"); chosen != "" {
+	chosen = os.Getenv("GAIA_PYTHON")
+	if chosen != "" {
 		found, err := inspect(ctx, chosen)
 		if err != nil {
 			err = fmt.Errorf("GAIA_PYTHON: %w", err)

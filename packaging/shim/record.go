@@ -56,7 +56,8 @@ func updateRecord(paths home.Paths, change func([]entry) []entry) error {
 	if err != nil {
 		return err
 	}
-	if entries = change(entries); len(entries) == 0 {
+	entries = change(entries)
+	if len(entries) == 0 {
 		return safefile.Remove(path)
 	}
 	return recordFile.Save(paths, record{recordFile.Format, entries})

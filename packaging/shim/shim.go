@@ -126,7 +126,8 @@ func (p python) write(program string) (file string, err error) {
 		files = []string{status.File}
 	}
 	for _, file = range files {
-		if err = os.MkdirAll(filepath.Dir(file), 0o755); err == nil {
+		err = os.MkdirAll(filepath.Dir(file), 0o755)
+		if err == nil {
 			err = safefile.Write(file, []byte(render(program)))
 		}
 		if err == nil {

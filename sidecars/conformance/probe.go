@@ -76,7 +76,8 @@ func (p *probe) fetch(ctx context.Context, c call, statuses ...int) (status int,
 		return 0, nil, err
 	}
 	defer response.Body.Close()
-	if status = response.StatusCode; !slices.Contains(statuses, status) {
+	status = response.StatusCode
+	if !slices.Contains(statuses, status) {
 		return status, nil, wrongStatus(c, status, statuses...)
 	}
 	if json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(&reply) != nil || reply == nil {

@@ -51,7 +51,8 @@ type run struct {
 
 func (p *probe) answer(ctx context.Context) error {
 	got, err := p.ask(ctx, uuid.NewString())
-	if err = cmp.Or(err, got.headers); err == nil && valueOf[string](got.last, "type") == "error" {
+	err = cmp.Or(err, got.headers)
+	if err == nil && valueOf[string](got.last, "type") == "error" {
 		return remark("the stream is well formed, but the run failed: " + valueOf[string](got.last, "detail"))
 	}
 	return err

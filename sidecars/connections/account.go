@@ -148,7 +148,8 @@ func (a *account) save(ctx context.Context) {
 		a.unsaved.reported = true
 		return
 	}
-	if a.unsaved = (rotation{}); replaced {
+	a.unsaved = (rotation{})
+	if replaced {
 		a.events.Routine("connection.rotated", a.name, "stored the new refresh token that %s issued", a.name)
 	}
 }

@@ -136,7 +136,8 @@ func (f *feed) schedule(current token, trouble error) {
 			longest = longestStoreRetry
 		}
 		f.pause = min(firstRetry<<min(f.failures, 10), longest)
-		if f.failures++; f.failures == 1 {
+		f.failures++
+		if f.failures == 1 {
 			f.forwarder.Events.Warn("connection.failed", f.sidecar.ID, "cannot keep the %s token of %s up to date: %v", f.account.name, f.sidecar.ID, trouble)
 		}
 	}

@@ -31,19 +31,22 @@ func TestASidecarIsNeverWithoutAToken(t *testing.T) {
 func TestPassingFaultsCostNeitherTheTokenNorTheConnection(t *testing.T) {
 	answering := func(status int, body string) func(*world, bool) {
 		return func(w *world, on bool) {
-			if w.fault = nil; on {
+			w.fault = nil
+			if on {
 				w.fault = func() (*http.Response, error) { return answer(status, body) }
 			}
 		}
 	}
 	for name, set := range map[string]func(*world, bool){
 		"no network": func(w *world, on bool) {
-			if w.fault = nil; on {
+			w.fault = nil
+			if on {
 				w.fault = func() (*http.Response, error) { return nil, errors.New("no route to host") }
 			}
 		},
 		"a hang": func(w *world, on bool) {
-			if w.delay = 0; on {
+			w.delay = 0
+			if on {
 				w.delay = time.Hour
 			}
 		},
@@ -152,7 +155,8 @@ func TestWhatTheUserDidDuringARefreshStands(t *testing.T) {
 				w.delay, w.stored["google:default"] = time.Second, storedConnection(refreshToken, 1)
 				time.AfterFunc(time.Second/2, func() {
 					w.do(func() {
-						if delete(w.stored, "google:default"); meanwhile != "" {
+						delete(w.stored, "google:default")
+						if meanwhile != "" {
 							w.stored["google:default"] = meanwhile
 						}
 					})

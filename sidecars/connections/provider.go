@@ -58,7 +58,8 @@ func (p *provider) applyOverride() error {
 	if err != nil || address.Host == "" || (address.Scheme != "https" && (address.Scheme != "http" || !local)) {
 		return fmt.Errorf("%s must be an https URL, or an http one on this machine, since it is sent refresh tokens; correct or unset it", p.urlVariable)
 	}
-	if p.tokenURL = override; local {
+	p.tokenURL = override
+	if local {
 		p.http = loopback.Client
 	}
 	return nil

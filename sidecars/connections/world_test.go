@@ -124,7 +124,8 @@ func (w *world) staysSupplied(d time.Duration) {
 func (w *world) get(_ context.Context, name string) (string, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.reads++; w.locked {
+	w.reads++
+	if w.locked {
 		return "", keyring.ErrUnavailable
 	}
 	if value, found := w.stored[name]; found {
@@ -161,7 +162,8 @@ func answer(status int, body string) (*http.Response, error) {
 
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	var delay time.Duration
-	if w.do(func() { delay = w.delay }); r.URL.Path != "/token" {
+	w.do(func() { delay = w.delay })
+	if r.URL.Path != "/token" {
 		return w.serveSidecar(r)
 	}
 	select {

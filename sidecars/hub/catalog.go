@@ -76,7 +76,8 @@ func (in *Installer) stateOf(id string) (state client.InstallState) {
 	record, err := inspect(s.dir)
 	if errors.Is(err, installed.ErrNotInstalled) && id == installed.Flagship {
 		var launched installed.Binary
-		if launched, err = installed.ByLauncher(in.options.Paths.State); err == nil {
+		launched, err = installed.ByLauncher(in.options.Paths.State)
+		if err == nil {
 			record.Version, err = launched.Version, launched.Verify()
 		}
 	} else if previous, previousErr := installed.ReadSentinel(s.in(previousName)); previousErr == nil {
@@ -85,7 +86,8 @@ func (in *Installer) stateOf(id string) (state client.InstallState) {
 	if errors.Is(err, installed.ErrNotInstalled) {
 		return client.InstallState{Supervised: state.Supervised}
 	}
-	if state.Installed, state.InstalledVersion = true, orNull(record.Version); err != nil {
+	state.Installed, state.InstalledVersion = true, orNull(record.Version)
+	if err != nil {
 		state.Damaged = err.Error()
 	}
 	return state

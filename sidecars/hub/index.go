@@ -70,7 +70,8 @@ func (r *recentIndex) put(from server, fetched *index) {
 	if r.expiry != nil {
 		r.expiry.Stop()
 	}
-	if r.from, r.index = from, fetched; fetched != nil {
+	r.from, r.index = from, fetched
+	if fetched != nil {
 		r.expiry = time.AfterFunc(indexFresh, func() { r.put(server{}, nil) })
 	}
 }
@@ -106,7 +107,8 @@ func (in *Installer) index(ctx context.Context, s server, refresh bool) (found i
 		}
 		return found, "", fault.New(http.StatusServiceUnavailable, "the hub is unreachable, and no copy of its catalog is kept: %w", err).Fix(unreachableFix)
 	}
-	if found, err = parseIndex(text); err != nil {
+	found, err = parseIndex(text)
+	if err != nil {
 		return found, "", fault.New(http.StatusServiceUnavailable, "the catalog of the hub at %s is malformed: %w", s, err).Fix("try again later")
 	}
 	in.recent.put(s, &found)

@@ -148,7 +148,8 @@ func (j *job) run(resolve func() (release, error)) error {
 		return err
 	}
 	j.enter(installing)
-	if err = errors.Join(j.stage(r, file, unpack), os.RemoveAll(j.in(downloadName))); err != nil {
+	err = errors.Join(j.stage(r, file, unpack), os.RemoveAll(j.in(downloadName)))
+	if err != nil {
 		return err
 	}
 	j.enter(registering)
@@ -202,7 +203,8 @@ func (j *job) download(r release) (file string, err error) {
 		Retrying: func(cause error) { j.note("the download is being tried again: %v", cause) },
 		Progress: func(done, total int64) {
 			j.report(func(status *client.InstallStatus) {
-				if status.BytesDone, status.BytesTotal = done, total; total > 0 {
+				status.BytesDone, status.BytesTotal = done, total
+				if total > 0 {
 					status.Percent = downloading.percent + int(int64(installing.percent-downloading.percent-1)*done/total)
 				}
 			})
@@ -256,7 +258,8 @@ func (j *job) finish(requested string, err error) {
 	j.options.Events.Warn("hub.failed", j.id, "%s", text)
 	j.report(func(status *client.InstallStatus) {
 		status.Status, status.Phase, status.Percent = client.InstallFailed, client.InstallFailed, 0
-		if status.Version, status.Error = orNull(requested), &text; errors.Is(err, errNoBuild) {
+		status.Version, status.Error = orNull(requested), &text
+		if errors.Is(err, errNoBuild) {
 			status.ErrorKind = client.KindNoBuild
 		}
 	})

@@ -104,7 +104,8 @@ func (in *Installer) checkInstallable(id string) error {
 // claim takes the agent's install lock, which GAIA's tools take too, and settles what a crash left.
 func (in *Installer) claim(s site) (release func(), err error) {
 	in.mu.Lock()
-	if err = context.Cause(in.life); err == nil {
+	err = context.Cause(in.life)
+	if err == nil {
 		in.claims.Add(1)
 	}
 	in.mu.Unlock()

@@ -62,7 +62,8 @@ func hasSuffix(name string, suffixes ...string) bool {
 }
 
 func parseManifest(text []byte) (m manifest, err error) {
-	if err = textfile.ParseJSON("manifest.json", text, &m); err == nil && len(m.Versions) == 0 {
+	err = textfile.ParseJSON("manifest.json", text, &m)
+	if err == nil && len(m.Versions) == 0 {
 		err = errors.New("it lists no versions")
 	}
 	return m, err

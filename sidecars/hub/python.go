@@ -39,7 +39,8 @@ type python struct {
 }
 
 func (in *Installer) python() (py python, err error) {
-	if py.path, err = in.options.Agents.Python(); err != nil {
+	py.path, err = in.options.Agents.Python()
+	if err != nil {
 		return py, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), probeLimit)
@@ -47,7 +48,8 @@ func (in *Installer) python() (py python, err error) {
 	cmd := exec.CommandContext(ctx, py.path, "-c", probe)
 	cmd.Env, cmd.Dir, cmd.WaitDelay = secret.ForeignEnv(), filepath.Dir(py.path), time.Second // -c imports from where it runs
 	output, err := cmd.Output()
-	if output = bytes.TrimSpace(output); err == nil {
+	output = bytes.TrimSpace(output)
+	if err == nil {
 		err = json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &py)
 	}
 	if err != nil {
@@ -97,7 +99,8 @@ func (py python) setOnPath(dir string, wanted bool) error {
 	if slices.Contains(lines, dir) == wanted {
 		return nil
 	}
-	if lines = slices.DeleteFunc(lines, func(line string) bool { return line == dir }); wanted {
+	lines = slices.DeleteFunc(lines, func(line string) bool { return line == dir })
+	if wanted {
 		lines = append(lines, dir)
 	}
 	if len(lines) == 0 {

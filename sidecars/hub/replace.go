@@ -36,7 +36,8 @@ func (in *Installer) replace(s site, from, reason string) (restarted bool, err e
 	}
 	defer pause.Resume()
 
-	if err = in.attempt(s, plan, pause); err == nil {
+	err = in.attempt(s, plan, pause)
+	if err == nil {
 		in.tidy(s)
 		return pause.Mode != "", nil
 	}
@@ -112,7 +113,8 @@ func (in *Installer) claimInstalled(id string) (s site, release func(), err erro
 	if launched, err := installed.ByLauncher(in.options.Paths.State); id == installed.Flagship && err == nil {
 		missing = missing.Fix("GAIA's installer put it at %s, and `gaia uninstall` removes that", launched.Path)
 	}
-	if s = in.siteOf(id); !exists(s.dir) && !exists(s.work) {
+	s = in.siteOf(id)
+	if !exists(s.dir) && !exists(s.work) {
 		return s, nil, missing // and no lock file is left for a mistyped id
 	}
 	unlock, err := in.claim(s)
@@ -166,7 +168,8 @@ func (in *Installer) Uninstall(id string) (client.HubChange, error) {
 		return client.HubChange{}, err
 	}
 	defer pause.Resume()
-	if err = checkUnused(s); err == nil {
+	err = checkUnused(s)
+	if err == nil {
 		err = s.remove()
 	}
 	if err != nil {
@@ -175,7 +178,8 @@ func (in *Installer) Uninstall(id string) (client.HubChange, error) {
 	in.forget(id)
 	in.options.Events.Info("hub.uninstalled", id, "%s is uninstalled, as a client asked", id)
 	_, err = s.settle()
-	if err = errors.Join(err, os.RemoveAll(filepath.Join(in.options.Paths.Agents(), ".backup", id))); err != nil {
+	err = errors.Join(err, os.RemoveAll(filepath.Join(in.options.Paths.Agents(), ".backup", id)))
+	if err != nil {
 		return client.HubChange{}, fmt.Errorf("%s is uninstalled, but some of its files remain: %w; delete them by hand", id, err)
 	}
 	return client.HubChange{ID: id, Status: "uninstalled", Version: orNull(record.Version)}, nil

@@ -60,7 +60,8 @@ func (j *job) wheelUnpacker() (unpacker, error) {
 
 func (j *job) runTool(args []string, target string, limits wheelLimits) error {
 	output := &toolOutput{onWrite: func(text []byte) {
-		if j.enter(installing); bytes.Contains(text, []byte("Waiting to acquire")) {
+		j.enter(installing)
+		if bytes.Contains(text, []byte("Waiting to acquire")) {
 			j.enter(awaitingUV)
 		}
 	}}
@@ -70,7 +71,8 @@ func (j *job) runTool(args []string, target string, limits wheelLimits) error {
 		return err
 	}
 	err = limits.watch(j.life, tool.Exited(), func() activity { return activity{cpuOf(tool.Leader), sizeOfTree(target), output.size()} })
-	if err = errors.Join(err, tool.End()); err == nil && !succeeded(tool) {
+	err = errors.Join(err, tool.End())
+	if err == nil && !succeeded(tool) {
 		err = fmt.Errorf("failed (%s)", tool.ExitReason())
 	}
 	if err != nil {

@@ -51,7 +51,8 @@ func (p *passes) admit(token string, renew bool) bool {
 	if i < 0 || !time.Now().Before(p.issued[i].expires) {
 		return false
 	}
-	if p.issued = slices.Delete(p.issued, i, i+1); renew {
+	p.issued = slices.Delete(p.issued, i, i+1)
+	if renew {
 		p.addLocked(token)
 	}
 	return true

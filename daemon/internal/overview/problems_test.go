@@ -27,7 +27,8 @@ func TestWhenAHolderIsNamedAsStuck(t *testing.T) {
 			Active:  &client.SlotHolder{SlotUser: client.SlotUser{Holder: c.holder, Model: "m"}, HeldForSeconds: c.held},
 			Waiting: []client.SlotWaiter{{WaitedSeconds: c.waited}},
 		}}
-		if view.Lemonade.Embedded.State = client.LemonadeRunning; !c.loading {
+		view.Lemonade.Embedded.State = client.LemonadeRunning
+		if !c.loading {
 			view.Lemonade.Embedded.Models = []client.LoadedModel{{Name: "m", Busy: c.working}}
 		}
 		testkit.Equal(t, c.name, slotProblem(view).Fix, c.fix)

@@ -168,7 +168,8 @@ func (e *EventStream) Until(part string) string {
 	e.t.Helper()
 	for {
 		line, err := e.lines.ReadString('\n')
-		if e.Read.WriteString(line); strings.Contains(line, part) {
+		e.Read.WriteString(line)
+		if strings.Contains(line, part) {
 			return line
 		}
 		if err != nil {

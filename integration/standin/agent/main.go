@@ -47,7 +47,8 @@ func identity() (id, token string) {
 	variable := regexp.MustCompile(`^GAIA_(\w+)_SIDECAR_TOKEN(_FILE)?=(.*)`)
 	for _, entry := range os.Environ() {
 		if match := variable.FindStringSubmatch(entry); match != nil {
-			if token = match[3]; match[2] != "" {
+			token = match[3]
+			if match[2] != "" {
 				content, _ := os.ReadFile(token)
 				token = string(content)
 			}

@@ -66,7 +66,8 @@ func Write(ctx context.Context, paths home.Paths, options Options) (Result, erro
 
 func destination(paths home.Paths, output string) (string, error) {
 	if output == "" {
-		if output = paths.Root; os.MkdirAll(output, 0o700) != nil {
+		output = paths.Root
+		if os.MkdirAll(output, 0o700) != nil {
 			return "", fmt.Errorf("cannot make the folder %s; name another place with --output", output)
 		}
 	}

@@ -60,7 +60,8 @@ func (b *bundle) matching(dir, prefix, pattern string) (found []source) {
 	for _, name := range names {
 		file := source{name: path.Join(prefix, name), path: filepath.Join(dir, name)}
 		var err error
-		switch file.info, err = os.Lstat(file.path); {
+		file.info, err = os.Lstat(file.path)
+		switch {
 		case err != nil:
 			b.leaveOut(file.name, err)
 		case !file.info.Mode().IsRegular():

@@ -58,7 +58,8 @@ func (f logFilter) copy(ctx context.Context, w *bufio.Writer, log io.Reader) err
 		default:
 			inAnswer, pending = false, append(pending, line...)
 		}
-		if skipping = overlong; len(pending) >= batch {
+		skipping = overlong
+		if len(pending) >= batch {
 			flush()
 		}
 		if errors.Is(err, io.EOF) {

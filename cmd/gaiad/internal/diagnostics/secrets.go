@@ -69,7 +69,8 @@ func addStoredKeys(m *secret.Masker, store keyring.Store) {
 
 func addValues(m *secret.Masker, env map[string]string) {
 	for name, value := range env {
-		if m.AddEnviron([]string{name + "=" + value}); !filepath.IsAbs(value) {
+		m.AddEnviron([]string{name + "=" + value})
+		if !filepath.IsAbs(value) {
 			m.Add(value)
 		}
 	}

@@ -19,7 +19,8 @@ func (e *exam) checkConfig(context.Context) {
 		e.problem(fromError(err))
 	}
 	var err error
-	if e.agents, err = sidecars.Inspect(e.paths); err != nil {
+	e.agents, err = sidecars.Inspect(e.paths)
+	if err != nil {
 		found := fromError(err)
 		found.Subject, found.Fix = extraSpecs, "correct the file, or "+run(unsetCommand(extraSpecs))
 		e.problem(found)

@@ -31,7 +31,8 @@ var elsewhere = []string{"lemonade", "agent", "slot", "schedule"}
 
 func (e *exam) checkDaemon(ctx context.Context) {
 	for range probes {
-		if e.record, e.daemonErr = instance.Peek(ctx, e.paths); !errors.Is(e.daemonErr, instance.ErrBusy) {
+		e.record, e.daemonErr = instance.Peek(ctx, e.paths)
+		if !errors.Is(e.daemonErr, instance.ErrBusy) {
 			break
 		}
 	}
@@ -128,7 +129,8 @@ func (e *exam) checkShim(context.Context) {
 			active = append(active, status.Python)
 		}
 	}
-	if e.saw("not installed"); len(active) > 0 {
+	e.saw("not installed")
+	if len(active) > 0 {
 		e.saw("gaiad is started by %s", strings.Join(active, ", "))
 	}
 }

@@ -135,7 +135,8 @@ func (e *exam) checkModel(ctx context.Context) {
 		if len(own.Backends) == 0 {
 			e.note(finding("", "Lemonade has no backend yet, so the first load will download one", run("gaiad init")))
 		}
-		if e.skip("Lemonade is " + own.State); own.State == client.LemonadeStopped {
+		e.skip("Lemonade is " + own.State)
+		if own.State == client.LemonadeStopped {
 			e.skip("Lemonade is stopped; to check its models, " + run("gaiad lemonade start") + " first")
 		}
 		return
@@ -188,7 +189,8 @@ func (e *exam) judgeModels(found setup.Inspection, profile string) {
 	if len(found.Models) > 0 {
 		e.note(finding("", fmt.Sprintf("the %s profile also has %s, not yet downloaded", profile, strings.Join(found.Models, " and ")), initialise))
 	}
-	if e.saw("%s", found.Chat); e.server.ExternalURL == "" && len(e.server.Embedded.Backends) > 0 {
+	e.saw("%s", found.Chat)
+	if e.server.ExternalURL == "" && len(e.server.Embedded.Backends) > 0 {
 		e.saw("%s; backends: %s", found.Chat, strings.Join(e.server.Embedded.Backends, ", "))
 	}
 }

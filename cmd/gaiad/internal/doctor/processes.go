@@ -47,7 +47,8 @@ func (e *exam) checkDaemons(ctx context.Context) (another bool) {
 		if !e.daemonDown() && leadsTo(daemon.Process, e.record.PID) {
 			continue
 		}
-		if another = true; daemon.Process.EndsWithin(settling) {
+		another = true
+		if daemon.Process.EndsWithin(settling) {
 			continue
 		}
 		if now, err := instance.Peek(ctx, e.paths); err != nil || !leadsTo(daemon.Process, now.PID) {

@@ -25,11 +25,13 @@ func (e *exam) checkAgents(context.Context) {
 		e.problem(Finding{Problem: problem})
 	}
 	for _, found := range e.reported("agent") {
-		if found.QuotesLog = true; !e.failedOn("agents", found.Subject) && !e.merelyAbsent(found.Subject) {
+		found.QuotesLog = true
+		if !e.failedOn("agents", found.Subject) && !e.merelyAbsent(found.Subject) {
 			e.problem(found)
 		}
 	}
-	if e.saw("none is installed from the hub"); len(e.agents.Verified) > 0 {
+	e.saw("none is installed from the hub")
+	if len(e.agents.Verified) > 0 {
 		e.saw("the digests of %s match", strings.Join(e.agents.Verified, ", "))
 	}
 }
@@ -69,7 +71,8 @@ func (e *exam) checkSchedules(ctx context.Context) {
 	if clock.Waiting != "" {
 		e.problem(finding("", clock.Waiting, "end the other program that fires them, and gaiad takes over"))
 	}
-	if e.saw("%d pending", clock.PendingJobs); clock.FailedJobs == 0 {
+	e.saw("%d pending", clock.PendingJobs)
+	if clock.FailedJobs == 0 {
 		return
 	}
 	if !e.serverWorks() || e.failed("model") {
@@ -106,7 +109,8 @@ func (e *exam) checkCustody(ctx context.Context) {
 	}
 	if errors.Is(err, boltdb.ErrInUse) && e.daemon != nil {
 		var summary client.CustodySummary
-		if summary, err = e.daemon.VerifyCustody(ctx); summary.Warning != "" {
+		summary, err = e.daemon.VerifyCustody(ctx)
+		if summary.Warning != "" {
 			e.note(finding("", summary.Warning, "see `gaiad custody verify`"))
 		}
 	}
