@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"gaiad/broker"
 	"gaiad/client"
@@ -42,11 +43,28 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 		return r.askAgent(ctx, task, emit)
 	}
 	// The run's limit began before the hold does, so the work never outlasts it.
-	request := broker.Request{Priority: client.Background, Holder: hostCaller, Name: name, MaxHold: task.Limit}
+	request := broker.Request{Model: task.Model, Priority: client.Background, Holder: hostCaller, Name: name, MaxHold: task.Limit}
 	return r.models.Run(ctx, request, func(server modelserver.Endpoint, model string) error {
+		if task.Model != "" && !server.External {
+			if err := requireDownloaded(ctx, server, model); err != nil {
+				return err
+			}
+		}
 		question := []modelserver.Message{{Role: "user", Content: task.Prompt}}
 		return server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: question}, emit)
 	})
+}
+
+// requireDownloaded keeps Lemonade from fetching a model: nobody is there to agree to that.
+func requireDownloaded(ctx context.Context, server modelserver.Endpoint, model string) error {
+	downloaded, err := server.Models(ctx)
+	if err != nil {
+		return err
+	}
+	if _, found := modelserver.Find(downloaded, model); !found {
+		return fmt.Errorf("the model %s is not downloaded; download it with `gaiad models pull`, or add the schedule with another --model", model)
+	}
+	return nil
 }
 
 // askAgent asks an agent through the relay. The agent takes the slot itself.
@@ -56,7 +74,7 @@ func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task, emit 
 	if err != nil {
 		return err
 	}
-	query := client.Query{Query: task.Prompt, Priority: client.Background}
+	query := client.Query{Query: task.Prompt, Model: task.Model, Priority: client.Background}
 	if agent.APIVersion != nil && version.Compare(*agent.APIVersion, "2.6") >= 0 {
 		query.CanAnswerQuestions = new(false)
 	}

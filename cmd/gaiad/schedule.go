@@ -61,6 +61,8 @@ func (a *app) scheduleRunCommand() *cobra.Command {
 			a.say("%s", strings.TrimRight(run.Output, "\r\n"))
 		}
 		switch {
+		case run.Outcome == client.RunInterrupted:
+			return fmt.Errorf("schedule %q was interrupted: %s", name, run.Error)
 		case run.Outcome != client.RunOK:
 			return fmt.Errorf("schedule %q failed: %s", name, run.Error)
 		case run.Delivery != client.DeliveryDone:

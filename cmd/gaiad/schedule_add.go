@@ -26,10 +26,12 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 	var timeout time.Duration
 	flags := cmd.Flags()
 	flags.StringVar(&request.Name, "name", "", "what to call it")
-	flags.StringVar(&request.Cron, "cron", "", "minute, hour, day, month and weekday (0 and 7 are Sunday), or @daily and its kin")
+	flags.StringVar(&request.Cron, "cron", "", "minute, hour, day, month and weekday (0 and 7 are Sunday), or a shorthand such as @daily")
 	flags.StringVar(&request.At, "at", "", "run once, at a time such as 2027-03-01T09:00 or after a delay such as +1d12h")
 	flags.StringVar(&request.Prompt, "prompt", "", "what to ask")
 	flags.StringVar(&request.Agent, "agent", "", "ask this agent, and not the model alone")
+	flags.StringVar(&request.Model, "model", "", "use this model, and not the usual choice")
+	flags.BoolVar(&request.NoInterrupt, "no-interrupt", false, "do not let other work interrupt a run")
 	flags.DurationVar(&timeout, "timeout", 0, "how long a run may take, up to 2h (default 30m)")
 	flags.StringVar(&request.Sink, "sink", "stdout", "where the answer goes: stdout (the daemon's log), file:PATH, notification or telegram")
 	to := flags.String("to", "", "the Telegram chat id")
@@ -71,6 +73,7 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 			a.say("  %s", localMinute(next))
 		}
 		a.printScheduleNotes(added)
+		a.noteOtherZone(added)
 		if status, err := daemon.Status(ctx); err == nil && status.Clock.Waiting != "" {
 			a.note("gaiad: %s", status.Clock.Waiting)
 		}

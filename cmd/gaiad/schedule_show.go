@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/localzone"
 	"gaiad/internal/plain"
 )
 
@@ -29,22 +31,45 @@ func (a *app) scheduleListCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return a.printJSON(list)
+			err = a.printJSON(list)
+		} else {
+			a.printSchedules(list)
 		}
-		a.printSchedules(list.Schedules)
-		for _, problem := range list.Problems {
-			a.note("gaiad: %s", problem)
+		if err == nil && list.Unreadable {
+			return fmt.Errorf("the list may be incomplete or out of date, as %s cannot be read", list.File)
 		}
-		return nil
+		return err
 	}
 	return cmd
 }
 
-func (a *app) printSchedules(schedules []client.Schedule) {
-	if len(schedules) == 0 {
+func (a *app) printSchedules(list client.Schedules) {
+	if len(list.Schedules) > 0 {
+		a.printScheduleTable(list.Schedules)
+		a.noteOtherZone(list.Schedules[0])
+	} else if len(list.Problems) == 0 {
 		a.note("No schedules. Add one with `gaiad schedule add`.")
+	}
+	for _, problem := range list.Problems {
+		a.note("gaiad: %s", plain.Line(problem))
+	}
+}
+
+var shellZone = sync.OnceValues(localzone.Load)
+
+// noteOtherZone explains why a schedule's next run is not at the hour that it names.
+func (a *app) noteOtherZone(s client.Schedule) {
+	zone, err := shellZone()
+	if err != nil {
+		a.note("gaiad: in this shell, %v, so times are shown in UTC; correct or unset it", err)
 		return
 	}
+	if here := localzone.Describe(zone, time.Now()); s.TimeZone != "" && s.TimeZone != here {
+		a.note("gaiad: schedules run in the daemon's time zone (%s), and this shell's is %s; run `gaiad restart` to use this one", s.TimeZone, here)
+	}
+}
+
+func (a *app) printScheduleTable(schedules []client.Schedule) {
 	rows := table{{"NAME", "STATE", "WHEN", "NEXT", "SINK", "NOTE"}}
 	for _, s := range schedules {
 		var counts []string
@@ -79,6 +104,7 @@ func (a *app) scheduleShowCommand() *cobra.Command {
 			return a.printJSON(s)
 		}
 		a.printSchedule(s)
+		a.noteOtherZone(s)
 		return nil
 	})
 	asJSON = jsonFlag(cmd)
@@ -95,7 +121,11 @@ func (a *app) printSchedule(s client.Schedule) {
 	optional("prompt", s.Prompt)
 	optional("skill", s.Skill)
 	optional("agent", s.Agent)
+	optional("model", s.Model)
 	optional("timeout", plain.Seconds(s.TimeoutSeconds))
+	if s.NoInterrupt {
+		optional("interrupt", "never")
+	}
 	optional("sink", s.Sink)
 	for _, name := range slices.Sorted(maps.Keys(s.SinkArgs)) {
 		optional(name, s.SinkArgs[name])
@@ -109,6 +139,9 @@ func (a *app) printSchedule(s client.Schedule) {
 		optional("missed", missedCount(s)+", the latest due "+cmp.Or(localMinute(s.LastMissed), "at an unknown time"))
 	}
 	optional("problem", s.Problem)
+	for _, text := range s.Mistakes {
+		optional("problem", text)
+	}
 	for _, text := range s.Notes {
 		optional("note", text)
 	}
@@ -148,7 +181,8 @@ func localMinute(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
-	return t.Local().Format("Mon 2006-01-02 15:04 MST")
+	zone, _ := shellZone()
+	return t.In(zone).Format("Mon 2006-01-02 15:04 MST")
 }
 
 func (a *app) scheduleHistoryCommand() *cobra.Command {

@@ -209,3 +209,66 @@ func TestScheduleNotifies(t *testing.T) {
 	s.Must("schedule", "run", "tea")
 	testkit.Contains(t, testkit.ReadFile(t, filepath.Join(bin, program+".args")), "\nGAIA schedule\n"+answer+"\n")
 }
+
+func TestScheduleList(t *testing.T) {
+	s, _ := newScheduleHome(t)
+	file := filepath.Join(s.Paths.Root, "schedules.toml")
+	t.Run("names a misspelt header, and does not say that there are no schedules", func(t *testing.T) {
+		testkit.WriteFile(t, file, "[schedule.tea]\ncron = '0 9 29 2 *'\nprompt = 'p'\n")
+		list := s.Run("schedule", "list")
+		testkit.Contains(t, list.Stderr, "did you mean [schedules.tea]?")
+		testkit.Equal(t, "it says No schedules", strings.Contains(list.Stderr, "No schedules"), false)
+	})
+	t.Run("and show name a misspelt key", func(t *testing.T) {
+		testkit.WriteFile(t, file, "[schedules.tea]\ncron = '0 9 29 2 *'\nprompt = 'p'\nenable = false\n")
+		testkit.Contains(t, s.Run("schedule", "list").Stderr, `did you mean "enabled"?`)
+		testkit.Contains(t, s.Run("schedule", "show", "tea").Stdout, `did you mean "enabled"?`)
+	})
+	t.Run("fails if the file cannot be read", func(t *testing.T) {
+		testkit.WriteFile(t, file, "[schedules.tea\n")
+		testkit.Equal(t, "its exit code", s.Run("schedule", "list").Code, 1)
+		testkit.Equal(t, "its exit code with --json", s.Run("schedule", "list", "--json").Code, 1)
+		testkit.Contains(t, s.Run("schedule", "list").Stderr, "schedules.toml, line 1")
+	})
+}
+
+func TestScheduleNamesAShellInAnotherZone(t *testing.T) {
+	harness.OnlyOn(t, "Windows takes no notice of TZ", "linux", "darwin")
+	s, _ := newScheduleHome(t)
+	s.Setenv("TZ=JST-9")
+	added := s.Run(harness.ScheduleArgs("tea", "--cron", "0 9 29 2 *")...)
+	testkit.Contains(t, added.Stdout, "09:00 JST")
+	testkit.Equal(t, "a note in the same zone", strings.Contains(added.Stderr, "restart"), false)
+
+	s.Setenv("TZ=EST5")
+	for _, args := range [][]string{harness.ScheduleArgs("other"), {"schedule", "list"}, {"schedule", "show", "tea"}} {
+		testkit.Contains(t, s.Run(args...).Stderr, "UTC+09:00", "UTC-05:00", "gaiad restart")
+	}
+	s.Must("restart")
+	shown := s.Run("schedule", "show", "tea")
+	testkit.Contains(t, shown.Stdout, "09:00 EST")
+	testkit.Equal(t, "stderr after the restart", shown.Stderr, "")
+
+	s.Setenv("TZ=Asia/Tokio")
+	testkit.Contains(t, s.Run("schedule", "list").Stderr, "Asia/Tokio")
+}
+
+func TestScheduleNamesItsModel(t *testing.T) {
+	s, server := newScheduleHome(t)
+	agent := s.InstallAgent("gaia")
+	t.Run("for a chat", func(t *testing.T) {
+		s.Must(harness.ScheduleArgs("chat", "--model", "tiny-b", "--no-interrupt")...)
+		s.Must("schedule", "run", "chat")
+		testkit.Contains(t, server.Seen("POST /chat/completions")[0].Body, "tiny-b")
+		testkit.Contains(t, strings.Join(strings.Fields(s.Must("schedule", "show", "chat")), " "), "model: tiny-b", "interrupt: never")
+	})
+	t.Run("for an agent", func(t *testing.T) {
+		s.Must(harness.ScheduleArgs("agent", "--agent", "gaia", "--model", "tiny-b")...)
+		s.Must("schedule", "run", "agent")
+		testkit.Contains(t, fmt.Sprint(agent.Self().Seen), `"model":"tiny-b"`)
+	})
+	t.Run("and never downloads it", func(t *testing.T) {
+		s.Must(harness.ScheduleArgs("absent", "--model", "Qwen3-0.6B-GGUF")...)
+		s.Fails(1, []string{"schedule", "run", "absent"}, "not downloaded")
+	})
+}
