@@ -166,6 +166,9 @@ func (a address) send(ctx context.Context, method, path string, body io.Reader, 
 	if err != nil {
 		return nil, err
 	}
+	if section, ok := body.(*io.SectionReader); ok {
+		request.ContentLength = section.Size()
+	}
 	request.Header.Set("Authorization", "Bearer "+a.token)
 	request.Header.Set("Content-Type", "application/json")
 	maps.Copy(request.Header, header)

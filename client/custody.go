@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 )
 
@@ -204,12 +205,24 @@ func conversationPath(name string) string {
 }
 
 func upload[T any](ctx context.Context, c *Client, method, path string, lines io.ReadSeeker) (reply T, err error) {
-	body := struct{ io.ReadSeeker }{lines} // hides Close, which net/http would call before a second try
-	response, err := c.send(ctx, method, path, body, http.Header{"Content-Type": {"application/jsonl"}})
+	response, err := c.send(ctx, method, path, uploadBody(lines), http.Header{"Content-Type": {"application/jsonl"}})
 	if err != nil {
 		return reply, err
 	}
 	defer response.Body.Close()
 	err = json.NewDecoder(response.Body).Decode(&reply)
 	return reply, err
+}
+
+// uploadBody hides Close, which net/http would call before a second try. It gives the rest of a
+// regular file a size, so that the daemon can refuse one that is too large without reading it.
+func uploadBody(lines io.ReadSeeker) io.ReadSeeker {
+	if file, ok := lines.(*os.File); ok {
+		info, statErr := file.Stat()
+		offset, seekErr := file.Seek(0, io.SeekCurrent)
+		if statErr == nil && seekErr == nil && info.Mode().IsRegular() {
+			return io.NewSectionReader(file, offset, info.Size()-offset)
+		}
+	}
+	return struct{ io.ReadSeeker }{lines}
 }

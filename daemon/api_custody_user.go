@@ -57,12 +57,20 @@ func (a custodyHandlers) exportCustody(c *gin.Context) error {
 	return err
 }
 
+// sizedBody lets the store refuse an export that is too large without reading it.
+type sizedBody struct {
+	io.Reader
+	size int64 // -1 if unknown
+}
+
+func (b sizedBody) Size() int64 { return b.size }
+
 func (a custodyHandlers) importCustody(c *gin.Context) (client.Imported, error) {
-	return a.custody.Import(c.Request.Context(), c.Request.Body)
+	return a.custody.Import(c.Request.Context(), sizedBody{c.Request.Body, c.Request.ContentLength})
 }
 
 func (a custodyHandlers) replaceCustody(c *gin.Context) (client.Restored, error) {
-	return a.custody.Replace(c.Request.Context(), c.Request.Body)
+	return a.custody.Replace(c.Request.Context(), sizedBody{c.Request.Body, c.Request.ContentLength})
 }
 
 type restoreRequest struct {

@@ -243,6 +243,8 @@ func TestCustodyNoticesADeletedStore(t *testing.T) {
 		s, gaia := harness.NewCustody(t)
 		gaia.Call("POST", "/memory", `{"item":"before"}`).Want(200)
 		testkit.Check(t, os.Remove(s.Paths.InHost("gaiad-custody.db")))
+		testkit.Equal(t, "doctor reports it missing", strings.Contains(s.Run("doctor").Stdout, "it is missing"), false)
+		_ = os.Remove(s.Paths.InHost("gaiad-custody.db"))
 		gaia.Call("POST", "/memory", `{"item":"after"}`).Want(200)
 		s.Kill(s.Record().PID)
 		testkit.Contains(t, s.Must("custody", "export"), "before", "after")
@@ -254,7 +256,7 @@ func TestCustodyRefusesAnImportPastItsLimits(t *testing.T) {
 	t.Parallel()
 	harness.OnlyOn(t, "it needs sparse files", "linux", "darwin")
 	s := harness.NewScratch(t)
-	for size, limit := range map[int64]string{200 << 20: "line 1: it is over the limit of 64 MiB"} {
+	for size, limit := range map[int64]string{200 << 20: "line 1: it is over the limit of 64 MiB", 17 << 30: "limit of 16 GiB"} {
 		path := testkit.WriteFile(t, filepath.Join(s.Dir, "large.jsonl"), "")
 		testkit.Check(t, os.Truncate(path, size))
 		s.Fails(1, []string{"custody", "import", path}, limit)

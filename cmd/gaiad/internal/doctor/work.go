@@ -100,14 +100,15 @@ func (e *exam) checkSchedules(ctx context.Context) {
 	}
 }
 
-// checkCustody asks the daemon only if that has the store open already: a first use can import and back up.
+// checkCustody asks the daemon only if the file is in use or looks damaged: a first use can import and back up.
 func (e *exam) checkCustody(ctx context.Context) {
 	err := custody.VerifyFile(ctx, e.paths)
 	if errors.Is(err, boltdb.ErrInUse) && e.daemon == nil && !e.daemonDown() {
 		e.skip("the daemon has the store open")
 		return
 	}
-	if errors.Is(err, boltdb.ErrInUse) && e.daemon != nil {
+	// A file that looks missing may be one that the daemon has open, and writes back.
+	if err != nil && e.daemon != nil {
 		var summary client.CustodySummary
 		summary, err = e.daemon.VerifyCustody(ctx)
 		if summary.Warning != "" {
