@@ -51,7 +51,9 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 			}
 		}
 		question := []modelserver.Message{{Role: "user", Content: task.Prompt}}
-		return server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: question}, emit)
+		answer, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: question}, nil)
+		emit(answer.Text)
+		return err
 	})
 }
 

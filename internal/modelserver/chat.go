@@ -5,16 +5,38 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
-
-	"gaiad/internal/sse"
 )
 
 // Message is one turn of a conversation.
 type Message struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
+	Role    string   `json:"role"`
+	Content string   `json:"content"`
+	Images  []string `json:"-"` // data URLs
+}
+
+// MarshalJSON writes the content as a list of parts if it has images.
+func (m Message) MarshalJSON() ([]byte, error) {
+	type textOnly Message
+	if len(m.Images) == 0 {
+		return json.Marshal(textOnly(m))
+	}
+	type image struct {
+		URL string `json:"url"`
+	}
+	type part struct {
+		Type  string `json:"type"`
+		Text  string `json:"text,omitempty"`
+		Image image  `json:"image_url,omitzero"`
+	}
+	var parts []part
+	for _, address := range m.Images {
+		parts = append(parts, part{Type: "image_url", Image: image{address}})
+	}
+	return json.Marshal(struct {
+		Role    string `json:"role"`
+		Content []part `json:"content"`
+	}{m.Role, append(parts, part{Type: "text", Text: m.Content})})
 }
 
 // ChatRequest is a chat completion without tools.
@@ -24,46 +46,56 @@ type ChatRequest struct {
 	MaxTokens int       `json:"max_tokens,omitempty"`
 }
 
-// Chat streams a completion, passing each piece of the answer to emit as it arrives.
-func (e Endpoint) Chat(ctx context.Context, request ChatRequest, emit func(piece string)) error {
-	response, err := e.Open(ctx, http.MethodPost, "/chat/completions", struct {
-		ChatRequest
-		Stream bool `json:"stream"`
-	}{request, true})
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-
-	finished := false
-	for event, err := range sse.Read(response.Body) {
-		if err != nil {
-			return fmt.Errorf("the model server broke off its answer: %w", cmp.Or(ctx.Err(), err))
-		}
-		if string(event.Data) == "[DONE]" {
-			return nil
-		}
-		if refusal := e.ErrorIn(event.Data); refusal != nil {
-			return refusal
-		}
-		var chunk chatChunk
-		if json.Unmarshal(event.Data, &chunk) != nil || len(chunk.Choices) == 0 {
-			continue
-		}
-		if piece := chunk.Choices[0].Delta.Content; piece != "" {
-			emit(piece)
-		}
-		finished = finished || chunk.Choices[0].FinishReason != ""
-	}
-	if !finished {
-		return errors.New("the model server ended its answer before it was complete")
-	}
-	return nil
+// Piece is a part of an answer, or of the reasoning before it.
+type Piece struct {
+	Text      string
+	Reasoning bool
 }
 
-type chatChunk struct {
-	Choices []struct {
-		Delta        Message `json:"delta"`
-		FinishReason string  `json:"finish_reason"`
-	} `json:"choices"`
+// Answer is all that a model said.
+type Answer struct {
+	Text         string
+	Reasoning    string
+	FinishReason string // as the server named it, if it did
+	Usage        Usage
+}
+
+// Usage is the server's own count. A figure that it does not give is 0.
+type Usage struct {
+	PromptTokens     int     `json:"prompt_tokens"`
+	CompletionTokens int     `json:"completion_tokens"`
+	TokensPerSecond  float64 `json:"-"`
+}
+
+// FinishLength is the finish reason of an answer that reached the limit on tokens, or filled the context.
+const FinishLength = "length"
+
+// Cut reports whether the model had more to say.
+func (a Answer) Cut() bool { return a.FinishReason == FinishLength }
+
+// ErrNoAnswer means that the model finished with nothing but reasoning, or nothing at all.
+var ErrNoAnswer = errors.New("the model gave no answer")
+
+// Chat streams a completion, passing each piece to emit, which may be nil. With an error, the answer is what came before it.
+//
+// The pieces add up to the answer, with one exception. A model whose template opens its reasoning for it
+// sends only the closing tag, so pieces that were passed as text can turn out to be Answer.Reasoning.
+func (e Endpoint) Chat(ctx context.Context, request ChatRequest, emit func(Piece)) (Answer, error) {
+	type options struct {
+		IncludeUsage bool `json:"include_usage"`
+	}
+	response, err := e.Open(ctx, http.MethodPost, "/chat/completions", struct {
+		ChatRequest
+		Stream  bool    `json:"stream"`
+		Options options `json:"stream_options"`
+	}{request, true, options{true}})
+	if err != nil {
+		return Answer{}, err
+	}
+	defer response.Body.Close()
+	answer, err := e.readAnswer(response.Body, emit)
+	if err != nil {
+		err = cmp.Or(ctx.Err(), err)
+	}
+	return answer, err
 }

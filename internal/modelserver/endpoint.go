@@ -2,7 +2,6 @@ package modelserver
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,8 +12,6 @@ import (
 	"time"
 
 	"gaiad/internal/loopback"
-	"gaiad/internal/plain"
-	"gaiad/internal/secret"
 )
 
 // maxReply bounds a reply that is read whole.
@@ -29,15 +26,6 @@ type Endpoint struct {
 
 // ErrUnreachable means that the server gave no reply at all.
 var ErrUnreachable = errors.New("cannot reach the model server")
-
-// Error is the server's own refusal, as a status or inside a 200 stream.
-type Error struct {
-	Status  int    // 0 for an error in a stream that named none
-	Type    string // as in model_not_loaded
-	Message string
-}
-
-func (e *Error) Error() string { return e.Message }
 
 // Open sends body as JSON, unless it is nil, to a path below the base URL. The caller closes the reply.
 func (e Endpoint) Open(ctx context.Context, method, path string, body any) (*http.Response, error) {
@@ -69,7 +57,7 @@ func (e Endpoint) Open(ctx context.Context, method, path string, body any) (*htt
 	}
 	defer response.Body.Close()
 	raw, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	refusal := cmp.Or(e.ErrorIn(raw), &Error{Message: "the model server answered " + response.Status})
+	refusal := e.refusalIn(raw, "the model server answered "+response.Status)
 	refusal.Status = response.StatusCode
 	return nil, refusal
 }
@@ -96,33 +84,4 @@ func (e Endpoint) Within(ctx context.Context, limit time.Duration, method, path 
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return e.Call(ctx, method, path, nil, reply)
-}
-
-// ErrorIn returns the error that a reply or an event holds, in any of Lemonade's shapes, or nil.
-func (e Endpoint) ErrorIn(body []byte) *Error {
-	var envelope struct {
-		Error json.RawMessage `json:"error"`
-	}
-	_ = json.Unmarshal(body, &envelope) // what is not JSON holds no error
-	if len(envelope.Error) == 0 || string(envelope.Error) == "null" {
-		return nil
-	}
-	var found struct {
-		Message string `json:"message"`
-		Type    string `json:"type"`
-		Status  int    `json:"status_code"`
-	}
-	if json.Unmarshal(envelope.Error, &found.Message) != nil {
-		_ = json.Unmarshal(envelope.Error, &found) // keep whichever fields fit
-	}
-	message := secret.Hide(cmp.Or(found.Message, string(envelope.Error)), e.Key)
-	return &Error{Status: found.Status, Type: found.Type, Message: plain.Cut(message, 2000)}
-}
-
-// RefusalStatus is the status with which a server refused, or 0 for any other outcome.
-func RefusalStatus(err error) int {
-	if refusal, ok := errors.AsType[*Error](err); ok {
-		return refusal.Status
-	}
-	return 0
 }

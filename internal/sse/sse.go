@@ -23,10 +23,17 @@ type Event struct {
 	Name string
 	ID   string
 	Data []byte
+	Rest []byte // from ReadLoose: the lines that are no field of the format
 }
 
 // Read yields each complete event, and ends after the first error. A clean end of input is no error.
-func Read(r io.Reader) iter.Seq2[Event, error] {
+func Read(r io.Reader) iter.Seq2[Event, error] { return read(r, false) }
+
+// ReadLoose is Read for a sender that may leave the format. It drops nothing but comments: it also
+// yields foreign lines, and a last event that lacks its blank line.
+func ReadLoose(r io.Reader) iter.Seq2[Event, error] { return read(r, true) }
+
+func read(r io.Reader, loose bool) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		lines := bufio.NewScanner(r)
 		lines.Buffer(nil, maxEvent)
@@ -34,26 +41,31 @@ func Read(r io.Reader) iter.Seq2[Event, error] {
 		for lines.Scan() {
 			switch {
 			case len(lines.Bytes()) > 0:
-				event.add(lines.Bytes())
-			case event.Data == nil || yield(event, nil):
+				event.add(lines.Bytes(), loose)
+			case event.empty() || yield(event, nil):
 				event = Event{}
 			default:
 				return
 			}
-			if len(event.Data) > maxEvent {
+			if len(event.Data)+len(event.Rest) > maxEvent {
 				yield(Event{}, errTooLarge)
 				return
 			}
 		}
-		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		switch err := lines.Err(); {
+		case errors.Is(err, bufio.ErrTooLong):
 			yield(Event{}, errTooLarge)
-		} else if err != nil {
+		case err != nil:
 			yield(Event{}, err)
+		case loose && !event.empty():
+			yield(event, nil)
 		}
 	}
 }
 
-func (e *Event) add(line []byte) {
+func (e *Event) empty() bool { return e.Data == nil && e.Rest == nil }
+
+func (e *Event) add(line []byte, loose bool) {
 	field, value, _ := bytes.Cut(line, []byte(":"))
 	value = bytes.TrimPrefix(value, []byte(" "))
 	switch string(field) {
@@ -66,6 +78,11 @@ func (e *Event) add(line []byte) {
 			e.Data = append(e.Data, '\n')
 		}
 		e.Data = append(e.Data, value...)
+	case "", "retry":
+	default:
+		if loose {
+			e.Rest = append(append(e.Rest, line...), '\n')
+		}
 	}
 }
 

@@ -42,7 +42,11 @@ func infer(ctx context.Context, server modelserver.Endpoint, m model) error {
 		}
 		// A model that thinks first may use every token for that, so a finished answer is proof enough.
 		question := []modelserver.Message{{Role: "user", Content: "Say hello."}}
-		return server.Chat(ctx, modelserver.ChatRequest{Model: m.id, Messages: question, MaxTokens: 16}, func(string) {})
+		_, err := server.Chat(ctx, modelserver.ChatRequest{Model: m.id, Messages: question, MaxTokens: 16}, nil)
+		if errors.Is(err, modelserver.ErrNoAnswer) {
+			return nil
+		}
+		return err
 	}
 
 	var reply struct {

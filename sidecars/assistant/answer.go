@@ -25,7 +25,12 @@ func (a *assistant) answer(ctx context.Context, q query, out *stream) error {
 	}
 	return runner.Run(ctx, q.Model, func(server modelserver.Endpoint, model string) error {
 		messages := append(q.Context, modelserver.Message{Role: "user", Content: q.Query})
-		return server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: messages}, out.token)
+		_, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: messages}, func(piece modelserver.Piece) {
+			if !piece.Reasoning {
+				out.token(piece.Text)
+			}
+		})
+		return err
 	})
 }
 
