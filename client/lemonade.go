@@ -108,6 +108,8 @@ type LoadedModel struct {
 	Type string `json:"type"` // as in llm or embedding
 	PID  int    `json:"pid"`
 	Busy bool   `json:"busy"`
+
+	ContextSize int `json:"ctx_size,omitempty"` // in tokens
 }
 
 // LemonadeUse says what keeps the server and its models, or when they will go.

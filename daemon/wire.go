@@ -134,6 +134,7 @@ func (d *daemon) buildModels() {
 	d.lemonade.SetHooks(lemonade.Hooks{
 		Ready: func(ctx context.Context) {
 			d.leases.Needed()
+			d.models.SaveOptions(ctx)
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
 		Wanted: func() bool { return d.leases.Count() > 0 },

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"gaiad/internal/envvar"
+	"gaiad/internal/hardware"
 	"gaiad/internal/settings"
 	"gaiad/internal/textfile"
 )
@@ -73,7 +74,7 @@ func (s *Server) configure() error {
 	config.set("auto_evict", false)
 	config.set("global_timeout", budget)
 	delete(config, "no_fetch_executables")
-	if err := writeObject(path, config); err != nil || runtime.GOOS == "darwin" {
+	if err := writeObject(path, config); err != nil {
 		return err
 	}
 	return tuneEmbedder(s.inRoot("config", "recipe_options.json"))
@@ -81,7 +82,7 @@ func (s *Server) configure() error {
 
 // tuneEmbedder lets GAIA's embedding model use the GPU, and take a whole chunk of text in one batch.
 func tuneEmbedder(path string) error {
-	const model = "user.embeddinggemma-300m-GGUF"
+	model := hardware.Embedder.ID
 	models, err := readObject(path)
 	if err != nil {
 		return unavailable("%w", err).Fix("correct the file, or move it away to get the defaults")
@@ -90,7 +91,7 @@ func tuneEmbedder(path string) error {
 	if json.Unmarshal(models[model], &options) != nil || options == nil {
 		options = jsonObject{}
 	}
-	if options.text("llamacpp_backend") == "cpu" {
+	if options.text("llamacpp_backend") == "cpu" && runtime.GOOS != "darwin" { // elsewhere an earlier GAIA set that
 		delete(options, "llamacpp_backend")
 	}
 	if args := options.text("llamacpp_args"); !strings.Contains(args, "--ubatch-size") {
@@ -100,11 +101,11 @@ func tuneEmbedder(path string) error {
 	return writeObject(path, models)
 }
 
-// ContextSize is the context, in tokens, that GAIA loads its models with.
+// ContextSize is the context, in tokens, that GAIA assumes where no model is named.
 func ContextSize(config settings.Config) (int, error) {
-	size := 65536
+	size := hardware.UsualWindow
 	if config.DefaultDevice == "npu" {
-		size = 32768
+		size = hardware.LeastWindow
 	}
 	return envvar.Int("GAIA_CTX_SIZE", size, 1)
 }

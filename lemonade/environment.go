@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 
+	"gaiad/internal/hardware"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/version"
@@ -38,8 +39,8 @@ func (s *Server) environment(key string) ([]string, error) {
 		set("XDG_RUNTIME_DIR", folder)
 	}
 	const coopmat = "GGML_VK_DISABLE_COOPMAT"
-	for _, adapter := range displayAdapters() {
-		if adapter.breaksCoopmat() && os.Getenv(coopmat) == "" {
+	for _, adapter := range hardware.Adapters() {
+		if breaksCoopmat(adapter) && os.Getenv(coopmat) == "" {
 			set(coopmat, "1")
 		}
 	}
@@ -61,10 +62,8 @@ func runtimeLog(server proc.Process) string {
 	return ""
 }
 
-type displayAdapter struct{ name, driver string }
-
 // breaksCoopmat reports whether GAIA turns Vulkan's cooperative matrices off for this Windows driver.
-func (a displayAdapter) breaksCoopmat() bool {
-	affected := strings.Contains(a.name, "8040S") || strings.Contains(a.name, "8050S") || strings.Contains(a.name, "8060S")
-	return affected && strings.Contains(a.name, "Radeon") && version.Valid(a.driver) && version.Compare(a.driver, "32.0.12078.30") <= 0
+func breaksCoopmat(a hardware.Adapter) bool {
+	affected := strings.Contains(a.Name, "8040S") || strings.Contains(a.Name, "8050S") || strings.Contains(a.Name, "8060S")
+	return affected && strings.Contains(a.Name, "Radeon") && version.Valid(a.Driver) && version.Compare(a.Driver, "32.0.12078.30") <= 0
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/hardware"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 	"gaiad/internal/modelserver"
@@ -151,14 +152,14 @@ func TestRequestBudget(t *testing.T) {
 }
 
 func TestCoopmatIsOffForOldRadeonDrivers(t *testing.T) {
-	for adapter, want := range map[displayAdapter]bool{
+	for adapter, want := range map[[2]string]bool{
 		{"AMD Radeon(TM) 8060S Graphics", "32.0.12078.30"}: true,
 		{"AMD Radeon(TM) 8050S Graphics", "31.0.24002.92"}: true,
 		{"AMD Radeon(TM) 8060S Graphics", "32.0.13031.1"}:  false,
 		{"AMD Radeon(TM) 8060S Graphics", ""}:              false,
 		{"AMD Radeon(TM) 890M Graphics", "32.0.12078.30"}:  false,
 	} {
-		testkit.Equal(t, fmt.Sprint(adapter), adapter.breaksCoopmat(), want)
+		testkit.Equal(t, fmt.Sprint(adapter), breaksCoopmat(hardware.Adapter{Name: adapter[0], Driver: adapter[1]}), want)
 	}
 }
 

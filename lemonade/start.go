@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/hardware"
 	"gaiad/internal/logfile"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
@@ -122,6 +123,7 @@ func (s *Server) spawn(version string, port int) (*custody, error) {
 	if err != nil {
 		return nil, err
 	}
+	hardware.RaiseLockLimit()
 	if err := proc.StartDetached(cmd); err != nil {
 		return nil, err
 	}

@@ -26,5 +26,3 @@ func isAddressInUse(err syscall.Errno) bool { return err == unix.EADDRINUSE || e
 func writable(folder string) bool {
 	return filepath.IsAbs(folder) && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil
 }
-
-func displayAdapters() []displayAdapter { return nil }

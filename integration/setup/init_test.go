@@ -48,7 +48,7 @@ func TestInitFromAnEmptyHomeToAnAnswer(t *testing.T) {
 	testkit.Contains(t, server.Seen("POST /install")[0].Body, `"recipe":"llamacpp","backend":"cpu"`)
 	testkit.Contains(t, server.Seen("POST /pull")[0].Body,
 		`"model_name":"user.embeddinggemma-300m-GGUF","checkpoint":"ggml-org/embeddinggemma-300M-GGUF:Q8_0","recipe":"llamacpp","embedding":true`)
-	testkit.Contains(t, server.Seen("POST /load")[0].Body, `"ctx_size":32768`)
+	testkit.Contains(t, server.Seen("POST /load")[0].Body, `"ctx_size":65536`)
 	testkit.Equal(t, "the flagship's answer", s.Must("ask", "hello"), "you said: hello\n")
 	testkit.Equal(t, "the model's answer", s.Must("ask", "--agent", "assistant", "hello"), "Hello from model A.\n")
 
@@ -59,7 +59,7 @@ func TestInitFromAnEmptyHomeToAnAnswer(t *testing.T) {
 	s.Fails(1, mirror.With("lemonade", "embedded", "install", "--force"), "gaiad lemonade stop")
 	s.Fails(1, []string{"lemonade", "uninstall"}, "gaiad lemonade stop")
 	s.Must("stop")
-	s.InitCheck(0, "--load").WantFields("ready", "true", "stage", "null", "reasons", "[]").Want(0, `"role":"chat","size_gb":5.97,"loaded":true`)
+	s.InitCheck(0, "--load").WantFields("ready", "true", "stage", "null", "reasons", "[]").Want(0, `"role":"chat","size_gb":0.003221225,"loaded":true`)
 }
 
 func TestInitWithoutTheFlagshipFinishesTheOtherSteps(t *testing.T) {
@@ -136,7 +136,7 @@ func TestInitSaysWhatWentWrong(t *testing.T) {
 	testkit.Equal(t, "pulls with --skip-models", server.Count("POST /pull"), 0)
 
 	server.Set(script.Behaviour{PullError: "Hugging Face repository not found or not accessible"})
-	failed := s.Fails(1, []string{"init", "--progress-json"}, "cannot download Gemma-4-E4B-it-GGUF", "repository not found", "again to resume")
+	failed := s.Fails(1, []string{"init", "--progress-json"}, "cannot download Gemma-4-E4B-it-GGUF", "repository not found")
 	testkit.Contains(t, failed.Stdout, `{"event":"done","ok":false}`, `"model":"user.embeddinggemma-300m-GGUF"}`, "\n❌")
 
 	broken := script.Catalogue()

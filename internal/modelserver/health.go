@@ -21,6 +21,7 @@ type LoadedModel struct {
 	PID       int             `json:"pid"`
 	Busy      bool            `json:"is_busy"`
 	Streaming bool            `json:"is_streaming"`
+	Options   LoadOptions     `json:"recipe_options"`
 	LastUse   json.RawMessage `json:"last_use"` // has no fixed epoch, so it is only compared
 }
 
@@ -36,7 +37,16 @@ func (e Endpoint) Health(ctx context.Context) (health Health, err error) {
 
 // Has reports whether a model is loaded.
 func (h Health) Has(name string) bool {
-	return slices.ContainsFunc(h.Loaded, func(m LoadedModel) bool { return SameModel(m.Name, name) })
+	_, found := h.Find(name)
+	return found
+}
+
+// Find returns a loaded model.
+func (h Health) Find(name string) (model LoadedModel, found bool) {
+	if i := slices.IndexFunc(h.Loaded, func(m LoadedModel) bool { return SameModel(m.Name, name) }); i >= 0 {
+		return h.Loaded[i], true
+	}
+	return LoadedModel{}, false
 }
 
 // LoadRequest is the body of Lemonade's load and unload.

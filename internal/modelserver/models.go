@@ -17,11 +17,13 @@ const DefaultModel = "Gemma-4-E4B-it-GGUF"
 
 // Model is an entry of the server's list. Only Lemonade fills in more than the id.
 type Model struct {
-	ID         string   `json:"id"`
-	Labels     []string `json:"labels"`
-	Recipe     string   `json:"recipe"`
-	SizeGB     float64  `json:"size"`
-	Downloaded *bool    `json:"downloaded"`
+	ID         string      `json:"id"`
+	Labels     []string    `json:"labels"`
+	Recipe     string      `json:"recipe"`
+	Checkpoint string      `json:"checkpoint"`
+	Size       float64     `json:"size"`           // see Bytes
+	Options    LoadOptions `json:"recipe_options"` // the saved ones
+	Downloaded *bool       `json:"downloaded"`
 }
 
 // SameModel compares two names. Lemonade lists user.tiny as tiny.
@@ -34,6 +36,14 @@ func (m Model) Is(name string) bool { return SameModel(m.ID, name) }
 
 // IsDownloaded is true of every model of a server that does not say.
 func (m Model) IsDownloaded() bool { return m.Downloaded == nil || *m.Downloaded }
+
+// Bytes is the model's size, or 0 if unknown. Lemonade measures a downloaded model in GiB, while its catalogue states GB.
+func (m Model) Bytes() int64 {
+	if m.IsDownloaded() {
+		return int64(m.Size*(1<<30) + 0.5)
+	}
+	return int64(m.Size*1e9 + 0.5)
+}
 
 var otherThanChat = []string{"embeddings", "embedding", "reranking", "image", "audio", "transcription", "tts", "speech", "classification"}
 

@@ -10,3 +10,19 @@ func TotalMemory() (int64, error) {
 	}
 	return int64(memory.Total), nil
 }
+
+// SystemMemory is the machine's memory in bytes.
+type SystemMemory struct{ Total, Available, SwapFree uint64 }
+
+// ReadSystemMemory counts swap that cannot be read as none.
+func ReadSystemMemory() (SystemMemory, error) {
+	memory, err := mem.VirtualMemory()
+	if err != nil {
+		return SystemMemory{}, err
+	}
+	found := SystemMemory{Total: memory.Total, Available: memory.Available}
+	if swap, err := mem.SwapMemory(); err == nil {
+		found.SwapFree = swap.Free
+	}
+	return found, nil
+}

@@ -25,10 +25,12 @@ type Config struct {
 // Choices is Config with the keys that only commands read, so that none of those can stop the daemon.
 type Choices struct {
 	Config
-	LastProvider  string   `json:"last_provider" help:"the provider last chosen in GAIA's apps"`
-	SkippedModels []string `json:"skipped_models" help:"models that init leaves out"`
-	Profile       string   `json:"profile" default:"chat" help:"the profile that init last set up"`
-	FlagshipAgent string   `json:"flagship_agent" help:"the program that runs as the agent gaia: gaiapy, which unset also means, or gaiacpp"`
+	LastProvider    string   `json:"last_provider" help:"the provider last chosen in GAIA's apps"`
+	SkippedModels   []string `json:"skipped_models" help:"models that init leaves out"`
+	VisionModel     string   `json:"vision_model" help:"the model that GAIA's apps read images with"`
+	LlamaCppBackend string   `json:"llamacpp_backend" help:"the backend for chat models, as in vulkan or rocm; unset leaves the choice to Lemonade"`
+	Profile         string   `json:"profile" default:"chat" help:"the profile that init last set up"`
+	FlagshipAgent   string   `json:"flagship_agent" help:"the program that runs as the agent gaia: gaiapy, which unset also means, or gaiacpp"`
 }
 
 // Policy is GAIA's policy.json.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
-	"gaiad/internal/download"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 )
 
@@ -46,13 +46,12 @@ func (r *run) downloadModels(ctx context.Context) error {
 	for i, m := range r.plan.models {
 		var err error
 		if !m.downloaded {
-			err = r.pull(ctx, m, progressEvent{Model: m.id, Index: i + 1, Count: len(r.plan.models)})
+			_, err = r.pull(ctx, modelserver.PullRequest{Name: m.id}, progressEvent{Model: m.id, Index: i + 1, Count: len(r.plan.models)})
 		}
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err != nil:
-			err = fmt.Errorf("cannot download %s: %w", m.id, err)
 			failed = append(failed, err)
 			r.console.Say("❌ %s was not downloaded", m.id)
 			r.console.Event("error", errorEvent{err.Error(), m.id})
@@ -62,17 +61,16 @@ func (r *run) downloadModels(ctx context.Context) error {
 	}
 	r.console.Event("done", doneEvent{len(failed) == 0})
 	if len(failed) > 0 {
-		return fmt.Errorf("%w; run `gaiad init` again to resume", errors.Join(failed...))
+		return errors.Join(failed...)
 	}
 	return nil
 }
 
-func (r *run) pull(ctx context.Context, m model, event progressEvent) error {
-	r.console.Say("Downloading: %s", m.id)
-	path, request := pullOf(m)
-	return transfer{
-		server: r.server, path: path, request: request,
-		progress: func(done, total int64) {
+func (r *run) pull(ctx context.Context, request modelserver.PullRequest, event progressEvent) (fetched bool, err error) {
+	return modelserver.Download{
+		Server:    r.server,
+		Beginning: func(model string) { r.console.Say("Downloading: %s", model) },
+		Progress: func(done, total int64) {
 			r.console.Bar(done, total)
 			if since := time.Since(r.reported); since >= 500*time.Millisecond {
 				if event.Done > 0 { // the first count includes what an earlier run fetched
@@ -82,9 +80,9 @@ func (r *run) pull(ctx context.Context, m model, event progressEvent) error {
 				r.console.Event("progress", event)
 			}
 		},
-		retrying: func(cause error) {
+		Retrying: func(cause error, until time.Time) {
 			r.console.Say("Trying again: %v", cause)
-			r.console.Event("retrying", retryingEvent{m.id, clock.Seconds(download.NextTry())})
+			r.console.Event("retrying", retryingEvent{event.Model, clock.Seconds(until)})
 		},
-	}.run(ctx)
+	}.Model(ctx, r.paths, request)
 }

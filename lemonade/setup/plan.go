@@ -70,8 +70,8 @@ func (s survey) look(m model) (found model, known bool) {
 		return m, false
 	}
 	m.downloaded = entry.IsDownloaded()
-	if entry.SizeGB > 0 {
-		m.bytes = int64(entry.SizeGB*1e9 + 0.5)
+	if entry.Bytes() > 0 {
+		m.bytes = entry.Bytes()
 	}
 	if entry.Recipe != "" {
 		m.recipe = entry.Recipe

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 )
 
 const (
 	proofTimeout = 15 * time.Minute // Lemonade gives a load ten
-	minContext   = 32768
 )
 
 var errStuck = fmt.Errorf("it gave no answer in %s", proofTimeout)
@@ -28,16 +28,16 @@ func (s *session) prove(ctx context.Context, m model) error {
 	return runner.Run(ctx, m.id, func(server modelserver.Endpoint, _ string) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, proofTimeout, errStuck)
 		defer cancel()
-		if err := infer(ctx, server, m); err != nil {
+		if err := infer(ctx, s.paths, server, m); err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 		return nil
 	})
 }
 
-func infer(ctx context.Context, server modelserver.Endpoint, m model) error {
+func infer(ctx context.Context, paths home.Paths, server modelserver.Endpoint, m model) error {
 	if m.job == jobChat {
-		if err := loadForChat(ctx, server, m.id); err != nil {
+		if err := loadForChat(ctx, paths, server, m.id); err != nil {
 			return err
 		}
 		// A model that thinks first may use every token for that, so a finished answer is proof enough.
@@ -77,7 +77,7 @@ func infer(ctx context.Context, server modelserver.Endpoint, m model) error {
 
 // loadForChat asks for the context that GAIA's agents need. A loaded model is left alone, since
 // another size would restart it, and so is a server that is not ours to size.
-func loadForChat(ctx context.Context, server modelserver.Endpoint, id string) error {
+func loadForChat(ctx context.Context, paths home.Paths, server modelserver.Endpoint, id string) error {
 	if server.External {
 		return nil
 	}
@@ -85,7 +85,7 @@ func loadForChat(ctx context.Context, server modelserver.Endpoint, id string) er
 	if err != nil || health.Has(id) {
 		return err
 	}
-	return server.Load(ctx, modelserver.LoadRequest{Model: id, ContextSize: minContext})
+	return server.LoadWithOptions(ctx, paths, id, 0)
 }
 
 // failureKind sorts a failed proof as GAIA's apps do.

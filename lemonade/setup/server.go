@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
+	"time"
 
 	"gaiad/client"
 	"gaiad/internal/home"
@@ -221,13 +221,7 @@ func InstallBackend(ctx context.Context, paths home.Paths, spec string, connect 
 
 func (s *session) installBackend(ctx context.Context, spec string) error {
 	s.console.Say("Installing the backend %s", spec)
-	recipe, backend, _ := strings.Cut(spec, ":")
-	err := transfer{
-		server: s.server, path: "/install", request: transferRequest{Recipe: recipe, Backend: backend, Stream: true},
-		progress: s.console.Bar, retrying: func(cause error) { s.console.Say("Trying again: %v", cause) },
-	}.run(ctx)
-	if err != nil {
-		return fmt.Errorf("cannot install the backend %s: %w", spec, err)
-	}
-	return nil
+	return modelserver.Download{
+		Server: s.server, Progress: s.console.Bar, Retrying: func(cause error, _ time.Time) { s.console.Say("Trying again: %v", cause) },
+	}.Backend(ctx, spec)
 }

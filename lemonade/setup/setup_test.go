@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,9 +8,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
+	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
 	"gaiad/internal/testkit"
@@ -114,37 +112,6 @@ func TestAServerThatIsNoLemonadeKeepsItsOwnModels(t *testing.T) {
 
 func TestAnEmptyAnswerProvesNothing(t *testing.T) {
 	server := answering(t, map[string]string{"/images/generations": `{"data":[{"b64_json":"iVBORw0K"}]}`, "/embeddings": `{"data":[{"embedding":[]}]}`})
-	testkit.Check(t, infer(t.Context(), server, sdxl))
-	testkit.ErrorContains(t, infer(t.Context(), server, embedder), "empty")
-}
-
-func TestProgressAddsUpTheFilesAndAStreamMustEndInComplete(t *testing.T) {
-	var stream strings.Builder
-	for _, event := range [][3]int{{1, 0, 70}, {1, 20, 0}, {1, 20, 70}, {1, 60, 70}, {2, 0, 30}, {2, 25, 30}} {
-		fmt.Fprintf(&stream, "event: progress\ndata: {\"file_index\":%d,\"bytes_downloaded\":%d,\"bytes_total\":%d,\"total_download_size\":100}\n\n",
-			event[0], event[1], event[2])
-	}
-	server, shown := answering(t, map[string]string{"/pull": stream.String()}), ""
-	err := transfer{
-		server: func(context.Context) (modelserver.Endpoint, error) { return server, nil }, path: "/pull",
-		progress: func(done, total int64) { shown += fmt.Sprint(done, "/", total, " ") },
-	}.try(t.Context(), &tally{})
-	testkit.Equal(t, "progress", shown, "0/100 20/100 20/100 60/100 70/100 95/100 ")
-	testkit.ErrorContains(t, err, "before the download was complete")
-}
-
-func TestOnlyFaultsThatMayPassAreTriedAgain(t *testing.T) {
-	for cause, want := range map[error]time.Duration{
-		modelserver.ErrUnreachable:                                  4 * time.Second,
-		&modelserver.Error{Message: "Connection reset"}:             4 * time.Second,
-		&modelserver.Error{Message: "No space left on device"}:      0,
-		&modelserver.Error{Status: 400, Message: "Unsupported GPU"}: 0,
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			began := time.Now()
-			err := transfer{server: func(context.Context) (modelserver.Endpoint, error) { return modelserver.Endpoint{}, cause }}.run(t.Context())
-			testkit.ErrorContains(t, err, cause.Error())
-			testkit.Equal(t, "time spent on "+cause.Error(), time.Since(began), want)
-		})
-	}
+	testkit.Check(t, infer(t.Context(), home.Paths{}, server, sdxl))
+	testkit.ErrorContains(t, infer(t.Context(), home.Paths{}, server, embedder), "empty")
 }

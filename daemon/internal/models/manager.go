@@ -19,7 +19,6 @@ import (
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
-	"gaiad/internal/settings"
 	"gaiad/leases"
 	"gaiad/lemonade"
 )
@@ -124,7 +123,7 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 	models := []client.Model{}
 	for _, entry := range catalogue {
 		models = append(models, client.Model{
-			ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: int64(entry.SizeGB*1e9 + 0.5),
+			ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: entry.Bytes(),
 			Downloaded: entry.IsDownloaded(), Kept: !server.External && m.isKept(entry.ID), Loaded: health.Has(entry.ID),
 		})
 	}
@@ -152,22 +151,6 @@ func (m *Manager) Load(ctx context.Context, request client.LoadRequest, priority
 	return model, err
 }
 
-func (m *Manager) load(ctx context.Context, server modelserver.Endpoint, request client.LoadRequest, reason string) (client.Model, error) {
-	model, err := m.findLoadable(ctx, server, request.Model)
-	if err != nil || (model.Loaded && request.ContextSize == 0) { // loading it again could change its size, and so restart it
-		return model, err
-	}
-	ctx, cancel := m.untilDone()
-	defer cancel()
-	size := cmp.Or(request.ContextSize, m.usualContext(server, model))
-	if err := server.Load(ctx, modelserver.LoadRequest{Model: request.Model, ContextSize: size}); err != nil {
-		return model, serverFault("load "+model.ID, err)
-	}
-	model.Loaded = true
-	m.Events.Info("model.loaded", model.ID, "loaded %s: %s", model.ID, reason)
-	return model, nil
-}
-
 // findLoadable refuses a model that is not downloaded, which Lemonade would fetch while we held the slot.
 func (m *Manager) findLoadable(ctx context.Context, server modelserver.Endpoint, name string) (none client.Model, err error) {
 	models, err := m.describe(ctx, server)
@@ -185,16 +168,6 @@ func (m *Manager) findLoadable(ctx context.Context, server modelserver.Endpoint,
 		return none, fault.New(http.StatusConflict, "%s is not downloaded", name).Fix("run `gaiad models pull %s`", name)
 	}
 	return models[i], nil
-}
-
-// usualContext is the size at which GAIA's agents can use a chat model without loading it again, or 0 for the server's own.
-func (m *Manager) usualContext(server modelserver.Endpoint, model client.Model) int {
-	if server.External || !(modelserver.Model{ID: model.ID, Labels: model.Labels}).Chats() {
-		return 0
-	}
-	config, _ := settings.LoadConfig(m.Paths.Config) // the server would not have started with a fault in either
-	size, _ := lemonade.ContextSize(config)
-	return size
 }
 
 // Unload stops keeping a model and frees it, or all if name is empty. It starts no server to do so.

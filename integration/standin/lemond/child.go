@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"gaiad/integration/standin/lemond/script"
@@ -45,6 +46,9 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 	args := []string{"--ctx-size", strconv.Itoa(contextSize), "--port", strconv.Itoa(port), "--jinja", "--metrics"}
 	if kind(wanted) == "embedding" {
 		args = append(args, "--embeddings")
+	}
+	if saved, ok := s.optionsOf(wanted.ID)["llamacpp_args"].(string); ok {
+		args = append(args, strings.Fields(saved)...)
 	}
 	if wanted.ResidentMiB > 0 {
 		args = append(args, "--fill", strconv.Itoa(wanted.ResidentMiB))

@@ -4,33 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"gaiad/integration/standin/lemond/script"
-	"gaiad/internal/textfile"
 )
-
-const pulledFile = "standin-pulled.json"
-
-func (s *server) pulled() (models []script.Model) {
-	_ = textfile.ReadJSON(filepath.Join(s.cache, pulledFile), &models)
-	return models
-}
-
-func (s *server) catalogue() []script.Model {
-	models := s.behaviour().Models
-	for _, pulled := range s.pulled() {
-		if i := slices.IndexFunc(models, func(m script.Model) bool { return m.ID == pulled.ID }); i >= 0 {
-			models[i].Downloaded = true
-		} else {
-			models = append(models, pulled)
-		}
-	}
-	return models
-}
 
 // shortName is how the server lists a model: user.tiny is tiny.
 func shortName(name string) string {
@@ -69,10 +48,11 @@ func kind(m script.Model) string {
 
 func recipe(m script.Model) string { return cmp.Or(m.Recipe, "llamacpp") }
 
-func describe(m script.Model) object {
+func (s *server) describe(m script.Model) object {
 	described := object{
 		"id": m.ID, "object": "model", "owned_by": "lemonade", "created": 1234567890, "checkpoint": m.Checkpoint,
-		"recipe": recipe(m), "labels": append([]string{}, m.Labels...), "downloaded": m.Downloaded, "context_length": 4096,
+		"recipe": recipe(m), "labels": append([]string{}, m.Labels...), "downloaded": m.Downloaded, "context_length": s.contextOf(m.ID),
+		"recipe_options": s.optionsOf(m.ID),
 	}
 	if m.Size > 0 {
 		described["size"] = m.Size
@@ -85,7 +65,7 @@ func (s *server) listModels(c call) {
 	listed := []object{}
 	for _, m := range s.catalogue() {
 		if m.Downloaded || c.request.URL.Query().Get("show_all") == "true" {
-			listed = append(listed, describe(m))
+			listed = append(listed, s.describe(m))
 		}
 	}
 	c.reply(http.StatusOK, object{"object": "list", "data": listed})
@@ -93,7 +73,7 @@ func (s *server) listModels(c call) {
 
 func (s *server) showModel(c call) {
 	if m, known := s.require(c, c.request.PathValue("id")); known {
-		c.reply(http.StatusOK, describe(m))
+		c.reply(http.StatusOK, s.describe(m))
 	}
 }
 
@@ -111,7 +91,7 @@ func (s *server) load(c call) {
 		}})
 		return
 	}
-	if m := s.acquire(c, request.Name, cmp.Or(request.ContextSize, 4096)); m != nil {
+	if m := s.acquire(c, request.Name, cmp.Or(request.ContextSize, s.contextOf(shortName(request.Name)))); m != nil {
 		s.adjust(&m.requests, -1)
 		c.reply(http.StatusOK, object{"status": "success", "model_name": request.Name, "checkpoint": m.Checkpoint, "recipe": recipe(m.Model)})
 	}
@@ -131,7 +111,7 @@ func (s *server) acquire(c call, name string, contextSize int) *model {
 		s.hold(nil, script.Load)
 		s.markDownloaded(wanted)
 		var err error
-		if m, err = s.spawn(wanted, cmp.Or(contextSize, 4096)); err != nil {
+		if m, err = s.spawn(wanted, cmp.Or(contextSize, s.contextOf(wanted.ID))); err != nil {
 			s.unloadAll()
 			modelError(c, http.StatusInternalServerError, "model_load_error", name, "Failed to load model '"+name+"': "+err.Error())
 			return nil

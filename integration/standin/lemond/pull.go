@@ -63,11 +63,20 @@ func (s *server) pull(c call) {
 	case !known && (!strings.HasPrefix(request.Name, "user.") || request.Checkpoint == "" || request.Recipe == ""):
 		request.conclude(c, http.StatusBadRequest, object{"code": "unknown_model", "error": "When registering a new model, " +
 			"the model name must include the `user` namespace, for example `user.Phi-4-Mini-GGUF`. Received: " + request.Name})
+	case known && request.Checkpoint != "" && request.Checkpoint != m.Checkpoint:
+		request.conclude(c, http.StatusInternalServerError, object{"error": "Model '" + request.Name + "' is already registered with different model metadata"})
 	case m.Downloaded && request.DoNotUpgrade && request.Stream:
 		c.event("complete", object{"status": "ok"})
 	case request.Subscribe != nil && !*request.Subscribe:
 		s.startJob(c, request.Name, m)
 	default:
+		if !known {
+			s.change(change{Model: m}) // before the download, so a failure keeps the name
+		}
+		if _, variant, _ := strings.Cut(m.Checkpoint, ":"); variant == script.MissingVariant {
+			request.conclude(c, http.StatusInternalServerError, object{"error": "No .gguf files found for variant Q9. \n    The CHECKPOINT:VARIANT scheme is"})
+			return
+		}
 		if err := s.download(c, request, m.ID+".gguf", cmp.Or(int64(m.Size*1e9), 3117056)); err != nil {
 			request.conclude(c, http.StatusInternalServerError, object{"error": err.Error()})
 			return
@@ -103,15 +112,6 @@ func (s *server) download(c call, request pullRequest, file string, size int64) 
 	report(size, size)
 	report(size, size)
 	return os.Remove(partial)
-}
-
-func (s *server) markDownloaded(m script.Model) {
-	if !m.Downloaded {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		m.Downloaded = true
-		s.save(pulledFile, append(s.pulled(), m))
-	}
 }
 
 func (s *server) startJob(c call, name string, m script.Model) {

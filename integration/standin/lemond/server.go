@@ -123,6 +123,8 @@ func (s *server) routes() map[string]func(call) {
 		"GET /api/system-info":              s.systemInfo,
 		"GET /api/models":                   s.listModels,
 		"GET /api/models/{id}":              s.showModel,
+		"POST /api/models/{id}/options":     s.changeOptions,
+		"POST /api/delete":                  s.deleteModel,
 		"POST /api/load":                    s.load,
 		"POST /api/unload":                  s.unload,
 		"POST /api/chat/completions":        s.chat,

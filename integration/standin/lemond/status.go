@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -79,14 +80,16 @@ func (s *server) systemInfo(c call) {
 			"base_url": cmp.Or(behaviour.ProviderURL, "https://"+name+".invalid/v1"),
 		})
 	}
+	devices := object{
+		"cpu":        object{"available": true, "cores": 2, "family": "x86_64", "name": "Example CPU", "threads": 2},
+		"amd_gpu":    []object{},
+		"amd_npu":    object{"available": false, "error": "No NPU device found"},
+		"nvidia_gpu": []object{{"available": false, "error": "No NVIDIA discrete GPU found", "name": ""}},
+	}
+	_ = json.Unmarshal(behaviour.Devices, &devices) // there may be none
 	c.reply(http.StatusOK, object{
 		"OS Version": "Example OS", "Physical Memory": "23.54 GB", "Processor": "Example CPU",
-		"devices": object{
-			"cpu":        object{"available": true, "cores": 2, "family": "x86_64", "name": "Example CPU", "threads": 2},
-			"amd_gpu":    []object{},
-			"amd_npu":    object{"available": false, "error": "No NPU device found"},
-			"nvidia_gpu": []object{{"available": false, "error": "No NVIDIA discrete GPU found", "name": ""}},
-		},
+		"devices":       devices,
 		"model_storage": object{"free_bytes": cmp.Or(behaviour.FreeBytes, 80e9), "path": filepath.Join(s.cache, "models")},
 		"cloud":         object{"providers": providers},
 		"recipes":       recipes,

@@ -1,6 +1,8 @@
 // Package script is what a test and the stand-in lemond say to each other, through files in its cache folder.
 package script
 
+import "encoding/json"
+
 // The files in the cache folder.
 const (
 	BehaviourFile = "standin.json"      // a Behaviour, which the stand-in rereads at every step
@@ -25,6 +27,8 @@ type Behaviour struct {
 	ChildOutlives bool   // a model's process survives its parent
 	ChildWorks    bool   // a model's process keeps using the processor
 
+	Devices json.RawMessage `json:",omitempty"` // system-info's devices, over those of a machine with no GPU
+
 	Offline     bool
 	PullError   string            // every download fails half way with this message
 	FreeBytes   int64             // 0 for 80 GB
@@ -33,6 +37,9 @@ type Behaviour struct {
 	Providers   map[string]string // each registered cloud provider, with the one key that works
 	ProviderURL string            // the address of each; "" for https://NAME.invalid/v1
 }
+
+// MissingVariant is the one that no repository has.
+const MissingVariant = "Q9"
 
 // Step is a point at which a test can hold the stand-in.
 type Step string
@@ -64,7 +71,8 @@ const (
 type Model struct {
 	ID         string
 	Labels     []string // with "embeddings" it is an embedding model
-	Size       float64  // in GB
+	Size       float64  // in GiB if it is Downloaded, and else in GB
+	PulledSize float64  // in GiB, once a pull has fetched it; 0 for 3 MiB
 	Downloaded bool
 	Checkpoint string
 	Recipe     string // llamacpp if empty

@@ -1,0 +1,6 @@
+//go:build unix
+
+package hardware
+
+// Adapters lists the display adapters on Windows.
+func Adapters() []Adapter { return nil }

@@ -1,0 +1,69 @@
+package hardware
+
+import (
+	"slices"
+	"strings"
+)
+
+// Model is what the rules know of a model.
+type Model struct {
+	ID            string
+	SizeGB        float64
+	BytesPerToken float64 // of its cache
+	MaxWindow     int     // 0 for a model that GAIA does not know
+	MinLemonade   string
+	Vision        bool
+	Reasoning     bool
+
+	// A model with a Checkpoint is not in Lemonade's catalogue until its first pull.
+	Checkpoint string
+	Projector  string
+}
+
+// The models that GAIA knows.
+var (
+	Gemma      = Model{ID: "Gemma-4-E4B-it-GGUF", SizeGB: 5.97, BytesPerToken: 16384, MaxWindow: 65536, Vision: true}
+	Qwen       = Model{ID: "Qwen3.6-35B-A3B-GGUF", SizeGB: 23.3, BytesPerToken: 20480, MaxWindow: 262144, Vision: true, MinLemonade: "11.7.0"}
+	GemmaNPU   = Model{ID: "gemma4-it-e4b-FLM", SizeGB: 9.1, MaxWindow: 65536}
+	Embedder   = Model{ID: "user.embeddinggemma-300m-GGUF", SizeGB: 0.33, MaxWindow: 2048, Checkpoint: "ggml-org/embeddinggemma-300M-GGUF:Q8_0"}
+	ChatModels = []Model{
+		Qwen, Gemma,
+		{
+			ID: "user.ggml-gpt-oss-20b-MXFP4-GGUF", SizeGB: 12.1, BytesPerToken: 24576, MaxWindow: 131072, Reasoning: true,
+			Checkpoint: "ggml-org/gpt-oss-20b-GGUF:gpt-oss-20b-MXFP4.gguf",
+		},
+		{ID: "gpt-oss-120b-mxfp-GGUF", SizeGB: 63.4, BytesPerToken: 36864, MaxWindow: 131072},
+		{
+			ID: "user.Qwen3.8-Flash-Next-GGUF", SizeGB: 82.86, BytesPerToken: 24576, MaxWindow: 65536, Vision: true, Reasoning: true,
+			Checkpoint: "unsloth/Qwen3.8-Flash-Next-GGUF:UD-IQ3_XXS", Projector: "mmproj-F16.gguf", MinLemonade: "2026.39.1",
+		},
+		GemmaNPU,
+		{ID: "qwen3.6-moe-35b-a3b-FLM", SizeGB: 22.1, MaxWindow: 65536},
+	}
+)
+
+// SameID compares two ids as GAIA's apps do: without case, and without a leading "user.".
+func SameID(a, b string) bool {
+	return strings.TrimPrefix(strings.ToLower(a), "user.") == strings.TrimPrefix(strings.ToLower(b), "user.")
+}
+
+// Find returns the model that GAIA knows by an id, or else one with only that id.
+func Find(id string) (model Model, known bool) {
+	for _, model := range slices.Concat(ChatModels, []Model{Embedder}) {
+		if SameID(model.ID, id) {
+			return model, true
+		}
+	}
+	return Model{ID: id}, false
+}
+
+// OnNPU reports whether the model runs on the NPU.
+func (m Model) OnNPU() bool { return strings.HasSuffix(strings.ToUpper(m.ID), "-FLM") }
+
+// Need is the memory in GB that the model takes with a window of so many tokens.
+func (m Model) Need(window int) float64 {
+	return 1.05*m.SizeGB + 1 + m.BytesPerToken*float64(window)/1e9
+}
+
+// FitsIn reports whether a pool of so many GiB holds the model with the usual window.
+func (m Model) FitsIn(pool float64) bool { return m.Need(UsualWindow) <= pool }
