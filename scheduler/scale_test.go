@@ -90,7 +90,8 @@ func BenchmarkGrowth(b *testing.B) {
 	} {
 		b.Run(style, func(b *testing.B) {
 			for b.Loop() {
-				small, large := timeOperations(b, manyEntries(entry, usual)), timeOperations(b, manyEntries(entry, 10*usual))
+				all := entry == tableEntry // the style matters only to loading and adding
+				small, large := timeOperations(b, manyEntries(entry, usual), all), timeOperations(b, manyEntries(entry, 10*usual), all)
 				for name, took := range large {
 					growth := float64(took) / float64(small[name])
 					b.ReportMetric(took.Seconds()*1000, "ms/"+name)
@@ -106,7 +107,7 @@ func BenchmarkGrowth(b *testing.B) {
 
 // timeOperations gives the best of three tries. A load includes the first write of every entry's next run,
 // and the stop comes with a run of each schedule in progress.
-func timeOperations(b *testing.B, text string) map[string]time.Duration {
+func timeOperations(b *testing.B, text string, all bool) map[string]time.Duration {
 	best := map[string]time.Duration{}
 	measure := func(name string, operation func()) {
 		runtime.GC()
@@ -125,6 +126,10 @@ func timeOperations(b *testing.B, text string) map[string]time.Duration {
 			<-r.ready
 		})
 		measure("add", func() { r.add(hourly) })
+		if !all {
+			r.stop(false)
+			continue
+		}
 		measure("list", func() { testkit.Equal(b, "problems", r.problems(), "") })
 		r.answerTime.Store(int64(time.Hour))
 		r.skew.Store(int64(time.Until(r.get("s0").NextRuns[0])))
