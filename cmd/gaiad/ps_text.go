@@ -63,13 +63,17 @@ func summaryTable(view client.Overview) (rows table) {
 }
 
 func modelUseTable(models []client.ModelUse) table {
-	rows := table{{"MODEL", "TYPE", "MEMORY", "STATE"}}
+	rows := table{{"MODEL", "TYPE", "CONTEXT", "MEMORY", "STATE"}}
 	for _, model := range models {
 		state := "idle"
 		if model.Busy {
 			state = "working"
 		}
-		rows.row(model.Name, model.Type, memoryText(model.MemoryBytes), state)
+		context := "-"
+		if model.ContextSize > 0 {
+			context = strconv.Itoa(model.ContextSize)
+		}
+		rows.row(model.Name, model.Type, context, memoryText(model.MemoryBytes), state)
 	}
 	return rows
 }

@@ -71,7 +71,7 @@ func (d Download) Model(ctx context.Context, paths home.Paths, asked PullRequest
 		return false, fault.New(http.StatusConflict, "the server at %s is no Lemonade, so gaiad cannot download to it", server.BaseURL).Fix("add the model there")
 	case !listed && request.Checkpoint == "":
 		return false, fault.New(http.StatusNotFound, "there is no model %q", plain.Cut(asked.Name, 200)).
-			Fix("see `gaiad models list --all`, or name its files as OWNER/REPO:VARIANT")
+			Fix("see `gaiad models list --all`, or name its files as OWNER/REPO:VARIANT, alone or with --checkpoint")
 	case listed && request.Checkpoint != "" && !strings.EqualFold(request.Checkpoint, existing.Checkpoint):
 		if err := server.freeName(ctx, existing); err != nil {
 			return false, err
