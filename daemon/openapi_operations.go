@@ -6,6 +6,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"gaiad/client"
+	"gaiad/internal/engineering/preview"
 	"gaiad/internal/fault"
 	"gaiad/internal/metrics"
 )
@@ -180,6 +181,8 @@ func slotTopic() topic {
 		op("POST /models/lease/:id/renew", "renewSlot", "Extend a renewable lease", client.Renewal{}, 409),
 		op("POST /models/lease/:id/release", "releaseSlot", "Free the slot", client.SlotReleased{}, 409),
 		op("GET /models/queue", "getQueue", "Show the holder, and the waiters in order", client.Queue{}),
+		op("POST /previews", "openPreviewPort", "Open a port for an engineering preview, with the slot at background priority and the model server, until a process ends",
+			preview.Access{}, 503).takes(preview.AccessRequest{}, "name", "pid"),
 	}}
 }
 

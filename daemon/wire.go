@@ -159,6 +159,7 @@ func (d *daemon) routes() []route {
 		connectionAPI{agents: d.agents, connections: d.connections}.routes(),
 		hubAPI{hub: d.hub}.routes(),
 		slotAPI{broker: d.broker, relay: d.relay}.routes(),
+		previewAPI{life: d.life, events: d.events, slot: slotAPI{broker: d.broker, relay: d.relay}, models: d.models, leases: d.leases}.routes(),
 		lemonadeAPI{paths: d.paths, lemonade: d.lemonade, leases: d.leases, models: d.models, overview: d.overview}.routes(),
 		leaseAPI{leases: d.leases, lemonade: d.lemonade}.routes(),
 		keyAPI{keys: d.keys(), models: d.models}.routes(),

@@ -9,7 +9,7 @@ import (
 )
 
 // gaiaVerbs mean in gaiad what they mean in GAIA. `uninstall`, for one, does not.
-var gaiaVerbs = []string{"daemon", "hub", "init", "config", "lemonade", "schedule", "kill"}
+var gaiaVerbs = []string{"daemon", "hub", "init", "config", "lemonade", "schedule", "kill", "engineering", "mcp"}
 
 // ownVerbs stay, unlisted, because the binary runs itself with them.
 var ownVerbs = []string{"serve", "assistant", "version"}

@@ -22,6 +22,7 @@ func (a *app) newRoot() *cobra.Command {
 	addGroup(root, "Install", a.serviceCommand(), a.shimCommand(), a.uninstallCommand())
 	addGroup(root, "Look inside", a.psCommand(), a.dashboardCommand(), a.eventsCommand(), a.runsCommand(), a.cancelCommand(),
 		a.doctorCommand(), a.diagnosticsCommand(), a.killCommand())
+	addGroup(root, "Develop GAIA", a.engineeringCommand(), a.mcpCommand())
 	root.AddCommand(
 		parent("daemon", "The daemon verbs again, as GAIA spells them and with its exit codes", a.daemonVerbs(0)...),
 		a.versionCommand(), assistantCommand(),

@@ -44,6 +44,7 @@ func tourAgents(t *testing.T, v *tour) {
 	v.do("POST /models/lease", `{"model":"b","stream":true,"timeout":0.2}`).Want(200, `"error"`)
 	waiter := harness.Open(t, v.Request("POST", "/host/v1/models/lease", `{"model":"b","stream":true}`))
 	v.do("GET /models/queue", "").Want(200, `"model":"b"`)
+	v.do("POST /previews", fmt.Sprintf(`{"name":"tour","pid":%d}`, os.Getpid()))
 	v.do("GET /ps", "").Want(200, "tiny-a", "tea", first.RunID)
 	v.do("GET /runs", "").Want(200, first.RunID)
 	v.do("GET /agents", "")

@@ -27,14 +27,8 @@ type Worktree interface {
 
 // Host is what a preview needs from the command line and the daemon.
 type Host struct {
-	Supervisor []string // a command that calls Supervise
-	Admit      func(ctx context.Context, pid int) (Access, error)
-}
-
-// Access is a credential for the model, which lasts as long as the process that it was asked for.
-type Access struct {
-	URL, Token string
-	Daemon     proc.Process
+	Supervisor  []string // a command that calls Supervise
+	StartDaemon func(context.Context) (Daemon, error)
 }
 
 // Start runs the command, and returns once it is running.
@@ -61,12 +55,20 @@ func (f Folder) Start(ctx context.Context, worktree Worktree, command []string, 
 		return none, err
 	}
 
+	daemon, err := host.StartDaemon(ctx)
+	if err != nil {
+		return none, err
+	}
+	daemonProcess, err := proc.Find(daemon.PID)
+	if err != nil {
+		return none, fmt.Errorf("cannot find the daemon: %w; run `gaiad status`", err)
+	}
 	supervisor, err := spawn(host.Supervisor)
 	if err != nil {
 		return none, err
 	}
 	defer supervisor.orders.Close() // one that has had no order exits
-	access, err := host.Admit(ctx, supervisor.PID)
+	access, err := daemon.requestAccess(ctx, AccessRequest{fmt.Sprintf("%.8s", filepath.Base(f.Dir)), supervisor.PID})
 	if err != nil {
 		return none, err
 	}
@@ -83,7 +85,7 @@ func (f Folder) Start(ctx context.Context, worktree Worktree, command []string, 
 	}
 	err = supervisor.send(order{
 		Folder: f, Dir: worktree.Path(), Args: append([]string{program}, command[1:]...),
-		Env: environment(os.Environ(), f.home(), r.Mark, access), Mark: r.Mark, Daemon: access.Daemon,
+		Env: environment(os.Environ(), f.home(), r.Mark, access), Mark: r.Mark, Daemon: daemonProcess.Process,
 	})
 	if err != nil {
 		return none, err

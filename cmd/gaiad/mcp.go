@@ -1,0 +1,38 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/internal/engineering"
+	"gaiad/internal/engineering/bridge"
+)
+
+func (a *app) mcpCommand() *cobra.Command {
+	var backend, pairingFile string
+	cmd := &cobra.Command{
+		Use:   "engineering",
+		Short: "Serve engineering mode's tools to a coding app, on stdin and stdout",
+		Long: "Serve engineering mode's tools to a coding app, on stdin and stdout. The app runs this itself,\n" +
+			"once you have added it as `gaiad engineering --developer-mode connect` says.",
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().StringVar(&backend, "backend", "", "the app that is paired: claude or codex")
+	cmd.Flags().StringVar(&pairingFile, "pairing-file", "", "read the token from this file, in place of $"+engineering.TokenVariable)
+	_ = cmd.MarkFlagRequired("backend")
+	cmd.RunE = a.engineeringFlags(cmd).run(func(cmd *cobra.Command, store *engineering.Store, _ []string) (err error) {
+		token := os.Getenv(engineering.TokenVariable)
+		if pairingFile != "" {
+			if token, err = engineering.TokenIn(pairingFile); err != nil {
+				return err
+			}
+		}
+		session, err := store.Session(engineering.Backend(backend), token)
+		if err != nil {
+			return err
+		}
+		return bridge.Serve(cmd.Context(), session, a.stdin, a.stdout)
+	})
+	return parent("mcp", "MCP servers, which a coding app runs", cmd)
+}
