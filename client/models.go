@@ -40,7 +40,7 @@ type ModelsReleased struct {
 	Released []string `json:"released"` // those that are no longer kept
 }
 
-// Models lists the models at hand, or with all set, those that can be pulled too. It starts Lemonade if need be.
+// Models lists the downloaded models, or with all set, those that can be pulled too. It starts Lemonade if need be.
 func (c *Client) Models(ctx context.Context, all bool) (Models, error) {
 	return call[Models](ctx, c, http.MethodGet, hostV1+"/models?all="+strconv.FormatBool(all), nil)
 }

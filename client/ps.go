@@ -5,7 +5,7 @@ import (
 	"net/http"
 )
 
-// Overview is what the daemon is doing, at one glance.
+// Overview is what the daemon is doing.
 type Overview struct {
 	Daemon    Status         `json:"daemon"`
 	Problems  []Problem      `json:"problems"`

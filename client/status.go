@@ -57,7 +57,7 @@ type Stopping struct {
 	PID     int    `json:"pid"`
 }
 
-// HandoverRequest says how long a daemon may wait for work in flight before it makes way.
+// HandoverRequest says how long a daemon may wait for work in flight before it exits.
 type HandoverRequest struct {
 	DrainSeconds *float64 `json:"drain_s,omitempty"` // 30 if absent
 }

@@ -67,6 +67,6 @@ func (a statusAPI) handover(c *gin.Context) (client.Stopping, error) {
 		}
 		drain = clock.Duration(*seconds)
 	}
-	a.shutdown.request(stopRequest{reason: "it is making way for a new daemon", drain: drain, keepLemonade: true, resume: true})
+	a.shutdown.request(stopRequest{reason: "it is handing over to a new daemon", drain: drain, keepLemonade: true, resume: true})
 	return client.Stopping{Service: a.record.Service, Status: "restarting", PID: a.record.PID}, nil
 }

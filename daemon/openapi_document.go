@@ -184,7 +184,7 @@ var failureMeanings = map[int]string{
 	507: "The body does not fit on disk",
 }
 
-func (g generator) addFailures(to *openapi3.Operation, o operation, family string, envelope any) {
+func (g generator) addFailures(to *openapi3.Operation, o operation, prefix string, envelope any) {
 	statuses := slices.Concat([]int{400, 403, 500}, o.failures)
 	if security := *to.Security; len(security) > 0 && security[0]["custodySecret"] == nil {
 		statuses = append(statuses, 401)
@@ -196,7 +196,7 @@ func (g generator) addFailures(to *openapi3.Operation, o operation, family strin
 		return &openapi3.HeaderRef{Value: &openapi3.Header{Parameter: openapi3.Parameter{Schema: schema.NewRef(), Description: description}}}
 	}
 	for _, status := range statuses {
-		name, response := family+strings.ReplaceAll(http.StatusText(status), " ", ""), g.response(failureMeanings[status], envelope)
+		name, response := prefix+strings.ReplaceAll(http.StatusText(status), " ", ""), g.response(failureMeanings[status], envelope)
 		response.Value.Headers = openapi3.Headers{
 			"Retry-After":       optional(aCount(1), "Seconds; marks a failure that will pass"),
 			"X-GAIA-Error-Kind": optional(aString(), "A name for the cause, where a program may need one"),

@@ -201,7 +201,7 @@ func lemonadeTopic() topic {
 			takes(client.Registration{}, "kind", "pids"),
 		op("GET /lemonade/clients", "listClients", "List the leases on Lemonade", client.Registrants{}),
 		op("DELETE /lemonade/clients/:id", "releaseClient", "End a lease on Lemonade", client.Deregistered{}, 404),
-		op("GET /models", "listModels", "List the models at hand, starting Lemonade if need be", client.Models{}, 404, 409, 422, 502, 503).
+		op("GET /models", "listModels", "List the downloaded models, starting Lemonade if need be", client.Models{}, 404, 409, 422, 502, 503).
 			with(query("all", aFlag(false), "Also list those that can be pulled")),
 		op("POST /models/load", "loadModel", "Wait for the slot, and load a model", client.Model{}, 404, 409, 429, 502, 503).takes(client.LoadRequest{}, "model"),
 		op("POST /models/unload", "unloadModel", "Wait for the slot, and unload one model or all", client.ModelsReleased{}, 409, 429, 502, 503).

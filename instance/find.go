@@ -76,28 +76,28 @@ func probe(ctx context.Context, record Record) error {
 	return ErrNotRunning
 }
 
-// busySpell is busy_since.json, which GAIA's Python client keeps too.
-type busySpell struct {
+// busyPeriod is busy_since.json, which GAIA's Python client keeps too.
+type busyPeriod struct {
 	PID   int     `json:"pid"`
 	Since float64 `json:"since"`
 	Last  float64 `json:"last"`
 }
 
-func currentSpell(paths home.Paths, pid int) busySpell {
+func currentBusyPeriod(paths home.Paths, pid int) busyPeriod {
 	now := clock.Seconds(time.Now())
-	var spell busySpell
-	err := textfile.ReadJSON(paths.InHost(busyName), &spell)
-	if err != nil || spell.PID != pid || now-spell.Last > busyMemory.Seconds() || spell.Since > now || spell.Since <= 0 {
-		spell = busySpell{PID: pid, Since: now}
+	var period busyPeriod
+	err := textfile.ReadJSON(paths.InHost(busyName), &period)
+	if err != nil || period.PID != pid || now-period.Last > busyMemory.Seconds() || period.Since > now || period.Since <= 0 {
+		period = busyPeriod{PID: pid, Since: now}
 	}
-	spell.Last = now
-	return spell
+	period.Last = now
+	return period
 }
 
 func noteMiss(paths home.Paths, pid int) {
-	_ = safefile.WriteJSON(paths.InHost(busyName), currentSpell(paths, pid)) // without it, we only wait longer
+	_ = safefile.WriteJSON(paths.InHost(busyName), currentBusyPeriod(paths, pid)) // without it, we only wait longer
 }
 
 func busyFor(paths home.Paths, pid int) time.Duration {
-	return time.Since(clock.Time(currentSpell(paths, pid).Since))
+	return time.Since(clock.Time(currentBusyPeriod(paths, pid).Since))
 }

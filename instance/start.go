@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	launchLock   = "launch.lock" // orders our own launchers; GAIA's instance.lock may be held by our parent
-	startLimit   = 60 * time.Second
-	reclaimGrace = 5 * time.Second
+	launchLock     = "launch.lock" // orders our own launchers; GAIA's instance.lock may be held by our parent
+	startLimit     = 60 * time.Second
+	forceStopGrace = 5 * time.Second
 )
 
 // A Launcher sets a daemon going. If it can tell when that daemon exits, it reports so on the channel.
@@ -49,7 +49,7 @@ func Spawn(paths home.Paths, program string) Launcher {
 
 // Start returns the home's daemon, launching one if none runs. A hung one is replaced; a busy one is not.
 func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Record, launched bool, err error) {
-	record, err = findPatiently(ctx, paths)
+	record, err = findWithRetry(ctx, paths)
 	if !errors.Is(err, ErrNotRunning) {
 		return record, false, err
 	}
@@ -66,7 +66,7 @@ func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Recor
 	if !errors.Is(err, ErrNotRunning) {
 		return record, false, err
 	}
-	if err := reclaim(record); err != nil {
+	if err := forceStop(record); err != nil {
 		return Record{}, false, err
 	}
 	_, logEnd, _ := logfile.LastLines(paths.Log(), 0)
@@ -76,13 +76,13 @@ func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Recor
 	}
 	record, err = awaitAnswer(ctx, paths, exited)
 	if errors.Is(err, ErrNotRunning) {
-		err = fmt.Errorf("gaiad did not start: %s", lastWords(paths, logEnd))
+		err = fmt.Errorf("gaiad did not start: %s", loggedSince(paths, logEnd))
 	}
 	return record, true, err
 }
 
-// findPatiently gives a busy daemon more time, and ends one that has been silent for two minutes.
-func findPatiently(ctx context.Context, paths home.Paths) (Record, error) {
+// findWithRetry gives a busy daemon more time, and ends one that has been silent for two minutes.
+func findWithRetry(ctx context.Context, paths home.Paths) (Record, error) {
 	for deadline := time.Now().Add(busyRetry); ; {
 		record, err := Find(ctx, paths)
 		if !errors.Is(err, ErrBusy) {
@@ -94,7 +94,7 @@ func findPatiently(ctx context.Context, paths home.Paths) (Record, error) {
 		if silent := busyFor(paths, record.PID); silent < hungAfter {
 			return record, fmt.Errorf("%w: silent for %s; try again, or run `gaiad restart` to replace it", err, plain.Duration(silent))
 		}
-		if err := reclaim(record); err != nil {
+		if err := forceStop(record); err != nil {
 			return record, err
 		}
 		return record, ErrNotRunning
@@ -123,7 +123,7 @@ func awaitAnswer(ctx context.Context, paths home.Paths, exited <-chan error) (Re
 	for waited := range clock.Poll(ctx, 50*time.Millisecond) {
 		select {
 		case <-exited:
-			return Find(ctx, paths) // it may have made way for one that a GAIA client started
+			return Find(ctx, paths) // it may have exited in favour of one that a GAIA client started
 		default:
 		}
 		record, err := Find(ctx, paths)
@@ -134,8 +134,8 @@ func awaitAnswer(ctx context.Context, paths home.Paths, exited <-chan error) (Re
 	return Record{}, ctx.Err()
 }
 
-// lastWords is what the daemon logged after offset.
-func lastWords(paths home.Paths, offset int64) string {
+// loggedSince is what the daemon logged after offset.
+func loggedSince(paths home.Paths, offset int64) string {
 	_, end, _ := logfile.LastLines(paths.Log(), 0)
 	words := strings.TrimSpace(logfile.Tail(paths.Log(), min(max(end-offset, 0), 2000)))
 	if words == "" {
@@ -144,12 +144,12 @@ func lastWords(paths home.Paths, offset int64) string {
 	return strings.TrimPrefix(words, "gaiad: ")
 }
 
-// reclaim ends the record's daemon by force. A pid that is not provably that daemon is left alone.
-// Its sidecars die with it or are found in the ledger, and its Lemonade is taken over.
-func reclaim(record Record) error {
+// forceStop ends the record's daemon by force. A pid that is not provably that daemon is left alone.
+// Its sidecars die with it or are found in the pid file, and its Lemonade is taken over.
+func forceStop(record Record) error {
 	daemon, proven := record.process()
 	if !proven {
 		return nil
 	}
-	return proc.Stop(reclaimGrace, daemon)
+	return proc.Stop(forceStopGrace, daemon)
 }

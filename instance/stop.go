@@ -38,7 +38,7 @@ func Stop(ctx context.Context, paths home.Paths, extra time.Duration, ask func(c
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
-	return record.PID, proc.Stop(reclaimGrace, daemon)
+	return record.PID, proc.Stop(forceStopGrace, daemon)
 }
 
 // isStopping recognises a gaiad that has closed its port, and is waiting for Lemonade to end.

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	startTimeout    = 60 * time.Second
-	maxStartTimeout = time.Hour
-	lastChance      = 7 * time.Second // for /live, before an orphan is given up
+	startTimeout       = 60 * time.Second
+	maxStartTimeout    = time.Hour
+	orphanProbeTimeout = 7 * time.Second // for /live, before an orphan is given up
 )
 
 // attempt is one run of ensure. It goes on when its callers leave, and all of them get its result.
@@ -94,7 +94,7 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 	s.awaitWanted(ctx)
 	fresh := false
 	run.err = asUnavailable(s.exclusively(ctx, func() error {
-		found, started, err := s.provide(ctx, request)
+		found, started, err := s.findOrStart(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -115,19 +115,19 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 	})
 }
 
-// provide returns a server that is fit to use: the one that runs, or else a new one.
-func (s *Server) provide(ctx context.Context, request client.LaunchRequest) (found *lemond, started bool, err error) {
+// findOrStart returns a server that is fit to use: the one that runs, or else a new one.
+func (s *Server) findOrStart(ctx context.Context, request client.LaunchRequest) (found *lemond, started bool, err error) {
 	limit := cmp.Or(clock.Duration(request.TimeoutSeconds), startTimeout)
-	found = s.survey(ctx)
+	found = s.searchAndCleanUp(ctx)
 	if found != nil {
-		flaw, err := s.examine(ctx, found, request, limit)
+		replaceFor, err := s.checkRunning(ctx, found, request, limit)
 		switch {
 		case errors.Is(err, errExited):
-			s.survey(ctx)
-		case flaw == "":
+			s.searchAndCleanUp(ctx)
+		case replaceFor == "":
 			return found, false, err
 		default:
-			if err := s.terminate(found, flaw); err != nil {
+			if err := s.terminate(found, replaceFor); err != nil {
 				return nil, false, err
 			}
 		}
@@ -136,10 +136,10 @@ func (s *Server) provide(ctx context.Context, request client.LaunchRequest) (fou
 	return found, true, err
 }
 
-// survey is search for the holder of the lock, who also clears up after a server that has gone.
-func (s *Server) survey(ctx context.Context) *lemond {
-	if held := s.inCustody(); held != nil && !held.process.Alive() {
-		<-held.judged // which needs the record as it is
+// searchAndCleanUp is search for the holder of the lock, who also clears up after a server that has gone.
+func (s *Server) searchAndCleanUp(ctx context.Context) *lemond {
+	if held := s.supervisedServer(); held != nil && !held.process.Alive() {
+		<-held.exitKnown // which needs the record as it is
 	}
 	stale, err := s.readRecord()
 	if errors.Is(err, errDamaged) {
@@ -153,8 +153,8 @@ func (s *Server) survey(ctx context.Context) *lemond {
 	return found
 }
 
-// examine decides about a live server. It names the flaw for which to replace it, if there is one.
-func (s *Server) examine(ctx context.Context, found *lemond, request client.LaunchRequest, limit time.Duration) (flaw string, err error) {
+// checkRunning decides about a live server. It names the flaw for which to replace it, if there is one.
+func (s *Server) checkRunning(ctx context.Context, found *lemond, request client.LaunchRequest, limit time.Duration) (replaceFor string, err error) {
 	if request.Port != 0 && request.Port != found.Port {
 		if request.Move {
 			return "another port was asked for", nil
@@ -167,7 +167,7 @@ func (s *Server) examine(ctx context.Context, found *lemond, request client.Laun
 	}
 	orphaned, patience := found.orphaned(), probeTimeout
 	if orphaned {
-		patience = lastChance
+		patience = orphanProbeTimeout
 	}
 	state, _ := s.condition(ctx, found, probeTimeout, patience)
 	if state == client.LemonadeStarting {

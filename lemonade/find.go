@@ -37,7 +37,7 @@ func Running(paths home.Paths) (version string, running bool) {
 // find returns the server that state.json or our own memory names, or nil. It is cheap, and changes nothing.
 func (s *Server) find(ctx context.Context) *lemond {
 	r, err := s.readRecord()
-	if held := s.inCustody(); held != nil && held.process.Alive() {
+	if held := s.supervisedServer(); held != nil && held.process.Alive() {
 		found := held.lemond
 		if err == nil && r.State == found.State {
 			found.record = r
@@ -67,7 +67,7 @@ func (s *Server) search(ctx context.Context) *lemond {
 	return nil
 }
 
-// identify returns the process that a record names, or nil if that is gone or its pid is now a stranger's.
+// identify returns the process that a record names, or nil if that is gone or its pid is now an unrelated process's.
 func (s *Server) identify(ctx context.Context, r record) *lemond {
 	entry, err := proc.Find(r.PID)
 	if errors.Is(err, proc.ErrGone) {
@@ -83,7 +83,7 @@ func (s *Server) identify(ctx context.Context, r record) *lemond {
 		found.proven = err == nil
 		return found
 	}
-	if r.guardsItsKey(ctx) && r.answers(ctx) {
+	if r.requiresKey(ctx) && r.answers(ctx) {
 		return found // usable, but never to be signalled
 	}
 	return nil
@@ -143,7 +143,7 @@ func Orphans(paths home.Paths) (orphans []proc.Process) {
 	}
 	table, _ := proc.Scan()
 	for _, entry := range table {
-		if !lostItsAnchor(entry, proc.Find) {
+		if !isOrphan(entry, proc.Find) {
 			continue
 		}
 		if program, err := entry.Exe(); err == nil && filepath.IsAbs(program) && home.Contains(backends, program) {
@@ -163,9 +163,9 @@ func (s *Server) endOrphans() {
 	}
 }
 
-// lostItsAnchor reports whether whatever started a process has gone: its session's leader, or on
+// isOrphan reports whether whatever started a process has gone: its session's leader, or on
 // Windows its parent. So a backend that a person runs by hand is safe for as long as their shell lives.
-func lostItsAnchor(entry proc.Entry, find func(int) (proc.Entry, error)) bool {
+func isOrphan(entry proc.Entry, find func(int) (proc.Entry, error)) bool {
 	pid := entry.Session
 	if runtime.GOOS == "windows" {
 		pid = entry.Parent
@@ -173,6 +173,6 @@ func lostItsAnchor(entry proc.Entry, find func(int) (proc.Entry, error)) bool {
 	if pid <= 0 { // it lies outside our container
 		return false
 	}
-	anchor, err := find(pid)
-	return errors.Is(err, proc.ErrGone) || (err == nil && anchor.Started.After(entry.Started))
+	starter, err := find(pid)
+	return errors.Is(err, proc.ErrGone) || (err == nil && starter.Started.After(entry.Started))
 }

@@ -46,8 +46,8 @@ func (r record) live(ctx context.Context, limit time.Duration) bool {
 	return r.unprefixed().Within(ctx, limit, http.MethodGet, "/live", nil) == nil
 }
 
-// guardsItsKey tells our server from a Lemonade without a key on the same port, which accepts any.
-func (r record) guardsItsKey(ctx context.Context) bool {
+// requiresKey tells our server from a Lemonade without a key on the same port, which accepts any.
+func (r record) requiresKey(ctx context.Context) bool {
 	r.APIKey = ""
 	_, err := r.health(ctx, probeTimeout)
 	return modelserver.RefusalStatus(err) == http.StatusUnauthorized

@@ -44,7 +44,7 @@ func (s *Server) lastPort() int {
 func portFree(port int) bool {
 	for _, host := range []string{loopback.Host, "::1"} {
 		address := net.JoinHostPort(host, strconv.Itoa(port))
-		connection, err := (&net.Dialer{Timeout: dialPatience}).Dial("tcp", address)
+		connection, err := (&net.Dialer{Timeout: dialTimeout}).Dial("tcp", address)
 		if err == nil {
 			_ = connection.Close()
 			return false

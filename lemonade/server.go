@@ -1,4 +1,10 @@
 // Package lemonade owns GAIA's embedded model server: its files, its process and its API.
+//
+// The server is not installed, stopped, starting, running, busy, unresponsive or restarting. Each
+// ensure runs on a goroutine of its own, which callers share. A running process has a goroutine that
+// waits for its exit, one that looks for a newly wanted version, and one that caps each log.
+// Server.changing and GAIA's instance.lock order starts, takeovers and stops; Server.mu guards the
+// fields, and is never held across a wait.
 package lemonade
 
 import (
@@ -39,14 +45,14 @@ type Server struct {
 	workers  sync.WaitGroup
 	changing *semaphore.Weighted // held while a start, a takeover or a stop is under way
 
-	mu        sync.Mutex      // guards the rest, and is never held across a wait
-	starts    context.Context // ended by a stop, to call off starts and restarts
-	endStarts context.CancelCauseFunc
-	ensuring  *attempt
-	custody   *custody
-	stall     stall
-	history   history
-	upgrade   upgrade
+	mu         sync.Mutex      // guards the rest, and is never held across a wait
+	starts     context.Context // ended by a stop, to call off starts and restarts
+	endStarts  context.CancelCauseFunc
+	ensuring   *attempt
+	supervised *supervised
+	stall      stall
+	history    history
+	upgrade    upgrade
 }
 
 // New returns the home's server. It does no work until it is asked to. Close it when done.

@@ -78,14 +78,14 @@ func TestOnlyOurOwnCommandLineHasAPort(t *testing.T) {
 func TestAnchor(t *testing.T) {
 	now := time.Now()
 	model := proc.Entry{Started: now, Session: 7, Parent: 7}
-	anchor := func(started time.Time, err error) func(int) (proc.Entry, error) {
+	starter := func(started time.Time, err error) func(int) (proc.Entry, error) {
 		return func(int) (proc.Entry, error) { return proc.Entry{Started: started}, err }
 	}
-	testkit.Equal(t, "gone", lostItsAnchor(model, anchor(now, proc.ErrGone)), true)
-	testkit.Equal(t, "its pid reused", lostItsAnchor(model, anchor(now.Add(time.Second), nil)), true)
-	testkit.Equal(t, "alive", lostItsAnchor(model, anchor(now, nil)), false)
-	testkit.Equal(t, "hidden", lostItsAnchor(model, anchor(now, errors.New("denied"))), false)
-	testkit.Equal(t, "outside the container", lostItsAnchor(proc.Entry{}, anchor(now, proc.ErrGone)), false)
+	testkit.Equal(t, "gone", isOrphan(model, starter(now, proc.ErrGone)), true)
+	testkit.Equal(t, "its pid reused", isOrphan(model, starter(now.Add(time.Second), nil)), true)
+	testkit.Equal(t, "alive", isOrphan(model, starter(now, nil)), false)
+	testkit.Equal(t, "hidden", isOrphan(model, starter(now, errors.New("denied"))), false)
+	testkit.Equal(t, "outside the container", isOrphan(proc.Entry{}, starter(now, proc.ErrGone)), false)
 }
 
 func TestBlockedServerIsStuckOnlyAfterFiveMinutesWithoutWork(t *testing.T) {

@@ -96,20 +96,20 @@ func (s *Server) startOn(ctx context.Context, version string, port int, limit ti
 	}
 	output := s.outputSince(logged, held.APIKey)
 	if errors.Is(err, errExited) {
-		<-held.judged
+		<-held.exitKnown
 		err = fmt.Errorf("it exited (%s)", held.exit)
 		if strings.Contains(output, "already in use") || !portFree(port) {
 			err = errPortLost
 		}
 	}
 	if output != "" {
-		err = fmt.Errorf("%w, and its last words were %q", err, output)
+		err = fmt.Errorf("%w, and its last output was %q", err, output)
 	}
 	return nil, unavailable("Lemonade %s did not start: %w", version, err).Fix("read %s", s.logPath())
 }
 
-// spawn leaves the process in our custody, in a session of its own so that it outlives a crash of ours.
-func (s *Server) spawn(version string, port int) (*custody, error) {
+// spawn leaves the process under our supervision, in a session of its own so that it outlives a crash of ours.
+func (s *Server) spawn(version string, port int) (*supervised, error) {
 	log, err := logfile.Append(s.logPath())
 	if err != nil {
 		return nil, err
@@ -129,10 +129,10 @@ func (s *Server) spawn(version string, port int) (*custody, error) {
 	}
 	entry, _ := proc.Find(cmd.Process.Pid) // if it has exited already, the wait for its health says so
 	r := record{State: modelserver.State{PID: cmd.Process.Pid, Port: port, APIKey: key}, Version: version, StartedAt: clock.Seconds(time.Now())}
-	return s.takeCustody(lemond{record: r.claimed(), process: entry.Process, proven: true}, cmd), nil
+	return s.supervise(lemond{record: r.claimed(), process: entry.Process, proven: true}, cmd), nil
 }
 
-// awaitHealth waits until the process itself answers, rather than a stranger on its port.
+// awaitHealth waits until the process itself answers, rather than an unrelated process on its port.
 func (s *Server) awaitHealth(ctx context.Context, found *lemond, limit time.Duration) error {
 	const portVerdict = 2 * time.Second // by when a server whose port is taken has exited
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -141,7 +141,7 @@ func (s *Server) awaitHealth(ctx context.Context, found *lemond, limit time.Dura
 		if !found.process.Alive() {
 			return errExited
 		}
-		if found.answers(ctx) && (found.guardsItsKey(ctx) || !found.process.EndsWithin(portVerdict)) {
+		if found.answers(ctx) && (found.requiresKey(ctx) || !found.process.EndsWithin(portVerdict)) {
 			return nil
 		}
 	}

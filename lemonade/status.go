@@ -14,8 +14,8 @@ import (
 	"gaiad/internal/modelserver"
 )
 
-// statusPatience is short, as a person is watching and a blocked health call is an answer too.
-const statusPatience = time.Second
+// statusTimeout is short, as a person is watching and a blocked health call is an answer too.
+const statusTimeout = time.Second
 
 // Status describes the server. It waits for no start or stop, changes nothing and never counts as use.
 func (s *Server) Status(ctx context.Context) client.LemonadeStatus {
@@ -50,7 +50,7 @@ func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
 	switch found := s.find(ctx); {
 	case found != nil:
 		var h modelserver.Health
-		status.State, h = s.condition(ctx, found, statusPatience, probeTimeout)
+		status.State, h = s.condition(ctx, found, statusTimeout, probeTimeout)
 		status.PID, status.Port, status.BaseURL = found.PID, found.Port, found.baseURL()
 		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, loadedIn(h)
 	case ensuring:

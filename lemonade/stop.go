@@ -39,7 +39,7 @@ func (s *Server) StopIf(ctx context.Context, reason string, confirm func() bool)
 		return s.stopOurs(ctx, reason)
 	}
 	err = s.exclusively(ctx, func() error {
-		found := s.survey(ctx)
+		found := s.searchAndCleanUp(ctx)
 		stopped = found != nil && confirm()
 		if !stopped {
 			return nil
@@ -49,7 +49,7 @@ func (s *Server) StopIf(ctx context.Context, reason string, confirm func() bool)
 	return stopped && err == nil, asUnavailable(err)
 }
 
-// StopLeftover stops a server that no daemon is left to stop. It spares one that the user has made their external server.
+// StopLeftover stops a server that no daemon is left to stop. It leaves one that the user has made their external server.
 func (s *Server) StopLeftover(ctx context.Context) (stopped bool, err error) {
 	if found := s.find(ctx); found != nil && s.isExternalTarget(found) {
 		return false, nil
@@ -70,7 +70,7 @@ func (s *Server) stopOurs(ctx context.Context, reason string) (stopped bool, err
 	if _, err := os.Stat(s.lockPath()); err == nil {
 		if lock, err := filelock.Wait(ctx, s.lockPath(), closingLockCap); err == nil {
 			defer lock.Release()
-			look = s.survey
+			look = s.searchAndCleanUp
 		}
 	}
 	found := look(ctx)
@@ -81,27 +81,27 @@ func (s *Server) stopOurs(ctx context.Context, reason string) (stopped bool, err
 	return err == nil, err
 }
 
-// terminate ends a server and its models, and confirms that they have gone. Once begun it is seen through.
+// terminate ends a server and its models, and confirms that they have gone. Once begun it runs to its end.
 func (s *Server) terminate(found *lemond, reason string) error {
 	if !found.proven {
 		return unavailable("cannot prove that process %d is this home's Lemonade, so it was left alone", found.PID).
 			Fix("end the server on port %d yourself", found.Port)
 	}
 	s.update(func() {
-		if s.custody != nil && s.custody.process == found.process {
-			s.custody.dismissed = true
+		if s.supervised != nil && s.supervised.process == found.process {
+			s.supervised.stopping = true
 		}
 	})
 	if r, err := s.readRecord(); err == nil && r.PID == found.PID {
 		r.StopRequestedBy = os.Getpid()
 		_ = s.writeRecord(r) // at worst, someone else logs a crash
 	}
-	family := found.descendants()
-	if found.process.Alive() && !found.leavesWhenAsked() && !found.leavesWhenSignalled() {
+	children := found.descendants()
+	if found.process.Alive() && !found.exitsOnRequest() && !found.exitsOnSignal() {
 		s.events.Warn("lemonade.killed", "", "Lemonade (pid %d) did not end when told to, so it is being killed", found.PID)
-		family = append(family, found.descendants()...)
+		children = append(children, found.descendants()...)
 	}
-	if err := proc.Stop(0, append([]proc.Process{found.process}, family...)...); err != nil {
+	if err := proc.Stop(0, append([]proc.Process{found.process}, children...)...); err != nil {
 		return unavailable("cannot stop Lemonade: %w", err)
 	}
 	s.forget(found.PID)
@@ -110,11 +110,11 @@ func (s *Server) terminate(found *lemond, reason string) error {
 	return nil
 }
 
-// leavesWhenAsked tries the quickest clean stop; after a signal, even an idle server lingers for seconds.
-func (l *lemond) leavesWhenAsked() bool {
+// exitsOnRequest tries the quickest clean stop; after a signal, even an idle server lingers for seconds.
+func (l *lemond) exitsOnRequest() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), askingGrace)
 	defer cancel()
-	if !l.guardsItsKey(ctx) {
+	if !l.requiresKey(ctx) {
 		return false // whoever is on the port may be someone else's Lemonade
 	}
 	admin := l.unprefixed()
@@ -124,8 +124,8 @@ func (l *lemond) leavesWhenAsked() bool {
 	return admin.Call(ctx, http.MethodPost, "/internal/shutdown", nil, nil) == nil && l.process.Wait(ctx) == nil
 }
 
-// leavesWhenSignalled signals the server alone: if its model died first, it would start another.
-func (l *lemond) leavesWhenSignalled() bool {
+// exitsOnSignal signals the server alone: if its model died first, it would start another.
+func (l *lemond) exitsOnSignal() bool {
 	_ = l.process.Terminate() // the wait is the judge
 	return l.process.EndsWithin(signalGrace)
 }

@@ -20,15 +20,15 @@ const (
 	steadyAfter  = time.Minute // a server that ran this long is not in a crash loop
 )
 
-// custody is the process that this daemon answers for.
-type custody struct {
+// supervised is the process that this daemon answers for.
+type supervised struct {
 	lemond
-	judged chan struct{} // closed once it is known how the process ended, or the Server closes
-	exit   string        // how; set before judged closes
+	exitKnown chan struct{} // closed once it is known how the process ended, or the Server closes
+	exit      string        // how; set before judged closes
 
 	// Server.mu guards these.
 	readySince time.Time // zero until it has been healthy
-	dismissed  bool      // we are stopping it
+	stopping   bool      // we are stopping it
 }
 
 // history is what has gone wrong so far.
@@ -51,17 +51,17 @@ func (h *history) nextBackoff(uptime time.Duration) time.Duration {
 	return h.backoff
 }
 
-func (s *Server) inCustody() (held *custody) {
-	s.update(func() { held = s.custody })
+func (s *Server) supervisedServer() (held *supervised) {
+	s.update(func() { held = s.supervised })
 	return held
 }
 
-// takeCustody watches a process and caps its logs. child is nil unless we started it.
-func (s *Server) takeCustody(found lemond, child *exec.Cmd) *custody {
-	held := &custody{lemond: found, judged: make(chan struct{}), exit: "its status is unknown"}
+// supervise watches a process and caps its logs. child is nil unless we started it.
+func (s *Server) supervise(found lemond, child *exec.Cmd) *supervised {
+	held := &supervised{lemond: found, exitKnown: make(chan struct{}), exit: "its status is unknown"}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.custody, s.stall = held, stall{}
+	s.supervised, s.stall = held, stall{}
 	running, ended := context.WithCancel(s.life)
 	s.goLocked(func() { logfile.Watch(running, s.logPath()) })
 	s.goLocked(func() { s.followWanted(running, found.Version) })
@@ -70,7 +70,7 @@ func (s *Server) takeCustody(found lemond, child *exec.Cmd) *custody {
 	}
 	if !s.goLocked(func() { s.watch(held, child, ended) }) {
 		ended()
-		close(held.judged)
+		close(held.exitKnown)
 	}
 	return held
 }
@@ -80,9 +80,9 @@ func (s *Server) accept(found *lemond, started bool, reason string) (fresh bool)
 	if !found.watchable() {
 		return false
 	}
-	held := s.inCustody()
+	held := s.supervisedServer()
 	if held == nil || held.process != found.process {
-		held = s.takeCustody(*found, nil)
+		held = s.supervise(*found, nil)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -112,35 +112,35 @@ func (s *Server) noteOutcomeLocked(err error) {
 	}
 }
 
-func (s *Server) watch(held *custody, child *exec.Cmd, ended func()) {
+func (s *Server) watch(held *supervised, child *exec.Cmd, ended func()) {
 	err := held.process.Wait(s.life)
 	ended()
 	if err != nil {
-		close(held.judged)
+		close(held.exitKnown)
 		return
 	}
 	if child != nil {
 		_ = child.Wait()
 		held.exit = child.ProcessState.String()
 	}
-	starts, crashed := s.judge(held)
-	close(held.judged)
+	starts, crashed := s.classifyExit(held)
+	close(held.exitKnown)
 	if crashed {
 		_ = s.exclusively(s.life, func() error {
-			s.survey(s.life)
+			s.searchAndCleanUp(s.life)
 			return nil
 		})
 		s.restart(starts, time.Since(held.readySince))
 	}
 }
 
-// judge tells a crash from a stop. Whoever stops the server marks its record first, and deletes that afterwards.
-func (s *Server) judge(held *custody) (starts context.Context, crashed bool) {
+// classifyExit tells a crash from a stop. Whoever stops the server marks its record first, and deletes that afterwards.
+func (s *Server) classifyExit(held *supervised) (starts context.Context, crashed bool) {
 	r, err := s.readRecord()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case held.dismissed || held.readySince.IsZero():
+	case held.stopping || held.readySince.IsZero():
 		return nil, false
 	case errors.Is(err, fs.ErrNotExist) || (err == nil && (r.PID != held.PID || r.StopRequestedBy != 0)):
 		s.events.Info("lemonade.stopped", "", "another program stopped Lemonade (pid %d)", held.PID)

@@ -12,7 +12,7 @@ import (
 
 // A closed port refuses at once here, so silence means a listener that is too busy to accept.
 const (
-	dialPatience   = time.Second
+	dialTimeout    = time.Second
 	silenceIsTaken = true
 )
 

@@ -9,7 +9,7 @@ import (
 
 // Windows takes seconds to refuse a connection to a closed port, while a listener accepts at once.
 const (
-	dialPatience   = 50 * time.Millisecond
+	dialTimeout    = 50 * time.Millisecond
 	silenceIsTaken = false
 )
 

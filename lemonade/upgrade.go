@@ -17,7 +17,7 @@ import (
 const (
 	versionCheck  = 10 * time.Second // while a server runs
 	swapCheck     = time.Second      // while the wanted version waits for it to be idle
-	pinMaxAge     = time.Second      // spares a burst of requests the search for GAIA
+	pinMaxAge     = time.Second      // saves a burst of requests the search for GAIA
 	downloadWait  = 20 * time.Second // before a start makes do with another version
 	downloadRetry = time.Hour
 )
@@ -80,7 +80,7 @@ func (s *Server) outdated(ctx context.Context, found *lemond) string {
 	if activity.InFlight != "" || s.hooks.Idle == nil || !s.hooks.Idle() {
 		return ""
 	}
-	return "it is idle, and makes way for " + want.String()
+	return "it is idle, and is replaced by " + want.String()
 }
 
 // followWanted notices a new wanted version for as long as a server runs. An ensure does the swap.
@@ -105,7 +105,7 @@ func (s *Server) followWanted(running context.Context, version string) {
 
 // awaitWanted gives a missing version a short time to arrive, so that another is not started only to be replaced.
 func (s *Server) awaitWanted(ctx context.Context) {
-	if held := s.inCustody(); held != nil && held.process.Alive() {
+	if held := s.supervisedServer(); held != nil && held.process.Alive() {
 		return
 	}
 	download := s.downloadWanted(s.wanted())

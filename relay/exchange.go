@@ -15,8 +15,8 @@ import (
 	"gaiad/internal/plain"
 )
 
-// farewellLimit is how long an interrupted response waits for a client that is not reading.
-const farewellLimit = 2 * time.Second
+// lastWriteLimit is how long an interrupted response waits for a client that is not reading.
+const lastWriteLimit = 2 * time.Second
 
 // buffers are held only while bytes are moving, so a quiet stream costs none.
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
@@ -37,7 +37,7 @@ type exchange struct {
 	cancel context.CancelCauseFunc
 
 	peer   *peer
-	link   *link
+	conn   *upstreamConn
 	upload upload
 	status int // 0 until the client has its status line
 }
@@ -45,7 +45,7 @@ type exchange struct {
 // interrupt ends the exchange from outside. The client is told cause, where that is still possible.
 func (x *exchange) interrupt(cause error) {
 	x.cancel(cause)
-	deadline := time.Now().Add(farewellLimit)
+	deadline := time.Now().Add(lastWriteLimit)
 	_ = x.client.SetWriteDeadline(deadline)
 	if !x.upload.received.Load() {
 		_ = x.client.SetReadDeadline(deadline)
@@ -55,26 +55,26 @@ func (x *exchange) interrupt(cause error) {
 // run returns an error only while the client can still be answered with it.
 func (x *exchange) run() (err error) {
 	x.awaitRelease()
-	x.peer, x.link, err = x.relay.reach(x.ctx, x.agent)
+	x.peer, x.conn, err = x.relay.reach(x.ctx, x.agent)
 	if err != nil {
 		return cmp.Or(context.Cause(x.ctx), err)
 	}
 	return x.converse()
 }
 
-// converse sends the request over the link, forwards the response, and parks or closes the link.
+// converse sends the request over the connection, forwards the response, and keeps or closes the connection.
 func (x *exchange) converse() error {
 	reusable := false
 	stopWatching := context.AfterFunc(x.ctx, x.unblock)
 	defer func() {
 		if untouched := stopWatching(); x.endUpload() && untouched && reusable {
-			x.peer.park(x.link)
+			x.peer.keepIdle(x.conn)
 		} else {
-			_ = x.link.Close()
+			_ = x.conn.Close()
 		}
 	}()
 
-	response, err := x.roundTrip() //nolint:bodyclose // that would read it to its end; the link is closed instead
+	response, err := x.roundTrip() //nolint:bodyclose // that would read it to its end; the connection is closed instead
 	if err != nil {
 		if x.isQuery {
 			x.cancelRun("")
@@ -83,7 +83,7 @@ func (x *exchange) converse() error {
 	}
 	err = x.respond(response)
 	if err == nil {
-		reusable = !response.Close && x.link.reader.Buffered() == 0
+		reusable = !response.Close && x.conn.reader.Buffered() == 0
 		return nil
 	}
 	if errors.Is(err, errEnded) {
@@ -98,11 +98,11 @@ func (x *exchange) converse() error {
 }
 
 // unblock wakes whatever waits on the sidecar, and leaves the connection open for now.
-func (x *exchange) unblock() { _ = x.link.SetDeadline(time.Unix(1, 0)) }
+func (x *exchange) unblock() { _ = x.conn.SetDeadline(time.Unix(1, 0)) }
 
 // allowSilence starts the idle limit afresh.
 func (x *exchange) allowSilence() error {
-	_ = x.link.SetDeadline(time.Now().Add(x.idleLimit))
+	_ = x.conn.SetDeadline(time.Now().Add(x.idleLimit))
 	if err := x.ctx.Err(); err != nil {
 		x.unblock() // the line above may have undone it
 		return err
@@ -118,7 +118,7 @@ func (x *exchange) roundTrip() (*http.Response, error) {
 		return nil, err
 	}
 	for {
-		response, err := http.ReadResponse(x.link.reader, x.request)
+		response, err := http.ReadResponse(x.conn.reader, x.request)
 		if err != nil || response.StatusCode >= http.StatusOK {
 			return response, err
 		}
@@ -165,7 +165,7 @@ func (x *exchange) copyBody(response *http.Response, watcher *watcher) error {
 		return nil
 	}
 	// A stream may be silent for long. A body of known length follows at once, and shares the headers' packet.
-	if response.ContentLength < 0 && x.link.reader.Buffered() == 0 {
+	if response.ContentLength < 0 && x.conn.reader.Buffered() == 0 {
 		x.sendHeader(response.StatusCode)
 		if err := x.flush(); err != nil {
 			return err
@@ -175,7 +175,7 @@ func (x *exchange) copyBody(response *http.Response, watcher *watcher) error {
 		if err := x.allowSilence(); err != nil {
 			return err
 		}
-		if _, err := x.link.reader.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		if _, err := x.conn.reader.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 		if err := x.copyPiece(response, watcher); errors.Is(err, io.EOF) {

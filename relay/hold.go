@@ -14,7 +14,7 @@ func (r *Relay) Hold(ctx context.Context, agent string) (release func()) {
 	h := &hold{released: make(chan struct{})}
 	// Queries first: a run in flight may need another request, such as an answer, in order to end.
 	for _, everything := range []bool{false, true} {
-		for _, x := range r.tighten(agent, h, everything) {
+		for _, x := range r.applyHold(agent, h, everything) {
 			select {
 			case <-x.ctx.Done():
 			case <-ctx.Done():
@@ -31,8 +31,8 @@ func (r *Relay) Hold(ctx context.Context, agent string) (release func()) {
 	}
 }
 
-// tighten puts the hold in force, and returns the requests that it came too late for.
-func (r *Relay) tighten(agent string, h *hold, everything bool) (inFlight []*exchange) {
+// applyHold puts the hold in force, and returns the requests that it came too late for.
+func (r *Relay) applyHold(agent string, h *hold, everything bool) (inFlight []*exchange) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.holds[agent], h.everything = h, everything

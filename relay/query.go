@@ -59,7 +59,7 @@ func (x *exchange) endRun(runID string, err error) {
 }
 
 // cancelRun asks the sidecar to stop work on a run, which is the request's unless an event named another.
-// It comes before the link is closed, so that the sidecar still knows the run.
+// It comes before the connection is closed, so that the sidecar still knows the run.
 func (x *exchange) cancelRun(runID string) {
 	x.endUpload()
 	if x.upload.fields != nil {

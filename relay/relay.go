@@ -1,4 +1,8 @@
 // Package relay streams /v1/<agent>/* to the agent's sidecar and back, bytes unchanged.
+//
+// A request is held, connecting, open or ended. It runs on net/http's goroutine, with one more only for
+// a body that streams. Relay.mu guards the open requests, the holds and the metrics, and each peer's
+// own lock guards its idle connections. Neither is held across I/O.
 // On POST /v1/<agent>/query it also sees to it that the client gets a terminal event,
 // and that the agent hears when the client leaves.
 package relay
@@ -63,19 +67,19 @@ type Relay struct {
 	cancels     context.Context
 	dropCancels context.CancelFunc
 
-	mu        sync.Mutex // guards the rest
-	peers     map[string]*peer
-	exchanges map[*exchange]struct{}
-	holds     map[string]*hold
-	tallies   map[string]*tally
-	draining  bool
-	closed    bool
+	mu             sync.Mutex // guards the rest
+	peers          map[string]*peer
+	exchanges      map[*exchange]struct{}
+	holds          map[string]*hold
+	metricsByAgent map[string]*agentMetrics
+	draining       bool
+	closed         bool
 }
 
 // New returns a relay.
 func New(options Options) *Relay {
 	r := &Relay{options: options, requests: inflight.Counter{OnIdle: options.OnIdle}, peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}, holds: map[string]*hold{}}
-	r.tallies = map[string]*tally{}
+	r.metricsByAgent = map[string]*agentMetrics{}
 	r.idleLimit, r.idleErr = idleLimit(options.ToolTimeout)
 	r.cancels, r.dropCancels = context.WithCancel(context.Background())
 	return r
@@ -114,7 +118,7 @@ func (r *Relay) Close() {
 		x.interrupt(fault.Stopping())
 	}
 	r.mu.Unlock()
-	defer time.AfterFunc(farewellLimit, r.dropCancels).Stop()
+	defer time.AfterFunc(lastWriteLimit, r.dropCancels).Stop()
 	r.requests.Wait()
 
 	r.mu.Lock()
@@ -201,7 +205,7 @@ func checkRequest(request *http.Request) (agent, rest string, err error) {
 
 // reach connects to the agent's sidecar. One that has died is restarted, once: nothing was sent to it.
 // The wording of these errors is what GAIA's TUI looks for, and it reads meaning into Go's own.
-func (r *Relay) reach(ctx context.Context, agent string) (*peer, *link, error) {
+func (r *Relay) reach(ctx context.Context, agent string) (*peer, *upstreamConn, error) {
 	for refusedPort := 0; ; {
 		target, err := r.options.Agents.Route(ctx, agent, refusedPort)
 		if err != nil {

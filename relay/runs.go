@@ -55,7 +55,7 @@ func (x *exchange) notePiece(piece []byte, now int64) {
 			return // a keepalive is no answer
 		}
 		x.relay.mu.Lock()
-		x.relay.tallyLocked(x.agent).firstEvent.Observe(time.Duration(now - p.began))
+		x.relay.metricsLocked(x.agent).firstEvent.Observe(time.Duration(now - p.began))
 		x.relay.mu.Unlock()
 	}
 	p.heard.Store(now)

@@ -30,7 +30,7 @@ func TestSilenceEndsAQueryAfterFiveMinutesAndKeepalivesPutThatOff(t *testing.T) 
 		x, err := r.begin(recorder, httptest.NewRequestWithContext(context.Background(), http.MethodPost, "/v1/echo/query", nil))
 		testkit.Check(t, err)
 		defer r.end(x)
-		x.peer, x.link = newPeer(Target{}), &link{Conn: ours, reader: bufio.NewReader(ours)}
+		x.peer, x.conn = newPeer(Target{}), &upstreamConn{Conn: ours, reader: bufio.NewReader(ours)}
 
 		start := time.Now()
 		testkit.Check(t, x.converse())

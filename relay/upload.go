@@ -55,11 +55,11 @@ func (x *exchange) startUpload() error {
 		x.upload.done = make(chan struct{})
 		go func() {
 			defer close(x.upload.done)
-			x.upload.err = x.link.send(out) // a sidecar that stops reading may still have answered
+			x.upload.err = x.conn.send(out) // a sidecar that stops reading may still have answered
 		}()
 		return nil
 	}
-	return x.link.send(out)
+	return x.conn.send(out)
 }
 
 func (x *exchange) outgoing() *http.Request {
@@ -81,7 +81,7 @@ func (x *exchange) outgoing() *http.Request {
 	}
 }
 
-func (l *link) send(request *http.Request) error {
+func (l *upstreamConn) send(request *http.Request) error {
 	writer := writers.Get().(*bufio.Writer)
 	writer.Reset(l.Conn)
 	defer func() {

@@ -26,16 +26,16 @@ func newWatcher() *watcher {
 	return &watcher{event: jsonscan.New("type", "run_id"), isData: true, isBlank: true}
 }
 
-// telltales are the spellings without which a line can neither end a run nor name one.
-var telltales = [][]byte{[]byte("final"), []byte("error"), []byte("run_id"), []byte(`\u00`)}
+// markers are the spellings without which a line can neither end a run nor name one.
+var markers = [][]byte{[]byte("final"), []byte("error"), []byte("run_id"), []byte(`\u00`)}
 
 func (w *watcher) watch(chunk []byte) {
 	if w.terminated {
 		return
 	}
-	dull := true
-	for _, telltale := range telltales {
-		dull = dull && !bytes.Contains(chunk, telltale)
+	skipParse := true
+	for _, marker := range markers {
+		skipParse = skipParse && !bytes.Contains(chunk, marker)
 	}
 	for len(chunk) > 0 {
 		end := bytes.IndexByte(chunk, '\n')
@@ -43,7 +43,7 @@ func (w *watcher) watch(chunk []byte) {
 		case end < 0:
 			w.continueLine(chunk)
 			return
-		case dull && w.column == 0 && end > 1:
+		case skipParse && w.column == 0 && end > 1:
 			w.inFrame = true // nearly every token goes this way, unparsed
 		default:
 			w.continueLine(chunk[:end])

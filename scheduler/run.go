@@ -128,7 +128,7 @@ func (s *Scheduler) setOutcome(ctx context.Context, run *store.Run, output strin
 	case ctx.Err() != nil:
 		run.Outcome, run.Error = store.Interrupted, "whoever asked for the run cancelled it"
 	default:
-		run.Outcome, run.Error = store.Failed, plain.Cut(err.Error(), maxError)
+		run.Outcome, run.Error = store.Failed, plain.Cut(fault.WithoutLogTail(err), maxError) // it reaches the journal
 	}
 }
 

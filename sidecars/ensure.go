@@ -31,24 +31,24 @@ func (s *Supervisor) Begin(id string, request client.EnsureRequest) error {
 }
 
 func (s *Supervisor) ensure(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (running client.RunningAgent, err error) {
-	t, failedBefore, err := s.join(ctx, id, request, despitePause)
+	run, failedBefore, err := s.join(ctx, id, request, despitePause)
 	if err != nil {
 		return running, err
 	}
 	err = s.await(ctx, func() (bool, error) {
 		switch {
-		case t.failedStarts > failedBefore, t.condition == client.AgentFailed:
-			return false, startFailed(id, t.lastErr)
-		case !t.wanted():
+		case run.failedStarts > failedBefore, run.condition == client.AgentFailed:
+			return false, startFailed(id, run.lastErr)
+		case !run.wanted():
 			return false, startFailed(id, errors.New("it was stopped while it was starting"))
-		case t.process == nil || !t.process.alive():
-			t.nudge()
+		case run.process == nil || !run.process.alive():
+			run.signalNeeded()
 			return false, nil
 		}
-		running = client.RunningAgent{Agent: t.describe(), Token: t.process.token}
+		running = client.RunningAgent{Agent: run.describe(), Token: run.process.token}
 		return true, nil
 	})
-	running.Installed = s.catalogue.isInstalled(t.spec)
+	running.Installed = s.catalogue.isInstalled(run.spec)
 	if running.Program != nil {
 		running.Harness, running.StaleHarness = *running.Program, s.catalogue.isStale(running.Agent)
 	}
@@ -58,8 +58,8 @@ func (s *Supervisor) ensure(ctx context.Context, id string, request client.Ensur
 	return running, err
 }
 
-// join returns the agent's tenure, beginning one if need be, and how many of its starts have failed so far.
-func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (t *tenure, failed int, err error) {
+// join returns the agent's run, beginning one if need be, and how many of its starts have failed so far.
+func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (run *agentRun, failed int, err error) {
 	spec, err := s.spec(id)
 	err = cmp.Or(err, checkRequest(request))
 	if err != nil {
@@ -70,24 +70,24 @@ func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureR
 	}
 	limits, limitsErr := settings.Load(s.Paths.Settings())
 	err = s.await(ctx, func() (joined bool, err error) {
-		t = s.tenures[id]
+		run = s.runs[id]
 		switch {
-		case s.paused[id] && !despitePause, t != nil && !t.wanted() && !t.ended:
+		case s.paused[id] && !despitePause, run != nil && !run.wanted() && !run.ended:
 			return false, nil
-		case t.wanted():
-			failed = t.failedStarts
-			t.nudge()
-			return true, checkMode(t.spec, t.mode, request)
+		case run.wanted():
+			failed = run.failedStarts
+			run.signalNeeded()
+			return true, checkMode(run.spec, run.mode, request)
 		case limitsErr != nil:
 			return false, startFailed(id, limitsErr)
 		}
-		t, err = s.startLocked(spec, request, limits.MaxAgents)
+		run, err = s.startLocked(spec, request, limits.MaxAgents)
 		return true, err
 	})
-	return t, failed, err
+	return run, failed, err
 }
 
-func (s *Supervisor) startLocked(spec spec, request client.EnsureRequest, capacity int) (*tenure, error) {
+func (s *Supervisor) startLocked(spec spec, request client.EnsureRequest, capacity int) (*agentRun, error) {
 	mode := cmp.Or(request.Mode, strings.ToLower(strings.TrimSpace(os.Getenv(spec.ModeVariable))), userMode)
 	if mode != userMode && mode != devMode {
 		return nil, fault.New(http.StatusBadGateway, `cannot start agent %q: %s must be "user" or "dev", found %q`, spec.id, spec.ModeVariable, mode).
@@ -97,8 +97,8 @@ func (s *Supervisor) startLocked(spec spec, request client.EnsureRequest, capaci
 		return nil, err
 	}
 	active := 0
-	for _, t := range s.tenures {
-		if t.wanted() {
+	for _, run := range s.runs {
+		if run.wanted() {
 			active++
 		}
 	}
@@ -155,25 +155,25 @@ func (s *Supervisor) Route(ctx context.Context, id string, refusedPort int) (fou
 		return found, fault.New(http.StatusServiceUnavailable, "the sidecar for agent %q is alive but did not answer", id).
 			Fix("try again; gaiad restarts it if it stays silent")
 	}
-	var waitingFor *tenure
+	var waitingFor *agentRun
 	var failedBefore int
 	err = s.await(ctx, func() (bool, error) {
-		t := s.tenures[id]
+		run := s.runs[id]
 		switch {
 		case s.paused[id]:
 			return false, nil
-		case t != nil && t == waitingFor && (t.failedStarts > failedBefore || t.condition == client.AgentFailed):
+		case run != nil && run == waitingFor && (run.failedStarts > failedBefore || run.condition == client.AgentFailed):
 			return false, fault.New(http.StatusBadGateway, "the sidecar for agent %q did not answer, and could not be restarted", id).
 				Fix("run `gaiad agents` to see why")
-		case !t.wanted():
+		case !run.wanted():
 			return false, errNotRunning
-		case t.process != nil:
-			found = t.sidecar(t.process)
+		case run.process != nil:
+			found = run.sidecar(run.process)
 			return true, nil
-		case t != waitingFor:
-			waitingFor, failedBefore = t, t.failedStarts
+		case run != waitingFor:
+			waitingFor, failedBefore = run, run.failedStarts
 		}
-		t.nudge()
+		run.signalNeeded()
 		return false, nil
 	})
 	if errors.Is(err, errNotRunning) {
@@ -190,8 +190,8 @@ func (s *Supervisor) awaitDeath(ctx context.Context, id string, port int) bool {
 	ctx, cancel := context.WithTimeout(ctx, deathNotice)
 	defer cancel()
 	err := s.await(ctx, func() (bool, error) {
-		t := s.tenures[id]
-		return t == nil || t.process == nil || t.process.port != port, nil
+		run := s.runs[id]
+		return run == nil || run.process == nil || run.process.port != port, nil
 	})
 	return !errors.Is(err, context.DeadlineExceeded)
 }
@@ -200,7 +200,7 @@ func (s *Supervisor) awaitDeath(ctx context.Context, id string, port int) bool {
 func (s *Supervisor) Suspect(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t := s.tenures[id]; t.wanted() && t.process != nil {
-		t.nudge()
+	if run := s.runs[id]; run.wanted() && run.process != nil {
+		run.signalNeeded()
 	}
 }

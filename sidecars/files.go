@@ -54,7 +54,7 @@ func secretFileError(err error) error {
 	return fmt.Errorf("cannot write its token file: %w; point TMPDIR (TEMP on Windows) at a private folder, then run `gaiad restart`", err)
 }
 
-// removeSecretFile may be given a path from the ledger, so it removes nothing but such a file and its emptied folder.
+// removeSecretFile may be given a path from the pid file, so it removes nothing but such a file and its emptied folder.
 func removeSecretFile(path string) {
 	if filepath.Base(path) == secretFileName && safefile.Remove(path) == nil {
 		_ = os.Remove(filepath.Dir(path))

@@ -65,11 +65,11 @@ func (s spec) checkCommand() error {
 	return err
 }
 
-// Recorded lists, by agent, the live processes of the spawns in the ledger.
+// Recorded lists, by agent, the live processes of the spawns in the pid file.
 // In a home with no daemon, these are what Reap would end.
 func Recorded(paths home.Paths) map[string][]proc.Process {
-	var entries []ledgerEntry
-	if textfile.ReadJSON(paths.InHost(ledgerName), &entries) != nil || len(entries) == 0 {
+	var entries []pidEntry
+	if textfile.ReadJSON(paths.InHost(pidFileName), &entries) != nil || len(entries) == 0 {
 		return nil
 	}
 	table, _ := proc.Scan() // without it, none can be proved

@@ -43,7 +43,7 @@ type process struct {
 	exitReason func() string
 	alive      func() bool // knows of a death a moment before exited does
 	healthy    func(context.Context) bool
-	end        func() error // ends its whole family, and clears up after it
+	end        func() error // ends its whole process tree, and clears up after it
 }
 
 type versions struct {
@@ -106,20 +106,23 @@ func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open its log: %w; free some disk space or fix the folder's permissions", err)
 	}
-	clearUp := func() {
+	cleanUp := func() {
 		s.credentials.revoke(spec.id)
 		removeSecretFile(p.secretFile)
 		_ = log.Close()
 	}
 	defer func() {
 		if err != nil {
-			clearUp()
+			cleanUp()
 		}
 	}()
-	if !program.tokenInFile {
+	if program.tokenInFile {
+		p.secretFile, err = writeSecretFile(spec.id, p.token)
+		if err != nil {
+			return nil, err
+		}
+	} else {
 		s.Events.Warn("agent.bare_token", spec.id, "%s gets its token in its environment, as it is too old to read a file; upgrade it", spec.id)
-	} else if p.secretFile, err = writeSecretFile(spec.id, p.token); err != nil {
-		return nil, err
 	}
 	s.credentials.issue(spec.id, p) // it may call the daemon before Start returns
 
@@ -130,18 +133,18 @@ func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
 	}
 	p.leader, p.logPath, p.exited, p.exitReason = members.Leader, logPath, members.Exited(), members.ExitReason
 	s.credentials.issue(spec.id, p)
-	s.ledger.add(ledgerEntry{
+	s.pidFile.add(pidEntry{
 		AgentID: spec.id, PID: members.Leader.PID, Port: p.port, Mode: mode, Args: args, StartedAt: clock.Seconds(p.started),
-		Ours: &ledgerProof{Format: ledgerFormat, StartID: members.Leader.StartID, Mark: members.Mark, SecretFile: p.secretFile},
+		Ours: &pidProof{Format: pidFileFormat, StartID: members.Leader.StartID, Mark: members.Mark, SecretFile: p.secretFile},
 	})
 	p.alive = p.leader.Alive
 	p.healthy = func(ctx context.Context) bool { return answersAs(ctx, p.port, spec.ServiceID, healthTryLimit) == nil }
 	p.end = func() error {
-		defer clearUp()
+		defer cleanUp()
 		if err := members.End(); err != nil {
-			return err // the ledger keeps it for the next daemon
+			return err // the pid file keeps it for the next daemon
 		}
-		s.ledger.remove(members.Mark)
+		s.pidFile.remove(members.Mark)
 		return nil
 	}
 	return p, nil
@@ -168,7 +171,7 @@ func (p *process) handshake(ctx context.Context, spec spec) error {
 	}
 	err := loopback.GetJSON(ctx, versionLimit, loopback.URL(p.port)+"/version", p.token, &p.versions)
 	if !p.alive() {
-		return fmt.Errorf("%w (%s)", errExitedEarly, p.exitReason()) // and whatever answered is a stranger
+		return fmt.Errorf("%w (%s)", errExitedEarly, p.exitReason()) // and whatever answered is an unrelated process
 	}
 	if err != nil {
 		return fmt.Errorf("%w: GET /version: %w", cmp.Or(ctx.Err(), errOutOfDate), err)

@@ -22,8 +22,8 @@ func (s *Supervisor) Pause(ctx context.Context, id, reason string) (*Pause, erro
 			return false, nil
 		}
 		s.paused[id] = true
-		if s.tenures[id].wanted() {
-			pause.Mode = s.tenures[id].mode
+		if s.runs[id].wanted() {
+			pause.Mode = s.runs[id].mode
 		}
 		return true, nil
 	})
@@ -46,12 +46,12 @@ func (p *Pause) Start(ctx context.Context) error {
 // Stop stops the agent again.
 func (p *Pause) Stop(reason string) error {
 	p.supervisor.mu.Lock()
-	t := p.supervisor.tenures[p.id]
+	run := p.supervisor.runs[p.id]
 	p.supervisor.mu.Unlock()
-	if t == nil {
+	if run == nil {
 		return nil
 	}
-	return p.supervisor.stop(t, reason)
+	return p.supervisor.stop(run, reason)
 }
 
 // Resume lets those who wait go on.

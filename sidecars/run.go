@@ -22,9 +22,9 @@ const (
 	secretRefresh = 12 * time.Hour
 )
 
-// tenure is an agent's life from an ensure until it is stopped or given up on. One goroutine,
+// agentRun is an agent's life from an ensure until it is stopped or given up on. One goroutine,
 // supervise, starts and ends its processes, so no two can overlap.
-type tenure struct {
+type agentRun struct {
 	spec   spec
 	mode   string
 	logDir string
@@ -44,41 +44,41 @@ type tenure struct {
 	lastErr      error
 }
 
-func (t *tenure) wanted() bool { return t != nil && !t.ended && t.ctx.Err() == nil }
+func (run *agentRun) wanted() bool { return run != nil && !run.ended && run.ctx.Err() == nil }
 
-// nudge is called with Supervisor.mu held. An agent that is starting can go no faster.
-func (t *tenure) nudge() {
-	if t.condition == client.AgentStarting {
+// signalNeeded is called with Supervisor.mu held. An agent that is starting can go no faster.
+func (run *agentRun) signalNeeded() {
+	if run.condition == client.AgentStarting {
 		return
 	}
 	select {
-	case t.needed <- struct{}{}:
+	case run.needed <- struct{}{}:
 	default:
 	}
 }
 
-func (s *Supervisor) beginLocked(spec spec, mode string) *tenure {
-	t := &tenure{
+func (s *Supervisor) beginLocked(spec spec, mode string) *agentRun {
+	run := &agentRun{
 		spec: spec, mode: mode, logDir: s.catalogue.logDirOf(spec), condition: client.AgentStarting,
 		needed: make(chan struct{}, 1), done: make(chan struct{}),
 	}
-	t.ctx, t.cancel = context.WithCancelCause(context.Background())
-	s.tenures[spec.id] = t
+	run.ctx, run.cancel = context.WithCancelCause(context.Background())
+	s.runs[spec.id] = run
 	go func() {
-		defer close(t.done)
-		last := s.supervise(t)
-		s.update(func() { t.condition, t.ended = last, true })
+		defer close(run.done)
+		last := s.supervise(run)
+		s.update(func() { run.condition, run.ended = last, true })
 	}()
-	return t
+	return run
 }
 
 // supervise keeps the agent running, and returns the condition that it is left in.
-func (s *Supervisor) supervise(t *tenure) client.Condition {
-	id, crashes := t.spec.id, 0
+func (s *Supervisor) supervise(run *agentRun) client.Condition {
+	id, crashes := run.spec.id, 0
 	for first, reason := true, "it was asked for"; ; first, reason = false, "it had crashed" {
-		lasted, err := s.runOnce(t, reason)
-		if t.ctx.Err() != nil {
-			s.Events.Info("agent.stopped", id, "%s stopped: %v", id, context.Cause(t.ctx))
+		lasted, err := s.runOnce(run, reason)
+		if run.ctx.Err() != nil {
+			s.Events.Info("agent.stopped", id, "%s stopped: %v", id, context.Cause(run.ctx))
 			return client.AgentStopped
 		}
 		crashes++
@@ -89,7 +89,7 @@ func (s *Supervisor) supervise(t *tenure) client.Condition {
 			s.Events.Warn("agent.failed", id, "%s did not start: %v", id, err)
 			return client.AgentFailed
 		}
-		if crashes == maxCrashes || t.survivor != nil {
+		if crashes == maxCrashes || run.survivor != nil {
 			s.Events.Warn("agent.failed", id, "%s is left stopped after %d crashes in a row: %v", id, crashes, err)
 			return client.AgentFailed
 		}
@@ -97,18 +97,18 @@ func (s *Supervisor) supervise(t *tenure) client.Condition {
 		pause := firstBackoff << (crashes - 1)
 		s.Events.Warn("agent.crashed", id, "%s restarts in %s: %v", id, pause, err)
 		if lasted == 0 {
-			s.update(func() { t.condition, t.failedStarts = client.AgentRestarting, t.failedStarts+1 })
+			s.update(func() { run.condition, run.failedStarts = client.AgentRestarting, run.failedStarts+1 })
 		}
 		select {
 		case <-time.After(pause):
-		case <-t.needed:
-		case <-t.ctx.Done():
+		case <-run.needed:
+		case <-run.ctx.Done():
 			return client.AgentStopped
 		}
 		s.update(func() {
-			t.condition, t.restarts = client.AgentStarting, t.restarts+1
+			run.condition, run.restarts = client.AgentStarting, run.restarts+1
 			select {
-			case <-t.needed: // this start answers it
+			case <-run.needed: // this start answers it
 			default:
 			}
 		})
@@ -116,58 +116,58 @@ func (s *Supervisor) supervise(t *tenure) client.Condition {
 }
 
 // runOnce sees one process from its start to its end. lasted is 0 if it never became ready.
-func (s *Supervisor) runOnce(t *tenure, reason string) (lasted time.Duration, err error) {
-	id := t.spec.id
+func (s *Supervisor) runOnce(run *agentRun, reason string) (lasted time.Duration, err error) {
+	id := run.spec.id
 	defer s.OnExit(id) // its secrets are void by then, so it cannot take the slot again
-	p, err := s.launchFn(t.ctx, t.spec, t.mode)
+	p, err := s.launchFn(run.ctx, run.spec, run.mode)
 	if err != nil {
 		s.update(func() {
-			if t.ctx.Err() == nil {
-				t.lastErr = err
+			if run.ctx.Err() == nil {
+				run.lastErr = err
 			}
 		})
 		return 0, err
 	}
-	s.OnReady(t.ctx, t.sidecar(p))
-	s.Events.Info("agent.started", id, "%s %s started in %s mode (pid %d, port %d): %s", id, p.versions.Agent, t.mode, p.leader.PID, p.port, reason)
-	s.update(func() { t.condition, t.process = client.AgentRunning, p })
+	s.OnReady(run.ctx, run.sidecar(p))
+	s.Events.Info("agent.started", id, "%s %s started in %s mode (pid %d, port %d): %s", id, p.versions.Agent, run.mode, p.leader.PID, p.port, reason)
+	s.update(func() { run.condition, run.process = client.AgentRunning, p })
 
 	ready := time.Now()
-	cause := s.watch(t, p)
+	cause := s.watch(run, p)
 	lasted = max(time.Since(ready), 1)
 	s.update(func() {
-		t.condition, t.process = client.AgentRestarting, nil
+		run.condition, run.process = client.AgentRestarting, nil
 		if cause == nil {
-			t.condition = client.AgentStopped
+			run.condition = client.AgentStopped
 		}
 	})
 	s.OnExit(id)
 	if err := p.end(); err != nil {
-		t.survivor = fault.New(http.StatusInternalServerError, "agent %q did not stop: %w", id, err)
-		s.Events.Warn("agent.survived", id, "%v", t.survivor)
+		run.survivor = fault.New(http.StatusInternalServerError, "agent %q did not stop: %w", id, err)
+		s.Events.Warn("agent.survived", id, "%v", run.survivor)
 	}
 	if cause != nil {
 		err = p.failed(cause)
-		s.update(func() { t.lastErr = err })
+		s.update(func() { run.lastErr = err })
 	}
 	return lasted, err
 }
 
 // watch returns why the process must be replaced, or nil when the agent is to stop.
 // It probes only on suspicion: uvicorn logs every request, and an idle machine should write nothing.
-func (s *Supervisor) watch(t *tenure, p *process) error {
+func (s *Supervisor) watch(run *agentRun, p *process) error {
 	var recheck <-chan time.Time
 	misses := 0 // counted rather than timed, so that a suspend is not taken for silence
 	for refresh := time.Tick(secretRefresh); ; {
 		select {
-		case <-t.ctx.Done():
+		case <-run.ctx.Done():
 			return nil
 		case <-p.exited:
 			return fmt.Errorf("it ended (%s)", p.exitReason())
 		case <-refresh:
 			refreshSecretFile(p.secretFile)
 			continue
-		case <-t.needed:
+		case <-run.needed:
 			if misses > 0 {
 				continue
 			}
@@ -175,22 +175,26 @@ func (s *Supervisor) watch(t *tenure, p *process) error {
 		}
 
 		recheck = time.After(recheckEvery)
-		if p.healthy(t.ctx) {
+		if p.healthy(run.ctx) {
 			misses, recheck = 0, nil
-			s.setResponsive(t, client.AgentRunning)
-		} else if misses++; misses > int(hungAfter/recheckEvery) {
+			s.setResponsive(run, client.AgentRunning)
+			continue
+		}
+		misses++
+		if misses > int(hungAfter/recheckEvery) {
 			return errors.New("it did not answer its health check for " + plain.Duration(hungAfter))
-		} else if misses > 1 {
-			s.setResponsive(t, client.AgentUnresponsive) // one miss may only be a process that is just dying
+		}
+		if misses > 1 {
+			s.setResponsive(run, client.AgentUnresponsive) // one miss may only be a process that is just dying
 		}
 	}
 }
 
-func (s *Supervisor) setResponsive(t *tenure, condition client.Condition) {
+func (s *Supervisor) setResponsive(run *agentRun, condition client.Condition) {
 	s.update(func() {
-		if t.condition != condition {
-			t.condition = condition
-			s.Events.Warn("agent."+string(condition), t.spec.id, "%s is now %s, by its health check", t.spec.id, condition)
+		if run.condition != condition {
+			run.condition = condition
+			s.Events.Warn("agent."+string(condition), run.spec.id, "%s is now %s, by its health check", run.spec.id, condition)
 		}
 	})
 }

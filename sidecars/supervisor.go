@@ -50,12 +50,12 @@ type Sidecar struct {
 type Supervisor struct {
 	Options
 	catalogue   catalogue
-	ledger      ledger
+	pidFile     pidFile
 	credentials credentials
 	launchFn    func(ctx context.Context, spec spec, mode string) (*process, error)
 
-	mu      sync.Mutex         // guards the rest, and the changing fields of every tenure
-	tenures map[string]*tenure // the latest of each agent that was ever started
+	mu      sync.Mutex           // guards the rest, and the changing fields of every tenure
+	runs    map[string]*agentRun // the latest of each agent that was ever started
 	paused  map[string]bool
 	closed  bool
 	changed chan struct{} // closed and replaced at each change
@@ -69,9 +69,9 @@ func New(options Options) (*Supervisor, error) {
 	}
 	s := &Supervisor{
 		Options: options, catalogue: catalogue,
-		ledger:      ledger{path: options.Paths.InHost(ledgerName), events: options.Events},
+		pidFile:     pidFile{path: options.Paths.InHost(pidFileName), events: options.Events},
 		credentials: credentials{byAgent: map[string]issued{}},
-		tenures:     map[string]*tenure{}, paused: map[string]bool{}, changed: make(chan struct{}),
+		runs:        map[string]*agentRun{}, paused: map[string]bool{}, changed: make(chan struct{}),
 	}
 	s.launchFn = s.launch
 	return s, nil
@@ -139,9 +139,9 @@ func (s *Supervisor) specsInUse() map[string]spec {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	specs := map[string]spec{}
-	for id, t := range s.tenures {
-		if _, fixed := s.catalogue.fixed[id]; t.wanted() && !fixed {
-			specs[id] = t.spec
+	for id, run := range s.runs {
+		if _, fixed := s.catalogue.fixed[id]; run.wanted() && !fixed {
+			specs[id] = run.spec
 		}
 	}
 	return specs
@@ -150,22 +150,22 @@ func (s *Supervisor) specsInUse() map[string]spec {
 func (s *Supervisor) describe(id string) client.Agent {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.tenures[id].describe()
+	return s.runs[id].describe()
 }
 
-// describe accepts a nil tenure, for an agent that was never started.
-func (t *tenure) describe() client.Agent {
-	if t == nil {
+// describe accepts a nil run, for an agent that was never started.
+func (run *agentRun) describe() client.Agent {
+	if run == nil {
 		return client.Agent{State: "stopped", Condition: client.AgentStopped}
 	}
-	agent := client.Agent{ID: t.spec.id, State: "stopped", Condition: t.condition, Restarts: t.restarts}
-	if crash, ok := errors.AsType[*fault.Error](t.lastErr); ok && crash.LogPath != "" {
+	agent := client.Agent{ID: run.spec.id, State: "stopped", Condition: run.condition, Restarts: run.restarts}
+	if crash, ok := errors.AsType[*fault.Error](run.lastErr); ok && crash.LogPath != "" {
 		agent.LastError, agent.LogTail, agent.LogPath = crash.Cause.Error(), crash.LogTail, crash.LogPath
-	} else if t.lastErr != nil {
-		agent.LastError = t.lastErr.Error()
+	} else if run.lastErr != nil {
+		agent.LastError = run.lastErr.Error()
 	}
-	if p := t.process; p != nil {
-		agent.State, agent.Mode, agent.PID, agent.Port = "running", &t.mode, &p.leader.PID, &p.port
+	if p := run.process; p != nil {
+		agent.State, agent.Mode, agent.PID, agent.Port = "running", &run.mode, &p.leader.PID, &p.port
 		agent.BaseURL, agent.StartedAt, agent.LogPath = new(loopback.URL(p.port)), new(clock.Seconds(p.started)), p.logPath
 		agent.APIVersion, agent.AgentVersion = &p.versions.API, &p.versions.Agent
 		agent.ModelProxy = p.modelKey != ""
@@ -174,17 +174,17 @@ func (t *tenure) describe() client.Agent {
 		}
 		if p.flagship == nativeFlagship {
 			agent.Mode = new(userMode)
-		} else if t.mode == devMode {
-			agent.DevSourceDir = &t.spec.DevSourceDir
+		} else if run.mode == devMode {
+			agent.DevSourceDir = &run.spec.DevSourceDir
 		}
 	}
 	return agent
 }
 
-func (t *tenure) sidecar(p *process) Sidecar {
+func (run *agentRun) sidecar(p *process) Sidecar {
 	return Sidecar{
-		ID: t.spec.id, Port: p.port, Token: p.token, LogDir: t.logDir,
-		GrantID: t.spec.GrantID, ForwardProviders: t.spec.ForwardProviders,
+		ID: run.spec.id, Port: p.port, Token: p.token, LogDir: run.logDir,
+		GrantID: run.spec.GrantID, ForwardProviders: run.spec.ForwardProviders,
 	}
 }
 
@@ -192,9 +192,9 @@ func (t *tenure) sidecar(p *process) Sidecar {
 func (s *Supervisor) Running() (running []Sidecar) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, t := range s.tenures {
-		if t.process != nil {
-			running = append(running, t.sidecar(t.process))
+	for _, run := range s.runs {
+		if run.process != nil {
+			running = append(running, run.sidecar(run.process))
 		}
 	}
 	return running
@@ -205,9 +205,9 @@ func (s *Supervisor) Wanted() map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	modes := map[string]string{}
-	for id, t := range s.tenures {
-		if t.wanted() {
-			modes[id] = t.mode
+	for id, run := range s.runs {
+		if run.wanted() {
+			modes[id] = run.mode
 		}
 	}
 	return modes
@@ -231,32 +231,32 @@ func (s *Supervisor) Owns(pid int) bool {
 	return err == nil
 }
 
-// Stop ends an agent and its whole family. It stays stopped until it is ensured again.
+// Stop ends an agent and its whole process tree. It stays stopped until it is ensured again.
 func (s *Supervisor) Stop(id, reason string) error {
 	s.mu.Lock()
-	t := s.tenures[id]
+	run := s.runs[id]
 	s.mu.Unlock()
-	if t == nil {
+	if run == nil {
 		_, err := s.spec(id)
 		return err
 	}
-	return s.stop(t, reason)
+	return s.stop(run, reason)
 }
 
-func (s *Supervisor) stop(t *tenure, reason string) error {
-	t.cancel(errors.New(reason))
-	<-t.done
-	s.update(func() { t.condition = client.AgentStopped })
-	return t.survivor
+func (s *Supervisor) stop(run *agentRun, reason string) error {
+	run.cancel(errors.New(reason))
+	<-run.done
+	s.update(func() { run.condition = client.AgentStopped })
+	return run.survivor
 }
 
 // Close stops every agent, and refuses to start more.
 func (s *Supervisor) Close(reason string) {
-	var all []*tenure
-	s.update(func() { s.closed, all = true, slices.Collect(maps.Values(s.tenures)) })
+	var all []*agentRun
+	s.update(func() { s.closed, all = true, slices.Collect(maps.Values(s.runs)) })
 	var stops sync.WaitGroup
-	for _, t := range all {
-		stops.Go(func() { _ = s.stop(t, reason) }) // a survivor is in the log and the ledger
+	for _, run := range all {
+		stops.Go(func() { _ = s.stop(run, reason) }) // a survivor is in the log and the pid file
 	}
 	stops.Wait()
 }

@@ -22,7 +22,7 @@ func (a *app) dashboardCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	noOpen := cmd.Flags().Bool("no-open", false, "only print the link")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		link, err := glance(cmd.Context(), a, (*client.Client).DashboardLink)
+		link, err := query(cmd.Context(), a, (*client.Client).DashboardLink)
 		if err != nil {
 			return err
 		}
@@ -42,13 +42,13 @@ func (a *app) dashboardCommand() *cobra.Command {
 
 // openBrowser goes by way of a private file, as every user of the machine can read a command line.
 func (a *app) openBrowser(link string) (started bool) {
-	doorway := a.paths.InHost("dashboard.html")
-	args := browserCommand(doorway)
+	redirectPage := a.paths.InHost("dashboard.html")
+	args := browserCommand(redirectPage)
 	if args == nil {
 		return false
 	}
 	page := `<!doctype html><title>gaiad</title><meta http-equiv="refresh" content="0;url=` + html.EscapeString(link) + `">`
 	opener := exec.Command(args[0], args[1:]...) //nolint:noctx // the browser outlives us
 	opener.Env = secret.ForeignEnv()
-	return safefile.Write(doorway, []byte(page)) == nil && proc.StartDetached(opener) == nil
+	return safefile.Write(redirectPage, []byte(page)) == nil && proc.StartDetached(opener) == nil
 }

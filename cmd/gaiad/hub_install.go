@@ -33,8 +33,9 @@ func (a *app) hubInstallCommand() *cobra.Command {
 		}
 		if *lock == "" {
 			_, err = daemon.Install(ctx, id, request)
-		} else if *lock, err = filepath.Abs(*lock); err == nil {
-			_, err = daemon.InstallFromLock(ctx, id, client.LockInstallRequest{Path: *lock, BaseURL: os.Getenv("ASSETS_BASE_URL")})
+		} else {
+			path, _ := filepath.Abs(*lock) // the daemon refuses one that stays relative
+			_, err = daemon.InstallFromLock(ctx, id, client.LockInstallRequest{Path: path, BaseURL: os.Getenv("ASSETS_BASE_URL")})
 		}
 		if err != nil {
 			return err

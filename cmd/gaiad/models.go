@@ -18,7 +18,7 @@ func (a *app) modelsCommand() *cobra.Command {
 }
 
 func (a *app) modelsListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the models at hand", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List the downloaded models", Args: cobra.NoArgs}
 	all, asJSON := cmd.Flags().Bool("all", false, "also list those that can be pulled"), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		daemon, err := a.connect(cmd.Context())

@@ -25,7 +25,7 @@ func (a *app) psCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	watch := cmd.Flags().BoolP("watch", "w", false, "show it again every second until Ctrl+C; with --json, a line each time")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		view, err := glance(cmd.Context(), a, (*client.Client).Overview)
+		view, err := query(cmd.Context(), a, (*client.Client).Overview)
 		switch {
 		case err != nil:
 			return err
@@ -40,8 +40,8 @@ func (a *app) psCommand() *cobra.Command {
 	return cmd
 }
 
-// glance asks the running daemon one quick question.
-func glance[T any](ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
+// query asks the running daemon one quick question.
+func query[T any](ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, glanceLimit)
 	defer cancel()
 	daemon, err := a.attach(ctx)
@@ -59,13 +59,13 @@ func (a *app) watchOverview(ctx context.Context, view client.Overview, asJSON bo
 		fmt.Fprint(a.stdout, enterScreen)
 		defer fmt.Fprint(a.stdout, leaveScreen)
 	}
-	var trouble error
-	for ticks := time.Tick(time.Second); ctx.Err() == nil; view, trouble = glance(ctx, a, (*client.Client).Overview) {
+	var queryErr error
+	for ticks := time.Tick(time.Second); ctx.Err() == nil; view, queryErr = query(ctx, a, (*client.Client).Overview) {
 		switch {
-		case trouble != nil && inPlace:
-			a.redraw(plain.Line(trouble.Error()) + "; waiting for it\n")
-		case trouble != nil:
-			a.note("gaiad: %v; waiting for it", trouble)
+		case queryErr != nil && inPlace:
+			a.redraw(plain.Line(queryErr.Error()) + "; waiting for it\n")
+		case queryErr != nil:
+			a.note("gaiad: %v; waiting for it", queryErr)
 		case inPlace:
 			a.redraw(overviewText(view))
 		case asJSON:

@@ -18,14 +18,14 @@ import (
 
 func (c *chaos) faults() map[string]func() {
 	return map[string]func(){
-		"kill the daemon":   c.killDaemon,
-		"SIGTERM":           func() { _ = c.daemon().Terminate(); c.daemon().EndsWithin(testkit.Patience) },
-		"freeze the daemon": func() { c.stall(c.daemon()) },
-		"restart":           func() { c.Must("restart") },
-		"restart now":       func() { c.Must("restart", "--now") },
-		"stop":              func() { c.Must("stop") },
-		"racing starts":     c.raceStarts,
-		"plant a stranger":  c.plantStranger,
+		"kill the daemon":            c.killDaemon,
+		"SIGTERM":                    func() { _ = c.daemon().Terminate(); c.daemon().EndsWithin(testkit.Patience) },
+		"freeze the daemon":          func() { c.stall(c.daemon()) },
+		"restart":                    func() { c.Must("restart") },
+		"restart now":                func() { c.Must("restart", "--now") },
+		"stop":                       func() { c.Must("stop") },
+		"racing starts":              c.raceStarts,
+		"plant an unrelated process": c.plantStranger,
 
 		"kill a sidecar":   func() { _ = c.pick(isSidecar).Kill() },
 		"freeze a sidecar": func() { c.stall(c.pick(isSidecar)) },

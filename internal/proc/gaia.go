@@ -11,7 +11,7 @@ import (
 	"gaiad/internal/home"
 )
 
-// DaemonModule is how GAIA's tools know a daemon from a stranger: its command line ends in -m and this.
+// DaemonModule is how GAIA's tools know a daemon from an unrelated process: its command line ends in -m and this.
 const DaemonModule = "gaia.daemon"
 
 // IsDaemon recognises gaiad and GAIA's Python daemon, of any home, by their command lines.

@@ -1,5 +1,5 @@
 // Package proc finds, inspects, waits for and ends processes. A Process is a pid together with its
-// birth, so nothing here can act on a stranger that was later given the same pid.
+// start time, so nothing here can act on an unrelated process that was later given the same pid.
 package proc
 
 import (
@@ -98,21 +98,21 @@ type Table []Entry
 // Descendants returns the children of root, their children, and so on, parents first.
 func (t Table) Descendants(root Process) []Process {
 	children := map[int][]Entry{}
-	var family []Entry
+	var tree []Entry
 	for _, entry := range t {
 		if entry.Process == root {
-			family = append(family, entry)
+			tree = append(tree, entry)
 		} else {
 			children[entry.Parent] = append(children[entry.Parent], entry)
 		}
 	}
 	var found []Process
-	for i := 0; i < len(family); i++ {
-		parent := family[i]
+	for i := 0; i < len(tree); i++ {
+		parent := tree[i]
 		for _, child := range children[parent.PID] {
 			// Windows keeps the pid of a dead parent, which a younger process may have now.
 			if !child.Started.Before(parent.Started) {
-				family, found = append(family, child), append(found, child.Process)
+				tree, found = append(tree, child), append(found, child.Process)
 			}
 		}
 	}

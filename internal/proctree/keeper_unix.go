@@ -59,14 +59,14 @@ func keep(args []string, reports io.Writer) error {
 	}
 
 	mark := os.Getenv(markVariable)
-	err = sweep(grace, func(entry proc.Entry) bool {
+	err = killAll(grace, func(entry proc.Entry) bool {
 		// As a subreaper we are the parent of every orphan. Elsewhere the mark has to find them.
 		return entry.Parent == self.PID ||
 			(!adoptsOrphans && !entry.Started.Before(self.Started) && (entry.Session == leader.PID || isMarked(entry, mark)))
 	})
 	select {
 	case <-exited:
-	case <-time.After(outputDelay): // it was spared, or will not end
+	case <-time.After(outputDelay): // it was not killed, or will not end
 	}
 	return err
 }

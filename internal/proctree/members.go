@@ -6,7 +6,7 @@ import (
 	"gaiad/internal/proc"
 )
 
-// Members lists the processes that would end with the family that pid leads, orphans included.
+// Members lists the processes that would end with the process tree that pid leads, orphans included.
 func Members(table proc.Table, pid int) []proc.Process {
 	i := slices.IndexFunc(table, func(entry proc.Entry) bool { return entry.PID == pid })
 	if i < 0 {
@@ -16,7 +16,7 @@ func Members(table proc.Table, pid int) []proc.Process {
 	if getenv, err := leader.Getenv(); err == nil {
 		mark = getenv(markVariable)
 	}
-	members, _ := divide(table, func(entry proc.Entry) bool {
+	members, _ := partition(table, func(entry proc.Entry) bool {
 		// The keeper has the mark too, and may have started within the same clock tick.
 		return entry.PID == pid || (entry.PID != leader.Parent && !entry.Started.Before(leader.Started) && isMarked(entry, mark))
 	})
@@ -26,6 +26,6 @@ func Members(table proc.Table, pid int) []proc.Process {
 
 // Survivors lists the processes that Reap would end.
 func Survivors(table proc.Table, leader proc.Process, mark string) []proc.Process {
-	members, _ := divide(table, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
+	members, _ := partition(table, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
 	return members
 }

@@ -1,5 +1,5 @@
 // Package proctree runs a program so that it and everything it starts end together: when asked,
-// when the program exits, and when we are killed. GAIA's Lemonade and other daemons are spared.
+// when the program exits, and when we are killed. GAIA's Lemonade and other daemons are not killed.
 //
 // On Unix a small keeper process stands between us and the program. On Windows a job object does.
 package proctree
@@ -25,7 +25,7 @@ const (
 	// grace is how long members get between SIGTERM and SIGKILL. All are gone within 2 s.
 	grace = 1200 * time.Millisecond
 
-	// outputDelay bounds the wait for output that a spared process still holds open.
+	// outputDelay bounds the wait for output that a process that is not killed still holds open.
 	outputDelay = 200 * time.Millisecond
 )
 
@@ -71,14 +71,14 @@ func (f *Tree) ExitReason() string {
 // End ends every member, and fails if one will not go.
 func (f *Tree) End() error { return f.end() }
 
-// Reap ends what is left of a family whose starter has died.
+// Reap ends what is left of a process tree whose starter has died.
 func Reap(leader proc.Process, mark string) error {
-	return sweep(grace, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
+	return killAll(grace, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
 }
 
-// ReapGroup is Reap for a family that another program started as a process group.
+// ReapGroup is Reap for a process tree that another program started as a process group.
 func ReapGroup(leader proc.Process, group int) error {
-	return sweep(grace, func(entry proc.Entry) bool { return entry.Process == leader || entry.Group == group })
+	return killAll(grace, func(entry proc.Entry) bool { return entry.Process == leader || entry.Group == group })
 }
 
 func (c Command) cmd(args ...string) *exec.Cmd {
@@ -99,19 +99,19 @@ func isMarked(entry proc.Entry, mark string) bool {
 	return err == nil && mark != "" && getenv(markVariable) == mark
 }
 
-// sweep ends the members and their descendants. It looks again until it finds none,
+// killAll ends the members and their descendants. It looks again until it finds none,
 // since one may fork while the others are being ended.
-func sweep(grace time.Duration, isMember func(proc.Entry) bool) error {
+func killAll(grace time.Duration, isMember func(proc.Entry) bool) error {
 	for range 100 {
 		table, err := proc.Scan()
 		if err != nil {
 			return err
 		}
-		doomed, _ := divide(table, isMember)
-		if len(doomed) == 0 {
+		targets, _ := partition(table, isMember)
+		if len(targets) == 0 {
 			return nil
 		}
-		if err := proc.Stop(grace, doomed...); err != nil {
+		if err := proc.Stop(grace, targets...); err != nil {
 			return err
 		}
 		grace = 0
@@ -119,19 +119,19 @@ func sweep(grace time.Duration, isMember func(proc.Entry) bool) error {
 	return errors.New("its processes start new ones faster than they can be ended")
 }
 
-// divide sorts the members and their descendants into those to end and those to spare.
-func divide(table proc.Table, isMember func(proc.Entry) bool) (doomed, spared []proc.Process) { //nolint:unparam // Windows needs the spared
+// partition sorts the members and their descendants into those to end and those that are exempt.
+func partition(table proc.Table, isMember func(proc.Entry) bool) (targets, exempt []proc.Process) { //nolint:unparam // Windows needs the exempt
 	for _, entry := range table {
-		if entry.PID != os.Getpid() && !slices.Contains(doomed, entry.Process) && isMember(entry) {
-			doomed = append(append(doomed, entry.Process), table.Descendants(entry.Process)...)
+		if entry.PID != os.Getpid() && !slices.Contains(targets, entry.Process) && isMember(entry) {
+			targets = append(append(targets, entry.Process), table.Descendants(entry.Process)...)
 		}
 	}
-	for _, member := range doomed {
+	for _, member := range targets {
 		if member.IsDaemon() || member.IsLemonade() {
-			spared = append(append(spared, member), table.Descendants(member)...)
+			exempt = append(append(exempt, member), table.Descendants(member)...)
 		}
 	}
-	return slices.DeleteFunc(doomed, func(member proc.Process) bool {
-		return member.PID == os.Getpid() || slices.Contains(spared, member)
-	}), spared
+	return slices.DeleteFunc(targets, func(member proc.Process) bool {
+		return member.PID == os.Getpid() || slices.Contains(exempt, member)
+	}), exempt
 }

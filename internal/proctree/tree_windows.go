@@ -89,11 +89,11 @@ func (j job) holds(entry proc.Entry) bool {
 	return slices.Contains(list.pids[:min(int(list.listed), len(list.pids))], uintptr(entry.PID))
 }
 
-// end ends the members one by one, so that a daemon or Lemonade that did not break away is still spared.
+// end ends the members one by one, so that a daemon or Lemonade that did not break away is still not killed.
 func (j job) end() error {
-	err := sweep(0, j.holds)
+	err := killAll(0, j.holds)
 	table, _ := proc.Scan()
-	if _, spared := divide(table, j.holds); len(spared) > 0 {
+	if _, exempt := partition(table, j.holds); len(exempt) > 0 {
 		err = errors.Join(err, j.limit(windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK))
 	}
 	return errors.Join(err, windows.CloseHandle(windows.Handle(j)))

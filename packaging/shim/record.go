@@ -38,7 +38,7 @@ func readRecord(paths home.Paths) ([]entry, error) {
 	return slices.DeleteFunc(found.Shims, func(e entry) bool { return filepath.Base(e.File) != fileName }), err
 }
 
-// updateRecord replaces the list, under a lock. A damaged list is set aside, and an empty one is not kept.
+// updateRecord replaces the list, under a lock. A damaged list is renamed to .damaged, and an empty one is not kept.
 func updateRecord(paths home.Paths, change func([]entry) []entry) error {
 	path := recordFile.Path(paths)
 	if err := paths.MakeHost(); err != nil {

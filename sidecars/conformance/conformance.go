@@ -1,5 +1,5 @@
 // Package conformance checks a running agent against what the daemon and GAIA's clients expect of it.
-// It calls the agent directly, as the Agent UI does, since the relay would mend some faults.
+// It calls the agent directly, as the Agent UI does, since the relay would fix some faults.
 package conformance
 
 import (

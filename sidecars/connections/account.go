@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"gaiad/internal/events"
 )
 
@@ -41,7 +43,7 @@ type account struct {
 	lockDir string // where GAIA's refresh locks are; empty if unknown
 	events  *events.Journal
 
-	turn    turn // guards the rest, so one refresh runs at a time
+	lock    *semaphore.Weighted // guards the rest, so one refresh runs at a time
 	cached  token
 	unsaved rotation
 }
@@ -54,10 +56,10 @@ type rotation struct {
 
 // token returns an access token, renewed if it is due. A failure may come with a token that is still good.
 func (a *account) token(ctx context.Context, required []string) (token, error) {
-	if err := a.turn.take(ctx); err != nil {
+	if err := a.lock.Acquire(ctx, 1); err != nil {
 		return token{}, err
 	}
-	defer a.turn.give()
+	defer a.lock.Release(1)
 	err := a.update(ctx, required)
 	if !a.cached.usable() {
 		return token{}, err
@@ -82,7 +84,7 @@ func (a *account) update(ctx context.Context, required []string) error {
 		return err
 	}
 
-	// The provider may retire the old refresh token as it answers, so an answer on its way is seen through.
+	// The provider may retire the old refresh token as it answers, so an answer on its way runs to its end.
 	ctx, done := withGrace(ctx)
 	defer done()
 	if a.cached.due() {

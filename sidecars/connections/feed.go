@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
@@ -33,9 +35,9 @@ type feed struct {
 	sidecar   sidecars.Sidecar
 	account   *account
 
-	turn     turn      // guards the rest, so that a sending cannot overtake a withdrawal
-	granted  []string  // the grant at the last look
-	looked   time.Time // the next look is due pause after this
+	lock     *semaphore.Weighted // guards the rest, so that a sending cannot overtake a withdrawal
+	granted  []string            // the grant at the last look
+	looked   time.Time           // the next look is due pause after this
 	pause    time.Duration
 	failures int // in a row
 	mayHold  bool
@@ -51,34 +53,34 @@ type delivery struct {
 }
 
 func (f *feed) grant() ([]string, error) {
-	return f.forwarder.ledger.granted(f.account.name, f.sidecar.GrantID)
+	return f.forwarder.grantFile.granted(f.account.name, f.sidecar.GrantID)
 }
 
-// tend looks again if the grant has changed or a look is due. It skips a feed that is in use.
-func (f *feed) tend(ctx context.Context) {
-	if !f.turn.tryTake() {
+// maintain looks again if the grant has changed or a look is due. It skips a feed that is in use.
+func (f *feed) maintain(ctx context.Context) {
+	if !f.lock.TryAcquire(1) {
 		return
 	}
-	defer f.turn.give()
+	defer f.lock.Release(1)
 	if granted, err := f.grant(); since(f.looked) >= f.pause || (err == nil && !slices.Equal(granted, f.granted)) {
 		_ = f.look(ctx, since(f.sent) >= f.forwarder.resendEvery)
 	}
 }
 
 func (f *feed) forward(ctx context.Context) (client.ForwardedToken, error) {
-	if err := f.turn.take(ctx); err != nil {
+	if err := f.lock.Acquire(ctx, 1); err != nil {
 		return client.ForwardedToken{}, err
 	}
-	defer f.turn.give()
+	defer f.lock.Release(1)
 	err := f.look(ctx, true)
 	return client.ForwardedToken{Provider: f.account.name, Scopes: f.holds.Scopes, ExpiresAt: f.holds.ExpiresAt, Forwarded: err == nil}, err
 }
 
 func (f *feed) withdrawForNow(ctx context.Context) error {
-	if err := f.turn.take(ctx); err != nil {
+	if err := f.lock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer f.turn.give()
+	defer f.lock.Release(1)
 	err := f.withdraw(ctx, errors.New("a client asked for it"))
 	if err == nil {
 		f.looked, f.pause = time.Now(), f.forwarder.resendEvery
@@ -114,8 +116,8 @@ func (f *feed) entitlement(ctx context.Context) (token, error) {
 	f.granted = granted
 	name, required := f.account.name, f.account.required(f.sidecar.GrantID)
 	if len(granted) == 0 {
-		return token{}, fault.New(http.StatusForbidden, "%s %w for %s in %s", f.sidecar.GrantID, errNotGranted, name, f.forwarder.ledger.path).
-			Fix("%s", cmp.Or(f.forwarder.ledger.passedOver(), "grant it with `gaia connectors`"))
+		return token{}, fault.New(http.StatusForbidden, "%s %w for %s in %s", f.sidecar.GrantID, errNotGranted, name, f.forwarder.grantFile.path).
+			Fix("%s", cmp.Or(f.forwarder.grantFile.passedOver(), "grant it with `gaia connectors`"))
 	}
 	if missing := lacking(granted, required); missing != nil {
 		return token{}, fmt.Errorf("the grant of %s to %s lacks the scopes %q; grant them with `gaia connectors`", name, f.sidecar.GrantID, missing)

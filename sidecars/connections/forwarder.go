@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/envvar"
@@ -42,7 +44,7 @@ type Options struct {
 // Forwarder keeps sidecars supplied with tokens. While none of them takes any, it does nothing at all.
 type Forwarder struct {
 	Options
-	ledger      ledger
+	grantFile   grantFile
 	accounts    map[string]*account // by provider
 	resendEvery time.Duration
 	toSidecars  *http.Client
@@ -57,7 +59,7 @@ type feedKey struct{ spawn, provider string }
 // New reads the settings in the environment. It opens neither the grants nor the credential store.
 func New(options Options) (*Forwarder, error) {
 	f := &Forwarder{
-		Options: options, ledger: ledgerOf(options.Paths), accounts: map[string]*account{},
+		Options: options, grantFile: grantFileOf(options.Paths), accounts: map[string]*account{},
 		toSidecars: loopback.Client, feeds: map[feedKey]*feed{}, added: make(chan struct{}, 1),
 	}
 	for _, p := range providers {
@@ -65,7 +67,7 @@ func New(options Options) (*Forwarder, error) {
 			return nil, err
 		}
 		f.accounts[p.name] = &account{
-			provider: p, store: storeOf(keyring.For(options.Paths)), lockDir: options.Paths.Connectors(), events: options.Events, turn: newTurn(),
+			provider: p, store: storeOf(keyring.For(options.Paths)), lockDir: options.Paths.Connectors(), events: options.Events, lock: semaphore.NewWeighted(1),
 		}
 	}
 	var err error
@@ -93,7 +95,7 @@ func (f *Forwarder) Run(ctx context.Context) {
 		case <-f.added:
 		case <-tick:
 			for _, feed := range f.liveFeeds() { // side by side, so that a slow provider holds up no other
-				tending.Go(func() { feed.tend(ctx) })
+				tending.Go(func() { feed.maintain(ctx) })
 			}
 		}
 	}
@@ -119,7 +121,7 @@ func (f *Forwarder) feedOf(sidecar sidecars.Sidecar, provider string) (*feed, er
 	defer f.mu.Unlock()
 	key := feedKey{sidecar.Token, provider}
 	if f.feeds[key] == nil {
-		f.feeds[key] = &feed{forwarder: f, sidecar: sidecar, account: f.accounts[provider], turn: newTurn()}
+		f.feeds[key] = &feed{forwarder: f, sidecar: sidecar, account: f.accounts[provider], lock: semaphore.NewWeighted(1)}
 		select {
 		case f.added <- struct{}{}:
 		default:
@@ -137,7 +139,7 @@ func (f *Forwarder) Welcome(ctx context.Context, sidecar sidecars.Sidecar) {
 	if sidecar.GrantID == "" {
 		return
 	}
-	if advice := f.ledger.passedOver(); advice != "" {
+	if advice := f.grantFile.passedOver(); advice != "" {
 		f.Events.Warn("connection.grants", sidecar.ID, "%s gets no tokens: %s", sidecar.ID, advice)
 	}
 	_, _ = f.ForwardAll(ctx, sidecar)
@@ -189,31 +191,6 @@ func (f *Forwarder) Withdraw(ctx context.Context, sidecar sidecars.Sidecar, prov
 	}
 	return withdrawn, nil
 }
-
-// turn is a mutex whose waiters can give up.
-type turn chan struct{}
-
-func newTurn() turn { return make(turn, 1) }
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (t turn) tryTake() bool {
-	select {
-	case t <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (t turn) give() { <-t }
 
 // since is the longer of what the two clocks say: one stops during a suspend, and the other can be set back.
 func since(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.Round(0))) }

@@ -90,7 +90,7 @@ func TestChangesReachTheSidecarPromptly(t *testing.T) {
 			{func() { w.grant(googleMail...) }, grantsEvery, "access-1"},
 			{func() { w.grant(googleMail[0]) }, grantsEvery, ""},
 			{func() { w.grant(googleMail...) }, grantsEvery, "access-1"},
-			{func() { testkit.WriteFile(t, w.ledger.path, "{") }, time.Minute, "access-1"},
+			{func() { testkit.WriteFile(t, w.grantFile.path, "{") }, time.Minute, "access-1"},
 			{func() { w.grant(googleMail...) }, time.Minute, "access-1"},
 			{func() { delete(w.stored, "google:default") }, storeEvery + grantsEvery, ""},
 			{func() { w.stored["google:default"] = storedConnection("refresh-1", 2) }, storeEvery + grantsEvery, "access-2"},

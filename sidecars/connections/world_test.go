@@ -87,7 +87,7 @@ func (w *world) welcome() { w.Welcome(w.t.Context(), email) }
 
 func (w *world) grant(scopes ...string) {
 	text, _ := json.Marshal(map[string]map[string][]string{"google": {emailGrant: scopes}})
-	testkit.WriteFile(w.t, w.ledger.path, string(text))
+	testkit.WriteFile(w.t, w.grantFile.path, string(text))
 }
 
 // usable is the token that the sidecar would use now, if any.

@@ -27,7 +27,10 @@ func (in *Installer) Catalog(ctx context.Context, request client.CatalogRequest)
 	listed, source := index{}, "local"
 	if request.InstalledOnly {
 		listed.entries = in.localEntries()
-	} else if listed, source, err = in.index(ctx, s, request.Refresh); err != nil {
+	} else {
+		listed, source, err = in.index(ctx, s, request.Refresh)
+	}
+	if err != nil {
 		return Catalog{}, err
 	}
 	catalog := Catalog{Agents: []entry{}, Catalog: client.Catalog{
@@ -71,7 +74,7 @@ func (in *Installer) stateOf(id string) (state client.InstallState) {
 	if !installed.ValidID(id) {
 		return state
 	}
-	s := in.siteOf(id)
+	s := in.installSiteOf(id)
 	state.Supervised = in.checkInstallable(id) == nil
 	record, err := inspect(s.dir)
 	if errors.Is(err, installed.ErrNotInstalled) && id == installed.Flagship {

@@ -118,15 +118,15 @@ func writeVersion(t *testing.T, dir, number string) {
 }
 
 // readyToSwap has version 1 installed and version 2 staged.
-func readyToSwap(t *testing.T) site {
+func readyToSwap(t *testing.T) installSite {
 	root := t.TempDir()
-	s := site{"echo", filepath.Join(root, "echo"), filepath.Join(root, workName, "echo")}
+	s := installSite{"echo", filepath.Join(root, "echo"), filepath.Join(root, workName, "echo")}
 	writeVersion(t, s.dir, "1")
 	writeVersion(t, s.in(stagedName), "2")
 	return s
 }
 
-func wantSettled(t *testing.T, s site, number string) {
+func wantSettled(t *testing.T, s installSite, number string) {
 	t.Helper()
 	_, err := s.settle()
 	testkit.Check(t, err)

@@ -102,18 +102,18 @@ func (in *Installer) InstallFromLock(id string, request client.LockInstallReques
 // job is one install.
 type job struct {
 	*Installer
-	site
+	installSite
 	status *client.InstallStatus // guarded by Installer.mu
 }
 
 func (in *Installer) begin(id, requested string, resolve func() (release, error)) (client.HubChange, error) {
-	j := &job{in, in.siteOf(id), &client.InstallStatus{ID: id, Status: client.InstallQueued, Phase: client.InstallQueued, Version: orNull(requested)}}
-	unlock, err := in.claim(j.site)
+	j := &job{in, in.installSiteOf(id), &client.InstallStatus{ID: id, Status: client.InstallQueued, Phase: client.InstallQueued, Version: orNull(requested)}}
+	unlock, err := in.claim(j.installSite)
 	if err != nil {
 		return client.HubChange{}, err
 	}
-	// Strangers are told from the agent's own processes for sure only once it has stopped, at the swap.
-	if err := checkUnused(j.site); err != nil && in.options.Agents.Wanted()[id] == "" {
+	// Unrelated processes are told from the agent's own processes for sure only once it has stopped, at the swap.
+	if err := checkUnused(j.installSite); err != nil && in.options.Agents.Wanted()[id] == "" {
 		unlock()
 		return client.HubChange{}, err
 	}
@@ -122,7 +122,7 @@ func (in *Installer) begin(id, requested string, resolve func() (release, error)
 		defer in.options.OnIdle()
 		defer unlock()
 		err := j.run(resolve)
-		in.tidy(j.site)
+		in.tidy(j.installSite)
 		j.finish(requested, err)
 	}()
 	return client.HubChange{ID: id, Status: client.InstallQueued, Version: orNull(requested)}, nil
@@ -153,8 +153,8 @@ func (j *job) run(resolve func() (release, error)) error {
 		return err
 	}
 	j.enter(registering)
-	defer j.trackPackages(j.site, r.kind, j.note)()
-	restarted, err := j.replace(j.site, stagedName, "version "+r.version+" is taking its place")
+	defer j.trackPackages(j.installSite, r.kind, j.note)()
+	restarted, err := j.replace(j.installSite, stagedName, "version "+r.version+" is taking its place")
 	if err == nil {
 		j.report(func(status *client.InstallStatus) { status.Restarted = restarted })
 		j.options.Events.Info("hub.installed", j.id, "%s %s is installed", j.id, r.version)
@@ -233,7 +233,7 @@ func (j *job) stage(r release, file string, unpack unpacker) error {
 		if !installed.IsBareName(name) {
 			return fmt.Errorf("the archive's member %.80q has a name that not every system allows", name)
 		}
-		if isUsersOwn(name) && exists(filepath.Join(j.dir, name)) {
+		if isUserFile(name) && exists(filepath.Join(j.dir, name)) {
 			if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
 				return err
 			}
@@ -254,8 +254,9 @@ func (j *job) finish(requested string, err error) {
 		})
 		return
 	}
-	text := fmt.Sprintf("cannot install %s: %v", j.id, explainDisk(err, j.options.Paths.Agents()))
-	j.options.Events.Warn("hub.failed", j.id, "%s", text)
+	failure := fmt.Errorf("cannot install %s: %w", j.id, explainDisk(err, j.options.Paths.Agents()))
+	j.options.Events.Warn("hub.failed", j.id, "%v", failure)
+	text := failure.Error()
 	j.report(func(status *client.InstallStatus) {
 		status.Status, status.Phase, status.Percent = client.InstallFailed, client.InstallFailed, 0
 		status.Version, status.Error = orNull(requested), &text

@@ -57,8 +57,8 @@ func Open(options Options) *Installer {
 	in.life, in.endLife = context.WithCancelCause(context.Background())
 	in.migrateWork()
 	for _, id := range namesIn(in.workRoot) {
-		if installed.ValidID(id) && in.siteOf(id).unsettled() {
-			if release, err := in.claim(in.siteOf(id)); err != nil {
+		if installed.ValidID(id) && in.installSiteOf(id).unsettled() {
+			if release, err := in.claim(in.installSiteOf(id)); err != nil {
 				options.Events.Warn("hub.failed", id, "%v", err)
 			} else {
 				release()
@@ -76,14 +76,14 @@ func (in *Installer) Close() {
 	in.claims.Wait()
 }
 
-// siteOf also serves ids that have no spec, as those can be listed and removed.
-func (in *Installer) siteOf(id string) site {
+// installSiteOf also serves ids that have no spec, as those can be listed and removed.
+func (in *Installer) installSiteOf(id string) installSite {
 	root := in.options.Paths.Agents()
 	dir, err := in.options.Agents.InstallDir(id)
 	if err != nil {
 		dir = filepath.Join(root, id)
 	}
-	return site{id: id, dir: dir, work: filepath.Join(in.workRoot, id)}
+	return installSite{id: id, dir: dir, work: filepath.Join(in.workRoot, id)}
 }
 
 func checkID(id string) error {
@@ -102,7 +102,7 @@ func (in *Installer) checkInstallable(id string) error {
 }
 
 // claim takes the agent's install lock, which GAIA's tools take too, and settles what a crash left.
-func (in *Installer) claim(s site) (release func(), err error) {
+func (in *Installer) claim(s installSite) (release func(), err error) {
 	in.mu.Lock()
 	err = context.Cause(in.life)
 	if err == nil {

@@ -60,7 +60,7 @@ func (in *Installer) python() (py python, err error) {
 
 // trackPackages keeps Python's path in step with a change to an install of the given kind. A wheel's folder is
 // added first, as Python ignores one that is missing. after drops it unless the agent is a wheel by then.
-func (in *Installer) trackPackages(s site, kind string, warn func(format string, args ...any)) (after func()) {
+func (in *Installer) trackPackages(s installSite, kind string, warn func(format string, args ...any)) (after func()) {
 	packages := filepath.Join(s.dir, packagesName)
 	if kind != installed.KindWheel && !exists(packages) {
 		return func() {}

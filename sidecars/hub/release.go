@@ -29,7 +29,7 @@ type release struct {
 
 // validate holds a publisher's names to the agent's folder.
 func (r release) validate() error {
-	taken := slices.Concat(usersOwn, []string{installed.SentinelName, descriptionName})
+	taken := slices.Concat(userFiles, []string{installed.SentinelName, descriptionName})
 	switch {
 	case !version.Valid(r.version):
 		return fmt.Errorf("its publisher calls it version %.40q, which is not a version such as 1.2.0", r.version)

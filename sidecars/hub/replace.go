@@ -22,7 +22,7 @@ const drainLimit = time.Minute
 
 // replace swaps in the version that lies in one of the work folders. An agent that was running is
 // started again, and is back on its old version if the new one fails its handshake.
-func (in *Installer) replace(s site, from, reason string) (restarted bool, err error) {
+func (in *Installer) replace(s installSite, from, reason string) (restarted bool, err error) {
 	plan := s.plan(from) // it hashes the old version, which can go on serving meanwhile
 	drain, cancel := context.WithTimeout(in.life, drainLimit)
 	defer cancel()
@@ -50,7 +50,7 @@ func (in *Installer) replace(s site, from, reason string) (restarted bool, err e
 	return false, in.restartAfter(err, pause)
 }
 
-func (in *Installer) attempt(s site, plan swap, pause *sidecars.Pause) error {
+func (in *Installer) attempt(s installSite, plan swap, pause *sidecars.Pause) error {
 	if err := checkUnused(s); err != nil {
 		return err
 	}
@@ -79,14 +79,14 @@ func (in *Installer) restartAfter(failure error, pause *sidecars.Pause) error {
 }
 
 // tidy is settle for a change whose outcome is decided. What it cannot clear waits for the next.
-func (in *Installer) tidy(s site) {
+func (in *Installer) tidy(s installSite) {
 	if _, err := s.settle(); err != nil {
 		in.options.Events.Warn("hub.leftover", s.id, "cannot clear up %s: %v", s.work, err)
 	}
 }
 
 // checkUnused refuses to change a folder that a program runs from. The agent must be stopped.
-func checkUnused(s site) error {
+func checkUnused(s installSite) error {
 	if !exists(s.dir) {
 		return nil
 	}
@@ -105,7 +105,7 @@ func checkUnused(s site) error {
 }
 
 // claimInstalled is claim for an agent that must have a record, damaged or not.
-func (in *Installer) claimInstalled(id string) (s site, release func(), err error) {
+func (in *Installer) claimInstalled(id string) (s installSite, release func(), err error) {
 	if err := checkID(id); err != nil {
 		return s, nil, err
 	}
@@ -113,7 +113,7 @@ func (in *Installer) claimInstalled(id string) (s site, release func(), err erro
 	if launched, err := installed.ByLauncher(in.options.Paths.State); id == installed.Flagship && err == nil {
 		missing = missing.Fix("GAIA's installer put it at %s, and `gaia uninstall` removes that", launched.Path)
 	}
-	s = in.siteOf(id)
+	s = in.installSiteOf(id)
 	if !exists(s.dir) && !exists(s.work) {
 		return s, nil, missing // and no lock file is left for a mistyped id
 	}

@@ -34,13 +34,13 @@ const (
 	packagesName    = "site-packages"
 )
 
-// usersOwn belong to no version, and stay through every swap.
-var usersOwn = []string{"logs", "config.json"}
+// userFiles belong to no version, and stay through every swap.
+var userFiles = []string{"logs", "config.json"}
 
-// site is an agent's folder, and the folder in which changes to it are prepared.
-type site struct{ id, dir, work string }
+// installSite is an agent's folder, and the folder in which changes to it are prepared.
+type installSite struct{ id, dir, work string }
 
-func (s site) in(name string) string { return filepath.Join(s.work, name) }
+func (s installSite) in(name string) string { return filepath.Join(s.work, name) }
 
 // swap exchanges one version's files for another's by renames alone. It is recorded before the first.
 type swap struct {
@@ -54,7 +54,7 @@ type swap struct {
 }
 
 // plan describes the swap to the version in one of the work folders.
-func (s site) plan(from string) swap {
+func (s installSite) plan(from string) swap {
 	plan := swap{Format: swapFormat, Folder: filepath.Base(s.dir), From: from, Incoming: namesIn(s.in(from))}
 	for _, name := range slices.Concat(filesOfVersion(s.dir), plan.Incoming) {
 		if installed.IsBareName(name) && exists(filepath.Join(s.dir, name)) && !slices.Contains(plan.Outgoing, name) {
@@ -87,10 +87,10 @@ func filesOfVersion(dir string) []string {
 	default: // GAIA unpacked it, and kept no list
 		names = append(names, namesIn(dir)...)
 	}
-	return slices.DeleteFunc(names, isUsersOwn)
+	return slices.DeleteFunc(names, isUserFile)
 }
 
-func isUsersOwn(name string) bool { return slices.Contains(usersOwn, name) }
+func isUserFile(name string) bool { return slices.Contains(userFiles, name) }
 
 // inspect reads the record in dir, and hashes the binary if there is one.
 func inspect(dir string) (installed.Sentinel, error) {
@@ -108,7 +108,7 @@ func inspect(dir string) (installed.Sentinel, error) {
 type move struct{ from, to string }
 
 // moves takes the old record out first and brings the new one in last, so that none describes the wrong files.
-func (s site) moves(plan swap) (moves []move) {
+func (s installSite) moves(plan swap) (moves []move) {
 	dir := filepath.Join(filepath.Dir(s.dir), plan.Folder)
 	bringIn := func(name string) move { return move{filepath.Join(s.in(plan.From), name), filepath.Join(dir, name)} }
 	for _, name := range plan.Outgoing {
@@ -123,7 +123,7 @@ func (s site) moves(plan swap) (moves []move) {
 }
 
 // exchange makes the swap. Unless keep follows, settle undoes it.
-func (s site) exchange(plan swap) error {
+func (s installSite) exchange(plan swap) error {
 	err := errors.Join(os.MkdirAll(s.dir, 0o700), os.Mkdir(s.in(asideName), 0o700))
 	if err == nil {
 		err = safefile.WriteJSON(s.in(pendingName), plan)
@@ -137,18 +137,18 @@ func (s site) exchange(plan swap) error {
 }
 
 // keep is the one step at which a swap comes to stand.
-func (s site) keep() error { return safefile.Rename(s.in(pendingName), s.in(keptName)) }
+func (s installSite) keep() error { return safefile.Rename(s.in(pendingName), s.in(keptName)) }
 
 // unsettled reports whether there is more in the work folder than what may stay there.
-func (s site) unsettled() bool { return len(s.leftovers()) > 0 }
+func (s installSite) unsettled() bool { return len(s.leftovers()) > 0 }
 
-func (s site) leftovers() []string {
+func (s installSite) leftovers() []string {
 	return slices.DeleteFunc(namesIn(s.work), func(name string) bool { return name == previousName || name == downloadName })
 }
 
 // settle leaves one whole version in the agent's folder, or none, and says what that took. It is the end
 // of every change and the recovery from a crash alike, and may itself be cut short at any step.
-func (s site) settle() (outcome string, err error) {
+func (s installSite) settle() (outcome string, err error) {
 	switch {
 	case exists(s.in(removedName)):
 		outcome, err = "its removal has been finished", errors.Join(os.RemoveAll(s.in(previousName)), os.RemoveAll(s.in(downloadName)))
@@ -174,16 +174,16 @@ func (s site) settle() (outcome string, err error) {
 }
 
 // conclude acts on a swap's record, and then drops it.
-func (s site) conclude(name string, act func(swap) error) error {
+func (s installSite) conclude(name string, act func(swap) error) error {
 	file, folder := statefile.File[swap]{Name: name, Format: swapFormat}, home.Paths{Host: s.work}
 	if !file.Exists(folder) {
 		return fs.ErrNotExist
 	}
 	plan, err := file.Load(folder)
-	strays := func(name string) bool { return !installed.IsBareName(name) }
+	escapesFolder := func(name string) bool { return !installed.IsBareName(name) }
 	switch {
-	case errors.Is(err, statefile.ErrDamaged), err == nil && slices.ContainsFunc(slices.Concat(plan.Outgoing, plan.Incoming, []string{plan.Folder, plan.From}), strays):
-		err = nil // the folder stays as it is, and a new install mends it
+	case errors.Is(err, statefile.ErrDamaged), err == nil && slices.ContainsFunc(slices.Concat(plan.Outgoing, plan.Incoming, []string{plan.Folder, plan.From}), escapesFolder):
+		err = nil // the folder stays as it is, and a new install fixes it
 	case err == nil:
 		err = act(plan)
 	}
@@ -193,7 +193,7 @@ func (s site) conclude(name string, act func(swap) error) error {
 	return safefile.Remove(s.in(name))
 }
 
-func (s site) undo(plan swap) error {
+func (s installSite) undo(plan swap) error {
 	dir := filepath.Join(filepath.Dir(s.dir), plan.Folder)
 	record, err := download.Digest(filepath.Join(dir, installed.SentinelName))
 	if !exists(dir) || (err == nil && !slices.Contains(plan.Records, record)) {
@@ -209,7 +209,7 @@ func (s site) undo(plan swap) error {
 	return nil
 }
 
-func (s site) retireOld(plan swap) error {
+func (s installSite) retireOld(plan swap) error {
 	if !exists(s.in(asideName)) || (!plan.KeepOld && len(plan.Records) > 1) {
 		return nil
 	}
@@ -221,7 +221,7 @@ func (s site) retireOld(plan swap) error {
 }
 
 // remove takes the agent's folder away in one step. settle deletes it.
-func (s site) remove() error {
+func (s installSite) remove() error {
 	if err := os.MkdirAll(s.work, 0o700); download.IsDiskFull(err) {
 		return errors.Join(safefile.Remove(filepath.Join(s.dir, installed.SentinelName)), os.RemoveAll(s.dir))
 	} else if err != nil {

@@ -76,14 +76,14 @@ func (j *job) runTool(args []string, target string, limits wheelLimits) error {
 		err = fmt.Errorf("failed (%s)", tool.ExitReason())
 	}
 	if err != nil {
-		return fmt.Errorf("%s %w; its last words:\n%s", filepath.Base(args[0]), err, output)
+		return fmt.Errorf("%s %w; its last output:\n%s", filepath.Base(args[0]), err, output)
 	}
 	return nil
 }
 
 func succeeded(tool *proctree.Tree) bool { return tool.ExitReason() == "exit status 0" }
 
-// wheelLimits end an install that has hung, and spare one that is only slow.
+// wheelLimits end an install that has hung, and allow one that is only slow.
 type wheelLimits struct {
 	idle, total time.Duration
 	uvLock      int // seconds

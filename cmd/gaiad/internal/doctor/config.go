@@ -11,7 +11,7 @@ import (
 	"gaiad/sidecars"
 )
 
-func (e *exam) checkConfig(context.Context) {
+func (e *examination) checkConfig(context.Context) {
 	for _, problem := range append(e.settingsProblems(), scheduler.Problems(e.paths)...) {
 		e.problem(Finding{Problem: problem})
 	}
@@ -34,7 +34,7 @@ func (e *exam) checkConfig(context.Context) {
 const extraSpecs = "GAIA_DAEMON_EXTRA_SPECS"
 
 // settingsProblems adds to the daemon's check the keys of config.json that only commands read.
-func (e *exam) settingsProblems() (problems []client.Problem) {
+func (e *examination) settingsProblems() (problems []client.Problem) {
 	problems = problem.InSettings(e.paths)
 	_, daemonErr := settings.LoadConfig(e.paths.Config)
 	if _, err := settings.LoadChoices(e.paths.Config); err != nil && daemonErr == nil {

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	probes   = 3 // a daemon on a loaded machine may miss one
-	patience = 15 * time.Second
+	probes      = 3 // a daemon on a loaded machine may miss one
+	callTimeout = 15 * time.Second
 
 	serverVariable = "LEMONADE_BASE_URL"
 )
@@ -29,7 +29,7 @@ const (
 // elsewhere are the kinds of the daemon's problems that have a check of their own.
 var elsewhere = []string{"lemonade", "agent", "slot", "schedule"}
 
-func (e *exam) checkDaemon(ctx context.Context) {
+func (e *examination) checkDaemon(ctx context.Context) {
 	for range probes {
 		e.record, e.daemonErr = instance.Peek(ctx, e.paths)
 		if !errors.Is(e.daemonErr, instance.ErrBusy) {
@@ -51,10 +51,10 @@ func (e *exam) checkDaemon(ctx context.Context) {
 	}
 }
 
-func (e *exam) daemonDown() bool { return errors.Is(e.daemonErr, instance.ErrNotRunning) }
+func (e *examination) daemonDown() bool { return errors.Is(e.daemonErr, instance.ErrNotRunning) }
 
-func (e *exam) askDaemon(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (e *examination) askDaemon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	daemon := client.New(e.record.URL(), e.record.Token)
 	status, err := daemon.Status(ctx)
@@ -85,7 +85,7 @@ func (e *exam) askDaemon(ctx context.Context) {
 	e.saw("gaiad %s, pid %d, up %s", status.Version, status.PID, plain.Seconds(status.UptimeSeconds))
 }
 
-func (e *exam) checkService(ctx context.Context) {
+func (e *examination) checkService(ctx context.Context) {
 	status := service.Inspect(ctx, e.paths)
 	for _, err := range status.Errors {
 		e.problem(fromError(err))
@@ -97,7 +97,7 @@ func (e *exam) checkService(ctx context.Context) {
 }
 
 // checkServiceServer warns of a difference in the model server, for which GAIA's apps shut the daemon down.
-func (e *exam) checkServiceServer(status service.Status) {
+func (e *examination) checkServiceServer(status service.Status) {
 	const effect = ", and a GAIA app that differs from the daemon in that shuts it down"
 	shell, _ := modelserver.Choose(e.paths)
 	saved, _ := modelserver.NormalizeURL(shell.Config.LemonadeBaseURL)
@@ -110,7 +110,7 @@ func (e *exam) checkServiceServer(status service.Status) {
 	}
 }
 
-func (e *exam) checkShim(context.Context) {
+func (e *examination) checkShim(context.Context) {
 	statuses, err := shim.List(e.paths)
 	if err != nil {
 		e.problem(fromError(err))
@@ -135,7 +135,7 @@ func (e *exam) checkShim(context.Context) {
 	}
 }
 
-func (e *exam) checkOneShim(status shim.Status) (active bool) {
+func (e *examination) checkOneShim(status shim.Status) (active bool) {
 	found := finding(status.Python, status.Python+" starts GAIA's own daemon: ", installShim(status))
 	if _, err := os.Stat(status.Python); err != nil {
 		e.note(finding(status.Python, status.Python+" had a shim, and has gone", "if GAIA is elsewhere now, "+run("gaiad shim install")))

@@ -1,4 +1,4 @@
-// Package doctor finds what is wrong with a home, and the command that mends it.
+// Package doctor finds what is wrong with a home, and the command that fixes it.
 // It changes nothing, and reports causes rather than what follows from them.
 package doctor
 
@@ -48,8 +48,8 @@ type Finding struct {
 	QuotesLog bool `json:"-"` // Cause may hold what a child printed
 }
 
-// exam is one run. Each check may use what those before it have found.
-type exam struct {
+// examination is one run. Each check may use what those before it have found.
+type examination struct {
 	Report
 	paths   home.Paths
 	options Options
@@ -72,7 +72,7 @@ type Options struct {
 
 // Examine runs every check.
 func Examine(ctx context.Context, paths home.Paths, options Options) Report {
-	e := &exam{paths: paths, options: options, Report: Report{Problems: []Finding{}, Notes: []Finding{}}}
+	e := &examination{paths: paths, options: options, Report: Report{Problems: []Finding{}, Notes: []Finding{}}}
 	e.python = sync.OnceValues(func() (shim.Status, error) { return shim.Inspect(ctx, paths, "") })
 	for _, check := range []struct {
 		name string
@@ -97,20 +97,20 @@ func Examine(ctx context.Context, paths home.Paths, options Options) Report {
 }
 
 // saw sums up the current check, unless it has found a problem.
-func (e *exam) saw(format string, args ...any) {
+func (e *examination) saw(format string, args ...any) {
 	if e.current.State != stateProblem {
 		e.current.Summary = fmt.Sprintf(format, args...)
 	}
 }
 
-func (e *exam) skip(reason string) {
+func (e *examination) skip(reason string) {
 	if e.current.State != stateProblem {
 		e.current.State, e.current.Summary = stateSkipped, reason
 	}
 }
 
 // problem reports a root cause, unless an earlier check has, in the same words or fewer.
-func (e *exam) problem(found Finding) {
+func (e *examination) problem(found Finding) {
 	if slices.ContainsFunc(e.Problems, func(known Finding) bool { return strings.Contains(found.Cause, known.Cause) }) {
 		return
 	}
@@ -118,24 +118,24 @@ func (e *exam) problem(found Finding) {
 	e.Problems = append(e.Problems, found.in(e.current.Name))
 }
 
-func (e *exam) note(found Finding) {
+func (e *examination) note(found Finding) {
 	e.Notes = append(e.Notes, found.in(e.current.Name))
 }
 
-func (e *exam) failed(check string) bool {
+func (e *examination) failed(check string) bool {
 	return slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == check })
 }
 
-func (e *exam) skipped(name string) bool {
+func (e *examination) skipped(name string) bool {
 	return slices.ContainsFunc(e.Checks, func(check Check) bool { return check.Name == name && check.State == stateSkipped })
 }
 
-func (e *exam) failedOn(check, subject string) bool {
+func (e *examination) failedOn(check, subject string) bool {
 	return slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == check && found.Subject == subject })
 }
 
 // reported lists the running daemon's own problems of some kinds.
-func (e *exam) reported(kinds ...string) (found []Finding) {
+func (e *examination) reported(kinds ...string) (found []Finding) {
 	if e.view == nil {
 		return nil
 	}

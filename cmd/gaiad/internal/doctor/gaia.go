@@ -12,7 +12,7 @@ import (
 	"gaiad/internal/secret"
 )
 
-func (e *exam) checkGAIA(context.Context) {
+func (e *examination) checkGAIA(context.Context) {
 	support := fmt.Sprintf("gaiad supports %s to %s: it has been run with 0.23, and follows the source of later releases", gaiapkg.Oldest, gaiapkg.Newest)
 	switch installed := gaiapkg.Find(e.paths); {
 	case installed.Version == "":
@@ -26,7 +26,7 @@ func (e *exam) checkGAIA(context.Context) {
 }
 
 // checkForgottenServer reports whether config.json has lost the external server.
-func (e *exam) checkForgottenServer() bool {
+func (e *examination) checkForgottenServer() bool {
 	address, keyStored := modelserver.Forgotten(e.paths)
 	if address == "" {
 		return false
@@ -42,7 +42,7 @@ func (e *exam) checkForgottenServer() bool {
 }
 
 // checkAnswers does not take a working model server as proof that an agent can reach it.
-func (e *exam) checkAnswers(ctx context.Context) {
+func (e *examination) checkAnswers(ctx context.Context) {
 	agents := slices.DeleteFunc(slices.Clone(e.agents.Verified), func(id string) bool {
 		return (id != "gaia" && id != "email") || e.failedOn("agents", id)
 	})
@@ -62,7 +62,7 @@ func (e *exam) checkAnswers(ctx context.Context) {
 	}
 }
 
-func (e *exam) testAgents(ctx context.Context, agents []string) {
+func (e *examination) testAgents(ctx context.Context, agents []string) {
 	var passed []string
 	for _, id := range agents {
 		verified, err := e.daemon.VerifyAgent(ctx, id)

@@ -26,13 +26,13 @@ const (
 // unusable is the subject of a problem after which every other check would only echo it.
 const unusable = "access"
 
-func (e *exam) homeUnusable() bool { return e.failedOn("home", unusable) }
+func (e *examination) homeUnusable() bool { return e.failedOn("home", unusable) }
 
-func (e *exam) folders() []string {
+func (e *examination) folders() []string {
 	return []string{e.paths.Root, e.paths.Host, e.paths.Lemonade, e.paths.Agents(), filepath.Dir(e.paths.Config)}
 }
 
-func (e *exam) checkHome(context.Context) {
+func (e *examination) checkHome(context.Context) {
 	for _, folder := range e.folders() {
 		e.checkFolder(folder)
 	}
@@ -60,7 +60,7 @@ func (e *exam) checkHome(context.Context) {
 }
 
 // checkFolder judges a folder that is missing by the one that it would be made in.
-func (e *exam) checkFolder(folder string) {
+func (e *examination) checkFolder(folder string) {
 	path := nearest(folder)
 	info, err := os.Stat(path)
 	switch {
@@ -88,7 +88,7 @@ func nearest(path string) string {
 }
 
 // checkDisk judges the fullest of the disks that gaiad and Lemonade write to.
-func (e *exam) checkDisk(context.Context) {
+func (e *examination) checkDisk(context.Context) {
 	fullest, least := "", int64(0)
 	for _, folder := range append(e.folders(), modelCache(e.paths), os.TempDir()) {
 		folder = nearest(folder)

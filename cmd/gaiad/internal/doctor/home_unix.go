@@ -21,7 +21,7 @@ func usable(path string, info fs.FileInfo) bool {
 	return unix.Access(path, mode) == nil
 }
 
-// openToAll spares a folder such as /tmp, in which nobody can replace another's file.
+// openToAll allows a folder such as /tmp, in which nobody can replace another's file.
 func openToAll(info fs.FileInfo) bool { return info.Mode()&(0o002|fs.ModeSticky) == 0o002 }
 
 // regainCommand undoes a run under sudo, or else a chmod.

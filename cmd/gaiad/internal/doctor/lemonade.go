@@ -23,7 +23,7 @@ import (
 // wrongVersion is the subject of a problem with a Lemonade that works.
 const wrongVersion = "version"
 
-func (e *exam) checkLemonade(ctx context.Context) {
+func (e *examination) checkLemonade(ctx context.Context) {
 	if e.view != nil {
 		e.server = e.view.Lemonade
 	} else {
@@ -45,14 +45,14 @@ func (e *exam) checkLemonade(ctx context.Context) {
 	}
 }
 
-func (e *exam) checkOwn() {
+func (e *examination) checkOwn() {
 	own := e.server.Embedded
 	running, _ := modelserver.Own(e.paths)
-	troubles := e.reported("lemonade")
+	problems := e.reported("lemonade")
 	if own.State == client.LemonadeUnresponsive && e.view == nil {
-		troubles = append(troubles, finding("", "Lemonade is not answering", "if that lasts, "+run("gaiad lemonade stop")))
+		problems = append(problems, finding("", "Lemonade is not answering", "if that lasts, "+run("gaiad lemonade stop")))
 	}
-	for _, found := range troubles {
+	for _, found := range problems {
 		found.Cause, found.QuotesLog = secret.Mask(found.Cause, running.Key), true
 		e.problem(found)
 	}
@@ -64,7 +64,7 @@ func (e *exam) checkOwn() {
 }
 
 // checkVersion is a problem only where the installed GAIA refuses the version that serves.
-func (e *exam) checkVersion() {
+func (e *examination) checkVersion() {
 	own, gaia := e.server.Embedded, gaiapkg.Find(e.paths)
 	serving := own.Version
 	if serving == "" && slices.Contains(own.Installed, own.WantedVersion) {
@@ -94,7 +94,7 @@ func (e *exam) checkVersion() {
 	e.problem(found)
 }
 
-func (e *exam) checkExternal(ctx context.Context) {
+func (e *examination) checkExternal(ctx context.Context) {
 	address := e.server.ExternalURL
 	server, err := modelserver.Locate(e.paths)
 	if err != nil && !errors.Is(err, modelserver.ErrStopped) {
@@ -106,7 +106,7 @@ func (e *exam) checkExternal(ctx context.Context) {
 		e.skip("the daemon was given another server than this shell")
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err = server.Models(ctx)
 	if refusal, ok := errors.AsType[*modelserver.Error](err); ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
@@ -120,11 +120,11 @@ func (e *exam) checkExternal(ctx context.Context) {
 }
 
 // serverWorks is false if whatever needs a model is bound to fail for a cause that is known already.
-func (e *exam) serverWorks() bool {
+func (e *examination) serverWorks() bool {
 	return !e.skipped("lemonade") && !slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == "lemonade" && found.Subject != wrongVersion })
 }
 
-func (e *exam) checkModel(ctx context.Context) {
+func (e *examination) checkModel(ctx context.Context) {
 	choices, err := settings.LoadChoices(e.paths.Config)
 	if err != nil || !e.serverWorks() {
 		e.skip("there is no model server to ask")
@@ -141,7 +141,7 @@ func (e *exam) checkModel(ctx context.Context) {
 		}
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	found, err := setup.Inspect(ctx, server, choices)
 	switch {
@@ -154,7 +154,7 @@ func (e *exam) checkModel(ctx context.Context) {
 	}
 }
 
-func (e *exam) judgeModels(found setup.Inspection, profile string) {
+func (e *examination) judgeModels(found setup.Inspection, profile string) {
 	initialise := run("gaiad init")
 	if slices.Contains(setup.Profiles(), profile) && profile != "mcp" {
 		initialise = run("gaiad init --profile " + profile)

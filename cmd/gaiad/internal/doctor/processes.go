@@ -20,7 +20,7 @@ import (
 // settling is how long a process gets to finish starting or ending before it counts as a stray.
 const settling = 3 * time.Second
 
-func (e *exam) checkProcesses(ctx context.Context) {
+func (e *examination) checkProcesses(ctx context.Context) {
 	if !e.checkDaemons(ctx) && e.daemonDown() {
 		e.checkLeftovers(ctx)
 	}
@@ -31,7 +31,7 @@ func (e *exam) checkProcesses(ctx context.Context) {
 }
 
 // checkDaemons reports whether the home has a daemon other than the one that was examined.
-func (e *exam) checkDaemons(ctx context.Context) (another bool) {
+func (e *examination) checkDaemons(ctx context.Context) (another bool) {
 	sightings, err := instance.Survey()
 	if err != nil {
 		e.skip("cannot list the processes: " + err.Error())
@@ -69,7 +69,7 @@ func leadsTo(process proc.Process, pid int) bool {
 }
 
 // checkLeftovers is for a home with no daemon.
-func (e *exam) checkLeftovers(ctx context.Context) {
+func (e *examination) checkLeftovers(ctx context.Context) {
 	var left []string
 	deadline := time.Now().Add(settling)
 	recorded := sidecars.Recorded(e.paths)

@@ -21,7 +21,7 @@ const proxyPatience = 5 * time.Second
 var proxyPorts = map[string]string{"http": "80", "https": "443", "socks4": "1080", "socks4a": "1080", "socks5": "1080", "socks5h": "1080"}
 
 // checkProxy never shows a variable's value, which can hold a password.
-func (e *exam) checkProxy(ctx context.Context) {
+func (e *examination) checkProxy(ctx context.Context) {
 	var reached []string
 	tried := map[string]bool{}
 	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"} {
@@ -67,9 +67,9 @@ func reach(ctx context.Context, address string) error {
 }
 
 // checkLocalCalls looks at this shell, and at the environment that the daemon hands to its agents.
-func (e *exam) checkLocalCalls() {
+func (e *examination) checkLocalCalls() {
 	const harm = " sends the local calls of GAIA's Python code to the proxy, as NO_PROXY lacks "
-	if name, exempt, lacking := localDetour(os.Getenv); name != "" {
+	if name, exempt, lacking := proxiesLocalCalls(os.Getenv); name != "" {
 		found := finding(name, name+harm+strings.Join(lacking, " and "),
 			run(exportCommand("NO_PROXY", "no_proxy", strings.Join(append(exempt, lacking...), ",")))+" and keep that in your profile")
 		if e.daemonErr == nil {
@@ -77,15 +77,15 @@ func (e *exam) checkLocalCalls() {
 		}
 		e.problem(found)
 	} else if getenv, err := (proc.Process{PID: e.record.PID}).Getenv(); err == nil && e.daemonErr == nil {
-		if name, _, lacking := localDetour(getenv); name != "" {
+		if name, _, lacking := proxiesLocalCalls(getenv); name != "" {
 			e.problem(finding(name, "the daemon's "+name+harm+strings.Join(lacking, " and "), e.applyEnvironment()))
 		}
 	}
 }
 
-// localDetour names the variable, if any, that takes Python's calls to this machine through a proxy.
+// proxiesLocalCalls names the variable, if any, that takes Python's calls to this machine through a proxy.
 // Unlike Go, Python exempts nothing by itself, and prefers the lower-case names.
-func localDetour(getenv func(string) string) (name string, exempt, lacking []string) {
+func proxiesLocalCalls(getenv func(string) string) (name string, exempt, lacking []string) {
 	exempt = strings.FieldsFunc(cmp.Or(getenv("no_proxy"), getenv("NO_PROXY")), func(char rune) bool { return char == ',' || char == ' ' })
 	lacking = slices.DeleteFunc([]string{"localhost", loopback.Host}, func(host string) bool {
 		return slices.ContainsFunc(exempt, func(entry string) bool { return entry == "*" || strings.EqualFold(entry, host) })
@@ -99,7 +99,7 @@ func localDetour(getenv func(string) string) (name string, exempt, lacking []str
 }
 
 // applyEnvironment is how the daemon gets this shell's variables.
-func (e *exam) applyEnvironment() string {
+func (e *examination) applyEnvironment() string {
 	if installed, _ := service.Find(e.paths); installed != nil {
 		return run("gaiad service install")
 	}

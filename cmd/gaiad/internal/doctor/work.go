@@ -16,7 +16,7 @@ import (
 
 const noDaemonToAsk = "there is no gaiad to ask"
 
-func (e *exam) checkAgents(context.Context) {
+func (e *examination) checkAgents(context.Context) {
 	if e.failedOn("config", extraSpecs) {
 		e.skip("their definitions cannot be read")
 		return
@@ -37,13 +37,13 @@ func (e *exam) checkAgents(context.Context) {
 }
 
 // merelyAbsent is an agent whose only failure is that someone asked for it, and it is not installed.
-func (e *exam) merelyAbsent(id string) bool {
+func (e *examination) merelyAbsent(id string) bool {
 	return slices.ContainsFunc(e.view.Agents, func(agent client.AgentUse) bool {
 		return agent.ID == id && !agent.Installed && strings.Contains(agent.LastError, "gaiad hub install")
 	})
 }
 
-func (e *exam) checkSlot(context.Context) {
+func (e *examination) checkSlot(context.Context) {
 	if e.view == nil {
 		e.skip(noDaemonToAsk)
 		return
@@ -62,7 +62,7 @@ func (e *exam) checkSlot(context.Context) {
 	e.saw("in use, with %d waiting", len(e.view.Slot.Waiting))
 }
 
-func (e *exam) checkSchedules(ctx context.Context) {
+func (e *examination) checkSchedules(ctx context.Context) {
 	if e.view == nil {
 		e.skip(noDaemonToAsk)
 		return
@@ -79,7 +79,7 @@ func (e *exam) checkSchedules(ctx context.Context) {
 		e.skip("they cannot run without a model")
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	list, err := e.daemon.Schedules(ctx)
 	if err != nil {
@@ -90,7 +90,7 @@ func (e *exam) checkSchedules(ctx context.Context) {
 			continue
 		}
 		found := finding(schedule.Name, fmt.Sprintf("the last run of schedule %q failed: %s", schedule.Name, secret.Mask(schedule.LastError)),
-			"mend that, then "+run("gaiad schedule run -- "+remedy.Quote(schedule.Name)))
+			"fix that, then "+run("gaiad schedule run -- "+remedy.Quote(schedule.Name)))
 		found.QuotesLog = true
 		if schedule.State == client.ScheduleEnabled {
 			e.problem(found)
@@ -101,7 +101,7 @@ func (e *exam) checkSchedules(ctx context.Context) {
 }
 
 // checkCustody asks the daemon only if the file is in use or looks damaged: a first use can import and back up.
-func (e *exam) checkCustody(ctx context.Context) {
+func (e *examination) checkCustody(ctx context.Context) {
 	err := custody.VerifyFile(ctx, e.paths)
 	if errors.Is(err, boltdb.ErrInUse) && e.daemon == nil && !e.daemonDown() {
 		e.skip("the daemon has the store open")

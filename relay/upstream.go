@@ -21,16 +21,16 @@ const (
 	probeLimit   = 2 * time.Second
 	trustFor     = time.Second     // after a sidecar was last heard, no health probe is needed
 	keepIdleFor  = 2 * time.Second // well inside uvicorn's 5 s, so that a POST never races its close
-	maxIdleLinks = 128
+	maxIdleConns = 128
 )
 
-// link is a connection to a sidecar. The request's own goroutine writes and reads it with
+// upstreamConn is a connection to a sidecar. The request's own goroutine writes and reads it with
 // net/http's parser: http.Transport would add two goroutines, and a hand-off each way.
-type link struct {
+type upstreamConn struct {
 	net.Conn
-	raw    syscall.RawConn
-	reader *bufio.Reader
-	parked time.Time
+	raw       syscall.RawConn
+	reader    *bufio.Reader
+	idleSince time.Time
 }
 
 // peer is what the relay remembers of one sidecar process.
@@ -41,8 +41,8 @@ type peer struct {
 	heard         atomic.Int64 // on the clock of sinceStart
 	probes        singleflight.Group
 
-	mu     sync.Mutex // guards the rest
-	idle   []*link    // oldest first
+	mu     sync.Mutex      // guards the rest
+	idle   []*upstreamConn // oldest first
 	pruner *time.Timer
 }
 
@@ -76,7 +76,7 @@ func (p *peer) checkHealth() error {
 	return err
 }
 
-func (p *peer) connect(ctx context.Context) (*link, error) {
+func (p *peer) connect(ctx context.Context) (*upstreamConn, error) {
 	for l := p.takeIdle(); l != nil; l = p.takeIdle() {
 		closed := true
 		if l.raw.Control(func(fd uintptr) { closed = loopback.IsReadable(fd) }) == nil && !closed {
@@ -90,10 +90,10 @@ func (p *peer) connect(ctx context.Context) (*link, error) {
 		return nil, err
 	}
 	raw, _ := conn.(*net.TCPConn).SyscallConn() // fails only for a nil connection
-	return &link{Conn: conn, raw: raw, reader: bufio.NewReader(conn)}, nil
+	return &upstreamConn{Conn: conn, raw: raw, reader: bufio.NewReader(conn)}, nil
 }
 
-func (p *peer) takeIdle() *link {
+func (p *peer) takeIdle() *upstreamConn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle) == 0 {
@@ -105,31 +105,31 @@ func (p *peer) takeIdle() *link {
 	return l
 }
 
-// park keeps a link whose response was read to its end.
-func (p *peer) park(l *link) {
+// keepIdle keeps a connection whose response was read to its end.
+func (p *peer) keepIdle(l *upstreamConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.idle) >= maxIdleLinks {
+	if len(p.idle) >= maxIdleConns {
 		_ = l.Close()
 		return
 	}
-	l.parked = time.Now()
+	l.idleSince = time.Now()
 	p.idle = append(p.idle, l)
 	if p.pruner == nil {
 		p.pruner = time.AfterFunc(keepIdleFor, func() { p.prune(keepIdleFor) })
 	}
 }
 
-// prune closes the links that have been idle for age, and comes back for the others.
+// prune closes the connections that have been idle for age, and comes back for the others.
 func (p *peer) prune(age time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.idle) > 0 && time.Since(p.idle[0].parked) >= age {
+	for len(p.idle) > 0 && time.Since(p.idle[0].idleSince) >= age {
 		_ = p.idle[0].Close()
 		p.idle = slices.Delete(p.idle, 0, 1)
 	}
 	if len(p.idle) > 0 {
-		p.pruner.Reset(age - time.Since(p.idle[0].parked))
+		p.pruner.Reset(age - time.Since(p.idle[0].idleSince))
 	} else if p.pruner != nil {
 		p.pruner.Stop()
 		p.pruner = nil

@@ -11,25 +11,25 @@ import (
 	"gaiad/internal/textfile"
 )
 
-// ledger is GAIA's record of which agent may use which connection. gaiad only reads it.
+// grantFile is GAIA's record of which agent may use which connection. gaiad only reads it.
 //
 // The credential store is shared by all of a user's homes, so the ledger is all that keeps a scratch
 // home from the real mailbox. It is therefore the one beside the home's own agents.
-type ledger struct {
+type grantFile struct {
 	path  string
 	usual string // where GAIA writes it, whatever the home
 }
 
-func ledgerOf(paths home.Paths) ledger {
+func grantFileOf(paths home.Paths) grantFile {
 	name := filepath.Join("connectors", "grants.json")
-	return ledger{path: filepath.Join(paths.State, name), usual: filepath.Join(paths.User, ".gaia", name)}
+	return grantFile{path: filepath.Join(paths.State, name), usual: filepath.Join(paths.User, ".gaia", name)}
 }
 
 // errLedger is no sign that a grant was removed: the sidecar keeps its token, and gets no new one.
 var errLedger = errors.New("cannot read the grants")
 
 // granted returns the scopes of a grant, or none if there is no such grant.
-func (l ledger) granted(provider, grantID string) ([]string, error) {
+func (l grantFile) granted(provider, grantID string) ([]string, error) {
 	var grants map[string]map[string][]string
 	if err := textfile.ReadJSON(l.path, &grants); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %w; correct the file, or delete it and grant again with `gaia connectors`", errLedger, err)
@@ -38,7 +38,7 @@ func (l ledger) granted(provider, grantID string) ([]string, error) {
 }
 
 // passedOver explains the case of a home that has no grants while the user's usual one has. It is empty otherwise.
-func (l ledger) passedOver() string {
+func (l grantFile) passedOver() string {
 	_, ours := os.Stat(l.path)
 	if _, usual := os.Stat(l.usual); ours == nil || usual != nil {
 		return ""

@@ -20,52 +20,52 @@ import (
 )
 
 const (
-	ledgerName   = "sidecars.json"
-	ledgerFormat = 1
+	pidFileName   = "sidecars.json"
+	pidFileFormat = 1
 )
 
-// ledgerEntry is one spawn, in the format that GAIA's `gaia daemon stop` reads too.
-type ledgerEntry struct {
-	AgentID   string       `json:"agent_id"`
-	PID       int          `json:"pid"`
-	Port      int          `json:"port"`
-	Mode      string       `json:"mode"`
-	Args      []string     `json:"argv"`
-	StartedAt float64      `json:"started_at"`
-	Ours      *ledgerProof `json:"gaiad,omitempty"` // nil if GAIA's own daemon wrote the entry
+// pidEntry is one spawn, in the format that GAIA's `gaia daemon stop` reads too.
+type pidEntry struct {
+	AgentID   string    `json:"agent_id"`
+	PID       int       `json:"pid"`
+	Port      int       `json:"port"`
+	Mode      string    `json:"mode"`
+	Args      []string  `json:"argv"`
+	StartedAt float64   `json:"started_at"`
+	Ours      *pidProof `json:"gaiad,omitempty"` // nil if GAIA's own daemon wrote the entry
 }
 
-// ledgerProof identifies a spawn's processes beyond doubt. It holds no secret.
-type ledgerProof struct {
+// pidProof identifies a spawn's processes beyond doubt. It holds no secret.
+type pidProof struct {
 	Format     int    `json:"format"`
 	StartID    string `json:"birth"`
 	Mark       string `json:"mark"`
 	SecretFile string `json:"secret_file,omitempty"`
 }
 
-// ledger is the second line against orphans: it lets the next daemon end what this one could not.
-type ledger struct {
+// pidFile is the second line against orphans: it lets the next daemon end what this one could not.
+type pidFile struct {
 	path   string
 	events *events.Journal
 	mu     sync.Mutex // guards the file
 }
 
-func (l *ledger) add(entry ledgerEntry) {
-	l.change(func(entries []ledgerEntry) []ledgerEntry { return append(entries, entry) })
+func (l *pidFile) add(entry pidEntry) {
+	l.change(func(entries []pidEntry) []pidEntry { return append(entries, entry) })
 }
 
-func (l *ledger) remove(mark string) {
-	l.change(func(entries []ledgerEntry) []ledgerEntry {
-		return slices.DeleteFunc(entries, func(entry ledgerEntry) bool { return entry.Ours != nil && entry.Ours.Mark == mark })
+func (l *pidFile) remove(mark string) {
+	l.change(func(entries []pidEntry) []pidEntry {
+		return slices.DeleteFunc(entries, func(entry pidEntry) bool { return entry.Ours != nil && entry.Ours.Mark == mark })
 	})
 }
 
 // change only warns of a failure: a full disk should not keep an agent from starting or stopping.
-func (l *ledger) change(edit func([]ledgerEntry) []ledgerEntry) {
+func (l *pidFile) change(edit func([]pidEntry) []pidEntry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before := l.read()
-	after := append([]ledgerEntry{}, edit(slices.Clone(before))...)
+	after := append([]pidEntry{}, edit(slices.Clone(before))...)
 	if len(after) == len(before) {
 		return
 	}
@@ -74,14 +74,14 @@ func (l *ledger) change(edit func([]ledgerEntry) []ledgerEntry) {
 	}
 }
 
-func (l *ledger) read() (entries []ledgerEntry) {
+func (l *pidFile) read() (entries []pidEntry) {
 	err := textfile.ReadJSON(l.path, &entries)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		return entries
 	}
 	if _, damaged := errors.AsType[*textfile.SyntaxError](err); damaged {
 		if kept, moveErr := safefile.RenameDamaged(l.path); moveErr == nil {
-			err = fmt.Errorf("%w; it is set aside as %s", err, kept)
+			err = fmt.Errorf("%w; it is renamed to %s", err, kept)
 		}
 	}
 	l.events.Warn("ledger.damaged", "", "the list of running agents is damaged, and starts afresh: %v", err)
@@ -91,9 +91,9 @@ func (l *ledger) read() (entries []ledgerEntry) {
 // Reap ends the sidecars that an earlier daemon left behind. The caller holds the home's lifetime lock.
 func Reap(ctx context.Context, paths home.Paths, journal *events.Journal) (failures error) {
 	specs, _ := loadSpecs(paths) // without them, fewer of GAIA's own entries can be proved
-	left := ledger{path: paths.InHost(ledgerName), events: journal}
-	left.change(func(entries []ledgerEntry) []ledgerEntry {
-		return slices.DeleteFunc(entries, func(entry ledgerEntry) bool {
+	left := pidFile{path: paths.InHost(pidFileName), events: journal}
+	left.change(func(entries []pidEntry) []pidEntry {
+		return slices.DeleteFunc(entries, func(entry pidEntry) bool {
 			if err := entry.reap(ctx, specs[entry.AgentID].ServiceID); err != nil {
 				failures = errors.Join(failures, fmt.Errorf("agent %s survives from an earlier daemon: %w", entry.AgentID, err))
 				return false
@@ -105,7 +105,7 @@ func Reap(ctx context.Context, paths home.Paths, journal *events.Journal) (failu
 	return failures
 }
 
-func (e ledgerEntry) reap(ctx context.Context, service string) error {
+func (e pidEntry) reap(ctx context.Context, service string) error {
 	if e.Ours != nil {
 		removeSecretFile(e.Ours.SecretFile)
 		return proctree.Reap(proc.Process{PID: e.PID, StartID: e.Ours.StartID}, e.Ours.Mark)
@@ -122,7 +122,7 @@ func (e ledgerEntry) reap(ctx context.Context, service string) error {
 	return proctree.ReapGroup(leader.Process, e.PID)
 }
 
-func (e ledgerEntry) matches(p proc.Process) bool {
+func (e pidEntry) matches(p proc.Process) bool {
 	args, err := p.Args()
 	line := strings.Join(args, " ") + " "
 	return err == nil && len(e.Args) > 0 && e.Args[0] != "" &&
