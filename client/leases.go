@@ -74,8 +74,17 @@ func (c *Client) Clients(ctx context.Context) (Registrants, error) {
 // HoldLease keeps Lemonade and its models for this process, as a command, until release is called.
 // It renews the lease until then or until ctx ends, across restarts of the daemon too.
 func (c *Client) HoldLease(ctx context.Context, name string) (release func(), err error) {
+	return c.holdLease(ctx, KindCLI, name)
+}
+
+// HoldAppLease is HoldLease for an app: the models are unloaded when the last one releases its lease.
+func (c *Client) HoldAppLease(ctx context.Context, name string) (release func(), err error) {
+	return c.holdLease(ctx, KindApp, name)
+}
+
+func (c *Client) holdLease(ctx context.Context, kind, name string) (release func(), err error) {
 	const renewEvery, patience = 30 * time.Second, 10 * time.Second
-	registration := Registration{Kind: KindCLI, PIDs: []int{os.Getpid()}, Name: name}
+	registration := Registration{Kind: kind, PIDs: []int{os.Getpid()}, Name: name}
 	registered, err := c.RegisterClient(ctx, registration)
 	if err != nil {
 		return nil, err

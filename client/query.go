@@ -27,7 +27,10 @@ type Query struct {
 	CanAnswerQuestions *bool  `json:"can_answer_questions,omitempty"` // from 2.6
 	SessionID          string `json:"session_id,omitempty"`           // from 2.12
 	Surface            string `json:"surface,omitempty"`              // from 2.20
+	Reasoning          bool   `json:"reasoning,omitempty"`            // from 2.22, and the built-in agent
 	WorkingDirectory   string `json:"working_directory,omitempty"`    // from 2.24
+
+	Images []string `json:"images,omitempty"` // data URLs, for the built-in agent only
 
 	Priority Priority `json:"-"` // sent as PriorityHeader
 }
@@ -44,9 +47,14 @@ type RunEvent struct {
 
 	Message string `json:"message"` // status
 	Phase   string `json:"phase"`
-	Delta   string `json:"delta"`  // token
+	Delta   string `json:"delta"`  // token, reasoning
 	Answer  string `json:"answer"` // final
 	Detail  string `json:"detail"` // error
+
+	Usage        RunUsage `json:"usage,omitzero"`          // final
+	Model        string   `json:"model,omitempty"`         // final, from the built-in agent
+	FinishReason string   `json:"finish_reason,omitempty"` // likewise; length if the answer was cut
+	Kind         string   `json:"kind,omitempty"`          // error; context_overflow if a shorter conversation may work
 
 	Tool string          `json:"tool"` // tool_call, tool_result
 	Data json.RawMessage `json:"data"`
@@ -60,6 +68,16 @@ type RunEvent struct {
 	Options       []Choice `json:"options"`
 	AllowFreeText bool     `json:"allow_free_text"`
 	Sensitive     bool     `json:"sensitive"`
+}
+
+// RunUsage is what a run cost, as far as its agent says.
+type RunUsage struct {
+	Steps             int     `json:"steps,omitempty"`
+	ElapsedSeconds    float64 `json:"elapsed,omitempty"`
+	PromptTokens      int     `json:"prompt_tokens,omitempty"`
+	Tokens            int     `json:"tokens,omitempty"`
+	FirstTokenSeconds float64 `json:"ttft,omitempty"`
+	TokensPerSecond   float64 `json:"tok_per_s,omitempty"`
 }
 
 // Choice is an answer that an agent offers to its own question.

@@ -113,6 +113,8 @@ type ScheduleRun struct {
 	Outcome         RunOutcome `json:"outcome"`
 	Missed          int        `json:"missed,omitempty"` // the due times that it stands for, of which Due is the last
 	Output          string     `json:"output"`
+	Cut             bool       `json:"cut,omitempty"`       // the model reached its length limit
+	Reasoning       string     `json:"reasoning,omitempty"` // no sink gets it
 	Error           string     `json:"error,omitempty"`
 
 	Delivery      Delivery  `json:"delivery,omitempty"`

@@ -52,6 +52,7 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 		}
 		question := []modelserver.Message{{Role: "user", Content: task.Prompt}}
 		answer, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: question}, nil)
+		*task.Details = scheduler.Details{Reasoning: answer.Reasoning, Cut: answer.Cut()}
 		emit(answer.Text)
 		return err
 	})
@@ -91,6 +92,7 @@ func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task, emit 
 		case event.Type == "needs_confirmation":
 			r.events.Warn("schedule.declined", task.Schedule, "schedule %q cannot confirm %.64q, so %s held it back", task.Schedule, event.Action, task.Agent)
 		case event.Type == "final":
+			task.Details.Cut = event.FinishReason == modelserver.FinishLength
 			emit(event.Answer)
 		}
 	}

@@ -89,6 +89,10 @@ func (s *Scheduler) History(name string, limit int) (client.ScheduleHistory, err
 		if err != nil {
 			return history, err
 		}
+		run.Reasoning, err = snap.Reasoning(run)
+		if err != nil {
+			return history, err
+		}
 		history.Runs = append(history.Runs, describeRun(run))
 	}
 	if name != "" && len(history.Runs) == 0 && snap.jobs[name] == nil {

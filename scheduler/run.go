@@ -20,6 +20,7 @@ const (
 	defaultLimit      = 30 * time.Minute
 	longestLimit      = 2 * time.Hour // the longest that the slot can be held
 	maxOutput         = 256 << 10
+	maxReasoning      = 16000
 	maxError          = 1000
 )
 
@@ -76,11 +77,12 @@ func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
 	state := s.stateOf(run.job)
 	task := Task{
 		Schedule: run.Schedule, Prompt: run.job.Prompt, Agent: state.Agent, Limit: cmp.Or(state.Limit, defaultLimit),
-		Model: state.Model, NoInterrupt: state.NoInterrupt,
+		Model: state.Model, NoInterrupt: state.NoInterrupt, Details: &Details{},
 	}
 	s.running[run.Schedule], s.stale = true, true
 	go func() {
 		output, err := s.ask(ctx, task)
+		run.Cut, run.Reasoning = task.Details.Cut, plain.Cut(task.Details.Reasoning, maxReasoning)
 		s.setOutcome(ctx, &run.Run, output, err)
 		s.results <- run
 	}()
@@ -114,6 +116,8 @@ func (s *Scheduler) ask(ctx context.Context, task Task) (string, error) {
 		err = fmt.Errorf("it did not finish within its limit of %s; add it again with a longer --timeout", plain.Duration(task.Limit))
 	case err == nil && strings.TrimSpace(output) == "":
 		err = errors.New("the answer was empty")
+	case err == nil && task.Details.Cut:
+		output += "\n[cut at the model's length limit]"
 	}
 	return output, err
 }

@@ -40,6 +40,14 @@ type Task struct {
 
 	Model       string // empty for the usual choice
 	NoInterrupt bool   // the run must not be interrupted for other work and run again
+
+	Details *Details // for Ask to fill in
+}
+
+// Details are what the history keeps of an answer besides its text.
+type Details struct {
+	Reasoning string
+	Cut       bool // the model reached its length limit
 }
 
 // Options is what the scheduler needs of the daemon.

@@ -179,7 +179,7 @@ func TestAOneTimeScheduleRunsOnceHoweverLate(t *testing.T) {
 		r.stop(false)
 		r.start()
 		r.want("once", "ok@02:03 ")
-		testkit.Equal(t, "the task", r.asked[0], Task{"once", "hello", "email", 90 * time.Second, "big", true})
+		testkit.Equal(t, "the task", r.asked[0], Task{"once", "hello", "email", 90 * time.Second, "big", true, r.asked[0].Details})
 		testkit.Equal(t, "the state", r.get("once").State, client.ScheduleDone)
 		testkit.Equal(t, "pending", r.Clock().PendingJobs, 0)
 		r.stop(false)

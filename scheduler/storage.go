@@ -125,7 +125,7 @@ func (s *Scheduler) stateOf(j *job) store.State { return j.stateIn(s.store.State
 func describeRun(run store.Run) client.ScheduleRun {
 	return client.ScheduleRun{
 		ID: run.ID, Schedule: run.Schedule, Due: run.Due, StartedAt: run.StartedAt, DurationSeconds: run.DurationSeconds,
-		Outcome: client.RunOutcome(run.Outcome), Missed: run.Missed, Output: run.Output, Error: run.Error,
+		Outcome: client.RunOutcome(run.Outcome), Missed: run.Missed, Output: run.Output, Cut: run.Cut, Reasoning: run.Reasoning, Error: run.Error,
 		Delivery: client.Delivery(run.Delivery), DeliveryError: run.DeliveryError, RetryAt: run.RetryAt,
 	}
 }

@@ -5,33 +5,50 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
-	"gaiad/client"
-	"gaiad/internal/contract"
-	"gaiad/internal/modelserver"
-	"gaiad/internal/remedy"
+	"gaiad/cmd/gaiad/internal/conversation"
 	"gaiad/internal/textfile"
-	"gaiad/packaging/service"
 )
 
 const (
-	maxStdin     = 4 << 20
-	flagship     = "gaia"
-	builtInAgent = "assistant"
+	maxStdin = 4 << 20
+	flagship = conversation.Flagship
 )
 
-type askOptions struct {
-	agent, model string
-	session      string
-	timeout      time.Duration
+// conversationFlags are those that ask and chat share.
+type conversationFlags struct {
+	conversation.Options
+	stats bool
+}
+
+func (a *app) addConversationFlags(cmd *cobra.Command, flags *conversationFlags) {
+	flags.Name = "gaiad " + cmd.Name()
+	cmd.Flags().StringVar(&flags.Agent, "agent", "", "the agent's `ID` (default gaia if it is installed, else assistant)")
+	cmd.Flags().StringVarP(&flags.Model, "model", "m", "", "the `MODEL` to use")
+	cmd.Flags().StringVar(&flags.System, "system", "", "a system `PROMPT`, for the agent assistant")
+	cmd.Flags().StringVar(&flags.Session, "session", "", "keep the conversation under this `NAME`, and continue it")
+	cmd.Flags().BoolVar(&flags.stats, "stats", false, "show an answer's tokens and times on stderr")
+	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
+}
+
+func (f conversationFlags) check(cmd *cobra.Command) error {
+	if f.Session == "" && cmd.Flags().Changed("session") {
+		return usageError("--session needs a name")
+	}
+	return nil
+}
+
+type askFlags struct {
+	conversationFlags
+	images      []string
+	asJSON      *bool
+	timeout     time.Duration
+	coversSetup bool // the limit is the user's own, so it also holds for a first download
 }
 
 func (a *app) askCommand() *cobra.Command {
@@ -42,26 +59,110 @@ func (a *app) askCommand() *cobra.Command {
 			"The answer alone goes to stdout. Exit 3 if an action was held back, and 130 on Ctrl+C.",
 		Example: "  gaiad ask \"What is a mutex?\"\n  git diff | gaiad ask \"Write a commit message\"",
 	}
-	var options askOptions
-	cmd.Flags().StringVar(&options.agent, "agent", "", "the agent's `ID` (default gaia if it is installed, else assistant)")
-	cmd.Flags().StringVar(&options.model, "model", "", "the `model` to use")
-	cmd.Flags().StringVar(&options.session, "session", "", "keep the conversation under this `NAME`, and continue it")
-	cmd.Flags().DurationVar(&options.timeout, "timeout", 15*time.Minute, "how long the answer may take; 0 for no limit")
-	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if options.timeout < 0 {
+	flags := askFlags{asJSON: jsonFlag(cmd)}
+	a.addConversationFlags(cmd, &flags.conversationFlags)
+	cmd.Flags().StringArrayVar(&flags.images, "image", nil, "an image `FILE` to ask about, for the agent assistant; may be repeated")
+	cmd.Flags().DurationVar(&flags.timeout, "timeout", 15*time.Minute, "how long the command may take; 0 for no limit")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if flags.timeout < 0 {
 			return usageError("--timeout must not be negative")
 		}
-		if options.session == "" && cmd.Flags().Changed("session") {
-			return usageError("--session needs a name")
+		if err := flags.check(cmd); err != nil {
+			return err
 		}
-		question, err := a.readQuestion(cmd.Context(), args)
+		flags.coversSetup = cmd.Flags().Changed("timeout")
+		flags.Images, err = conversation.ReadImages(flags.images)
 		if err != nil {
 			return err
 		}
-		return a.ask(cmd.Context(), question, options)
+		return a.ask(cmd.Context(), args, flags)
 	}
 	return cmd
+}
+
+func (a *app) ask(ctx context.Context, args []string, flags askFlags) error {
+	limited, cancel := flags.withTimeout(ctx)
+	defer cancel()
+	question, err := a.readQuestion(limited, args)
+	if err != nil {
+		return err
+	}
+	if flags.coversSetup {
+		ctx = limited
+	}
+	user := a.newConsoleUser()
+	user.silent = *flags.asJSON
+	talk, err := a.openConversation(ctx, user, flags.Options)
+	if err != nil {
+		return orCause(ctx, err)
+	}
+	defer talk.Close()
+
+	ctx, cancelAnswer := flags.withTimeout(ctx)
+	defer cancelAnswer()
+	answer, err := talk.Ask(ctx, question)
+	err = orCause(ctx, err)
+	if flags.stats && answer.Text != "" {
+		a.note("%s", statsOf(answer))
+	}
+	if *flags.asJSON {
+		err = errors.Join(err, a.printAnswer(answer, err))
+	}
+	if errors.Is(err, conversation.ErrHeldBack) {
+		return exitError{exitOther, err}
+	}
+	return err
+}
+
+func (f askFlags) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if f.timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("timed out: no complete answer within %s; allow more with --timeout", f.timeout))
+}
+
+// orCause replaces a failure with the reason that ctx ended, if it has.
+func orCause(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (a *app) openConversation(ctx context.Context, user conversation.User, options conversation.Options) (*conversation.Conversation, error) {
+	daemon, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conversation.Open(ctx, a.paths, daemon, user, options)
+}
+
+func (a *app) printAnswer(answer conversation.Answer, failure error) error {
+	printed := struct {
+		conversation.Answer
+		Error string `json:"error,omitempty"`
+	}{Answer: answer}
+	if failure != nil {
+		printed.Error = failure.Error()
+	}
+	return a.printJSON(printed)
+}
+
+// statsOf leaves out what the agent did not report.
+func statsOf(answer conversation.Answer) string {
+	parts := []string{strings.TrimSuffix(answer.Agent+", "+answer.Model, ", ")}
+	add := func(format string, figure float64) {
+		if figure > 0 {
+			parts = append(parts, fmt.Sprintf(format, figure))
+		}
+	}
+	usage := answer.Usage
+	add("%.0f prompt tokens", float64(usage.PromptTokens))
+	add("%.0f answer tokens", float64(usage.Tokens))
+	add("%.1f tokens/s", usage.TokensPerSecond)
+	add("first token after %.2f s", usage.FirstTokenSeconds)
+	add("%.2f s in all", usage.ElapsedSeconds)
+	return strings.Join(parts, ", ")
 }
 
 func (a *app) readQuestion(ctx context.Context, args []string) (string, error) {
@@ -87,114 +188,4 @@ func (a *app) readStdin() (string, error) {
 		return "", fmt.Errorf("stdin is over the limit of %d MiB; send less", maxStdin>>20)
 	}
 	return strings.ReplaceAll(string(textfile.Decode(raw)), "\r\n", "\n"), nil
-}
-
-func (a *app) ask(ctx context.Context, question string, options askOptions) error {
-	daemon, err := a.connect(ctx)
-	if err != nil {
-		return err
-	}
-	if options.agent == "" {
-		options.agent = defaultAgent(ctx, daemon)
-	}
-	if release, err := daemon.HoldLease(ctx, "gaiad ask"); err == nil {
-		defer release()
-	}
-	// An agent of your own may need no model, so only the built-in one is refused without a server.
-	noServer := a.readyModelServer(ctx, daemon, options.agent == builtInAgent || options.agent == flagship)
-	if noServer != nil && options.agent == builtInAgent {
-		return noServer
-	}
-
-	if options.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, options.timeout,
-			fmt.Errorf("timed out: no complete answer within %s; allow more with --timeout", options.timeout))
-		defer cancel()
-	}
-	err = a.converse(ctx, daemon, question, options)
-	if _, explicit := errors.AsType[exitError](err); err == nil || explicit {
-		return err
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Kind != "" {
-		return err // the agent never ran
-	}
-	return errors.Join(err, noServer)
-}
-
-func defaultAgent(ctx context.Context, daemon *client.Client) string {
-	list, _ := daemon.Agents(ctx)
-	if slices.ContainsFunc(list.Agents, func(agent client.Agent) bool {
-		// GAIA's own daemon reports no condition, and has no assistant.
-		return agent.ID == flagship && (agent.Installed || agent.State == "running" || agent.Condition == "")
-	}) {
-		return flagship
-	}
-	return builtInAgent
-}
-
-// readyModelServer starts GAIA's Lemonade if that is the server in use, and may offer to install it.
-func (a *app) readyModelServer(ctx context.Context, daemon *client.Client, offerInit bool) error {
-	target, err := daemon.LemonadeTarget(ctx)
-	if err != nil {
-		return err
-	}
-	if err := a.checkSameServer(target.BaseURL); err != nil || target.BaseURL != nil {
-		return err
-	}
-	_, err = daemon.EnsureLemonade(ctx)
-	refusal, ok := errors.AsType[*client.Error](err)
-	if ok && refusal.Status == http.StatusConflict {
-		if status, _ := daemon.LemonadeStatus(ctx); status.ExternalURL != "" {
-			return nil // the machine's Lemonade serves a home that has none
-		}
-	}
-	switch {
-	case ok && refusal.Temporary:
-		return nil // it is only busy, and the agent waits for it
-	case ok && refusal.Status == http.StatusConflict && offerInit && a.personPresent() &&
-		a.confirm(ctx, "There is no model server yet. Run `gaiad init` now? It downloads several gigabytes."):
-		return a.runDefaultInit(ctx)
-	}
-	return err
-}
-
-// checkSameServer keeps a question from going to another server than the one that this shell names.
-func (a *app) checkSameServer(daemons *string) error {
-	ours, err := modelserver.Choose(a.paths)
-	if err == nil && ours.Source == modelserver.SourceEnv && (daemons == nil || *daemons != ours.BaseURL) {
-		installed, _ := service.Find(a.paths)
-		return errors.New("the running daemon was started without this LEMONADE_BASE_URL; " + remedy.UseServer(ours.BaseURL, installed != nil))
-	}
-	return err
-}
-
-func (a *app) converse(ctx context.Context, daemon *client.Client, question string, options askOptions) error {
-	agent, err := daemon.EnsureAgent(ctx, options.agent, client.EnsureRequest{})
-	if err != nil {
-		return err
-	}
-	speaks := func(since string) bool { return contract.Speaks(agent.ID, orDash(agent.APIVersion), since) }
-	run := &askedRun{app: a, daemon: daemon, agent: agent.ID, id: uuid.NewString(), attended: a.personPresent()}
-	run.takesDecisions = run.attended && speaks("2.14") && servesDecisions(ctx, agent)
-	query := client.Query{Query: question, RunID: run.id, Model: options.model}
-	if speaks("2.6") {
-		query.CanAnswerQuestions = &run.attended
-	}
-	if run.takesDecisions {
-		query.SessionID = "gaiad-" + run.id // an agent waits for a decision only within a session
-	}
-	if speaks("2.20") {
-		query.Surface = "cli"
-	}
-	if speaks("2.24") {
-		query.WorkingDirectory, _ = os.Getwd()
-	}
-	if options.session != "" {
-		return run.followInSession(ctx, options.session, query)
-	}
-	return run.follow(ctx, query)
 }

@@ -67,5 +67,9 @@ func interruptibly(ctx context.Context, read func() (string, error)) (string, er
 // confirm asks a yes-or-no question. Anything but a yes, the end of input included, is a no.
 func (a *app) confirm(ctx context.Context, question string) bool {
 	answer, _ := a.promptLine(ctx, question+" [y/N]")
+	return isYes(answer)
+}
+
+func isYes(answer string) bool {
 	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes")
 }

@@ -16,7 +16,7 @@ func (a *app) newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	addGroup(root, "Use", a.askCommand(), a.initCommand(), a.configCommand())
+	addGroup(root, "Use", a.askCommand(), a.chatCommand(), a.initCommand(), a.configCommand())
 	addGroup(root, "Daemon", a.daemonVerbs(exitOther)...)
 	addGroup(root, "Parts", a.lemonadeCommand(), a.modelsCommand(), a.hubCommand(), a.scheduleCommand(), a.custodyCommand(), a.openAICommand())
 	addGroup(root, "Install", a.serviceCommand(), a.shimCommand(), a.uninstallCommand())

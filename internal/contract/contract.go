@@ -17,6 +17,12 @@ import (
 // Features are known by the flagship's numbers. The email agent's mean the same only up to this one.
 const emailSharesUpTo = "2.12"
 
+// What the built-in agent adds to the contract.
+const (
+	PhaseRetract = "retract"          // of a status: the tokens so far were reasoning
+	KindOverflow = "context_overflow" // of an error: the conversation leaves no room for an answer
+)
+
 const (
 	probeLimit = 20 * time.Second
 	maxReply   = 64 << 10

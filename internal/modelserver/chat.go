@@ -50,6 +50,8 @@ type ChatRequest struct {
 type Piece struct {
 	Text      string
 	Reasoning bool
+	// Retract says that the text so far was reasoning. A model whose template opens its reasoning for it sends only the closing tag.
+	Retract bool
 }
 
 // Answer is all that a model said.
@@ -77,9 +79,6 @@ func (a Answer) Cut() bool { return a.FinishReason == FinishLength }
 var ErrNoAnswer = errors.New("the model gave no answer")
 
 // Chat streams a completion, passing each piece to emit, which may be nil. With an error, the answer is what came before it.
-//
-// The pieces add up to the answer, with one exception. A model whose template opens its reasoning for it
-// sends only the closing tag, so pieces that were passed as text can turn out to be Answer.Reasoning.
 func (e Endpoint) Chat(ctx context.Context, request ChatRequest, emit func(Piece)) (Answer, error) {
 	type options struct {
 		IncludeUsage bool `json:"include_usage"`

@@ -90,6 +90,9 @@ func (t *transcript) untilCloseTag(content string) (rest string) {
 		t.state = inAnswer
 		return closeTag + after
 	}
+	if t.text.Len() > 0 && t.emit != nil {
+		t.emit(Piece{Retract: true})
+	}
 	t.reasoning.WriteString(t.text.String())
 	t.text.Reset()
 	t.state = afterTags

@@ -78,6 +78,11 @@ func RefusalStatus(err error) int {
 // IsOverflow reports whether a server refused a prompt as longer than the model's context.
 func IsOverflow(err error) bool {
 	refusal, ok := errors.AsType[*Error](err)
-	return ok && (refusal.Type == "exceed_context_size_error" || refusal.Code == "context_length_exceeded" ||
-		strings.Contains(refusal.Message, "context length")) // vLLM and LM Studio give it no code
+	return ok && (refusal.Type == "exceed_context_size_error" || refusal.Code == "context_length_exceeded" || SaysOverflow(refusal.Message))
+}
+
+// SaysOverflow is IsOverflow for a refusal that has only words, as from vLLM, LM Studio or an agent that relays one.
+func SaysOverflow(words string) bool {
+	return slices.ContainsFunc([]string{"context length", "context_length", "available context size", "context window"},
+		func(phrase string) bool { return strings.Contains(strings.ToLower(words), phrase) })
 }

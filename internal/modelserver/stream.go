@@ -128,7 +128,7 @@ func (r *answerReader) checkEnd() error {
 	return ErrNoAnswer
 }
 
-const moreRoom = "shorten the prompt, or give the model a larger context"
+const moreRoom = "shorten the prompt, or give the model a larger context with `gaiad models set`"
 
 type chatChunk struct {
 	Type    string       `json:"type"`
@@ -179,7 +179,7 @@ func (c *content) add(value any, reasoning bool) error {
 	case nil:
 		return nil
 	case string:
-		*c = append(*c, Piece{value, reasoning})
+		*c = append(*c, Piece{Text: value, Reasoning: reasoning})
 		return nil
 	case []any:
 		for _, part := range value {

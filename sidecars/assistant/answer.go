@@ -24,13 +24,7 @@ func (a *assistant) answer(ctx context.Context, q query, out *stream) error {
 		Hold:  func(ctx context.Context, model string) (func(), error) { return holdSlot(ctx, model, q.priority, out) },
 	}
 	return runner.Run(ctx, q.Model, func(server modelserver.Endpoint, model string) error {
-		messages := append(q.Context, modelserver.Message{Role: "user", Content: q.Query})
-		_, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: messages}, func(piece modelserver.Piece) {
-			if !piece.Reasoning {
-				out.token(piece.Text)
-			}
-		})
-		return err
+		return chat(ctx, server, model, q, out)
 	})
 }
 

@@ -30,6 +30,10 @@ type query struct {
 	MaxSteps           *int                  `json:"max_steps"`            // every answer is one step
 	CanAnswerQuestions bool                  `json:"can_answer_questions"` // it never asks any
 
+	// These two are beyond that version.
+	Reasoning bool     `json:"reasoning"`
+	Images    []string `json:"images"`
+
 	priority client.Priority
 }
 
@@ -84,6 +88,8 @@ func parseQuery(body []byte) (q query, err error) {
 		return q, invalid("context", `"context" is required, and may be []`)
 	case slices.ContainsFunc(q.Context, unknownRole):
 		return q, invalid("context", `each "role" must be user, assistant, system or tool`)
+	case slices.ContainsFunc(q.Images, func(image string) bool { return !strings.HasPrefix(image, "data:image/") }):
+		return q, invalid("images", `each image must be a data URL`) // the model server would fetch any other
 	case q.MaxSteps != nil && *q.MaxSteps < 1:
 		return q, invalid("max_steps", `"max_steps" must be at least 1`)
 	case q.Provider != "" && q.Provider != "lemonade":

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/contract"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/sse"
@@ -19,15 +20,19 @@ const keepaliveAfter = 10 * time.Second
 
 // event is any of the events that the assistant sends.
 type event struct {
-	Type    string      `json:"type"`
-	Message string      `json:"message,omitempty"`
-	Phase   string      `json:"phase,omitempty"`
-	Queue   *queueState `json:"queue,omitempty"`
-	Delta   string      `json:"delta,omitempty"`
-	Answer  *string     `json:"answer,omitempty"`
-	Usage   *usage      `json:"usage,omitempty"`
-	Detail  string      `json:"detail,omitempty"`
-	Status  int         `json:"status,omitempty"`
+	Type    string          `json:"type"`
+	Message string          `json:"message,omitempty"`
+	Phase   string          `json:"phase,omitempty"`
+	Queue   *queueState     `json:"queue,omitempty"`
+	Delta   string          `json:"delta,omitempty"`
+	Answer  *string         `json:"answer,omitempty"`
+	Usage   client.RunUsage `json:"usage,omitzero"`
+	Detail  string          `json:"detail,omitempty"`
+	Status  int             `json:"status,omitempty"`
+
+	Kind         string `json:"kind,omitempty"`
+	Model        string `json:"model,omitempty"`
+	FinishReason string `json:"finish_reason,omitempty"`
 }
 
 type queueState struct {
@@ -38,15 +43,16 @@ type queueState struct {
 	*client.QueueUpdate
 }
 
-type usage struct {
-	Steps   int     `json:"steps"`
-	Elapsed float64 `json:"elapsed"`
-}
-
 // stream is how a run's work talks to the handler that writes its response.
 type stream struct {
 	events chan event
 	answer strings.Builder
+	final  event // what the model's answer adds to the last event
+}
+
+func (s *stream) retract() {
+	s.answer.Reset()
+	s.status(contract.PhaseRetract, "The text so far was the model's reasoning. Its answer follows.", nil)
 }
 
 func (s *stream) token(piece string) {
@@ -80,7 +86,7 @@ func (a *assistant) query(w http.ResponseWriter, r *http.Request) error {
 		defer close(out.events)
 		began := time.Now()
 		err := a.answerFn(ctx, q, out)
-		out.events <- lastEvent(ctx, out.answer.String(), time.Since(began), err)
+		out.events <- out.lastEvent(ctx, time.Since(began), err)
 	}()
 	for silence := time.NewTimer(keepaliveAfter); ; silence.Reset(keepaliveAfter) {
 		select {
@@ -90,23 +96,26 @@ func (a *assistant) query(w http.ResponseWriter, r *http.Request) error {
 			if !open {
 				return nil
 			}
-			if next.Type != "token" || ctx.Err() == nil {
+			if next.Delta == "" || ctx.Err() == nil {
 				send(sse.Frame(next))
 			}
 		}
 	}
 }
 
-func lastEvent(ctx context.Context, answer string, elapsed time.Duration, err error) event {
+func (s *stream) lastEvent(ctx context.Context, elapsed time.Duration, err error) event {
 	switch {
 	case ctx.Err() != nil:
 		return event{Type: "final", Answer: new("")}
 	case err == nil:
-		return event{Type: "final", Answer: &answer, Usage: &usage{Steps: 1, Elapsed: elapsed.Seconds()}}
+		final := s.final
+		final.Type, final.Answer = "final", new(s.answer.String())
+		final.Usage.Steps, final.Usage.ElapsedSeconds = 1, elapsed.Seconds()
+		return final
 	}
 	status := statusOf(err)
 	fmt.Printf("a run failed with status %d\n", status) // not the text, which can quote the prompt
-	return event{Type: "error", Detail: err.Error(), Status: status}
+	return event{Type: "error", Detail: err.Error(), Status: status, Kind: fault.Explain(err).Kind}
 }
 
 func statusOf(err error) int {

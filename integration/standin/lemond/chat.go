@@ -86,6 +86,7 @@ func (s *server) chat(c call) {
 		if request.MaxTokens > 0 && request.MaxTokens < len(g.tokens) {
 			g.tokens, g.finish = g.tokens[:request.MaxTokens], "length"
 		}
+		g.think(behaviour)
 		switch {
 		case g.refused(behaviour.Fault):
 		case !request.Stream:
@@ -102,9 +103,10 @@ type generation struct {
 	*server
 	call
 	inference
-	model  *model
-	tokens []string
-	finish string
+	model     *model
+	tokens    []string
+	reasoning []string
+	finish    string
 }
 
 func backendError(status int, kind, message string) object {
@@ -163,7 +165,7 @@ func (g generation) plain() {
 	g.record(script.Answered, g.model.ID)
 	g.reply(http.StatusOK, object{
 		"id": "chatcmpl-standin", "object": "chat.completion", "created": time.Now().Unix(), "model": g.Model, "usage": g.usage(),
-		"choices": []object{{"index": 0, "finish_reason": g.finish, "message": object{"role": "assistant", "content": strings.Join(g.tokens, "")}}},
+		"choices": []object{{"index": 0, "finish_reason": g.finish, "message": g.message()}},
 	})
 }
 
@@ -174,6 +176,7 @@ func (g generation) stream(childDies bool) (complete bool) {
 	g.adjust(&g.model.streams, 1)
 	defer g.adjust(&g.model.streams, -1)
 	g.delta(object{"role": "assistant", "content": nil}, nil)
+	g.streamReasoning()
 	for i, token := range g.tokens {
 		g.delta(object{"content": token}, nil)
 		if childDies {

@@ -38,7 +38,7 @@ const (
 	Abandoned Delivery = "abandoned"
 )
 
-// Run is an entry of the history. In Snapshot.Runs it has no Output.
+// Run is an entry of the history. In Snapshot.Runs it has no Output or Reasoning.
 type Run struct {
 	ID              uint64    `json:"id"`
 	Schedule        string    `json:"schedule"`
@@ -48,26 +48,38 @@ type Run struct {
 	Outcome         Outcome   `json:"outcome"`
 	Missed          int       `json:"missed,omitempty"`
 	Output          string    `json:"output"`
+	Cut             bool      `json:"cut,omitempty"`
+	Reasoning       string    `json:"-"`
 	Error           string    `json:"error,omitempty"`
 
 	Delivery      Delivery  `json:"delivery,omitempty"`
 	DeliveryError string    `json:"delivery_error,omitempty"`
 	RetryAt       time.Time `json:"retry_at,omitzero"`
 
-	Size      int `json:"size,omitempty"`     // of the output
-	Attempts  int `json:"attempts,omitempty"` // at delivery
-	PartsSent int `json:"parts_sent,omitempty"`
+	Size          int `json:"size,omitempty"` // of the output
+	ReasoningSize int `json:"reasoning_size,omitempty"`
+	Attempts      int `json:"attempts,omitempty"` // at delivery
+	PartsSent     int `json:"parts_sent,omitempty"`
 }
 
 // Output returns a run's answer.
-func (s Snapshot) Output(run Run) (output string, err error) {
-	if run.Size > 0 {
+func (s Snapshot) Output(run Run) (string, error) { return s.text(idKey(run.ID), run.Size) }
+
+// Reasoning returns what the model thought before a run's answer.
+func (s Snapshot) Reasoning(run Run) (string, error) {
+	return s.text(reasoningKey(run.ID), run.ReasoningSize)
+}
+
+func reasoningKey(id uint64) []byte { return append(idKey(id), 'r') }
+
+func (s Snapshot) text(key []byte, size int) (text string, err error) {
+	if size > 0 {
 		err = s.db.View(func(tx *bolt.Tx) error {
-			output = string(tx.Bucket([]byte(outputsBucket)).Get(idKey(run.ID)))
+			text = string(tx.Bucket([]byte(outputsBucket)).Get(key))
 			return nil
 		})
 	}
-	return output, err
+	return text, err
 }
 
 // writeRuns returns what Runs is to be once tx has committed.
@@ -91,12 +103,16 @@ func (s *Store) writeRuns(tx *bolt.Tx, changed []*Run) ([]Run, error) {
 		if record.Size != all[i].Size {
 			errs = append(errs, outputs.Put(idKey(run.ID), []byte(run.Output)))
 		}
+		if run.Reasoning != "" {
+			record.ReasoningSize, record.Reasoning = len(run.Reasoning), ""
+			errs = append(errs, outputs.Put(reasoningKey(run.ID), []byte(run.Reasoning)))
+		}
 		all[i] = record
 		errs = append(errs, put(tx, runsBucket, idKey(run.ID), record))
 	}
 	kept, dropped := trim(all)
 	for _, id := range dropped {
-		errs = append(errs, runs.Delete(idKey(id)), outputs.Delete(idKey(id)))
+		errs = append(errs, runs.Delete(idKey(id)), outputs.Delete(idKey(id)), outputs.Delete(reasoningKey(id)))
 	}
 	return kept, errors.Join(errs...)
 }
@@ -104,12 +120,12 @@ func (s *Store) writeRuns(tx *bolt.Tx, changed []*Run) ([]Run, error) {
 func trim(all []Run) (kept []Run, dropped []uint64) {
 	size, ofOne := 0, map[string]int{}
 	for _, run := range slices.Backward(all) {
-		over := len(kept) >= MaxRuns || ofOne[run.Schedule] >= maxRunsOfOne || size+run.Size > maxOutputBytes
+		over := len(kept) >= MaxRuns || ofOne[run.Schedule] >= maxRunsOfOne || size+run.Size+run.ReasoningSize > maxOutputBytes
 		if over && run.Outcome != Running && run.Delivery != Pending {
 			dropped = append(dropped, run.ID)
 			continue
 		}
-		kept, size = append(kept, run), size+run.Size
+		kept, size = append(kept, run), size+run.Size+run.ReasoningSize
 		ofOne[run.Schedule]++
 	}
 	slices.Reverse(kept)

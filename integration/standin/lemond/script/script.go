@@ -13,6 +13,8 @@ const (
 type Behaviour struct {
 	Models      []Model  // nil for DefaultModels
 	Reply       []string // the tokens of every answer; nil for DefaultReply
+	Reasoning   []string // sent before them, as reasoning_content
+	Length      bool     // every answer ends with the reason length
 	Hold        []Step   // steps that wait until they are taken off this list
 	RealPauses  bool     // pause as long as the real server does
 	LlamaServer string   // a real llama-server, which then serves the models that have a File
