@@ -1,10 +1,21 @@
-// Package broker hands out the one model slot: a mutex with a priority queue in front.
-// It never talks to the model server, and enforces nothing on a holder that has lost its lease.
+// Package broker hands out the model slot. It serializes loads, not answers: work runs side by side
+// where the model server can take it, and a plain lease shares its pool with nothing. The broker never
+// talks to that server itself, and enforces nothing on a holder that has lost its lease.
+//
+// A request is waiting, then holding, then gone. A holder that is interrupted, or that overflows a
+// shared context, goes back to waiting and keeps its place. Every decision is made by policy
+// (policy.go, conflict.go and queue.go), a state machine that is told the time and does no I/O.
+//
+// Broker is the shell around it. One mutex guards all state, and the log is written only after that
+// is released. A waiter blocks in its caller's goroutine. The broker's own goroutines are one for each
+// holder whose process it watches, and one that surveys the server while there is work to share.
 package broker
 
 import (
 	"context"
+	"crypto/sha256"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,7 +24,6 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
-	"gaiad/internal/secret"
 )
 
 // Broker is the slot and its queue. It is safe for concurrent use.
@@ -22,21 +32,35 @@ type Broker struct {
 	onIdle  func()
 	started time.Time
 	busy    atomic.Bool
-	watches sync.WaitGroup
+	life    context.Context // of the goroutines
+	endLife context.CancelFunc
+	workers sync.WaitGroup
 
-	mu           sync.Mutex // guards the rest
-	queue        queue
-	holder       *lease
-	expiry       *time.Timer
-	stopWatch    context.CancelFunc // ends the watch on the holder's process
+	mu           sync.Mutex // guards the rest, and every waiter's state
+	policy       *policy
+	leases       map[[sha256.Size]byte]*waiter // by a hash of the id, so that timing tells nothing of one
+	surveys      surveys
 	lastActivity time.Time
 	draining     bool
 	record       record
+	afterUnlock  []func()
 }
 
 // New returns a broker that calls onIdle, which must not block, whenever the slot falls free with nobody waiting.
 func New(journal *events.Journal, onIdle func()) *Broker {
-	return &Broker{events: journal, onIdle: onIdle, started: time.Now(), stopWatch: func() {}}
+	b := &Broker{events: journal, onIdle: onIdle, started: time.Now(), policy: newPolicy(), leases: map[[sha256.Size]byte]*waiter{}}
+	b.life, b.endLife = context.WithCancel(context.Background())
+	return b
+}
+
+// unlock releases the mutex, and then does what may write to the log.
+func (b *Broker) unlock() {
+	pending := b.afterUnlock
+	b.afterUnlock = nil
+	b.mu.Unlock()
+	for _, do := range pending {
+		do()
+	}
 }
 
 // Busy reports whether the slot is held or awaited. It never waits.
@@ -45,178 +69,176 @@ func (b *Broker) Busy() bool { return b.busy.Load() }
 // Renew extends a renewable lease. For any other it succeeds and changes nothing.
 func (b *Broker) Renew(holder, id string) (client.Renewal, error) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := b.checkHolderLocked(holder, id); err != nil {
+	defer b.unlock()
+	w, err := b.holderLocked(holder, id)
+	if err != nil {
 		return client.Renewal{}, err
 	}
 	now := time.Now()
-	if !b.holder.expired(now) {
-		b.holder.renew(now)
+	if !w.lease.expired(now) {
+		w.lease.renew(now)
 	}
 	b.lastActivity = now
-	b.expiry.Reset(b.holder.expires.Sub(now))
-	return client.Renewal{LeaseID: id, ExpiresInSeconds: seconds(b.holder.expires.Sub(now))}, nil
+	w.expiry.Reset(w.lease.expires.Sub(now))
+	return client.Renewal{LeaseID: id, ExpiresInSeconds: seconds(w.lease.expires.Sub(now))}, nil
 }
 
-// Release frees the slot for the next waiter.
+// Release ends a lease.
 func (b *Broker) Release(holder, id string) error {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := b.checkHolderLocked(holder, id); err != nil {
-		return err
+	defer b.unlock()
+	w, err := b.holderLocked(holder, id)
+	if err == nil {
+		b.leaveLocked(w)
 	}
-	b.events.Routine("slot.released", b.holder.who(), "%s released the slot after %s", b.holder.who(), plain.Duration(time.Since(b.holder.granted)))
-	b.vacateLocked("released")
-	return nil
+	return err
 }
 
-// Evict frees the slot and the places in the queue of a holder that has gone, such as a dead sidecar.
+// Evict ends the leases and the waits of a holder that has gone, such as a dead sidecar.
 func (b *Broker) Evict(holder string) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.turnAwayLocked(fault.New(http.StatusConflict, "agent %q ended while it waited for the model", holder),
-		func(w *waiter) bool { return w.Holder == holder })
-	if b.holder != nil && b.holder.Holder == holder {
-		b.revokeLocked("its process ended")
-	}
+	defer b.unlock()
+	its := func(w *waiter) bool { return w.Holder == holder }
+	b.turnAwayLocked(fault.New(http.StatusConflict, "agent %q ended while it waited for the model", holder), its)
+	b.revokeLocked("its process ended", its)
 }
 
-// Drain turns away those who wait and all who come later. The holder may still renew and release.
+// Drain turns away those who wait and all who come later. Holders may still renew, release and run again.
 func (b *Broker) Drain() {
 	b.mu.Lock()
-	defer b.mu.Unlock()
+	defer b.unlock()
 	b.draining = true
-	b.turnAwayLocked(fault.Stopping(), func(*waiter) bool { return true })
-}
-
-// Close is Drain, and also ends the holder's lease.
-func (b *Broker) Close() {
-	b.Drain()
-	b.mu.Lock()
-	if b.holder != nil {
-		b.revokeLocked("gaiad is stopping")
-	}
-	b.mu.Unlock()
-	b.watches.Wait()
-}
-
-// Queue shows the slot and who waits for it.
-func (b *Broker) Queue() client.Queue {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	now := time.Now()
-	view := client.Queue{Waiting: make([]client.SlotWaiter, 0, b.queue.len())}
-	for _, w := range b.queue.ranked(now) {
-		view.Waiting = append(view.Waiting, client.SlotWaiter{SlotUser: w.user(), WaitedSeconds: seconds(now.Sub(w.joined))})
-	}
-	if l := b.holder; l != nil {
-		view.Active = &client.SlotHolder{
-			SlotUser: l.user(), Renewable: l.renewable,
-			HeldForSeconds: seconds(now.Sub(l.granted)), ExpiresInSeconds: seconds(l.expires.Sub(now)),
-		}
-	}
-	if b.queue.loaded != "" {
-		view.LoadedModel, view.LastActivitySecondsAgo = new(b.queue.loaded), new(seconds(now.Sub(b.lastActivity)))
-	}
-	return view
-}
-
-func (b *Broker) checkHolderLocked(holder, id string) error {
-	if b.holder == nil || !secret.Equal(id, b.holder.id) || holder != b.holder.Holder {
-		return fault.New(http.StatusConflict, "that lease is not current: it was released, it expired, or it is someone else's").
-			Fix("ask for the slot again")
-	}
-	return nil
-}
-
-// advanceLocked seats the next waiter, if the slot is free.
-func (b *Broker) advanceLocked() {
-	now := time.Now()
-	b.lastActivity = now
-	for b.holder == nil {
-		w := b.queue.next(now)
-		if w == nil {
-			break
-		}
-		if w.ctx.Err() != nil {
-			b.queue.remove(w) // it has left, and its goroutine has yet to say so
-			continue
-		}
-		if b.queue.loaded != "" && b.queue.loaded != w.Model {
-			b.record.switches++
-		}
-		b.queue.grant(w)
-		b.seatLocked(w, now)
-	}
-	if busy := b.holder != nil; b.busy.Swap(busy) && !busy {
-		b.onIdle()
-	}
-}
-
-func (b *Broker) seatLocked(w *waiter, now time.Time) {
-	l := newLease(w.Request, now)
-	b.holder, w.lease, l.waited = l, l, now.Sub(w.joined)
-	b.record.of(l.Priority).wait.Observe(l.waited)
-	close(w.answered)
-	b.events.Routine("slot.granted", l.who(), "%s took the slot for %s after waiting %s", l.who(), l.Model, plain.Duration(l.waited))
-
-	b.expiry = time.AfterFunc(l.expires.Sub(now), func() { b.expiryDue(l) })
-	if l.Process.PID != 0 {
-		var watching context.Context
-		watching, b.stopWatch = context.WithCancel(context.Background())
-		b.watches.Go(func() {
-			if l.Process.Wait(watching) == nil {
-				b.holderDied(l)
-			}
-		})
-	}
-}
-
-func (b *Broker) expiryDue(l *lease) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch now := time.Now(); {
-	case b.holder != l:
-	case !l.expired(now):
-		b.expiry.Reset(l.expires.Sub(now))
-	case l.expires.Equal(l.holdUntil):
-		b.revokeLocked("it reached its hold limit of " + plain.Duration(l.MaxHold))
-	default:
-		b.revokeLocked("it stopped renewing")
-	}
-}
-
-func (b *Broker) holderDied(l *lease) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.holder == l {
-		b.revokeLocked("its process ended")
-	}
-}
-
-func (b *Broker) revokeLocked(reason string) {
-	b.events.Warn("slot.revoked", b.holder.who(), "%s lost the slot for %s: %s", b.holder.who(), b.holder.Model, reason)
-	b.vacateLocked("revoked")
-}
-
-func (b *Broker) vacateLocked(ending string) {
-	b.record.end(b.holder, time.Now(), ending)
-	b.holder = nil
-	b.expiry.Stop()
-	b.stopWatch()
+	b.turnAwayLocked(fault.Stopping(), func(w *waiter) bool { return w.lease == nil })
 	b.advanceLocked()
 }
 
-func (b *Broker) turnAwayLocked(refusal error, unwanted func(*waiter) bool) {
-	for _, w := range b.queue.ranked(time.Now()) {
+// Close is Drain, and also ends every lease.
+func (b *Broker) Close() {
+	b.mu.Lock()
+	everyone := func(*waiter) bool { return true }
+	b.draining = true
+	b.endLife()
+	b.turnAwayLocked(fault.Stopping(), everyone)
+	b.revokeLocked("gaiad is stopping", everyone)
+	b.unlock()
+	b.workers.Wait()
+}
+
+func (b *Broker) holderLocked(holder, id string) (*waiter, error) {
+	w := b.leases[sha256.Sum256([]byte(id))]
+	if w == nil || w.Holder != holder {
+		return nil, fault.New(http.StatusConflict, "that lease is not current: it was released, it expired, or it is someone else's").
+			Fix("ask for the slot again")
+	}
+	return w, nil
+}
+
+// advanceLocked carries out what the policy decides. It follows every change of state.
+func (b *Broker) advanceLocked() {
+	now := time.Now()
+	for {
+		w, interruptions := b.policy.next(now)
+		if w == nil {
+			b.interruptLocked(interruptions)
+			break
+		}
+		if w.ctx.Err() != nil {
+			b.policy.leave(w) // it has left, and its goroutine has yet to say so
+			continue
+		}
+		b.grantLocked(w, now)
+	}
+	b.surveyIfDueLocked(now)
+	busy := b.policy.holders.Len() > 0
+	wasBusy := b.busy.Swap(busy)
+	if busy || wasBusy {
+		b.lastActivity = now
+	}
+	if wasBusy && !busy {
+		b.afterUnlock = append(b.afterUnlock, b.onIdle)
+	}
+}
+
+func (b *Broker) grantLocked(w *waiter, now time.Time) {
+	switched := b.policy.grant(w)
+	if switched {
+		b.record.switches++
+	}
+	l := newLease(w.Request, now)
+	l.waited, l.waitedFor = now.Sub(w.queuedAt), w.waitedFor
+	w.lease, b.leases[sha256.Sum256([]byte(l.id))] = l, w
+	w.whileHeld, w.endHold = context.WithCancel(context.Background())
+	w.expiry = time.AfterFunc(l.expires.Sub(now), func() { b.expiryDue(w, l) })
+	if l.Process.PID != 0 {
+		watching := w.whileHeld
+		b.workers.Go(func() {
+			if l.Process.Wait(watching) == nil {
+				b.holderDied(w)
+			}
+		})
+	}
+	b.record.of(l.Priority).wait.Observe(l.waited)
+	b.events.Routine("slot.granted", l.who(), "%s took the slot for %s after waiting %s", l.who(), l.Model, plain.Duration(l.waited))
+	close(w.answered)
+}
+
+func (b *Broker) interruptLocked(interruptions []interruption) {
+	for _, i := range interruptions {
+		if !i.holder.interrupted {
+			b.policy.interrupt(i.holder)
+			i.holder.lease.interruptedBy = i.waiter.who()
+			i.holder.endHold()
+		}
+	}
+}
+
+func (b *Broker) expiryDue(w *waiter, l *lease) {
+	b.mu.Lock()
+	defer b.unlock()
+	now, it := time.Now(), func(holder *waiter) bool { return holder == w }
+	switch {
+	case w.holding == nil || w.lease != l:
+	case !l.expired(now):
+		w.expiry.Reset(l.expires.Sub(now))
+	case l.expires.Equal(l.holdUntil):
+		b.revokeLocked("it reached its hold limit of "+plain.Duration(l.MaxHold), it)
+	default:
+		b.revokeLocked("it stopped renewing", it)
+	}
+}
+
+func (b *Broker) holderDied(w *waiter) {
+	b.mu.Lock()
+	defer b.unlock()
+	b.revokeLocked("its process ended", func(holder *waiter) bool { return holder == w })
+}
+
+func (b *Broker) revokeLocked(reason string, unwanted func(*waiter) bool) {
+	for _, w := range slices.Collect(each(&b.policy.holders)) {
 		if unwanted(w) {
-			b.queue.remove(w)
+			b.afterUnlock = append(b.afterUnlock, func() {
+				b.events.Warn("slot.revoked", w.who(), "%s lost the slot for %s: %s", w.who(), w.Model, reason)
+			})
+			b.vacateLocked(w, revoked)
+		}
+	}
+	b.advanceLocked()
+}
+
+func (b *Broker) vacateLocked(w *waiter, ending string) {
+	b.record.end(w, time.Now(), ending)
+	b.policy.leave(w)
+	delete(b.leases, sha256.Sum256([]byte(w.lease.id)))
+	w.expiry.Stop()
+	w.endHold()
+}
+
+func (b *Broker) turnAwayLocked(refusal error, unwanted func(*waiter) bool) {
+	for _, w := range b.policy.ranked(time.Now()) {
+		if unwanted(w) {
+			b.policy.leave(w)
 			w.refusal = refusal
 			close(w.answered)
 		}
 	}
-}
-
-func seconds(d time.Duration) float64 {
-	return float64(max(d, 0).Round(time.Millisecond).Milliseconds()) / 1000
 }

@@ -138,8 +138,8 @@ func TestAFullQueueRefusesAtOnceAndADrainTellsEveryWaiter(t *testing.T) {
 	held := take(t, b, `{"model":"m"}`)
 	var waiters []*waiter
 	for range maxWaiters {
-		w := &waiter{Request: Request{Model: "m"}, ctx: t.Context(), answered: make(chan struct{})}
-		_, err := b.join(w)
+		w := &waiter{Request: Request{Model: "m"}}
+		_, err := b.join(t.Context(), w, "")
 		testkit.Check(t, err)
 		waiters = append(waiters, w)
 	}
@@ -232,15 +232,15 @@ func BenchmarkHandOver(b *testing.B) {
 		b.Run(fmt.Sprint(waiters, " waiters"), func(b *testing.B) {
 			broker := newBroker(b)
 			join := func(i int) *waiter {
-				w := &waiter{Request: Request{Model: []string{"a", "b"}[i%2]}, ctx: b.Context(), answered: make(chan struct{})}
-				_, _ = broker.join(w)
+				w := &waiter{Request: Request{Model: []string{"a", "b"}[i%2]}}
+				_, _ = broker.join(b.Context(), w, "")
 				return w
 			}
 			for i := range waiters {
 				join(i)
 			}
 			for i := 0; b.Loop(); i++ {
-				_ = broker.Release("", broker.holder.id)
+				_ = broker.Release("", front(&broker.policy.holders).lease.id)
 				broker.update(join(i))
 			}
 		})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/secret"
 )
 
@@ -25,6 +26,9 @@ type lease struct {
 	waited    time.Duration
 	holdUntil time.Time // whatever the holder does
 	expires   time.Time
+
+	waitedFor     client.WaitReason
+	interruptedBy string
 }
 
 func newLease(request Request, now time.Time) *lease {

@@ -2,9 +2,11 @@ package broker
 
 import (
 	"container/list"
+	"iter"
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/slot"
 )
 
 const (
@@ -14,16 +16,12 @@ const (
 	maxOvertakes = 8
 )
 
-// queue ranks waiters: aged ones, then by priority, then the loaded model, then by arrival.
+// queue ranks the waiters of one pool: aged ones, then by priority, then the loaded model, then by arrival.
 // It does no I/O and reads no clock. Joining, leaving and popping take constant time.
 type queue struct {
 	aged                    list.List // in order of arrival
 	interactive, background class
 	loaded                  string // the model of the last grant
-	arrivals                uint64
-
-	changed    bool // since positions were last numbered
-	numberedAt time.Time
 }
 
 // class holds the waiters of one priority that have not aged.
@@ -42,6 +40,8 @@ type place struct {
 	inModel  *list.Element // nil once aged
 }
 
+func (p *place) aged() bool { return p.inOrder != nil && p.inModel == nil }
+
 func (q *queue) len() int { return q.aged.Len() + q.interactive.all.Len() + q.background.all.Len() }
 
 func (q *queue) classOf(w *waiter) *class {
@@ -51,16 +51,22 @@ func (q *queue) classOf(w *waiter) *class {
 	return &q.background
 }
 
+// notAfter counts the waiters that rank before a newcomer of this priority.
+func (q *queue) notAfter(priority client.Priority) int {
+	if priority == client.Interactive {
+		return q.len() - q.background.all.Len()
+	}
+	return q.len()
+}
+
 func (q *queue) push(w *waiter, now time.Time) {
 	q.age(now)
-	q.arrivals++
-	w.joined, w.arrival, q.changed = now, q.arrivals, true
 	own := q.classOf(w)
 	own.push(w)
 
 	// The newcomer is the last of its kind, so counting gives its position.
 	w.position = q.aged.Len() + own.all.Len()
-	if favoured := own.favoured(q.loaded); favoured != nil && w.Model == q.loaded {
+	if favoured := own.favoured(q.loaded); favoured != nil && slot.Name(w.Model) == q.loaded {
 		w.position = q.aged.Len() + favoured.Len()
 	}
 	if own == &q.background {
@@ -77,7 +83,6 @@ func (q *queue) remove(w *waiter) {
 		q.aged.Remove(w.inOrder)
 		w.inOrder = nil
 	}
-	q.changed = true
 }
 
 // next returns the waiter that ranks first, or nil.
@@ -95,24 +100,31 @@ func (q *queue) next(now time.Time) *waiter {
 	return nil
 }
 
-// grant takes out the waiter that next returned, as the new user of the slot.
+// firstFor returns the first waiter for one model that has not aged, or nil.
+func (q *queue) firstFor(model string) *waiter {
+	if w := front(q.interactive.byModel[model]); w != nil {
+		return w
+	}
+	return front(q.background.byModel[model])
+}
+
+// grant takes out a waiter as a new user of the slot.
 func (q *queue) grant(w *waiter) {
 	if own := q.classOf(w); w.inModel != nil && w != front(&own.all) {
 		own.overtakes++
 	}
 	q.remove(w)
-	q.loaded = w.Model
+	q.loaded = slot.Name(w.Model)
 }
 
-// ranked lists every waiter, next first, and numbers their positions.
+// ranked lists every waiter, next first.
 func (q *queue) ranked(now time.Time) []*waiter {
 	q.age(now)
 	order := make([]*waiter, 0, q.len())
 	add := func(from *list.List, wanted func(*waiter) bool) {
-		for element := from.Front(); element != nil; element = element.Next() {
-			if w := element.Value.(*waiter); wanted(w) {
+		for w := range each(from) {
+			if wanted(w) {
 				order = append(order, w)
-				w.position = len(order)
 			}
 		}
 	}
@@ -123,19 +135,9 @@ func (q *queue) ranked(now time.Time) []*waiter {
 		if favoured != nil {
 			add(favoured, everyone)
 		}
-		add(&c.all, func(w *waiter) bool { return favoured == nil || w.Model != q.loaded })
+		add(&c.all, func(w *waiter) bool { return favoured == nil || slot.Name(w.Model) != q.loaded })
 	}
-	q.changed, q.numberedAt = false, now
 	return order
-}
-
-// positionOf may be 10 µs out of date for each waiter, so that numbering a long queue stays a small share of the time.
-func (q *queue) positionOf(w *waiter, now time.Time) int {
-	q.age(now)
-	if q.changed && now.Sub(q.numberedAt) >= time.Duration(q.len())*10*time.Microsecond {
-		q.ranked(now)
-	}
-	return min(w.position, q.len())
 }
 
 // age moves those who have waited too long out of their classes.
@@ -149,7 +151,7 @@ func (q *queue) age(now time.Time) {
 			return
 		}
 		q.remove(oldest)
-		oldest.inOrder = q.aged.PushBack(oldest)
+		oldest.inOrder = insert(&q.aged, oldest)
 	}
 }
 
@@ -165,22 +167,45 @@ func (c *class) push(w *waiter) {
 	if c.byModel == nil {
 		c.byModel = map[string]*list.List{}
 	}
-	if c.byModel[w.Model] == nil {
-		c.byModel[w.Model] = list.New()
+	name := slot.Name(w.Model)
+	if c.byModel[name] == nil {
+		c.byModel[name] = list.New()
 	}
-	w.inOrder, w.inModel = c.all.PushBack(w), c.byModel[w.Model].PushBack(w)
+	w.inOrder, w.inModel = insert(&c.all, w), insert(c.byModel[name], w)
 }
 
 func (c *class) remove(w *waiter) {
 	if w == front(&c.all) {
 		c.overtakes = 0
 	}
-	sameModel := c.byModel[w.Model]
+	sameModel := c.byModel[slot.Name(w.Model)]
 	c.all.Remove(w.inOrder)
 	sameModel.Remove(w.inModel)
 	w.inOrder, w.inModel = nil, nil
 	if sameModel.Len() == 0 {
-		delete(c.byModel, w.Model)
+		delete(c.byModel, slot.Name(w.Model))
+	}
+}
+
+// insert keeps the order of arrival. A newcomer belongs at the back, and one that is to run again near the front.
+func insert(waiters *list.List, w *waiter) *list.Element {
+	if last := waiters.Back(); last == nil || last.Value.(*waiter).arrival < w.arrival {
+		return waiters.PushBack(w)
+	}
+	later := waiters.Front()
+	for later.Value.(*waiter).arrival < w.arrival {
+		later = later.Next()
+	}
+	return waiters.InsertBefore(w, later)
+}
+
+func each(waiters *list.List) iter.Seq[*waiter] {
+	return func(yield func(*waiter) bool) {
+		for element := waiters.Front(); element != nil; element = element.Next() {
+			if !yield(element.Value.(*waiter)) {
+				return
+			}
+		}
 	}
 }
 

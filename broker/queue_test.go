@@ -12,8 +12,12 @@ import (
 	"gaiad/internal/testkit"
 )
 
+var arrivals uint64
+
 func queued(q *queue, name, model string, priority client.Priority, at time.Time) *waiter {
 	w := &waiter{Request: Request{Name: name, Model: model, Priority: priority}}
+	arrivals++
+	w.arrival, w.joined = arrivals, at
 	q.push(w, at)
 	return w
 }

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"gaiad/client"
@@ -12,10 +14,11 @@ const keptTurns = 256
 
 // record is the slot's past, for the metrics and the timeline. Like queue, it reads no clock.
 type record struct {
-	interactive, background timings
-	switches                uint64
-	turns                   []client.SlotTurn // a ring
-	ended                   int
+	interactive, background  timings
+	switches                 uint64
+	interruptions, overflows uint64
+	turns                    []client.SlotTurn // a ring
+	ended                    int
 }
 
 type timings struct{ wait, hold metrics.Histogram }
@@ -27,33 +30,53 @@ func (r *record) of(priority client.Priority) *timings {
 	return &r.background
 }
 
-func (r *record) end(l *lease, now time.Time, ending string) {
-	r.of(l.Priority).hold.Observe(now.Sub(l.granted))
+// How a turn can end.
+const (
+	released    = "released"
+	revoked     = "revoked"
+	interrupted = "interrupted"
+	overflowed  = "overflowed"
+)
+
+func (r *record) end(w *waiter, now time.Time, ending string) {
+	r.of(w.Priority).hold.Observe(now.Sub(w.lease.granted))
+	switch ending {
+	case interrupted:
+		r.interruptions++
+	case overflowed:
+		r.overflows++
+	}
 	if len(r.turns) < keptTurns {
 		r.turns = append(r.turns, client.SlotTurn{})
 	}
-	r.turns[r.ended%keptTurns] = l.turn(now, ending)
+	r.turns[r.ended%keptTurns] = w.turn(now, ending)
 	r.ended++
 }
 
-func (l *lease) turn(now time.Time, ending string) client.SlotTurn {
-	return client.SlotTurn{
+func (w *waiter) turn(now time.Time, ending string) client.SlotTurn {
+	l := w.lease
+	turn := client.SlotTurn{
 		SlotUser: l.user(), GrantedAt: clock.Seconds(l.granted),
 		WaitedSeconds: seconds(l.waited), HeldSeconds: seconds(now.Sub(l.granted)), Ending: ending,
+		Request: w.arrival, Pool: w.pool, Shared: w.Work != nil, WaitedFor: l.waitedFor,
 	}
+	if ending == interrupted {
+		turn.InterruptedBy = l.interruptedBy
+	}
+	return turn
 }
 
-// Turns lists the latest stays in the slot, oldest first. The last may be going on.
+// Turns lists the latest stays in the slot in the order in which they ended, and then those that are going on.
 func (b *Broker) Turns() []client.SlotTurn {
 	b.mu.Lock()
-	defer b.mu.Unlock()
+	defer b.unlock()
 	past := &b.record
 	turns := make([]client.SlotTurn, 0, len(past.turns)+1)
 	for i := past.ended - len(past.turns); i < past.ended; i++ {
 		turns = append(turns, past.turns[i%keptTurns])
 	}
-	if b.holder != nil {
-		turns = append(turns, b.holder.turn(time.Now(), ""))
+	for w := range each(&b.policy.holders) {
+		turns = append(turns, w.turn(time.Now(), ""))
 	}
 	return turns
 }
@@ -61,15 +84,25 @@ func (b *Broker) Turns() []client.SlotTurn {
 // Measure adds the slot's metrics to a page.
 func (b *Broker) Measure(page *metrics.Page) {
 	b.mu.Lock()
-	past, waiting, held := b.record, b.queue.len(), 0.0
-	if b.holder != nil {
-		held = 1
+	past, waiting, holders := b.record, b.policy.waiting(), b.policy.holders.Len()
+	byReason, now := map[client.WaitReason]int{}, time.Now()
+	for _, w := range b.policy.ranked(now) {
+		reason, _ := b.policy.why(w, now)
+		byReason[reason]++
 	}
-	b.mu.Unlock()
+	b.unlock()
 
-	page.Gauge("slot_held", "1 while someone holds the model slot.").Value(held)
+	page.Gauge("slot_held", "1 while someone holds the model slot.").Value(float64(min(holders, 1)))
+	page.Gauge("slot_holders", "Requests and leases that hold the model slot.").Value(float64(holders))
+	reasons := page.Gauge("slot_waiting_for", "Requests in the queue, by what they wait for.")
+	for _, reason := range slices.Sorted(maps.Keys(reasonTexts)) {
+		reasons.Value(float64(byReason[reason]), "reason", string(reason))
+	}
+	reruns := page.Counter("slot_reruns_total", "Requests that were queued again, after an interruption or a full shared context.")
+	reruns.Value(float64(past.interruptions), "cause", interrupted)
+	reruns.Value(float64(past.overflows), "cause", overflowed)
 	page.Gauge("slot_waiting", "Requests in the queue for the model slot.").Value(float64(waiting))
-	page.Counter("model_switches_total", "Grants of the slot for another model than the grant before.").Value(float64(past.switches))
+	page.Counter("model_switches_total", "Grants of the slot for another model than the grant before in its pool.").Value(float64(past.switches))
 	priorities := []client.Priority{client.Interactive, client.Background}
 	waits := page.Histogram("slot_wait_seconds", "Time in the queue before a grant of the slot.")
 	for _, priority := range priorities {

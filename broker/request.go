@@ -11,12 +11,14 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 	"gaiad/internal/proc"
+	"gaiad/internal/slot"
 )
 
 const (
 	defaultWait = 300 * time.Second // of the blocking form; a stream waits without limit
 	maxModel    = 512
 	maxName     = 128
+	maxTokens   = 1 << 24
 )
 
 // Request asks for the slot.
@@ -28,6 +30,7 @@ type Request struct {
 	Process  proc.Process   // if set, its death frees the slot
 	Wait     *time.Duration // nil waits without limit
 	MaxHold  time.Duration  // 0 for the default
+	Work     *slot.Work     // nil for a plain lease, which shares its pool with nothing
 
 	renewable bool // the lease lapses unless it is renewed
 }
@@ -42,6 +45,8 @@ type wireRequest struct {
 	Renewable json.RawMessage `json:"renewable"`
 	PID       *int            `json:"pid"`
 	Name      string          `json:"name"`
+	Share     bool            `json:"share"`
+	Tokens    int             `json:"context_tokens"`
 }
 
 // ParseRequest reads the body of an acquire, and says whether the caller wants queue updates.
@@ -59,10 +64,15 @@ func ParseRequest(holder string, body []byte) (request Request, stream bool, err
 		return request, false, invalid(`"model" must be a model's name, of 1 to %d bytes, in a JSON object`, maxModel)
 	case len(wire.Name) > maxName:
 		return request, false, invalid(`"name" must be at most %d bytes`, maxName)
+	case wire.Tokens < 0 || wire.Tokens > maxTokens:
+		return request, false, invalid(`"context_tokens" must be from 0 to %d`, maxTokens)
 	case wire.MaxHold != nil && *wire.MaxHold <= 0:
 		return request, false, invalid(`"max_hold_s" must be a number of seconds above 0, or null`)
 	case wire.MaxHold != nil && request.renewable:
 		request.MaxHold = max(clock.Duration(*wire.MaxHold), time.Millisecond)
+	}
+	if wire.Share {
+		request.Work = &slot.Work{Prompt: wire.Tokens, Answer: slot.NoLimit}
 	}
 	if request.Priority, err = parsePriority(wire.Priority); err != nil {
 		return request, false, err

@@ -9,6 +9,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
+	"gaiad/internal/slot"
 )
 
 const (
@@ -16,34 +17,30 @@ const (
 	updateInterval = 2 * time.Second
 )
 
-// waiter is a request from the moment it joins the queue.
+// waiter is a request from the moment it joins the queue until it has left the slot.
 type waiter struct {
 	Request
-	place
+	ticket
 	ctx               context.Context
+	onQueued          func(client.QueueUpdate) error
 	waited, switching bool
+	queuedAt          time.Time // later than joined if it is to run again
+	waitedFor         client.WaitReason
 
 	answered chan struct{} // closed once lease or refusal is set
 	lease    *lease
 	refusal  error
+
+	expiry    *time.Timer
+	whileHeld context.Context // ends with the lease, or when it is interrupted
+	endHold   context.CancelFunc
 }
 
 // Acquire waits for the slot. If onQueued is not nil, it hears where the request stands, at once
 // and then every 2 s. When ctx ends or onQueued fails, the request leaves and is never granted.
 func (b *Broker) Acquire(ctx context.Context, request Request, onQueued func(client.QueueUpdate) error) (client.Grant, error) {
-	w := &waiter{Request: request, ctx: ctx, answered: make(chan struct{})}
-	first, err := b.join(w)
-	if err != nil {
-		return client.Grant{}, err
-	}
-	if w.waited {
-		err = b.wait(w, first, onQueued)
-	}
-	if err == nil {
-		err = ctx.Err()
-	}
-	if err != nil {
-		b.leave(w)
+	w := &waiter{Request: request, onQueued: onQueued}
+	if err := b.await(ctx, w, ""); err != nil {
 		return client.Grant{}, err
 	}
 	return b.grantOf(w), nil
@@ -58,23 +55,50 @@ func (b *Broker) Hold(ctx context.Context, request Request, onQueued func(client
 	return func() { _ = b.Release(request.Holder, grant.LeaseID) }, nil
 }
 
-func (b *Broker) join(w *waiter) (first client.QueueUpdate, err error) {
+// await queues w, and returns once it holds the slot. If w is a holder, its turn ends as ending says.
+func (b *Broker) await(ctx context.Context, w *waiter, ending string) error {
+	first, err := b.join(ctx, w, ending)
+	if err == nil && w.waited {
+		err = b.wait(w, first, w.onQueued)
+	}
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		b.leave(w)
+	}
+	return err
+}
+
+func (b *Broker) join(ctx context.Context, w *waiter, ending string) (first client.QueueUpdate, err error) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.draining {
+	defer b.unlock()
+	if b.draining && w.lease == nil { // a restart waits for work that has begun, and so for its reruns
 		return first, fault.Stopping()
 	}
-	if b.queue.len() >= maxWaiters {
+	if b.policy.waiting() >= maxWaiters && w.lease == nil {
 		return first, fault.New(http.StatusTooManyRequests, "the model queue is full, with %d requests", maxWaiters).
 			Fix("try again later").Retry(5 * time.Second)
 	}
 	now := time.Now()
-	b.queue.push(w, now)
-	if w.waited = b.holder != nil; w.waited {
-		w.switching = b.holder.Model != w.Model
-		first = b.updateLocked(w, w.position, now)
+	if w.holding != nil {
+		b.vacateLocked(w, ending)
 	}
+	if ending == overflowed {
+		w.Work = &slot.Work{Alone: true, Interruptible: w.Work.Interruptible}
+	}
+	if b.policy.holders.Len() == 0 && now.Sub(b.surveys.latest) > surveyLife {
+		b.policy.distrust()
+	}
+	w.ctx, w.answered, w.queuedAt, w.waitedFor = ctx, make(chan struct{}), now, ""
+	b.policy.join(w, now)
 	b.advanceLocked()
+	w.waited = w.inOrder != nil
+	if w.waited {
+		first = b.updateLocked(w, w.position, now)
+		w.switching, w.waitedFor = *first.HolderModel != w.Model, first.WaitsFor
+		b.events.Routine("slot.queued", w.who(), "%s waits for %s: %s", w.who(), w.Model, reasonTexts[w.waitedFor])
+	}
 	return first, nil
 }
 
@@ -110,35 +134,40 @@ func (b *Broker) wait(w *waiter, update client.QueueUpdate, onQueued func(client
 	}
 }
 
-// leave takes w out of the queue, or out of the slot if it was seated just as it left.
+// leave takes w out of the queue or the slot, if it is in either.
 func (b *Broker) leave(w *waiter) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.queue.remove(w)
-	if w.lease != nil && w.lease == b.holder {
-		b.events.Routine("slot.released", w.who(), "%s left before it could use the slot", w.who())
-		b.vacateLocked("released")
+	defer b.unlock()
+	b.leaveLocked(w)
+}
+
+func (b *Broker) leaveLocked(w *waiter) {
+	if w.holding != nil {
+		b.events.Routine("slot.released", w.who(), "%s released the slot after %s", w.who(), plain.Duration(time.Since(w.lease.granted)))
+		b.vacateLocked(w, released)
 	}
+	b.policy.leave(w)
+	b.advanceLocked()
 }
 
 func (b *Broker) update(w *waiter) (update client.QueueUpdate, queued bool) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
+	defer b.unlock()
 	if w.inOrder == nil {
 		return update, false
 	}
 	now := time.Now()
-	return b.updateLocked(w, b.queue.positionOf(w, now), now), true
+	return b.updateLocked(w, b.policy.positionOf(w, now), now), true
 }
 
-// updateLocked can count on a holder: the slot is never free while someone waits.
 func (b *Broker) updateLocked(w *waiter, position int, now time.Time) client.QueueUpdate {
-	holder, held := b.holder, now.Sub(b.holder.granted)
+	reason, holder := b.policy.why(w, now)
+	held, waiting := now.Sub(holder.lease.granted), b.policy.waiting()
 	return client.QueueUpdate{
-		Position: position, QueueLength: b.queue.len(), Model: w.Model, WaitedSeconds: seconds(now.Sub(w.joined)),
-		Holder: &holder.Holder, HolderName: holder.Name, HolderModel: &holder.Model, HeldForSeconds: new(seconds(held)),
-		Reason: fmt.Sprintf("position %d of %d; %s has been using %s for %s",
-			position, b.queue.len(), holder.who(), holder.Model, plain.Duration(held)),
+		Position: position, QueueLength: waiting, Model: w.Model, WaitedSeconds: seconds(now.Sub(w.joined)),
+		Holder: &holder.Holder, HolderName: holder.Name, HolderModel: &holder.Model, HeldForSeconds: new(seconds(held)), WaitsFor: reason,
+		Reason: fmt.Sprintf("position %d of %d; %s has been using %s for %s, and %s",
+			position, waiting, holder.who(), holder.Model, plain.Duration(held), reasonTexts[reason]),
 	}
 }
 

@@ -35,6 +35,8 @@ type OpenAIKeyRequest struct {
 	Name     string   `json:"name"`
 	Scope    KeyScope `json:"scope,omitempty"`    // ScopeInference if empty
 	Priority Priority `json:"priority,omitempty"` // Interactive if empty; a metrics key has none
+
+	NoInterrupt bool `json:"no_interrupt,omitempty"` // its background requests always run to their end
 }
 
 // OpenAIKey describes a key, without its secret.
@@ -43,6 +45,8 @@ type OpenAIKey struct {
 	Scope     KeyScope `json:"scope"`
 	Priority  Priority `json:"priority,omitempty"`
 	CreatedAt float64  `json:"created_at"`
+
+	NoInterrupt bool `json:"no_interrupt,omitempty"`
 }
 
 // NewOpenAIKey is a key with its secret, which is given out this once.

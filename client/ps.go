@@ -43,13 +43,19 @@ type AgentUse struct {
 	Processes     int     `json:"processes"`
 }
 
-// SlotTurn is one stay in the model slot.
+// SlotTurn is one stay in the model slot. Stays can overlap.
 type SlotTurn struct {
 	SlotUser
 	GrantedAt     float64 `json:"granted_at"` // Unix time
 	WaitedSeconds float64 `json:"waited_s"`
 	HeldSeconds   float64 `json:"held_s"`
-	Ending        string  `json:"ending"` // released or revoked; empty while it lasts
+	Ending        string  `json:"ending"` // released, revoked, interrupted or overflowed; empty while it lasts
+
+	Request       uint64     `json:"request,omitempty"`    // the same in each turn of a request that ran again
+	Pool          string     `json:"pool,omitempty"`       // as in llm or embedding, if the server says
+	Shared        bool       `json:"shared,omitempty"`     // false for a plain lease
+	WaitedFor     WaitReason `json:"waited_for,omitempty"` // as it joined the queue
+	InterruptedBy string     `json:"interrupted_by,omitempty"`
 }
 
 // Overview shows what the daemon is doing. It starts nothing, and never counts as use.

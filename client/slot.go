@@ -30,6 +30,9 @@ type SlotRequest struct {
 	MaxHoldSeconds float64  `json:"max_hold_s,omitempty"` // 900 if 0; at most 7200
 	PID            int      `json:"pid,omitempty"`        // a process whose death frees the slot
 	Name           string   `json:"name,omitempty"`       // shown to those who wait
+
+	Share         bool `json:"share,omitempty"`          // run beside other work, and load the model only by asking it something
+	ContextTokens int  `json:"context_tokens,omitempty"` // with Share, the most tokens that the prompt can have
 }
 
 // Grant is a lease on the model slot. Its id is a secret.
@@ -49,16 +52,33 @@ type Grant struct {
 
 // QueueUpdate tells a waiter where it stands.
 type QueueUpdate struct {
-	Position       int      `json:"position"` // 1 is next
-	QueueLength    int      `json:"queue_length"`
-	Model          string   `json:"model"`
-	WaitedSeconds  float64  `json:"waited_s"`
-	Holder         *string  `json:"holder"`
-	HolderName     string   `json:"holder_name,omitempty"`
-	HolderModel    *string  `json:"holder_model"`
-	HeldForSeconds *float64 `json:"held_for_s"`
-	Reason         string   `json:"reason"`
+	Position       int        `json:"position"` // 1 is next
+	QueueLength    int        `json:"queue_length"`
+	Model          string     `json:"model"`
+	WaitedSeconds  float64    `json:"waited_s"`
+	Holder         *string    `json:"holder"`
+	HolderName     string     `json:"holder_name,omitempty"`
+	HolderModel    *string    `json:"holder_model"`
+	HeldForSeconds *float64   `json:"held_for_s"`
+	Reason         string     `json:"reason"`
+	WaitsFor       WaitReason `json:"waits_for,omitempty"`
 }
+
+// WaitReason says what keeps a request in the queue.
+type WaitReason string
+
+// The reasons.
+const (
+	WaitLease    WaitReason = "lease"    // it or a holder has a plain lease, which shares nothing
+	WaitLoad     WaitReason = "load"     // a model of its pool is being loaded
+	WaitEviction WaitReason = "eviction" // its load would evict a model that is in use
+	WaitNPU      WaitReason = "npu"      // the same, on the NPU
+	WaitSeats    WaitReason = "seats"    // its model is answering as many requests as it can
+	WaitReserved WaitReason = "reserved" // the last seat is kept for interactive work
+	WaitContext  WaitReason = "context"  // it may not fit in the context beside the holders
+	WaitUnknown  WaitReason = "unknown"  // the server has not said what can run together
+	WaitQueue    WaitReason = "queue"    // others are ahead of it
+)
 
 // Renewal is the answer to a renewal of the slot.
 type Renewal struct {
@@ -74,9 +94,10 @@ type SlotReleased struct {
 
 // Queue is the model slot and those who wait for it.
 type Queue struct {
-	Active                 *SlotHolder  `json:"active"`
-	LoadedModel            *string      `json:"loaded_model"` // the model of the last grant
-	Waiting                []SlotWaiter `json:"waiting"`      // next first
+	Active                 *SlotHolder  `json:"active"`            // the plain lease, or else the earliest holder
+	Holders                []SlotHolder `json:"holders,omitempty"` // earliest first
+	LoadedModel            *string      `json:"loaded_model"`      // the model of the last grant
+	Waiting                []SlotWaiter `json:"waiting"`           // next first
 	LastActivitySecondsAgo *float64     `json:"last_activity_s_ago"`
 }
 
@@ -89,18 +110,23 @@ type SlotUser struct {
 	Priority Priority `json:"priority"`
 }
 
-// SlotHolder is whoever has the slot.
+// SlotHolder is one of those who have the slot.
 type SlotHolder struct {
 	SlotUser
 	HeldForSeconds   float64 `json:"held_for_s"`
 	Renewable        bool    `json:"renewable"`
 	ExpiresInSeconds float64 `json:"expires_in_s"`
+	Shared           bool    `json:"shared,omitempty"` // false for a plain lease
+	Interruptions    int     `json:"interruptions,omitempty"`
 }
 
 // SlotWaiter is someone in the queue.
 type SlotWaiter struct {
 	SlotUser
-	WaitedSeconds float64 `json:"waited_s"`
+	WaitedSeconds float64    `json:"waited_s"`
+	WaitsFor      WaitReason `json:"waits_for,omitempty"`
+	Reason        string     `json:"reason,omitempty"` // the same, for a person
+	Interruptions int        `json:"interruptions,omitempty"`
 }
 
 const (

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"time"
@@ -17,6 +18,9 @@ import (
 
 // lineLimit is how long a waiter may leave its queue updates unread before it counts as gone.
 const lineLimit = 10 * time.Second
+
+// closeGrace lets a caller that we have displaced from the processor make its next system call.
+const closeGrace = time.Millisecond
 
 type slotAPI struct {
 	broker *broker.Broker
@@ -61,6 +65,9 @@ func (a slotAPI) acquireSlot(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
+	if hasLeft(c.Request) {
+		return context.Canceled
+	}
 	send, granted := sendWhole, grantedLine{}
 	var onQueued func(client.QueueUpdate) error
 	if streaming {
@@ -81,6 +88,13 @@ func (a slotAPI) acquireSlot(c *gin.Context) error {
 		return err
 	}
 	return nil
+}
+
+// hasLeft finds a caller that closes its socket straight after its request. Once a grant has been
+// sent, such a close looks the same as that of GAIA's client, which keeps its lease.
+func hasLeft(r *http.Request) bool {
+	time.Sleep(closeGrace)
+	return httpserver.HungUp(r)
 }
 
 // sendWhole answers in one write, and reports a caller that has gone.

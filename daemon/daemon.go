@@ -44,7 +44,9 @@ func Run(ctx context.Context, paths home.Paths, console *os.File) error {
 
 	record := instance.NewRecord(loopback.Port(listener))
 	record.GAIAVersion, _ = gaiapkg.Release(paths) // faulty settings are reported as a problem
-	d := newDaemon(paths, record, events.NewJournal(withConsole(logFile, paths, console)))
+	log, flush := withConsole(logFile, paths, console)
+	defer flush()
+	d := newDaemon(paths, record, events.NewJournal(log))
 	defer d.endLife()
 	if err := d.build(ctx); err != nil {
 		return err
@@ -57,10 +59,11 @@ func Run(ctx context.Context, paths home.Paths, console *os.File) error {
 }
 
 // withConsole adds the console to the log, unless a launcher has pointed it at the log already.
-func withConsole(log io.Writer, paths home.Paths, console *os.File) io.Writer {
+func withConsole(log io.Writer, paths home.Paths, console *os.File) (both io.Writer, flush func()) {
 	logInfo, _ := os.Stat(paths.Log())
 	if consoleInfo, err := console.Stat(); err != nil || os.SameFile(logInfo, consoleInfo) {
-		return log
+		return log, func() {}
 	}
-	return io.MultiWriter(log, console)
+	unblocked := logfile.NewConsole(console)
+	return io.MultiWriter(log, unblocked), unblocked.Close
 }

@@ -44,18 +44,17 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 	}
 	// The run's limit began before the hold does, so the work never outlasts it.
 	request := broker.Request{Model: task.Model, Priority: client.Background, Holder: hostCaller, Name: name, MaxHold: task.Limit}
-	return r.models.Run(ctx, request, func(server modelserver.Endpoint, model string) error {
-		if task.Model != "" && !server.External {
-			if err := requireDownloaded(ctx, server, model); err != nil {
-				return err
-			}
+	question := models.Question{Messages: []modelserver.Message{{Role: "user", Content: task.Prompt}}, NoInterrupt: task.NoInterrupt}
+	question.Check = func(server modelserver.Endpoint, model string) error {
+		if task.Model == "" || server.External {
+			return nil
 		}
-		question := []modelserver.Message{{Role: "user", Content: task.Prompt}}
-		answer, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: question}, nil)
-		*task.Details = scheduler.Details{Reasoning: answer.Reasoning, Cut: answer.Cut()}
-		emit(answer.Text)
-		return err
-	})
+		return requireDownloaded(ctx, server, model)
+	}
+	answer, err := r.models.Ask(ctx, request, question)
+	*task.Details = scheduler.Details{Reasoning: answer.Reasoning, Cut: answer.Cut()}
+	emit(answer.Text)
+	return err
 }
 
 // requireDownloaded keeps Lemonade from fetching a model: nobody is there to agree to that.

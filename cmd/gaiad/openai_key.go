@@ -19,10 +19,12 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 	}
 	priority := cmd.Flags().String("priority", priorities[0], "its place in the queue: interactive or background")
 	metrics := cmd.Flags().Bool("metrics", false, "a key that opens only GET /metrics")
+	noInterrupt := cmd.Flags().Bool("no-interrupt", false, "never interrupt and rerun its background requests")
 	cmd.MarkFlagsMutuallyExclusive("priority", "metrics")
+	cmd.MarkFlagsMutuallyExclusive("no-interrupt", "metrics")
 	_ = cmd.RegisterFlagCompletionFunc("priority", cobra.FixedCompletions(priorities, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		request := client.OpenAIKeyRequest{Name: args[0], Priority: client.Priority(*priority)}
+		request := client.OpenAIKeyRequest{Name: args[0], Priority: client.Priority(*priority), NoInterrupt: *noInterrupt}
 		if *metrics {
 			request.Scope, request.Priority = client.ScopeMetrics, ""
 		} else if request.Priority != client.Interactive && request.Priority != client.Background {
@@ -66,7 +68,11 @@ func (a *app) openAIKeyListCommand() *cobra.Command {
 		}
 		rows := table{{"NAME", "SCOPE", "PRIORITY", "CREATED"}}
 		for _, key := range list.Keys {
-			rows.row(key.Name, string(key.Scope), cmp.Or(string(key.Priority), "-"), time.Unix(int64(key.CreatedAt), 0).Format(time.DateTime))
+			priority := cmp.Or(string(key.Priority), "-")
+			if key.NoInterrupt {
+				priority += ", never interrupted"
+			}
+			rows.row(key.Name, string(key.Scope), priority, time.Unix(int64(key.CreatedAt), 0).Format(time.DateTime))
 		}
 		rows.print(a)
 		return nil

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+
+	"gaiad/internal/slot"
 )
 
 // Message is one turn of a conversation.
@@ -44,6 +46,19 @@ type ChatRequest struct {
 	Model     string    `json:"model"`
 	Messages  []Message `json:"messages"`
 	MaxTokens int       `json:"max_tokens,omitempty"`
+
+	ServerSlot int `json:"id_slot,omitempty"` // the slot of llama-server to use; 0 lets it choose
+}
+
+// PromptTokens bounds the tokens that a conversation takes of a model's context.
+func PromptTokens(messages []Message) (tokens int) {
+	for _, message := range messages {
+		tokens += slot.PromptTokens(len(message.Content))
+		for _, image := range message.Images {
+			tokens += len(image)
+		}
+	}
+	return tokens
 }
 
 // Piece is a part of an answer, or of the reasoning before it.

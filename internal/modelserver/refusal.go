@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -85,4 +86,10 @@ func IsOverflow(err error) bool {
 func SaysOverflow(words string) bool {
 	return slices.ContainsFunc([]string{"context length", "context_length", "available context size", "context window"},
 		func(phrase string) bool { return strings.Contains(strings.ToLower(words), phrase) })
+}
+
+// IsServerError reports a 500 of the server's own, which is how a full shared context shows.
+func IsServerError(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && (refusal.Status == http.StatusInternalServerError || refusal.Code == "500")
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
+	"gaiad/internal/slot"
 )
 
 const (
@@ -37,12 +39,15 @@ type exchange struct {
 	claim   claim
 	caller  *caller
 	upload  upload
+	fields  fields // of a request to generate, if its body is in memory
+
+	noInterrupt bool
 
 	waiting context.Context // ends when the caller leaves or is turned away
 	endWait context.CancelCauseFunc
 
-	release  func() // nil unless the slot is held
-	answered bool   // part of the server's answer has been passed on
+	turn     slot.Turn // nil unless the slot is held
+	answered bool      // part of the server's answer has been passed on
 }
 
 func (x *exchange) serve() {
@@ -60,12 +65,15 @@ func (x *exchange) run() error {
 			return err
 		}
 	}
+	if x.route.events {
+		x.fields = fieldsOf(&x.upload)
+	}
 	if x.upload.stream && x.route.events {
 		x.caller.startKeepalives()
 	}
 	defer func() {
-		if x.release != nil {
-			x.release()
+		if x.turn != nil {
+			x.turn.Release()
 		}
 	}()
 	return modelserver.Retry(x.waiting, func(previous error) error {
@@ -80,41 +88,69 @@ func (x *exchange) run() error {
 	})
 }
 
-// attempt takes the slot if it is needed and not yet held, and asks the server once.
+// attempt takes the slot if it is needed and not yet held, and asks the server.
 func (x *exchange) attempt() error {
-	server, err := x.handler.servers.find(x.waiting)
-	if model := x.upload.model; err == nil && x.release == nil && model != "" && !server.inCloud(x.handler.life, model) {
-		if x.release, err = x.handler.options.Host.HoldSlot(x.waiting, x.claim.key, model, x.claim.priority); err == nil {
-			server, err = x.handler.servers.find(x.waiting) // the wait may have been long
-		}
-	}
-	if err = cmp.Or(context.Cause(x.waiting), err); err != nil {
+	server, err := x.findServer()
+	if err != nil {
 		return err
 	}
-	err = x.ask(server)
+	if x.turn == nil && (x.upload.model == "" || server.inCloud(x.handler.life, x.upload.model)) {
+		return x.judge(server, x.ask(server, slot.Attempt{}, false))
+	}
+	if x.turn == nil {
+		x.turn, err = x.enterSlot()
+	}
+	if err == nil {
+		err = x.turn.Do(x.waiting, func(attempt slot.Attempt) error {
+			server, err := x.findServer() // the wait may have been long
+			if err != nil {
+				return err
+			}
+			return x.judge(server, x.askInTurn(server, attempt))
+		})
+	}
+	if errors.Is(err, context.Canceled) {
+		return cmp.Or(context.Cause(x.waiting), err)
+	}
+	return err
+}
+
+func (x *exchange) findServer() (*server, error) {
+	server, err := x.handler.servers.find(x.waiting)
+	return server, cmp.Or(context.Cause(x.waiting), err)
+}
+
+// judge draws the consequences of a failure for the next attempt.
+func (x *exchange) judge(server *server, err error) error {
 	if code := codeOf(err); code == codeGone || code == codeKeyRefused {
 		x.handler.servers.forget(server)
+	}
+	if _, itsOwn := errors.AsType[*refusal](err); itsOwn && fault.Status(err) == http.StatusInternalServerError {
+		return slot.ServerError{Cause: err}
 	}
 	return err
 }
 
 // ask sends the request and passes the answer on. Lemonade finishes a load or a plain answer whether or
-// not anyone still listens, so the holder of the slot waits for the reply even if its caller has left.
+// not anyone still listens, so a holder of the slot waits for its reply even if the caller has left.
 // A stream that has begun does stop when we hang up.
-func (x *exchange) ask(server *server) error {
+func (x *exchange) ask(server *server, attempt slot.Attempt, assemble bool) error {
 	ctx, hangUp := context.WithTimeoutCause(x.handler.life, AnswerLimit, errTooSlow)
 	defer hangUp()
-	if x.release == nil {
-		defer context.AfterFunc(x.request.Context(), hangUp)()
+	hangUpEarly := func() {
+		if x.turn == nil || x.turn.Server().Cancels() {
+			hangUp()
+		}
 	}
-	response, err := server.transport.RoundTrip(x.outgoing(ctx, server))
+	defer context.AfterFunc(x.request.Context(), hangUpEarly)()
+	defer attempt.OnInterrupt(hangUpEarly)()
+	response, err := server.transport.RoundTrip(x.outgoing(ctx, server, x.fields.rewritten(assemble, attempt.ServerSlot)))
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), server.gone("did not answer", err))
 	}
 	defer response.Body.Close()
-	if x.release != nil {
-		defer context.AfterFunc(x.request.Context(), hangUp)()
-	}
+	defer context.AfterFunc(x.request.Context(), hangUp)()
+	defer attempt.OnInterrupt(hangUp)()
 
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return server.errorInReply(response)
@@ -122,26 +158,55 @@ func (x *exchange) ask(server *server) error {
 	if id, one := strings.CutPrefix(x.request.URL.Path, modelPrefix); one {
 		return x.pickModel(server, response.Body, id)
 	}
-	if err = x.passOn(server, response); err != nil {
+	if assemble && isEventStream(response) {
+		err = x.passOnAssembled(server, response)
+	} else {
+		err = x.passOn(server, response, attempt)
+	}
+	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return nil
 }
 
-func (x *exchange) outgoing(ctx context.Context, server *server) *http.Request {
+// outgoing sends the caller's own body unless rewritten is set.
+func (x *exchange) outgoing(ctx context.Context, server *server, rewritten []byte) *http.Request {
 	if x.route == listing {
 		return server.request(ctx, http.MethodGet, "/models")
 	}
 	out := server.request(ctx, http.MethodPost, strings.TrimPrefix(x.request.URL.Path, apiPrefix))
 	out.Header["Content-Type"] = []string{x.upload.contentType}
 	out.Body, out.ContentLength = io.NopCloser(x.upload.reader()), x.upload.size
+	if rewritten != nil {
+		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(rewritten)), int64(len(rewritten))
+	}
 	return out
+}
+
+func isEventStream(response *http.Response) bool {
+	return strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
+}
+
+func (x *exchange) passOnAssembled(server *server, response *http.Response) error {
+	model := x.fields["model"]
+	if x.turn.Server().Whole != nil {
+		model = nil
+	}
+	reply, err := server.assemble(response.Body, model)
+	if err != nil {
+		return err
+	}
+	_ = x.turn.Protect() // the model is done, so an interruption has nothing left to gain
+	response.Header = http.Header{"Content-Type": {jsonType}, "Content-Length": {strconv.Itoa(len(reply))}}
+	x.note(response, false, reply)
+	_ = x.caller.send(reply, false)
+	return nil
 }
 
 // passOn forwards each piece of the answer as it arrives. The status waits for the first piece,
 // because Lemonade refuses a stream with a 200 and an error event.
-func (x *exchange) passOn(server *server, response *http.Response) error {
-	events := strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
+func (x *exchange) passOn(server *server, response *http.Response, attempt slot.Attempt) error {
+	events := isEventStream(response)
 	if !events {
 		if x.caller.stopKeepalives(); x.caller.begun {
 			return fault.New(http.StatusBadGateway, "the model server did not answer with the stream that was asked for")
@@ -152,12 +217,20 @@ func (x *exchange) passOn(server *server, response *http.Response) error {
 	for {
 		size, err := response.Body.Read(buffer[:])
 		piece, last := buffer[:size], errors.Is(err, io.EOF)
+		if events && !x.answered {
+			piece = withoutComments(piece) // they are no part of the answer, so it can still be run again
+		}
 		if events {
 			if failure := server.errorInEvent(piece); failure != nil {
 				return failure
 			}
 		}
-		if size > 0 || last {
+		if len(piece) > 0 || last {
+			if !x.answered && attempt.Commit != nil {
+				if err := attempt.Commit(); err != nil {
+					return err
+				}
+			}
 			x.note(response, events, piece)
 			if left := x.caller.send(piece, !last) != nil; left || last { // net/http flushes as the handler returns
 				return nil // a caller that takes no more cannot be told anything
@@ -166,6 +239,17 @@ func (x *exchange) passOn(server *server, response *http.Response) error {
 		if err != nil {
 			return server.gone("broke off its answer", err)
 		}
+	}
+}
+
+// withoutComments drops the whole comment events that a piece of a stream begins with.
+func withoutComments(piece []byte) []byte {
+	for {
+		event, rest, whole := bytes.Cut(piece, []byte("\n\n"))
+		if !whole || !bytes.HasPrefix(event, []byte(":")) || bytes.Contains(event, []byte("\n")) {
+			return piece
+		}
+		piece = rest
 	}
 }
 

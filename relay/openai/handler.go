@@ -1,5 +1,5 @@
 // Package openai is the OpenAI-compatible endpoint: one steady address, with keys of its own, at
-// which any app's requests wait their turn for the model slot.
+// which any app's requests take their turn in the model slot.
 package openai
 
 import (
@@ -131,7 +131,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	x := &exchange{handler: h, request: r, route: route, claim: claim{key.Name, priority}, caller: newCaller(w)}
+	x := &exchange{handler: h, request: r, route: route, claim: claim{key.Name, priority}, caller: newCaller(w), noInterrupt: key.NoInterrupt}
 	if err := h.begin(x); err != nil {
 		return err
 	}

@@ -42,14 +42,20 @@ type storedKey struct {
 	Priority  string  `json:"priority,omitempty"`
 	CreatedAt float64 `json:"created_at"`
 	Hash      string  `json:"sha256"`
+
+	NoInterrupt bool `json:"no_interrupt,omitempty"`
 }
 
 func storedKeyOf(key client.OpenAIKey, hash string) storedKey {
-	return storedKey{Name: key.Name, Scope: string(key.Scope), Priority: string(key.Priority), CreatedAt: key.CreatedAt, Hash: hash}
+	return storedKey{
+		Name: key.Name, Scope: string(key.Scope), Priority: string(key.Priority), CreatedAt: key.CreatedAt, Hash: hash, NoInterrupt: key.NoInterrupt,
+	}
 }
 
 func (k storedKey) describe() client.OpenAIKey {
-	return client.OpenAIKey{Name: k.Name, Scope: client.KeyScope(k.Scope), Priority: client.Priority(k.Priority), CreatedAt: k.CreatedAt}
+	return client.OpenAIKey{
+		Name: k.Name, Scope: client.KeyScope(k.Scope), Priority: client.Priority(k.Priority), CreatedAt: k.CreatedAt, NoInterrupt: k.NoInterrupt,
+	}
 }
 
 // keyStore reads its file at first use, and from then on checks keys from memory.
@@ -109,7 +115,7 @@ func (s *keyStore) change(name string, edit func(keys []storedKey, named int) ([
 func describeKey(request client.OpenAIKeyRequest) (key client.OpenAIKey, err error) {
 	key = client.OpenAIKey{Name: request.Name, Scope: cmp.Or(request.Scope, client.ScopeInference), CreatedAt: clock.Seconds(time.Now())}
 	if key.Scope == client.ScopeInference {
-		key.Priority = cmp.Or(request.Priority, client.Interactive)
+		key.Priority, key.NoInterrupt = cmp.Or(request.Priority, client.Interactive), request.NoInterrupt
 	}
 	switch {
 	case !keyName.MatchString(key.Name):

@@ -25,6 +25,7 @@ func New(handler http.Handler, journal *events.Journal) *http.Server {
 		defer logPanic(journal)
 		handler.ServeHTTP(w, r)
 	}))
+	server.ConnContext = withConn
 	server.ErrorLog = log.New(serverLog{journal}, "", 0)
 	// Shutdown would wait 5 s for a connection that has sent nothing yet.
 	var silent sync.Map

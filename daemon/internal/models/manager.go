@@ -10,6 +10,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"gaiad/broker"
@@ -19,6 +20,7 @@ import (
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
+	"gaiad/internal/slot"
 	"gaiad/leases"
 	"gaiad/lemonade"
 )
@@ -44,17 +46,24 @@ type Options struct {
 // Manager is safe for concurrent use.
 type Manager struct {
 	Options
-	kept keptModels
+	kept     keptModels
+	woken    atomic.Pointer[modelserver.Endpoint] // the server as it was last found
+	surveyor modelserver.Surveyor                 // only the broker's goroutine uses it
 }
 
 // New returns a manager that keeps no model until Restore is called.
 func New(options Options) *Manager {
-	return &Manager{Options: options, kept: keptModels{holds: map[string]func(){}}}
+	m := &Manager{Options: options, kept: keptModels{holds: map[string]func(){}}}
+	m.Broker.SurveyWith(m.survey)
+	return m
 }
 
 // Wake returns the model server in use, and starts it if it is GAIA's own. Every failure is a 503.
 func (m *Manager) Wake(ctx context.Context) (modelserver.Endpoint, error) {
 	server, err := m.wake(ctx)
+	if err == nil {
+		m.woken.Store(&server)
+	}
 	if err != nil && fault.Status(err) != http.StatusServiceUnavailable {
 		err = fault.New(http.StatusServiceUnavailable, "%w", err)
 	}
@@ -85,16 +94,28 @@ func (m *Manager) EnsureOwn(ctx context.Context, request client.LaunchRequest, r
 
 // Run calls work with a ready model, as modelserver.Runner does. An empty request.Model means the home's chat model.
 func (m *Manager) Run(ctx context.Context, request broker.Request, work func(server modelserver.Endpoint, model string) error) error {
+	return m.run(ctx, request, func(server modelserver.Endpoint, model string, _ slot.Attempt) error { return work(server, model) })
+}
+
+func (m *Manager) run(ctx context.Context, request broker.Request, work func(modelserver.Endpoint, string, slot.Attempt) error) error {
 	release := m.Leases.Hold(request.Name)
 	defer release()
+	var turn slot.Turn
 	return modelserver.Runner{
 		Paths: m.Paths,
 		Wake:  func(ctx context.Context, _ bool) (modelserver.Endpoint, error) { return m.Wake(ctx) },
 		Hold: func(ctx context.Context, model string) (func(), error) {
 			request.Model = model
-			return m.Broker.Hold(ctx, request, nil)
+			entered, err := m.Broker.Enter(ctx, request, nil)
+			if err != nil {
+				return nil, err
+			}
+			turn = entered
+			return turn.Release, nil
 		},
-	}.Run(ctx, request.Model, work)
+	}.Run(ctx, request.Model, func(server modelserver.Endpoint, model string) error {
+		return turn.Do(ctx, func(attempt slot.Attempt) error { return work(server, model, attempt) })
+	})
 }
 
 // List describes the downloaded models, or with all every one that the server knows.

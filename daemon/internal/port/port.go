@@ -21,6 +21,7 @@ import (
 	"gaiad/internal/loopback"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
+	"gaiad/internal/slot"
 	"gaiad/relay/openai"
 )
 
@@ -264,7 +265,18 @@ type host struct {
 
 func (h host) Wake(ctx context.Context) (modelserver.Endpoint, error) { return h.models.Wake(ctx) }
 
-// HoldSlot marks the holder as a key, or one named like an agent would lose the slot when that agent ended.
 func (h host) HoldSlot(ctx context.Context, key, model string, priority client.Priority) (func(), error) {
-	return h.broker.Hold(ctx, broker.Request{Model: model, Priority: priority, Holder: "openai:" + key, Name: key, MaxHold: openai.AnswerLimit}, nil)
+	return h.broker.Hold(ctx, requestOf(slot.Claim{Key: key, Model: model, Priority: priority}), nil)
+}
+
+// EnterSlot is what the endpoint calls in place of HoldSlot.
+func (h host) EnterSlot(ctx context.Context, claim slot.Claim) (slot.Turn, error) {
+	request := requestOf(claim)
+	request.Work = &claim.Work
+	return h.broker.Enter(ctx, request, nil)
+}
+
+// requestOf marks the holder as a key, or one named like an agent would lose the slot when that agent ended.
+func requestOf(claim slot.Claim) broker.Request {
+	return broker.Request{Model: claim.Model, Priority: claim.Priority, Holder: "openai:" + claim.Key, Name: claim.Key, MaxHold: openai.AnswerLimit}
 }

@@ -87,6 +87,9 @@ func (s *server) chat(c call) {
 			g.tokens, g.finish = g.tokens[:request.MaxTokens], "length"
 		}
 		g.think(behaviour)
+		taken, leave := g.takeSeat()
+		defer leave()
+		g.seat = taken
 		switch {
 		case g.refused(behaviour.Fault):
 		case !request.Stream:
@@ -107,6 +110,7 @@ type generation struct {
 	tokens    []string
 	reasoning []string
 	finish    string
+	seat      *seat
 }
 
 func backendError(status int, kind, message string) object {
@@ -162,6 +166,9 @@ func (g generation) usage() object {
 func (g generation) plain() {
 	g.hold(nil, script.Prompt)
 	g.hold(nil, script.Answer)
+	if g.overflowed() {
+		return
+	}
 	g.record(script.Answered, g.model.ID)
 	g.reply(http.StatusOK, object{
 		"id": "chatcmpl-standin", "object": "chat.completion", "created": time.Now().Unix(), "model": g.Model, "usage": g.usage(),
@@ -170,7 +177,7 @@ func (g generation) plain() {
 }
 
 func (g generation) stream(childDies bool) (complete bool) {
-	if !g.pingWhile(script.Prompt) {
+	if !g.pingWhile(script.Prompt) || g.overflowed() {
 		return false
 	}
 	g.adjust(&g.model.streams, 1)
@@ -182,7 +189,7 @@ func (g generation) stream(childDies bool) (complete bool) {
 		if childDies {
 			g.model.kill()
 		}
-		if i == 0 && !g.pingWhile(script.Answer) {
+		if i == 0 && (!g.pingWhile(script.Answer) || g.overflowed()) {
 			return false
 		}
 	}

@@ -27,6 +27,8 @@ type model struct {
 	real        bool // the process is a real llama-server
 	exited      chan struct{}
 
+	slots             int
+	seats             []*seat
 	requests, streams int
 	lastUse           int64
 }
@@ -67,6 +69,9 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 		_ = m.process.Wait()
 		close(m.exited)
 	}()
+	if !m.real {
+		m.serveProps(max(behaviour.Slots, 1))
+	}
 	for m.real && !m.ready() {
 		if m.dead() {
 			return nil, errLoad

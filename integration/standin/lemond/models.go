@@ -97,7 +97,7 @@ func (s *server) load(c call) {
 	}
 }
 
-// acquire returns a model with one more request counted, loading it into the one slot of its kind.
+// acquire returns a model with one more request counted, loading it into the pool of its kind.
 // A context size of 0 accepts any. If it returns nil, it has answered.
 func (s *server) acquire(c call, name string, contextSize int) *model {
 	wanted, known := s.require(c, name)
@@ -126,7 +126,7 @@ func (s *server) acquire(c call, name string, contextSize int) *model {
 	return m
 }
 
-// makeRoom returns the wanted model if it is loaded. Otherwise it empties the slot, once the answer in it is done.
+// makeRoom returns the wanted model if it is loaded. Otherwise it evicts what is in the way, once that is idle.
 func (s *server) makeRoom(wanted script.Model, contextSize int) *model {
 	s.gate.Lock()
 	defer s.gate.Unlock()
@@ -134,9 +134,9 @@ func (s *server) makeRoom(wanted script.Model, contextSize int) *model {
 		if m.ID == wanted.ID && (contextSize == 0 || contextSize == m.contextSize) {
 			return m
 		}
-		if kind(m.Model) == kind(wanted) {
-			s.stopWhenIdle(m, script.Evicted)
-		}
+	}
+	for _, m := range s.evictedBy(wanted) {
+		s.stopWhenIdle(m, script.Evicted)
 	}
 	return nil
 }

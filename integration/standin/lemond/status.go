@@ -49,7 +49,7 @@ func (s *server) health(c call) {
 	s.mu.Unlock()
 	c.reply(http.StatusOK, object{
 		"status": "ok", "version": filepath.Base(filepath.Dir(os.Args[0])), "model_loaded": latest, "all_models_loaded": loaded,
-		"max_models": object{"llm": 1, "embedding": 1}, "telemetry": object{"enabled": false}, "update_check_done": true,
+		"max_models": object{"llm": s.places(), "embedding": s.places()}, "telemetry": object{"enabled": false}, "update_check_done": true,
 	})
 }
 

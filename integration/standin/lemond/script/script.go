@@ -16,6 +16,8 @@ type Behaviour struct {
 	Reasoning   []string // sent before them, as reasoning_content
 	Length      bool     // every answer ends with the reason length
 	Hold        []Step   // steps that wait until they are taken off this list
+	Slots       int      // how many requests a scripted model answers at once, in one context; 0 for 1
+	MaxLoaded   int      // how many models of a type stay loaded; 0 for 1
 	RealPauses  bool     // pause as long as the real server does
 	LlamaServer string   // a real llama-server, which then serves the models that have a File
 
@@ -84,6 +86,9 @@ type Model struct {
 	ResidentMiB int // memory that its process fills
 }
 
+// Expand makes a prompt take three quarters of the context, whatever its length.
+const Expand = "@expand"
+
 // DefaultReply is the answer, token by token.
 func DefaultReply() []string { return []string{"Hello", " from", " model", " A", "."} }
 
@@ -122,11 +127,12 @@ type Entry struct {
 
 // What the stand-in does of its own accord.
 const (
-	Started   = "started"
-	Signalled = "signalled"
-	Loaded    = "loaded"
-	Evicted   = "evicted"
-	Unloaded  = "unloaded"
-	Answered  = "answered"  // a generation ran to its end
-	Abandoned = "abandoned" // a stream's caller left
+	Started    = "started"
+	Signalled  = "signalled"
+	Loaded     = "loaded"
+	Evicted    = "evicted"
+	Unloaded   = "unloaded"
+	Answered   = "answered"   // a generation ran to its end
+	Overflowed = "overflowed" // an answer failed, as the shared context was full
+	Abandoned  = "abandoned"  // a stream's caller left
 )

@@ -1,0 +1,278 @@
+package broker
+
+import (
+	"cmp"
+	"container/list"
+	"maps"
+	"slices"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/slot"
+)
+
+// policy decides who holds the slot. It does no I/O and reads no clock, and the cost of a step does
+// not depend on how many wait. conflict.go has its rules for running side by side.
+type policy struct {
+	queues   map[string]*queue // by pool
+	arrivals uint64
+	sharers  int // waiters and holders that are not plain leases
+
+	holders list.List // in order of grant
+	uses    []*use    // the holders again, by model
+	last    string    // the model of the last grant
+
+	survey  slot.Survey
+	changes uint64               // counts the events that may have changed what is loaded
+	covered uint64               // how many of them the survey began after
+	touched []string             // models granted since the latest survey began, most recent last
+	crowded map[string]time.Time // until when each model's answers without a limit run alone
+
+	numberedAt time.Time
+	reordered  bool // since then
+}
+
+// ticket is a request as the policy sees it.
+type ticket struct {
+	place
+	pool    string
+	holding *list.Element // in holders; nil unless it holds
+	inUse   *list.Element
+
+	interruptions int
+	interrupted   bool // it has been told to stop, and has yet to
+	committed     bool // it has to run to its end
+	overlapped    bool // it has shared its model's context
+	serverSlot    int
+}
+
+func newPolicy() *policy {
+	return &policy{queues: map[string]*queue{}, crowded: map[string]time.Time{}, changes: 1}
+}
+
+func (p *policy) queueOf(pool string) *queue {
+	if p.queues[pool] == nil {
+		p.queues[pool] = &queue{}
+	}
+	return p.queues[pool]
+}
+
+func (p *policy) waiting() (count int) {
+	for _, q := range p.queues {
+		count += q.len()
+	}
+	return count
+}
+
+// join queues a newcomer, or one that is to run again, which keeps its first arrival.
+func (p *policy) join(w *waiter, now time.Time) {
+	if w.arrival == 0 {
+		p.arrivals++
+		w.arrival, w.joined = p.arrivals, now
+	}
+	if w.Work != nil {
+		p.sharers++
+	}
+	w.pool, p.reordered = p.survey.Kind(w.Model).Pool, true
+	p.queueOf(w.pool).push(w, now)
+	for pool, q := range p.queues {
+		if pool != w.pool {
+			w.position += q.notAfter(w.Priority)
+		}
+	}
+}
+
+// leave takes w out of the queue or the slot, if it is in either.
+func (p *policy) leave(w *waiter) {
+	if w.Work != nil && (w.inOrder != nil || w.holding != nil) {
+		p.sharers--
+	}
+	if w.inOrder != nil {
+		p.queues[w.pool].remove(w)
+		p.reordered = true
+	}
+	if w.holding == nil {
+		return
+	}
+	p.holders.Remove(w.holding)
+	w.holding = nil
+	p.dropUse(w)
+	if _, listed := p.survey.Find(w.Model); !listed || w.Work == nil {
+		p.distrust()
+	}
+}
+
+// next returns a waiter that can be granted now, or else the holders to interrupt for those that cannot.
+// It looks at the first of each pool, in rank order. One that has to wait bars those behind it from what it waits for.
+func (p *policy) next(now time.Time) (ready *waiter, interrupt []interruption) {
+	var leaseWanted, npuWanted bool
+	for _, w := range p.firsts(now) {
+		kind, plain := p.survey.Kind(w.Model), w.Work == nil
+		if !(plain && leaseWanted) && !(kind.NPU && npuWanted) {
+			blocks := p.blocks(w, now)
+			if len(blocks) == 0 {
+				return w, nil
+			}
+			if other := p.unhindered(w, blocks, now); other != nil && !npuWanted {
+				return other, nil
+			}
+			for _, holder := range p.toInterrupt(w, blocks, now) {
+				interrupt = append(interrupt, interruption{holder, w})
+			}
+		}
+		if kind.Pool == "" {
+			break
+		}
+		leaseWanted, npuWanted = leaseWanted || plain, npuWanted || kind.NPU
+	}
+	return nil, interrupt
+}
+
+// interruption is a holder that is to make way for a waiter.
+type interruption struct{ holder, waiter *waiter }
+
+func (p *policy) firsts(now time.Time) []*waiter {
+	var firsts []*waiter
+	for _, q := range p.queues {
+		if w := q.next(now); w != nil {
+			firsts = append(firsts, w)
+		}
+	}
+	slices.SortFunc(firsts, byRank)
+	return firsts
+}
+
+// unhindered returns a request for another loaded model of first's pool, if running it costs first nothing.
+func (p *policy) unhindered(first *waiter, blocks []block, now time.Time) *waiter {
+	if first.Work == nil || first.pool == "" || p.survey.Places[first.pool] < 2 || p.survey.Kind(first.Model).NPU {
+		return nil
+	}
+	for _, loaded := range p.survey.Loaded {
+		contested := loaded.Name == slot.Name(first.Model) ||
+			slices.ContainsFunc(blocks, func(b block) bool { return b.use.key == loaded.Name })
+		if w := p.queues[first.pool].firstFor(loaded.Name); w != nil && w.Work != nil && !contested && len(p.blocks(w, now)) == 0 {
+			return w
+		}
+	}
+	return nil
+}
+
+// grant seats the waiter that next returned, and reports whether its pool last served another model.
+func (p *policy) grant(w *waiter) (switched bool) {
+	q := p.queues[w.pool]
+	switched = q.loaded != "" && q.loaded != slot.Name(w.Model)
+	w.committed, w.interrupted, w.overlapped, w.serverSlot = w.aged(), false, false, 0
+	q.grant(w)
+	w.holding, p.last, p.reordered = p.holders.PushBack(w), w.Model, true
+	p.addUse(w)
+	p.touch(slot.Name(w.Model))
+	return switched
+}
+
+// touch makes a loaded model the last that Lemonade would evict.
+func (p *policy) touch(name string) {
+	i := slices.IndexFunc(p.survey.Loaded, func(m slot.Loaded) bool { return m.Name == name })
+	if i < 0 {
+		return
+	}
+	p.touched = append(slices.DeleteFunc(p.touched, func(other string) bool { return other == name }), name)
+	if old := p.survey.Loaded; i != len(old)-1 {
+		p.survey.Loaded = slices.Concat(old[:i], old[i+1:], old[i:i+1]) // a copy, as others may be reading
+	}
+}
+
+// distrust has each pool run one request at a time until the next survey.
+func (p *policy) distrust() { p.changes++ }
+
+func (p *policy) trusted() bool { return p.covered == p.changes }
+
+// beginSurvey returns what observe is to be given with the result.
+func (p *policy) beginSurvey() (changes uint64) {
+	p.touched = nil
+	return p.changes
+}
+
+// observe takes in a survey.
+func (p *policy) observe(survey slot.Survey, changes uint64, now time.Time) {
+	samePools := (survey.Whole == nil) == (p.survey.Whole == nil) && maps.Equal(survey.Kinds, p.survey.Kinds)
+	p.survey, p.covered = survey, changes
+	for _, name := range slices.Clone(p.touched) {
+		p.touch(name)
+	}
+	maps.DeleteFunc(p.crowded, func(_ string, until time.Time) bool { return now.After(until) })
+	if !samePools {
+		p.regroup(now)
+	}
+}
+
+// regroup sorts everyone into the pools of a new survey.
+func (p *policy) regroup(now time.Time) {
+	waiters := p.ranked(now)
+	slices.SortFunc(waiters, func(a, b *waiter) int { return cmp.Compare(a.arrival, b.arrival) })
+	p.queues, p.uses, p.reordered = map[string]*queue{}, nil, true
+	p.queueOf(p.survey.Kind(p.last).Pool).loaded = slot.Name(p.last)
+	for _, w := range waiters {
+		w.pool = p.survey.Kind(w.Model).Pool
+		p.queueOf(w.pool).push(w, now)
+	}
+	for w := range each(&p.holders) {
+		w.pool = p.survey.Kind(w.Model).Pool
+		p.addUse(w)
+	}
+}
+
+// awaitsLoad reports whether someone waits while a holder's model has yet to show as loaded.
+func (p *policy) awaitsLoad() bool {
+	return p.waiting() > 0 && slices.ContainsFunc(p.uses, func(u *use) bool {
+		_, listed := p.survey.Find(u.key)
+		return !listed && u.leases == 0 && p.survey.Kind(u.key).Pool != ""
+	})
+}
+
+// ranked lists every waiter, next first, and numbers their positions.
+func (p *policy) ranked(now time.Time) []*waiter {
+	var order []*waiter
+	for _, pool := range slices.Sorted(maps.Keys(p.queues)) {
+		order = merge(order, p.queues[pool].ranked(now))
+	}
+	for i, w := range order {
+		w.position = i + 1
+	}
+	p.reordered, p.numberedAt = false, now
+	return order
+}
+
+// positionOf may be 10 µs out of date for each waiter, so that numbering a long queue stays a small share of the time.
+func (p *policy) positionOf(w *waiter, now time.Time) int {
+	waiting := p.waiting()
+	if since := now.Sub(p.numberedAt); since >= time.Second || (p.reordered && since >= time.Duration(waiting)*10*time.Microsecond) {
+		p.ranked(now)
+	}
+	return min(w.position, waiting)
+}
+
+// byRank orders the waiters of different pools.
+func byRank(a, b *waiter) int {
+	class := func(w *waiter) int {
+		switch {
+		case w.aged():
+			return 0
+		case w.Priority == client.Interactive:
+			return 1
+		}
+		return 2
+	}
+	return cmp.Or(cmp.Compare(class(a), class(b)), cmp.Compare(a.arrival, b.arrival))
+}
+
+// merge keeps the order within each list.
+func merge(a, b []*waiter) []*waiter {
+	merged := make([]*waiter, 0, len(a)+len(b))
+	for len(a) > 0 && len(b) > 0 {
+		if byRank(a[0], b[0]) > 0 {
+			a, b = b, a
+		}
+		merged, a = append(merged, a[0]), a[1:]
+	}
+	return append(append(merged, a...), b...)
+}

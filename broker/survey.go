@@ -1,0 +1,91 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"gaiad/internal/clock"
+	"gaiad/internal/slot"
+)
+
+const (
+	// surveyLife is how long a survey holds, as programs outside the queue load models too.
+	surveyLife = time.Second
+	// A load shows only when it is done, so it is polled for: after a tenth of the time so far, within these bounds.
+	quickestPoll, slowestPoll = 10 * time.Millisecond, 500 * time.Millisecond
+)
+
+// surveys is the state of the goroutine that asks the server.
+type surveys struct {
+	ask     func(context.Context) slot.Survey
+	latest  time.Time
+	running bool
+	arrived chan struct{} // closed by the next survey; nil while nobody waits
+}
+
+// SurveyWith tells the broker how to learn what the server can run at once. Without it, all work runs alone.
+// It is called before the first request.
+func (b *Broker) SurveyWith(ask func(context.Context) slot.Survey) { b.surveys.ask = ask }
+
+// surveyDueLocked is never true for plain leases alone, which need no survey.
+func (b *Broker) surveyDueLocked(now time.Time) bool {
+	return b.surveys.ask != nil && b.life.Err() == nil && b.policy.sharers > 0 &&
+		(!b.policy.trusted() || now.Sub(b.surveys.latest) > surveyLife || b.policy.awaitsLoad())
+}
+
+func (b *Broker) surveyIfDueLocked(now time.Time) {
+	if !b.surveys.running && b.surveyDueLocked(now) {
+		b.surveys.running = true
+		b.workers.Go(b.keepSurveying)
+	}
+}
+
+func (b *Broker) keepSurveying() {
+	for began := time.Now(); b.surveyOnce(); {
+		_ = clock.Sleep(b.life, min(max(time.Since(began)/10, quickestPoll), slowestPoll))
+	}
+}
+
+func (b *Broker) surveyOnce() (again bool) {
+	b.mu.Lock()
+	changes := b.policy.beginSurvey()
+	b.unlock()
+	survey := b.surveys.ask(b.life)
+
+	b.mu.Lock()
+	defer b.unlock()
+	now := time.Now()
+	b.policy.observe(survey, changes, now)
+	b.surveys.latest = now
+	if b.surveys.arrived != nil {
+		close(b.surveys.arrived)
+		b.surveys.arrived = nil
+	}
+	b.advanceLocked()
+	// Only a load is polled for. Any other need gets its survey at once.
+	if b.policy.trusted() && b.surveyDueLocked(now) {
+		return true
+	}
+	b.surveys.running = false
+	b.surveyIfDueLocked(now)
+	return false
+}
+
+// awaitSurvey gives a survey that is under way a moment to arrive.
+func (b *Broker) awaitSurvey(ctx context.Context) {
+	b.mu.Lock()
+	if !b.surveys.running || b.policy.trusted() {
+		b.unlock()
+		return
+	}
+	if b.surveys.arrived == nil {
+		b.surveys.arrived = make(chan struct{})
+	}
+	arrived := b.surveys.arrived
+	b.unlock()
+	select {
+	case <-arrived:
+	case <-time.After(surveyLife):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,101 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/slot"
+)
+
+// turn is the slot as the daemon's own requests hold it.
+type turn struct {
+	broker *Broker
+	waiter *waiter
+}
+
+// Enter is Hold for work that can be run again. onQueued is as in Acquire, and hears of each wait.
+func (b *Broker) Enter(ctx context.Context, request Request, onQueued func(client.QueueUpdate) error) (slot.Turn, error) {
+	w := &waiter{Request: request, onQueued: onQueued}
+	if err := b.await(ctx, w, ""); err != nil {
+		return nil, err
+	}
+	return turn{b, w}, nil
+}
+
+func (t turn) Release() { t.broker.leave(t.waiter) }
+
+func (t turn) Server() slot.Survey {
+	t.broker.mu.Lock()
+	defer t.broker.unlock()
+	return t.broker.policy.survey
+}
+
+func (t turn) Do(ctx context.Context, attempt func(slot.Attempt) error) error {
+	for {
+		if t.waiter.Priority != client.Interactive {
+			t.broker.awaitSurvey(ctx) // how background work is sent depends on the server, and a person is not kept waiting for that
+		}
+		passedOn := false
+		err := attempt(t.begin(&passedOn))
+		ending := t.judge(err, passedOn)
+		if ending == "" {
+			return err
+		}
+		if err := t.broker.await(ctx, t.waiter, ending); err != nil {
+			return err
+		}
+	}
+}
+
+func (t turn) begin(passedOn *bool) slot.Attempt {
+	b, w := t.broker, t.waiter
+	b.mu.Lock()
+	defer b.unlock()
+	attempt := slot.Attempt{ServerSlot: b.policy.assignServerSlot(w), Commit: func() error {
+		err := t.Protect()
+		*passedOn = err == nil
+		return err
+	}}
+	if w.interruptible() || w.interrupted {
+		attempt.Interrupted = w.whileHeld
+	}
+	return attempt
+}
+
+func (t turn) Protect() error {
+	t.broker.mu.Lock()
+	defer t.broker.unlock()
+	if t.waiter.interrupted {
+		return slot.ErrInterrupted
+	}
+	t.waiter.committed = true
+	return nil
+}
+
+// judge returns how the turn ends if the request is to run again, or else "".
+func (t turn) judge(err error, passedOn bool) (ending string) {
+	if err == nil {
+		return ""
+	}
+	b, w := t.broker, t.waiter
+	b.mu.Lock()
+	defer b.unlock()
+	note := func(kind, format string, args ...any) {
+		b.afterUnlock = append(b.afterUnlock, func() { b.events.Info(kind, w.who(), format, args...) })
+	}
+	_, serverError := errors.AsType[slot.ServerError](err)
+	crowded := serverError && w.Work != nil && b.policy.overflowed(w, time.Now())
+	switch {
+	case passedOn, w.holding == nil:
+		return ""
+	case w.interrupted:
+		note("slot.interrupted", "%s gave up %s for %s, and will run again", w.who(), w.Model, w.lease.interruptedBy)
+		return interrupted
+	case crowded:
+		note("slot.overflowed", "%s failed beside other work on %s, and will run again alone", w.who(), w.Model)
+		return overflowed
+	}
+	return ""
+}

@@ -1,0 +1,60 @@
+package broker
+
+import (
+	"time"
+
+	"gaiad/client"
+)
+
+var reasonTexts = map[client.WaitReason]string{
+	client.WaitLease:    "a plain lease runs alone",
+	client.WaitLoad:     "a model is being loaded",
+	client.WaitEviction: "loading this model would evict one in use",
+	client.WaitNPU:      "the NPU is in use for another model",
+	client.WaitSeats:    "the model is answering all the requests it can",
+	client.WaitReserved: "the last seat is kept for interactive work",
+	client.WaitContext:  "the shared context has too little room",
+	client.WaitUnknown:  "the server has not said what can run together",
+	client.WaitQueue:    "others are ahead",
+}
+
+// why says what w waits for, and names a holder in its way. There is one: the slot is never free while someone waits.
+func (p *policy) why(w *waiter, now time.Time) (client.WaitReason, *waiter) {
+	if blocks := p.blocks(w, now); len(blocks) > 0 {
+		return blocks[0].reason, front(&blocks[0].use.holders)
+	}
+	return client.WaitQueue, front(&p.holders)
+}
+
+// Queue shows who holds the slot and who waits for it.
+func (b *Broker) Queue() client.Queue {
+	b.mu.Lock()
+	defer b.unlock()
+	now := time.Now()
+	view := client.Queue{Waiting: make([]client.SlotWaiter, 0, b.policy.waiting())}
+	for _, w := range b.policy.ranked(now) {
+		reason, _ := b.policy.why(w, now)
+		view.Waiting = append(view.Waiting, client.SlotWaiter{
+			SlotUser: w.user(), WaitedSeconds: seconds(now.Sub(w.joined)),
+			WaitsFor: reason, Reason: reasonTexts[reason], Interruptions: w.interruptions,
+		})
+	}
+	for w := range each(&b.policy.holders) {
+		holder := client.SlotHolder{
+			SlotUser: w.user(), Renewable: w.renewable, Shared: w.Work != nil, Interruptions: w.interruptions,
+			HeldForSeconds: seconds(now.Sub(w.lease.granted)), ExpiresInSeconds: seconds(w.lease.expires.Sub(now)),
+		}
+		view.Holders = append(view.Holders, holder)
+		if view.Active == nil || !holder.Shared {
+			view.Active = &holder
+		}
+	}
+	if b.policy.last != "" {
+		view.LoadedModel, view.LastActivitySecondsAgo = new(b.policy.last), new(seconds(now.Sub(b.lastActivity)))
+	}
+	return view
+}
+
+func seconds(d time.Duration) float64 {
+	return float64(max(d, 0).Round(time.Millisecond).Milliseconds()) / 1000
+}
