@@ -18,7 +18,7 @@ const (
 	defaultWait = 300 * time.Second // of the blocking form; a stream waits without limit
 	maxModel    = 512
 	maxName     = 128
-	maxTokens   = 1 << 24
+	maxTokens   = 1 << 30 // keeps sums of them from overflowing
 )
 
 // Request asks for the slot.
@@ -64,15 +64,15 @@ func ParseRequest(holder string, body []byte) (request Request, stream bool, err
 		return request, false, invalid(`"model" must be a model's name, of 1 to %d bytes, in a JSON object`, maxModel)
 	case len(wire.Name) > maxName:
 		return request, false, invalid(`"name" must be at most %d bytes`, maxName)
-	case wire.Tokens < 0 || wire.Tokens > maxTokens:
-		return request, false, invalid(`"context_tokens" must be from 0 to %d`, maxTokens)
+	case wire.Tokens < 0:
+		return request, false, invalid(`"context_tokens" must be a number from 0`)
 	case wire.MaxHold != nil && *wire.MaxHold <= 0:
 		return request, false, invalid(`"max_hold_s" must be a number of seconds above 0, or null`)
 	case wire.MaxHold != nil && request.renewable:
 		request.MaxHold = max(clock.Duration(*wire.MaxHold), time.Millisecond)
 	}
 	if wire.Share {
-		request.Work = &slot.Work{Prompt: wire.Tokens, Answer: slot.NoLimit}
+		request.Work = &slot.Work{Prompt: min(wire.Tokens, maxTokens), Answer: slot.NoLimit}
 	}
 	if request.Priority, err = parsePriority(wire.Priority); err != nil {
 		return request, false, err

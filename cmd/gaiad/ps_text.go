@@ -52,7 +52,11 @@ func summaryTable(view client.Overview) (rows table) {
 		rows.row("", view.Outlook)
 	}
 	if holder := view.Slot.Active; holder != nil {
-		rows.row("Slot", fmt.Sprintf("held by %s, %d waiting", cmp.Or(holder.Name, holder.Holder), len(view.Slot.Waiting)))
+		who := cmp.Or(holder.Name, holder.Holder)
+		if others := len(view.Slot.Holders) - 1; others > 0 {
+			who += fmt.Sprintf(" and %d more", others)
+		}
+		rows.row("Slot", fmt.Sprintf("held by %s, %d waiting", who, len(view.Slot.Waiting)))
 	} else {
 		rows.row("Slot", "free")
 	}
@@ -79,21 +83,36 @@ func modelUseTable(models []client.ModelUse) table {
 }
 
 func slotTable(slot client.Queue) table {
-	rows := table{{"SLOT", "WHO", "MODEL", "PRIORITY", "FOR"}}
-	add := func(place string, user client.SlotUser, seconds float64) {
+	rows := table{{"SLOT", "WHO", "MODEL", "PRIORITY", "FOR", "NOTE"}}
+	add := func(place string, user client.SlotUser, seconds float64, note string, interruptions int) {
 		who := cmp.Or(user.Name, user.Holder)
 		if user.PID != 0 {
 			who += fmt.Sprintf(" (pid %d)", user.PID)
 		}
-		rows.row(place, who, user.Model, string(user.Priority), plain.Seconds(seconds))
+		if interruptions > 0 {
+			note += fmt.Sprintf(" (interruptions: %d)", interruptions)
+		}
+		rows.row(place, who, user.Model, string(user.Priority), plain.Seconds(seconds), note)
 	}
-	if slot.Active != nil {
-		add("holding", slot.Active.SlotUser, slot.Active.HeldForSeconds)
+	for _, holder := range holdersOf(slot) {
+		note := "plain lease"
+		if holder.Shared {
+			note = "shared"
+		}
+		add("holding", holder.SlotUser, holder.HeldForSeconds, note, holder.Interruptions)
 	}
 	for i, waiter := range slot.Waiting {
-		add("waiting "+strconv.Itoa(i+1), waiter.SlotUser, waiter.WaitedSeconds)
+		add("waiting "+strconv.Itoa(i+1), waiter.SlotUser, waiter.WaitedSeconds, waiter.Reason, waiter.Interruptions)
 	}
 	return rows
+}
+
+// holdersOf allows for an older daemon, which names only one.
+func holdersOf(slot client.Queue) []client.SlotHolder {
+	if len(slot.Holders) == 0 && slot.Active != nil {
+		return []client.SlotHolder{*slot.Active}
+	}
+	return slot.Holders
 }
 
 func appTable(apps []client.Registrant) table {

@@ -16,12 +16,22 @@ import (
 // longestAnswer is the slot's own ceiling. A long answer on a slow processor must not lose its turn.
 const longestAnswer = 2 * time.Hour
 
-// answer holds the model slot from before the model loads until the last token.
+// answer runs beside other work. If their shared context overflows before its first token, it runs again alone.
 func (a *assistant) answer(ctx context.Context, q query, out *stream) error {
+	request := client.SlotRequest{Priority: q.priority, Share: true, ContextTokens: modelserver.PromptTokens(q.messages())}
+	err := a.answerInTurn(ctx, q, request, out)
+	if modelserver.IsServerError(err) && !out.begun {
+		return a.answerInTurn(ctx, q, client.SlotRequest{Priority: q.priority}, out)
+	}
+	return err
+}
+
+// answerInTurn holds the model slot from before the model loads until the last token.
+func (a *assistant) answerInTurn(ctx context.Context, q query, request client.SlotRequest, out *stream) error {
 	runner := modelserver.Runner{
 		Paths: a.paths,
 		Wake:  func(ctx context.Context, failed bool) (modelserver.Endpoint, error) { return a.wake(ctx, failed, out) },
-		Hold:  func(ctx context.Context, model string) (func(), error) { return holdSlot(ctx, model, q.priority, out) },
+		Hold:  func(ctx context.Context, model string) (func(), error) { return holdSlot(ctx, model, request, out) },
 	}
 	return runner.Run(ctx, q.Model, func(server modelserver.Endpoint, model string) error {
 		return chat(ctx, server, model, q, out)
@@ -50,7 +60,7 @@ func (a *assistant) wake(ctx context.Context, failed bool, out *stream) (modelse
 }
 
 // holdSlot waits for the model slot, reporting its place in the queue. With no broker it holds nothing.
-func holdSlot(ctx context.Context, model string, priority client.Priority, out *stream) (release func(), err error) {
+func holdSlot(ctx context.Context, model string, request client.SlotRequest, out *stream) (release func(), err error) {
 	brokerURL := os.Getenv("GAIA_MODEL_BROKER_URL")
 	if brokerURL == "" {
 		return func() {}, nil
@@ -65,7 +75,7 @@ func holdSlot(ctx context.Context, model string, priority client.Priority, out *
 	}
 
 	began := time.Now()
-	request := client.SlotRequest{Model: model, Priority: priority, TimeoutSeconds: wait, MaxHoldSeconds: longestAnswer.Seconds()}
+	request.Model, request.TimeoutSeconds, request.MaxHoldSeconds = model, wait, longestAnswer.Seconds()
 	grant, release, err := client.New(brokerURL, token).HoldSlot(ctx, request, func(update client.QueueUpdate) {
 		out.status("model_queue", "Waiting for the model: "+update.Reason,
 			&queueState{Event: "queued", Scope: "daemon", Model: model, WaitedSeconds: update.WaitedSeconds, QueueUpdate: &update})

@@ -15,11 +15,10 @@ import (
 
 // chat puts a query to a ready model, and turns what it says into events.
 func chat(ctx context.Context, server modelserver.Endpoint, model string, q query, out *stream) error {
-	messages := slices.Concat(q.Context, []modelserver.Message{{Role: "user", Content: q.Query, Images: q.Images}})
 	began, first := time.Now(), time.Time{}
-	answer, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: messages}, func(piece modelserver.Piece) {
+	answer, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: q.messages()}, func(piece modelserver.Piece) {
 		if first.IsZero() {
-			first = time.Now()
+			first, out.begun = time.Now(), true
 		}
 		switch {
 		case piece.Retract:
@@ -50,4 +49,8 @@ func usageOf(counted modelserver.Usage, began, first time.Time) client.RunUsage 
 		usage.TokensPerSecond = float64(usage.Tokens-1) / writing
 	}
 	return usage
+}
+
+func (q query) messages() []modelserver.Message {
+	return slices.Concat(q.Context, []modelserver.Message{{Role: "user", Content: q.Query, Images: q.Images}})
 }

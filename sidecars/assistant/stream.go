@@ -47,6 +47,7 @@ type queueState struct {
 type stream struct {
 	events chan event
 	answer strings.Builder
+	begun  bool  // the model has said something
 	final  event // what the model's answer adds to the last event
 }
 

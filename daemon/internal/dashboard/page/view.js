@@ -92,18 +92,21 @@ function lemonade({ lemonade: { embedded: own, external_url: external, config_er
   ];
 }
 
-function slot({ slot: { active, waiting } }) {
+function slot({ slot: { active, holders = [], waiting } }) {
   if (!active) return [headline("Free"), quiet("The next request goes straight to the model")];
+  const row = (user, seconds, note) => [
+    who(user) + (user.pid > 0 ? `, pid ${user.pid}` : ""), modelName(user.model), user.priority, duration(seconds),
+    note + (user.interruptions ? ` (interruptions: ${user.interruptions})` : ""),
+  ];
   return [
-    headline(`${who(active)} has it`),
-    quiet(modelName(active.model), ` for ${duration(active.held_for_s)}, ${active.priority}`, active.pid > 0 && `, pid ${active.pid}`),
-    ...table(["Waiting", "Model", "Priority", "For"],
-      waiting.map((waiter) => [who(waiter), modelName(waiter.model), waiter.priority, duration(waiter.waited_s)])),
+    headline(holders.length > 1 ? `${holders.length} share it` : `${who(active)} has it`),
+    ...table(["Holding", "Model", "Priority", "For", "As"], holders.map((holder) => row(holder, holder.held_for_s, holder.shared ? "shared" : "plain lease"))),
+    ...table(["Waiting", "Model", "Priority", "For", "Why"], waiting.map((waiter) => row(waiter, waiter.waited_s, waiter.reason))),
   ];
 }
 
 function timeline({ turns, now, slot: { waiting } }, { span }) {
-  span ||= Math.max(10, 1.03 * (now - (turns[0]?.granted_at ?? now)));
+  span ||= Math.max(10, 1.03 * (now - Math.min(now, ...turns.map((turn) => turn.granted_at))));
   const start = now - span;
   const queued = waiting.slice(0, 12).map((waiter) => ({ ...waiter, granted_at: now, held_s: 0, queued: true }));
   const shown = [...turns, ...queued].filter((turn) => turn.granted_at + turn.held_s >= start);
@@ -113,7 +116,7 @@ function timeline({ turns, now, slot: { waiting } }, { span }) {
     class: kind, "--hue": hueOf(turn.model), "--from": `${(100 * (from - start)) / span}%`, "--length": `${(100 * length) / span}%`, ...more,
   });
   const bars = (turn) => {
-    const title = `${clock(1000 * turn.granted_at)} ${turn.model}: waited ${duration(turn.waited_s)}, held ${duration(turn.held_s)}, ${turn.ending || "going on"}`;
+    const title = `${clock(1000 * turn.granted_at)} ${turn.model}: waited ${duration(turn.waited_s)}, held ${duration(turn.held_s)}, ${turn.ending || "going on"}${turn.interrupted_by ? ` by ${turn.interrupted_by}` : ""}`;
     return [
       bar("wait", turn, turn.granted_at - turn.waited_s, turn.waited_s),
       !turn.queued && bar(`turn ${turn.ending}`, turn, turn.granted_at, turn.held_s, { title, role: "img", "aria-label": title }),
