@@ -18,6 +18,19 @@ type Overview struct {
 	Runs      []Run          `json:"runs"`
 	Schedules []DueSchedule  `json:"schedules"` // the next few, soonest first
 	OpenAI    OpenAIStatus   `json:"openai"`
+	Usage     []TokenUse     `json:"usage"` // of that port, by key and then by model
+}
+
+// TokenUse is what one of the OpenAI port's keys has had of one model since the daemon started.
+// Tokens count only where the server's reply reports them.
+type TokenUse struct {
+	Key             string  `json:"key"`
+	Model           string  `json:"model"`
+	Requests        int64   `json:"requests"`
+	PromptTokens    int64   `json:"prompt_tokens"`
+	AnswerTokens    int64   `json:"answer_tokens"`
+	TokensPerSecond float64 `json:"tokens_per_s"` // the mean while answers were generated; 0 if unknown
+	LastUsedAt      float64 `json:"last_used_at"` // Unix time
 }
 
 // Problem is something that is wrong now.

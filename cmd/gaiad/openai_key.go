@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -100,4 +101,16 @@ func (a *app) openAIKeyRevokeCommand() *cobra.Command {
 			return err
 		},
 	}
+}
+
+func usageTable(uses []client.TokenUse) table {
+	rows := table{{"KEY", "MODEL", "REQUESTS", "TOKENS IN", "TOKENS OUT", "TOKENS/S"}}
+	for _, use := range uses {
+		speed := "-"
+		if use.TokensPerSecond > 0 {
+			speed = fmt.Sprintf("%.1f", use.TokensPerSecond)
+		}
+		rows.row(use.Key, use.Model, fmt.Sprint(use.Requests), fmt.Sprint(use.PromptTokens), fmt.Sprint(use.AnswerTokens), speed)
+	}
+	return rows
 }

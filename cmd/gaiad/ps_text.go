@@ -27,6 +27,7 @@ func overviewText(view client.Overview) string {
 	sections := []string{problems.String(), summaryTable(view).String()}
 	for _, list := range []table{
 		modelUseTable(view.Models), slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents), runTable(view.Runs), dueTable(view.Schedules),
+		usageTable(view.Usage),
 	} {
 		if more := len(list) - 1 - screenRows; more > 0 {
 			sections = append(sections, fmt.Sprintf("%sand %d more\n", list[:1+screenRows], more))

@@ -38,6 +38,7 @@ type exchange struct {
 	route   route
 	claim   claim
 	caller  *caller
+	meter   meter
 	upload  upload
 	fields  fields // of a request to generate, if its body is in memory
 
@@ -263,6 +264,7 @@ func (x *exchange) note(response *http.Response, events bool, piece []byte) {
 			x.caller.beginBody(response)
 		}
 	}
+	x.meter.see(piece, events)
 	if events {
 		x.caller.midEvent = !bytes.HasSuffix(piece, []byte("\n\n")) && !bytes.HasSuffix(piece, []byte("\r\n\r\n"))
 	}

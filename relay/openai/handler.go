@@ -43,6 +43,7 @@ type Handler struct {
 	origins  origins
 	servers  *servers
 	requests inflight.Counter
+	usage    usage
 
 	life    context.Context // bounds the calls to the model server
 	endLife context.CancelCauseFunc
@@ -159,6 +160,9 @@ func (h *Handler) begin(x *exchange) error {
 
 func (h *Handler) end(x *exchange) {
 	x.endWait(nil)
+	if x.answered && x.upload.model != "" {
+		h.usage.add(x.claim.key, x.upload.model, x.meter.read())
+	}
 	h.mu.Lock()
 	delete(h.exchanges, x)
 	if h.claims[x.claim]--; h.claims[x.claim] == 0 {

@@ -179,6 +179,7 @@ func (h *Handler) RevokeKey(name string) (revoked client.OpenAIKey, err error) {
 		return revoked, err
 	}
 	h.turnAway(badKey("the API key was revoked"), func(x *exchange) bool { return x.claim.key == name })
+	h.usage.forget(name)
 	h.options.Events.Info("openai.key_revoked", name, "revoked the key %s", name)
 	return revoked, nil
 }

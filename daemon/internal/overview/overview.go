@@ -89,7 +89,7 @@ func (r *Reporter) Overview(ctx context.Context) client.Overview {
 	view := client.Overview{
 		Daemon: r.Status(), Lemonade: server, Models: modelUses(server.Embedded.Models), Outlook: outlook(server),
 		Slot: r.Broker.Queue(), Apps: r.Leases.List().Clients, Agents: r.agentUses(r.Agents.List().Agents), Runs: r.Relay.Runs(),
-		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI,
+		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI, Usage: r.Port.Handler.Usage(),
 	}
 	view.Problems = slices.Concat(problem.InSettings(r.Paths), problemsIn(view), r.partProblems(), r.Agents.DefinitionProblems())
 	view.Problems = append([]client.Problem{}, view.Problems...)
