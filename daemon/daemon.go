@@ -22,6 +22,7 @@ import (
 // Run serves the home until ctx ends or the daemon is told to stop. It logs to the home's
 // daemon.log and to console. If another daemon has the home, it returns instance.ErrRunning.
 func Run(ctx context.Context, paths home.Paths, console *os.File) error {
+	leaveStarter(paths)
 	limits, err := readLifetime(paths)
 	if err != nil {
 		return err

@@ -119,6 +119,7 @@ func (d *daemon) buildAgents(ctx context.Context) (err error) {
 	d.relay = relay.New(relay.Options{
 		Agents: supervised{d.agents}, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.activity.WorkEnded,
 	})
+	d.agents.Answering = d.relay.Answering
 	// This settles any swap that a crash cut short, before an agent starts.
 	d.hub = hub.Open(hub.Options{Paths: d.paths, Events: d.events, Agents: d.agents, Hold: d.relay.Hold, OnIdle: d.activity.WorkEnded})
 	return nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
@@ -19,6 +20,8 @@ import (
 var (
 	ErrNotRunning = errors.New("gaiad is not running")
 	ErrBusy       = errors.New("gaiad is running but does not answer")
+
+	errUnreachable = errors.New("is running, but cannot be reached from here")
 )
 
 // These are GAIA's figures, so that its clients and ours judge a daemon alike.
@@ -70,10 +73,24 @@ func probe(ctx context.Context, record Record) error {
 	if err == nil && status.Service == service && status.PID == record.PID {
 		return nil
 	}
-	if _, isDaemon := record.process(); isDaemon && errors.Is(err, context.DeadlineExceeded) {
+	daemon, isDaemon := record.process()
+	switch {
+	case !isDaemon:
+		return ErrNotRunning
+	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%w (pid %d)", ErrBusy, record.PID)
 	}
+	// A daemon that is stopping has closed its port. One that still listens is hidden from us, as by a sandbox.
+	listens, unknown := daemon.ListensOn(ctx, record.Port)
+	if loopback.IsDialError(err) && (listens || unknown != nil) && daemon.Alive() {
+		return unreachable(record)
+	}
 	return ErrNotRunning
+}
+
+func unreachable(record Record) error {
+	return fault.Errorf("gaiad (pid %d) %w", record.PID, errUnreachable).
+		Fix("run this outside the sandbox or container, or give that a GAIA_HOME of its own")
 }
 
 // busyPeriod is busy_since.json, which GAIA's Python client keeps too.

@@ -41,13 +41,17 @@ func Claim(ctx context.Context, paths home.Paths) (*Owner, error) {
 			return nil, lockErr
 		}
 		// Look even with the lock in hand: GAIA's own daemon does not take it.
-		if other, err := Find(ctx, paths); !errors.Is(err, ErrNotRunning) {
+		other, err := Find(ctx, paths)
+		if !errors.Is(err, ErrNotRunning) {
 			if lockErr == nil {
 				lock.Release()
 			}
 			return nil, errors.Join(ctx.Err(), fmt.Errorf("%w (pid %d)", ErrRunning, other.PID))
 		}
 		if lockErr == nil {
+			if _, lives := other.process(); !lives && other.PID != 0 {
+				Withdraw(paths, other.PID)
+			}
 			return &Owner{paths: paths, lock: lock}, nil
 		}
 		if time.Now().After(deadline) {

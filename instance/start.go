@@ -22,6 +22,7 @@ const (
 	launchLock     = "launch.lock" // orders our own launchers; GAIA's instance.lock may be held by our parent
 	startLimit     = 60 * time.Second
 	forceStopGrace = 5 * time.Second
+	withdrawLimit  = 5 * time.Second
 )
 
 // A Launcher sets a daemon going. If it can tell when that daemon exits, it reports so on the channel.
@@ -103,10 +104,18 @@ func findWithRetry(ctx context.Context, paths home.Paths) (Record, error) {
 
 // awaitHandover waits while a daemon that is starting or stopping holds the lifetime lock.
 func awaitHandover(ctx context.Context, paths home.Paths) (Record, error) {
-	for deadline := time.Now().Add(handoverLimit); ; {
+	var seen Record
+	for began, since := time.Now(), time.Now(); ; {
 		record, err := Find(ctx, paths)
-		if !errors.Is(err, ErrNotRunning) || time.Now().After(deadline) {
+		if !errors.Is(err, ErrNotRunning) || time.Since(began) > handoverLimit {
 			return record, err
+		}
+		if _, visible := record.process(); visible || record != seen || record.PID == 0 {
+			seen, since = record, time.Now()
+		}
+		// Whoever takes the lock withdraws a dead daemon's record, so this one's daemon lives where we cannot see it.
+		if time.Since(since) > withdrawLimit {
+			return record, unreachable(record)
 		}
 		lock, err := filelock.Wait(ctx, paths.InHost(lifetimeLock), 20*time.Millisecond)
 		if err == nil {

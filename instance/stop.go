@@ -16,10 +16,14 @@ import (
 func Stop(ctx context.Context, paths home.Paths, extra time.Duration, ask func(context.Context, Record) error) (pid int, err error) {
 	record, err := Find(ctx, paths)
 	answers := err == nil
-	if _, statErr := os.Stat(paths.InHost(lifetimeLock)); record.PID == 0 && statErr == nil {
-		// It may be starting, or about to repair its record.
+	_, visible := record.process()
+	if _, statErr := os.Stat(paths.InHost(lifetimeLock)); errors.Is(err, ErrNotRunning) && !visible && statErr == nil {
+		// It may be starting, about to repair its record, or in another pid namespace.
 		record, err = awaitHandover(ctx, paths)
 		answers = err == nil
+	}
+	if errors.Is(err, errUnreachable) {
+		return 0, err
 	}
 	daemon, proven := record.process()
 	if entry, err := proc.Find(record.PID); answers && err == nil {

@@ -75,7 +75,7 @@ func Standalone(paths home.Paths) *Server { return New(paths, events.NewJournal(
 func (s *Server) Close(keepRunning bool) error {
 	s.update(func() { s.endLife(fault.Stopping()) })
 	s.workers.Wait()
-	if keepRunning || s.external() {
+	if keepRunning || (s.external() && !s.displaced()) {
 		return nil
 	}
 	_, err := s.stopOurs(context.Background(), "gaiad is stopping")
@@ -124,6 +124,12 @@ func (s *Server) lockPath() string { return s.inRoot("instance.lock") }
 func (s *Server) external() bool {
 	target, err := modelserver.Choose(s.paths)
 	return err == nil && target.External()
+}
+
+// displaced reports whether the server that this daemon runs has been replaced by another in the settings.
+func (s *Server) displaced() bool {
+	held := s.supervisedServer()
+	return held != nil && held.process.Alive() && s.external() && !s.isExternalTarget(&held.lemond)
 }
 
 // selected fails unless this is the server in use.

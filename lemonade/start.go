@@ -127,9 +127,9 @@ func (s *Server) spawn(version string, port int) (*supervised, error) {
 	if err := proc.StartDetached(cmd); err != nil {
 		return nil, err
 	}
-	entry, _ := proc.Find(cmd.Process.Pid) // if it has exited already, the wait for its health says so
+	process := proc.Identify(cmd.Process.Pid) // if it has exited already, the wait for its health says so
 	r := record{State: modelserver.State{PID: cmd.Process.Pid, Port: port, APIKey: key}, Version: version, StartedAt: clock.Seconds(time.Now())}
-	return s.supervise(lemond{record: r.claimed(), process: entry.Process, proven: true}, cmd), nil
+	return s.supervise(lemond{record: r.claimed(), process: process, proven: true}, cmd), nil
 }
 
 // awaitHealth waits until the process itself answers, rather than an unrelated process on its port.

@@ -83,13 +83,19 @@ func (s *Server) outdated(ctx context.Context, found *lemond) string {
 	return "it is idle, and is replaced by " + want.String()
 }
 
-// followWanted notices a new wanted version for as long as a server runs. An ensure does the swap.
+// followWanted notices a new wanted version, or a hand edit that chooses another server, for as long as
+// this one runs. An ensure does the swap.
 func (s *Server) followWanted(running context.Context, version string) {
 	for pause := swapCheck; ; {
 		select {
 		case <-clock.Tick(pause):
 		case <-running.Done():
 			return
+		}
+		if s.displaced() {
+			pause = swapCheck
+			s.stopDisplaced(running)
+			continue
 		}
 		want := s.wanted()
 		pause = versionCheck
@@ -101,6 +107,13 @@ func (s *Server) followWanted(running context.Context, version string) {
 			_, _, _ = s.begin(running, client.LaunchRequest{}, "it is the wanted version") // refused only if it is not in use
 		}
 	}
+}
+
+func (s *Server) stopDisplaced(ctx context.Context) {
+	_, _ = s.StopIf(ctx, "an external server is now in use", func() bool { // a failure is tried again
+		activity, _ := s.supervisedServer().activity(ctx)
+		return activity.InFlight == ""
+	})
 }
 
 // awaitWanted gives a missing version a short time to arrive, so that another is not started only to be replaced.

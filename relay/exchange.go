@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gaiad/internal/fault"
@@ -17,6 +18,12 @@ import (
 
 // lastWriteLimit is how long an interrupted response waits for a client that is not reading.
 const lastWriteLimit = 2 * time.Second
+
+// An agent that sends no headers for freezeCheck is probed, and counts as frozen after freezeProbes failures.
+const (
+	freezeCheck  = 2 * time.Second
+	freezeProbes = 3
+)
 
 // buffers are held only while bytes are moving, so a quiet stream costs none.
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
@@ -74,7 +81,9 @@ func (x *exchange) converse() error {
 		}
 	}()
 
+	answered := x.watchForFreeze()
 	response, err := x.roundTrip() //nolint:bodyclose // that would read it to its end; the connection is closed instead
+	answered()
 	if err != nil {
 		if x.isQuery {
 			x.cancelRun("")
@@ -95,6 +104,28 @@ func (x *exchange) converse() error {
 	clear(x.writer.Header())
 	return cmp.Or(context.Cause(x.ctx), error(fault.New(http.StatusBadGateway,
 		"the sidecar for agent %q dropped the connection mid-response", x.agent).Fix("see its logs in %s", x.peer.LogDir)))
+}
+
+// watchForFreeze makes up for the health probe that a request to a recently heard agent is spared.
+// Without it, one that had frozen since would keep its client waiting for the whole idle limit.
+func (x *exchange) watchForFreeze() (answered func()) {
+	var done atomic.Bool
+	timer := time.AfterFunc(freezeCheck, func() {
+		for range freezeProbes {
+			if done.Load() || x.peer.checkHealth() == nil {
+				return
+			}
+		}
+		if !done.Load() {
+			x.relay.options.Agents.Suspect(x.agent)
+			x.cancel(fault.New(http.StatusServiceUnavailable, "the sidecar for agent %q is alive but did not answer", x.agent).
+				Fix("try again; gaiad restarts it if it stays silent"))
+		}
+	})
+	return func() {
+		done.Store(true)
+		timer.Stop()
+	}
 }
 
 // unblock wakes whatever waits on the sidecar, and leaves the connection open for now.

@@ -100,6 +100,18 @@ func (r *Relay) IdleLimit() (float64, error) { return r.idleLimit, r.idleErr }
 // Busy reports whether any request is open. It never waits.
 func (r *Relay) Busy() bool { return r.requests.Open() > 0 }
 
+// Answering reports whether a request to an agent is open.
+func (r *Relay) Answering(agent string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for x := range r.exchanges {
+		if x.agent == agent {
+			return true
+		}
+	}
+	return false
+}
+
 // Streams counts the event streams that are open. It never waits.
 func (r *Relay) Streams() int { return int(r.streams.Load()) }
 

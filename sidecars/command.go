@@ -14,6 +14,7 @@ import (
 
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/loopback"
+	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/version"
 )
@@ -66,7 +67,12 @@ func (c catalogue) commandProgram(spec spec, mode string) (program, error) {
 	case spec.dir != "" && !isFolder(spec.dir):
 		return program{}, fmt.Errorf("its folder %s is missing; restore it, or correct %s", spec.dir, ownPath(c.paths, spec.id))
 	}
-	return program{args: spec.command, dir: cmp.Or(spec.dir, c.workingDir()), tokenInFile: true, modelProxy: spec.modelProxy}, nil
+	found := program{args: slices.Clone(spec.command), dir: cmp.Or(spec.dir, c.workingDir()), tokenInFile: true, modelProxy: spec.modelProxy}
+	var err error
+	if found.args[0] == thisProgram {
+		found.args[0], err = proc.OwnProgram()
+	}
+	return found, err
 }
 
 // workingDir is the daemon's own, unless that has been deleted: Python cannot start in such a folder.

@@ -42,6 +42,7 @@ type process struct {
 	exited     <-chan struct{}
 	exitReason func() string
 	alive      func() bool // knows of a death a moment before exited does
+	ownsPort   func(context.Context) bool
 	healthy    func(context.Context) bool
 	end        func() error // ends its whole process tree, and clears up after it
 }
@@ -61,6 +62,7 @@ func (p *process) failed(cause error) error {
 
 var (
 	errExitedEarly = errors.New("it exited before it was ready")
+	errPortTaken   = errors.New("it could not listen")
 	errOutOfDate   = errors.New("it does not speak the contract that gaiad expects")
 )
 
@@ -79,7 +81,8 @@ func (s *Supervisor) launch(ctx context.Context, spec spec, mode string) (*proce
 			return p, nil
 		}
 		err = errors.Join(err, p.end())
-		if !errors.Is(err, errExitedEarly) || attempt == launchAttempts {
+		mayBeThePort := errors.Is(err, errExitedEarly) || errors.Is(err, errPortTaken)
+		if !mayBeThePort || attempt == launchAttempts {
 			return nil, p.failed(err)
 		}
 	}
@@ -138,6 +141,7 @@ func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
 		Ours: &pidProof{Format: pidFileFormat, StartID: members.Leader.StartID, Mark: members.Mark, SecretFile: p.secretFile},
 	})
 	p.alive = p.leader.Alive
+	p.ownsPort = func(ctx context.Context) bool { return members.OwnsPort(ctx, p.port) }
 	p.healthy = func(ctx context.Context) bool { return answersAs(ctx, p.port, spec.ServiceID, healthTryLimit) == nil }
 	p.end = func() error {
 		defer cleanUp()
@@ -168,6 +172,9 @@ func answersAs(ctx context.Context, port int, service string, limit time.Duratio
 func (p *process) handshake(ctx context.Context, spec spec) error {
 	if err := p.awaitHealth(ctx, spec); err != nil {
 		return err
+	}
+	if !p.ownsPort(ctx) { // before the token is sent there
+		return fmt.Errorf("%w (another program has its port %d)", errPortTaken, p.port)
 	}
 	err := loopback.GetJSON(ctx, versionLimit, loopback.URL(p.port)+"/version", p.token, &p.versions)
 	if !p.alive() {

@@ -181,7 +181,7 @@ func (s *Supervisor) watch(run *agentRun, p *process) error {
 			continue
 		}
 		misses++
-		if misses > int(hungAfter/recheckEvery) {
+		if misses > int(hungAfter/recheckEvery) && (s.Answering == nil || !s.Answering(run.spec.id)) {
 			return errors.New("it did not answer its health check for " + plain.Duration(hungAfter))
 		}
 		if misses > 1 {

@@ -15,7 +15,6 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
-	"gaiad/internal/proc"
 	"gaiad/internal/textfile"
 	"gaiad/sidecars/internal/installed"
 )
@@ -56,6 +55,9 @@ type spec struct {
 	KeychainFileMinVersion string          `json:"keychain_file_min_version"`
 }
 
+// thisProgram, in a command, stands for the running gaiad.
+const thisProgram = ""
+
 func blankSpec(id string) spec {
 	return spec{id: id, HealthTimeout: 30, DevAppDir: "packaging", DevModule: "server:app"}
 }
@@ -81,12 +83,8 @@ func gaiaSpec(id, displayName, checkout string) spec {
 
 // loadSpecs returns the built-in specs, overlaid with those of GAIA_DAEMON_EXTRA_SPECS.
 func loadSpecs(paths home.Paths) (map[string]spec, error) {
-	self, err := proc.OwnProgram()
-	if err != nil {
-		return nil, err
-	}
 	assistant := conventionalSpec("assistant")
-	assistant.command = []string{self, "assistant"}
+	assistant.command = []string{thisProgram, "assistant"}
 	checkout := cmp.Or(os.Getenv("GAIA_SOURCE_DIR"), gaiapkg.Find(paths).Checkout())
 	flagship := gaiaSpec("gaia", "GAIA", checkout)
 	flagship.SecretFileMinVersion, flagship.modelProxyUpTo = "0.1.0", "0.1.1"

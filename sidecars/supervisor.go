@@ -33,6 +33,8 @@ type Options struct {
 	OnReady func(context.Context, Sidecar)
 	// OnExit is called when a spawn has died or is being stopped. It may be called twice.
 	OnExit func(id string)
+	// Answering reports whether a client awaits a reply of the agent's, which has a time limit of its own. It may be nil.
+	Answering func(id string) bool
 }
 
 // Sidecar is a running agent, as the daemon's other parts need it.

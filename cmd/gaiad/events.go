@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"math"
 	"net/http"
@@ -58,7 +57,7 @@ func (f *eventFeed) print(ctx context.Context) error {
 		f.request.After, f.waiting = event.ID, false
 		if !f.asJSON {
 			f.say("%s  %-7s  %-19s  %s", event.Time.Local().Format(time.DateTime), event.Level, event.Kind, event.Message)
-		} else if err := json.NewEncoder(f.stdout).Encode(event); err != nil {
+		} else if err := f.printJSONLine(event); err != nil {
 			return err
 		}
 	}

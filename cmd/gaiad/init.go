@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gaiad/internal/plain"
 	"gaiad/internal/textfile"
 	"gaiad/lemonade/setup"
 )
@@ -118,7 +119,7 @@ func (a *app) runDefaultInit(ctx context.Context) error {
 
 func (f *initFlags) report(a *app, found setup.Readiness) (err error) {
 	if f.json {
-		err = json.NewEncoder(a.stdout).Encode(found) // on one line, which is how GAIA's apps find it
+		err = a.printJSONLine(found) // on one line, which is how GAIA's apps find it
 	} else {
 		f.describe(a, found)
 	}
@@ -173,7 +174,7 @@ func (c *setupConsole) Event(name string, fields any) {
 	}
 	c.clearLine()
 	object, _ := json.Marshal(fields) // a struct of plain values
-	fmt.Fprintf(c.stdout, "{\"event\":%q,%s\n", name, object[1:])
+	fmt.Fprintf(c.stdout, "{\"event\":%q,%s\n", name, plain.JSON(string(object[1:])))
 }
 
 func (c *setupConsole) Confirm(ctx context.Context, question string) bool {

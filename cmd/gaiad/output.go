@@ -24,11 +24,21 @@ func (a *app) note(format string, args ...any) {
 // jsonFlag adds --json to a command that lists or shows something.
 func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
 
-func (a *app) printJSON(value any) error {
-	encoder := json.NewEncoder(a.stdout)
+func (a *app) printJSON(value any) error { return a.encodeJSON(value, "  ") }
+
+// printJSONLine is for a stream of values, and for programs that look for one line.
+func (a *app) printJSONLine(value any) error { return a.encodeJSON(value, "") }
+
+func (a *app) encodeJSON(value any, indent string) error {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := fmt.Fprint(a.stdout, plain.JSON(encoded.String()))
+	return err
 }
 
 // table lines up rows of cells. Empty cells at the end of a row leave no trailing space.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -69,7 +68,7 @@ func (a *app) watchOverview(ctx context.Context, view client.Overview, asJSON bo
 		case inPlace:
 			a.redraw(overviewText(view))
 		case asJSON:
-			if err := json.NewEncoder(a.stdout).Encode(view); err != nil {
+			if err := a.printJSONLine(view); err != nil {
 				return err
 			}
 		default:

@@ -1,8 +1,11 @@
 package agents
 
 import (
+	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"gaiad/client"
@@ -127,4 +130,54 @@ func TestResumeNoteFormat1(t *testing.T) {
 	s.Start()
 	s.Agent("assistant").Await(client.AgentRunning)
 	testkit.Equal(t, "the note remains", testkit.Exists(s.Paths.InHost("resume.json")), false)
+}
+
+func TestAnAgentThatFreezesJustAfterAReplyGetsA503Too(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	gaia := s.InstallAgent("gaia")
+	s.Start()
+	agent := s.Process(*gaia.Ensure().PID)
+	gaia.Call(http.MethodGet, "/ping", "").Want(200)
+	defer harness.Freeze(t, agent)()
+	gaia.Call(http.MethodGet, "/ping", "").Want(503, "is alive but did not answer")
+}
+
+func TestADeathIsNoticedWhileTheKeeperIsFrozen(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	gaia := s.InstallAgent("gaia")
+	s.Start()
+	agent := s.Process(*gaia.Ensure().PID)
+	defer harness.Freeze(t, harness.KeeperOf(t, agent))()
+	s.Kill(agent.PID)
+	testkit.Eventually(t, "the log names the cause", func() bool { return strings.Contains(s.Log(), "its keeper is frozen") })
+	testkit.Equal(t, "listed as running", gaia.Entry().Condition == client.AgentRunning && *gaia.Entry().PID == agent.PID, false)
+}
+
+func TestAnotherProgramOnAnAgentsPortIsNotSentItsToken(t *testing.T) {
+	t.Parallel()
+	testkit.NotUnderWine(t, "it does not say which process has a socket")
+	s := harness.NewScratch(t)
+	gaia := s.InstallAgent("gaia").Set(agentscript.Behaviour{NeverListens: true})
+	s.Start()
+	start := s.Begin(s.Command("start-agent", "gaia"))
+	var address []string
+	testkit.Eventually(t, "the agent has its port", func() bool {
+		address = regexp.MustCompile(`serving on (\S+)`).FindStringSubmatch(s.Run("logs", "--agent", "gaia").Stdout)
+		return address != nil
+	})
+	gaia.Set(agentscript.Behaviour{})
+
+	var tokens atomic.Int32
+	other := &http.Server{Addr: address[1], Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tokens.Add(int32(len(r.Header["Authorization"])))
+		fmt.Fprint(w, `{"status":"ok","service":"gaia-agent-gaia","apiVersion":"2.24","agentVersion":"1.0.0"}`)
+	})}
+	defer other.Close()
+	go other.ListenAndServe() //nolint:errcheck // if it cannot listen, the start times out
+
+	testkit.Equal(t, "the exit code", start.Wait().Code, 0)
+	testkit.Equal(t, "tokens sent to the other program", tokens.Load(), 0)
+	testkit.Equal(t, "an answer from another port", gaia.Query("hello").Last().Answer, "you said: hello")
 }

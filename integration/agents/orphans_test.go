@@ -16,8 +16,8 @@ import (
 	"gaiad/internal/testkit"
 )
 
-// troublesomeFamily starts an agent that ignores SIGTERM, with children that try every way to outlive it.
-func troublesomeFamily(s *harness.Scratch) (a *harness.Agent, members []proc.Process) {
+// troublesomeTree starts an agent that ignores SIGTERM, with children that try every way to outlive it.
+func troublesomeTree(s *harness.Scratch) (a *harness.Agent, members []proc.Process) {
 	a = s.InstallAgent("gaia").Set(agentscript.Behaviour{IgnoreStop: true})
 	s.Start()
 	members = []proc.Process{s.Process(*a.Ensure().PID), a.Spawn("stubborn"), a.Spawn("setsid,stubborn,orphan")}
@@ -33,19 +33,19 @@ func requireGone(t testing.TB, members []proc.Process) {
 	}
 }
 
-var familyEndings = map[string]func(s *harness.Scratch, leader proc.Process){
+var treeEndings = map[string]func(s *harness.Scratch, leader proc.Process){
 	"stopped":       func(s *harness.Scratch, _ proc.Process) { s.Must("stop-agent", "gaia") },
 	"crashed":       func(s *harness.Scratch, leader proc.Process) { s.Kill(leader.PID) },
 	"daemon killed": func(s *harness.Scratch, _ proc.Process) { s.Kill(s.Record().PID) },
 }
 
-func TestAFamilyEndsWithItsAgentOrItsDaemon(t *testing.T) {
+func TestAProcessTreeEndsWithItsAgentOrItsDaemon(t *testing.T) {
 	t.Parallel()
-	for name, end := range familyEndings {
+	for name, end := range treeEndings {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := harness.NewScratch(t)
-			a, members := troublesomeFamily(s)
+			a, members := troublesomeTree(s)
 			if runtime.GOOS != "darwin" {
 				members = append(members, a.Spawn("setsid,stubborn,orphan,bare"))
 			}
@@ -55,14 +55,14 @@ func TestAFamilyEndsWithItsAgentOrItsDaemon(t *testing.T) {
 	}
 }
 
-// BenchmarkFamilyEnds runs from the cause until the last member has gone.
-func BenchmarkFamilyEnds(b *testing.B) {
-	for name, end := range familyEndings {
+// BenchmarkProcessTreeEnds runs from the cause until the last member has gone.
+func BenchmarkProcessTreeEnds(b *testing.B) {
+	for name, end := range treeEndings {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
 				s := harness.NewScratchOf(b, harness.ReleaseProgram(b))
-				_, members := troublesomeFamily(s)
+				_, members := troublesomeTree(s)
 				b.StartTimer()
 				end(s, members[0])
 				requireGone(b, members)
@@ -71,21 +71,21 @@ func BenchmarkFamilyEnds(b *testing.B) {
 	}
 }
 
-func TestAFamilyEndsWhenItsKeeperIsKilled(t *testing.T) {
+func TestAProcessTreeEndsWhenItsKeeperIsKilled(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
-	_, members := troublesomeFamily(s)
+	_, members := troublesomeTree(s)
 	s.Kill(harness.KeeperOf(t, members[0]).PID)
 	requireGone(t, members)
 }
 
-func TestTheLedgerCatchesWhatOutlivedDaemonAndKeeper(t *testing.T) {
+func TestThePIDFileCatchesWhatOutlivedDaemonAndKeeper(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{"start", "stop"} {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()
 			s := harness.NewScratch(t)
-			a, members := troublesomeFamily(s)
+			a, members := troublesomeTree(s)
 			secretFile := a.Self().Env["GAIA_GAIA_SIDECAR_TOKEN_FILE"]
 			keeper := harness.KeeperOf(t, members[0])
 			harness.Freeze(t, keeper)
@@ -98,33 +98,33 @@ func TestTheLedgerCatchesWhatOutlivedDaemonAndKeeper(t *testing.T) {
 				testkit.Equal(t, "alive once the command returns", member.Alive(), false)
 			}
 			testkit.Equal(t, "the secret remains", testkit.Exists(secretFile), false)
-			testkit.Equal(t, "the ledger", testkit.ReadFile(t, s.Paths.InHost("sidecars.json")), "[]\n")
+			testkit.Equal(t, "the pid file", testkit.ReadFile(t, s.Paths.InHost("sidecars.json")), "[]\n")
 		})
 	}
 }
 
-func TestALedgerEntryNeedsProof(t *testing.T) {
+func TestAPIDFileEntryNeedsProof(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	program := harness.Standin(t, "agent")
 	port, err := loopback.FreePort()
 	testkit.Check(t, err)
 	leftover := s.Begin(s.CommandOf(program, "--host", loopback.Host, "--port", strconv.Itoa(port))).Process
-	stranger := s.Begin(s.CommandOf(program, "--linger")).Process
+	unrelated := s.Begin(s.CommandOf(program, "--linger")).Process
 	entry := `{"agent_id": "gaia", "pid": %d, "port": %d, "mode": "user", "argv": [%q], "started_at": 1%s}`
 	testkit.WriteFile(t, s.Paths.InHost("sidecars.json"), fmt.Sprintf("["+entry+","+entry+","+entry+"]",
 		leftover.PID, port, program, "",
-		stranger.PID, port, program, "",
-		stranger.PID, port, program, `, "gaiad": {"format": 1, "birth": "another", "mark": "m"}`))
+		unrelated.PID, port, program, "",
+		unrelated.PID, port, program, `, "gaiad": {"format": 1, "birth": "another", "mark": "m"}`))
 	s.Start()
 	testkit.Equal(t, "the sidecar of GAIA's daemon lives", leftover.Alive(), false)
-	testkit.Equal(t, "the stranger lives", stranger.Alive(), true)
+	testkit.Equal(t, "the unrelated process lives", unrelated.Alive(), true)
 }
 
 func TestALemonadeThatAnAgentStartedIsSpared(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
-	a, members := troublesomeFamily(s)
+	a, members := troublesomeTree(s)
 	program := filepath.Join(s.Dir, "lemonade", "dist", "1.0.0", harness.ExeName("lemond"))
 	s.Install(harness.Standin(t, "agent"), program)
 	lemonade := a.Spawn("setsid&program=" + url.QueryEscape(program))
@@ -132,4 +132,18 @@ func TestALemonadeThatAnAgentStartedIsSpared(t *testing.T) {
 	requireGone(t, members)
 	testkit.Equal(t, "Lemonade lives", lemonade.Alive(), true)
 	s.Kill(lemonade.PID)
+}
+
+func TestAChildThatIsOnlyNamedLikeADaemonIsEnded(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	a := s.InstallAgent("gaia")
+	s.Start()
+	a.Ensure()
+	program := filepath.Join(s.Dir, harness.ExeName("gaia-notes"))
+	s.Install(harness.Standin(t, "agent"), program)
+	child := a.Spawn("serve,setsid&program=" + url.QueryEscape(program))
+	s.Must("stop-agent", "gaia")
+	testkit.Equal(t, "the child lives", child.Alive(), false)
+	_ = proc.Stop(0, child)
 }

@@ -249,3 +249,12 @@ func TestLemonadeReconfigure(t *testing.T) {
 	s.Call("POST", reconfigure, "").Want(200).WantFields("action", `"starting_gaia_lemonade"`, "mode", `"gaia"`, "base_url", "null")
 	awaitLemonade(s, "running")
 }
+
+func TestLemonadeStopsWhenAHandEditChoosesAnExternalServer(t *testing.T) {
+	t.Parallel()
+	s, embedded := harness.RunningLemonade(t, script.Behaviour{})
+	server := s.Process(embedded.State().PID)
+	external := s.ExternalLemonade("")
+	testkit.WriteFile(t, s.Paths.Config, fmt.Sprintf(`{"lemonade_mode":"external","lemonade_base_url":%q}`, external.Endpoint().BaseURL))
+	testkit.Equal(t, "it has ended", server.EndsWithin(testkit.Patience), true)
+}

@@ -3,6 +3,7 @@ package plain
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -10,14 +11,25 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Text drops the control characters that could drive a terminal. Newlines and tabs stay.
+// Text drops the control characters that could drive a terminal, and escapes those that would reorder
+// what follows them. Newlines and tabs stay.
 func Text(text string) string {
-	return strings.Map(func(char rune) rune {
+	return escape(strings.Map(func(char rune) rune {
 		if unicode.IsControl(char) && char != '\n' && char != '\t' {
 			return -1
 		}
 		return char
-	}, text)
+	}, text))
+}
+
+// JSON is Text for encoded JSON, whose value it leaves the same.
+func JSON(encoded string) string { return escape(encoded) }
+
+// unsafeChars are the controls that JSON leaves bare, and the bidirectional embeddings, overrides and isolates.
+var unsafeChars = regexp.MustCompile(`[\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
+
+func escape(text string) string {
+	return unsafeChars.ReplaceAllStringFunc(text, func(char string) string { return fmt.Sprintf(`\u%04x`, []rune(char)[0]) })
 }
 
 // Line is Text for a log entry or a table cell, which must stay on one line and in reading order.

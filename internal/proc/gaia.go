@@ -1,10 +1,7 @@
 package proc
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -23,7 +20,8 @@ func (p Process) IsDaemon() bool {
 	if slices.Equal(args[len(args)-2:], []string{"-m", DaemonModule}) {
 		return true
 	}
-	return strings.HasPrefix(stem(args[0]), "gaia") && slices.Contains(args[1:min(3, len(args))], "serve")
+	serves := args[1] == "serve" || slices.Equal(args[1:min(3, len(args))], []string{"daemon", "serve"})
+	return serves && (stem(args[0]) == "gaiad" || stem(args[0]) == "gaia" || p.RunsThisProgram())
 }
 
 // GAIACommands lists the processes, of any home, that run GAIA's command with the words given, as in `gaia init`.
@@ -66,28 +64,4 @@ func (p Process) IsLemonade() bool {
 
 func stem(program string) string {
 	return strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe")
-}
-
-// OwnProgram is a path that runs this program again, even on Linux after its file was removed.
-func OwnProgram() (string, error) {
-	path, err := os.Executable()
-	if err == nil {
-		_, err = os.Stat(path)
-	}
-	if err != nil && runtime.GOOS == "linux" {
-		return "/proc/self/exe", nil
-	}
-	if err != nil {
-		return "", fmt.Errorf("cannot find the gaiad program: %w", err)
-	}
-	return path, nil
-}
-
-// RunsThisProgram tells gaiad under the name gaia from GAIA's own command.
-func (p Process) RunsThisProgram() bool {
-	theirs, _ := p.Exe()
-	ours, _ := os.Executable()
-	theirFile, theirErr := os.Stat(theirs)
-	ourFile, ourErr := os.Stat(ours)
-	return theirErr == nil && ourErr == nil && os.SameFile(theirFile, ourFile)
 }

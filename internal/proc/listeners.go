@@ -3,7 +3,10 @@ package proc
 import (
 	"cmp"
 	"context"
+	"os"
+	"runtime"
 	"slices"
+	"strconv"
 
 	"github.com/shirou/gopsutil/v3/net"
 )
@@ -24,4 +27,15 @@ func Listeners(ctx context.Context) (found []Listener, err error) {
 	}
 	slices.SortFunc(found, func(a, b Listener) int { return cmp.Or(a.Port-b.Port, cmp.Compare(a.Address, b.Address)) })
 	return found, err
+}
+
+// ListensOn reports whether the process has a TCP listener on port, in whichever network namespace it is.
+func (p Process) ListensOn(ctx context.Context, port int) (bool, error) {
+	sockets, err := net.ConnectionsPidWithoutUidsWithContext(ctx, "tcp", int32(p.PID))
+	if err == nil && len(sockets) == 0 && runtime.GOOS == "linux" {
+		_, err = os.Readlink("/proc/" + strconv.Itoa(p.PID) + "/cwd") // gopsutil takes a refusal to read such links for no sockets
+	}
+	return slices.ContainsFunc(sockets, func(socket net.ConnectionStat) bool {
+		return socket.Status == "LISTEN" && int(socket.Laddr.Port) == port
+	}), err
 }

@@ -6,10 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"slices"
 	"time"
+
+	"gaiad/internal/clock"
 )
 
 // ErrGone means that no live process has the pid. A zombie counts as gone.
@@ -41,10 +44,31 @@ func Find(pid int) (Entry, error) {
 // Self returns this process.
 func Self() (Entry, error) { return Find(os.Getpid()) }
 
-// Alive reports whether this very process is still running.
+// Identify is Find for a child that has just been started. It waits out a shortage of descriptors or memory.
+// If the child has ended already, only PID is set.
+func Identify(pid int) Process {
+	for waited := range clock.Poll(context.Background(), 100*time.Millisecond) {
+		entry, err := Find(pid)
+		if err == nil {
+			return entry.Process
+		}
+		if !cannotTell(err) || waited > killWait {
+			break
+		}
+	}
+	return Process{PID: pid}
+}
+
+// Alive is false only with proof that this very process has ended.
 func (p Process) Alive() bool {
 	now, err := Find(p.PID)
-	return err == nil && now.Process == p
+	return cannotTell(err) || (err == nil && now.Process == p)
+}
+
+// cannotTell recognises a failure of our own, such as having no descriptor left. A pid that we may
+// not look at is another user's, and so not that of a process which we once identified.
+func cannotTell(err error) bool {
+	return err != nil && !errors.Is(err, ErrGone) && !errors.Is(err, fs.ErrPermission)
 }
 
 // Wait blocks until the process has ended or ctx does. The process need not be our child.
@@ -52,14 +76,12 @@ func (p Process) Wait(ctx context.Context) error {
 	if p.waitNatively(ctx) {
 		return nil
 	}
-	for p.Alive() {
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-			return ctx.Err()
+	for range clock.Poll(ctx, 100*time.Millisecond) {
+		if !p.Alive() {
+			return nil
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 // EndsWithin waits up to limit and reports whether the process has ended.
@@ -86,7 +108,7 @@ func Stop(grace time.Duration, processes ...Process) error {
 
 func signalAndWait(processes []Process, signal func(Process) error, limit time.Duration) (survivors []Process) {
 	for _, p := range processes {
-		_ = signal(p) // the wait below is the judge
+		_ = signal(p) // the wait below decides
 	}
 	deadline := time.Now().Add(limit)
 	return slices.DeleteFunc(slices.Clone(processes), func(p Process) bool { return p.EndsWithin(time.Until(deadline)) })

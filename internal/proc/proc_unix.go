@@ -5,6 +5,8 @@ package proc
 import (
 	"os"
 	"os/exec"
+	"strconv"
+	"sync"
 	"syscall"
 )
 
@@ -22,7 +24,11 @@ func (p Process) Signal(signal syscall.Signal) error {
 		return err
 	}
 	defer func() { _ = handle.Release() }()
-	if !p.Alive() {
+	now, err := Find(p.PID)
+	if cannotTell(err) {
+		return err
+	}
+	if now.Process != p || err != nil {
 		return ErrGone
 	}
 	return handle.Signal(signal)
@@ -30,9 +36,21 @@ func (p Process) Signal(signal syscall.Signal) error {
 
 // StartDetached starts cmd in a session of its own, so that it outlives us and our terminal.
 func StartDetached(cmd *exec.Cmd) error {
+	CloseInheritedOnExec()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd.Start()
 }
+
+// CloseInheritedOnExec keeps our children from the files that our own parent left open for us.
+// Those that Go opens are marked so already.
+var CloseInheritedOnExec = sync.OnceFunc(func() {
+	open, _ := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+})
 
 // HideWindow keeps a console program from opening a window, which only Windows does.
 func HideWindow(*exec.Cmd) {}

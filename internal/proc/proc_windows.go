@@ -142,3 +142,6 @@ func (p Process) Adopt(cmd *exec.Cmd) error {
 func HideWindow(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
 }
+
+// CloseInheritedOnExec has nothing to do, since Go hands a child only the handles that it is told to.
+func CloseInheritedOnExec() {}

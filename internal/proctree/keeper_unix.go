@@ -81,7 +81,7 @@ func startLeader(args []string) (proc.Process, error) {
 	if err != nil {
 		return proc.Process{}, err
 	}
-	return identify(leader.Pid), nil
+	return proc.Identify(leader.Pid), nil
 }
 
 // reapChildren waits for the leader and for every orphan, until there is no child left.

@@ -1,6 +1,7 @@
 package proctree
 
 import (
+	"context"
 	"slices"
 
 	"gaiad/internal/proc"
@@ -28,4 +29,17 @@ func Members(table proc.Table, pid int) []proc.Process {
 func Survivors(table proc.Table, leader proc.Process, mark string) []proc.Process {
 	members, _ := partition(table, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
 	return members
+}
+
+// OwnsPort is false only with proof that no member listens on port.
+func (t *Tree) OwnsPort(ctx context.Context, port int) bool {
+	mayListen := func(member proc.Process) bool {
+		listens, err := member.ListensOn(ctx, port)
+		return listens || (err != nil && member.Alive())
+	}
+	if mayListen(t.Leader) {
+		return true
+	}
+	table, err := proc.Scan()
+	return err != nil || slices.ContainsFunc(Members(table, t.Leader.PID), mayListen)
 }

@@ -49,27 +49,27 @@ type Tree struct {
 
 // Start runs the command. The caller must call End, also after the leader has exited.
 func Start(command Command) (*Tree, error) {
-	f := &Tree{Mark: secret.Random(12), exited: make(chan struct{})}
-	command.Env = append(secret.Without(command.Env, markVariable), markVariable+"="+f.Mark)
-	end, err := f.start(command)
+	t := &Tree{Mark: secret.Random(12), exited: make(chan struct{})}
+	command.Env = append(secret.Without(command.Env, markVariable), markVariable+"="+t.Mark)
+	end, err := t.start(command)
 	if err != nil {
 		return nil, fmt.Errorf("cannot run %s: %w", command.Args[0], err)
 	}
-	f.end = sync.OnceValue(end)
-	return f, nil
+	t.end = sync.OnceValue(end)
+	return t, nil
 }
 
 // Exited is closed when the leader exits.
-func (f *Tree) Exited() <-chan struct{} { return f.exited }
+func (t *Tree) Exited() <-chan struct{} { return t.exited }
 
 // ExitReason says how the leader ended, as in "exit status 1". It waits for that to happen.
-func (f *Tree) ExitReason() string {
-	<-f.exited
-	return f.exitReason
+func (t *Tree) ExitReason() string {
+	<-t.exited
+	return t.exitReason
 }
 
 // End ends every member, and fails if one will not go.
-func (f *Tree) End() error { return f.end() }
+func (t *Tree) End() error { return t.end() }
 
 // Reap ends what is left of a process tree whose starter has died.
 func Reap(leader proc.Process, mark string) error {
@@ -87,13 +87,6 @@ func (c Command) cmd(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func identify(pid int) proc.Process {
-	if entry, err := proc.Find(pid); err == nil {
-		return entry.Process
-	}
-	return proc.Process{PID: pid}
-}
-
 func isMarked(entry proc.Entry, mark string) bool {
 	getenv, err := entry.Getenv()
 	return err == nil && mark != "" && getenv(markVariable) == mark
@@ -104,12 +97,9 @@ func isMarked(entry proc.Entry, mark string) bool {
 func killAll(grace time.Duration, isMember func(proc.Entry) bool) error {
 	for range 100 {
 		table, err := proc.Scan()
-		if err != nil {
-			return err
-		}
 		targets, _ := partition(table, isMember)
 		if len(targets) == 0 {
-			return nil
+			return err
 		}
 		if err := proc.Stop(grace, targets...); err != nil {
 			return err

@@ -5,6 +5,7 @@ package proctree
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -17,9 +18,12 @@ import (
 // keeperLimit is how long a keeper gets to report the start, or to finish after its grace.
 const keeperLimit = 10 * time.Second
 
+// reportLimit is how long it gets to report an exit that we have seen ourselves.
+const reportLimit = 2 * time.Second
+
 // start runs the command under a keeper. The keeper's stdin is its lifeline, which closes when
 // we close it or die. It reports the leader's pid, and later its exit, a line each on descriptor 3.
-func (f *Tree) start(command Command) (end func() error, err error) {
+func (t *Tree) start(command Command) (end func() error, err error) {
 	self, err := proc.OwnProgram()
 	if err != nil {
 		return nil, err
@@ -38,7 +42,7 @@ func (f *Tree) start(command Command) (end func() error, err error) {
 	if err != nil {
 		return nil, errors.Join(err, reports.Close())
 	}
-	keeperProcess := identify(keeper.Process.Pid)
+	keeperProcess := proc.Identify(keeper.Process.Pid)
 
 	end = func() error {
 		defer reports.Close()
@@ -49,7 +53,7 @@ func (f *Tree) start(command Command) (end func() error, err error) {
 		// A keeper that was killed or frozen has left its work to us.
 		_ = keeper.Wait()
 		if !keeper.ProcessState.Success() {
-			return Reap(f.Leader, f.Mark)
+			return Reap(t.Leader, t.Mark)
 		}
 		return nil
 	}
@@ -57,15 +61,25 @@ func (f *Tree) start(command Command) (end func() error, err error) {
 	lines := bufio.NewScanner(reports)
 	_ = reports.SetReadDeadline(time.Now().Add(keeperLimit))
 	lines.Scan()
-	if _, err := fmt.Sscan(lines.Text(), &f.Leader.PID); err != nil {
+	if _, err := fmt.Sscan(lines.Text(), &t.Leader.PID); err != nil {
 		return nil, errors.Join(errors.New(cmp.Or(lines.Text(), "its keeper did not start")), end())
 	}
-	f.Leader.StartID = lines.Text()[len(strconv.Itoa(f.Leader.PID))+1:]
+	t.Leader.StartID = lines.Text()[len(strconv.Itoa(t.Leader.PID))+1:]
 	_ = reports.SetReadDeadline(time.Time{})
+	watching, reported := context.WithCancel(context.Background())
 	go func() {
-		defer close(f.exited)
+		defer close(t.exited)
+		defer reported()
 		lines.Scan()
-		f.exitReason = cmp.Or(lines.Text(), "its keeper was killed")
+		t.exitReason = cmp.Or(lines.Text(), "its keeper was killed")
+		if errors.Is(lines.Err(), os.ErrDeadlineExceeded) {
+			t.exitReason = "its keeper is frozen, and did not say how"
+		}
+	}()
+	go func() {
+		if t.Leader.Wait(watching) == nil {
+			_ = reports.SetReadDeadline(time.Now().Add(reportLimit))
+		}
 	}()
 	return end, nil
 }

@@ -17,7 +17,7 @@ func KeepIfAsked() {}
 
 // start runs the command in a job, which Windows ends when our handle to it closes.
 // Only a child that asks to break away, as Lemonade and a daemon do, can leave it.
-func (f *Tree) start(command Command) (end func() error, err error) {
+func (t *Tree) start(command Command) (end func() error, err error) {
 	handle, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
@@ -34,20 +34,20 @@ func (f *Tree) start(command Command) (end func() error, err error) {
 	if err != nil {
 		return nil, errors.Join(err, windows.CloseHandle(handle))
 	}
-	f.Leader = identify(leader.Process.Pid)
+	t.Leader = proc.Identify(leader.Process.Pid)
 	err = job.admit(leader.Process.Pid)
 	go func() {
-		defer close(f.exited)
+		defer close(t.exited)
 		_ = leader.Wait()
-		f.exitReason = leader.ProcessState.String()
+		t.exitReason = leader.ProcessState.String()
 	}()
 	if err != nil {
-		return nil, errors.Join(err, proc.Stop(0, f.Leader), job.end())
+		return nil, errors.Join(err, proc.Stop(0, t.Leader), job.end())
 	}
 	return func() error {
 		err := job.end()
-		if err == nil && !f.Leader.Alive() {
-			<-f.exited // its output has been copied
+		if err == nil && !t.Leader.Alive() {
+			<-t.exited // its output has been copied
 		}
 		return err
 	}, nil

@@ -49,7 +49,7 @@ func capture(environ []string, paths home.Paths) (kept map[string]string, withhe
 		case secret.IsName(name) || secretValue.MatchString(value):
 			withheld = append(withheld, name)
 		default:
-			kept[name] = anchored(name, value)
+			kept[name] = home.Anchor(name, value)
 		}
 	}
 	pinHome(kept, paths)
@@ -77,16 +77,6 @@ func pinHome(kept map[string]string, paths home.Paths) {
 	default:
 		kept["HOME"] = absolute(paths.User)
 	}
-}
-
-// anchored makes a relative path absolute, in a setting whose name says that it is one.
-func anchored(name, value string) string {
-	isPath := slices.Contains([]string{"DIR", "FILE", "HOME", "CACHE", "BUNDLE"}, name[strings.LastIndex(name, "_")+1:]) ||
-		(name == "GAIA_PYTHON" && filepath.Base(value) != value)
-	if !isPath || filepath.IsAbs(value) || strings.ContainsAny(value[:1], "~$%") {
-		return value
-	}
-	return absolute(value)
 }
 
 func absoluteOnly(list string) string {

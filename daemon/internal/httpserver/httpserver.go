@@ -30,14 +30,10 @@ func New(handler http.Handler, journal *events.Journal) *http.Server {
 	// Shutdown would wait 5 s for a connection that has sent nothing yet.
 	var silent sync.Map
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew:
-			openConnections.Add(1)
+		connections.track(conn, state)
+		if state == http.StateNew {
 			silent.Store(conn, nil)
-		case http.StateActive:
-			silent.Delete(conn)
-		case http.StateClosed:
-			openConnections.Add(-1)
+		} else {
 			silent.Delete(conn)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"gaiad/integration/standin/agent/script"
 )
@@ -38,6 +39,9 @@ func main() {
 	}
 	address := argument("--host") + ":" + argument("--port")
 	fmt.Println("serving on", address)
+	if behaviour.NeverListens {
+		time.Sleep(time.Hour)
+	}
 	log.Fatal(http.ListenAndServe(address, newAgent(behaviour, token)))
 }
 

@@ -1,11 +1,13 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"gaiad/daemon"
 	"gaiad/packaging/service"
 	"gaiad/packaging/shim"
 	"gaiad/packaging/uninstall"
@@ -13,7 +15,7 @@ import (
 
 // InstallService writes the login service, calls written, and hands the daemon over to it.
 func (h Home) InstallService(ctx context.Context, planned *service.Service, linger bool, written func()) (started Started, err error) {
-	if err := planned.Check(); err != nil {
+	if err := cmp.Or(planned.Check(), daemon.CheckEnvironment(h.Paths)); err != nil {
 		return started, err
 	}
 	if linger {

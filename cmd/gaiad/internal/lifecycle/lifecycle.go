@@ -5,17 +5,23 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"net/http"
+	"os/exec"
 	"time"
 
 	"gaiad/client"
 	"gaiad/daemon"
 	"gaiad/instance"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/launch"
+	"gaiad/internal/logfile"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/resume"
+	"gaiad/internal/safefile"
 	"gaiad/packaging/service"
 )
 
@@ -69,6 +75,9 @@ func askToStop(ctx context.Context, record instance.Record) error {
 
 // Restart has the running daemon, if any, finish its work and exit with Lemonade left running, and starts the next.
 func (h Home) Restart(ctx context.Context, drain time.Duration) (Started, error) {
+	if err := h.checkSuccessor(ctx); err != nil {
+		return Started{}, fmt.Errorf("nothing was restarted, as a new daemon could not start: %w", err)
+	}
 	_, err := instance.Stop(ctx, h.Paths, drain, func(ctx context.Context, record instance.Record) error {
 		return h.askToHandOver(ctx, record, drain)
 	})
@@ -80,6 +89,39 @@ func (h Home) Restart(ctx context.Context, drain time.Duration) (Started, error)
 	}
 	// Once the old daemon has gone, Ctrl+C must not leave the home without one.
 	return h.Start(context.WithoutCancel(ctx))
+}
+
+// checkSuccessor tries what a new daemon needs, while the old one can still stay.
+func (h Home) checkSuccessor(ctx context.Context) error {
+	if err := h.checkHostDir(); err != nil {
+		return fault.Errorf("%w", err).Fix("free some disk space, or fix the permissions in %s", h.Paths.Host)
+	}
+	installed, _ := service.Find(h.Paths)
+	if installed == nil {
+		return daemon.CheckEnvironment(h.Paths)
+	}
+	// The service has its own variables, which were checked when it was installed. Without its program, ours is started.
+	err := exec.CommandContext(ctx, installed.Program(), "version").Run()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fault.Errorf("the login service's program %s does not run: %w", installed.Program(), err).Fix("run `gaiad service install`")
+	}
+	return nil
+}
+
+func (h Home) checkHostDir() error {
+	const needed = 64 << 10 // the record, the list of agents and their secrets, with room to spare
+	if err := h.Paths.MakeHost(); err != nil {
+		return err
+	}
+	probe := h.Paths.InHost("restart-check.tmp")
+	if err := errors.Join(safefile.Write(probe, make([]byte, needed)), safefile.Remove(probe)); err != nil {
+		return err
+	}
+	log, err := logfile.Append(h.Paths.Log())
+	if err != nil {
+		return err
+	}
+	return log.Close()
 }
 
 func (h Home) askToHandOver(ctx context.Context, record instance.Record, drain time.Duration) error {

@@ -14,6 +14,7 @@ type Behaviour struct {
 	ExitAtStart  string // print this and its token, then exit 1
 	ExitTimes    int    // for the first so many starts; 0 for all
 	NeverHealthy bool
+	NeverListens bool // it says which port it was given, and leaves that free
 	IgnoreStop   bool // it ignores SIGTERM
 
 	UsesVariables bool   // as the flagship 0.1.1: it asks the model, which it finds only by LEMONADE_BASE_URL and LEMONADE_API_KEY
