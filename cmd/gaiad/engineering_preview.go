@@ -35,7 +35,7 @@ func (e *engineeringApp) previewCommand() *cobra.Command {
 				return store.StopPreview(ctx, args[0])
 			}),
 		&cobra.Command{
-			Use: "supervise", Hidden: true, Args: cobra.NoArgs,
+			Use: "supervise", Short: "Own a preview's process tree, for `preview start`", Hidden: true, Args: cobra.NoArgs,
 			RunE: func(cmd *cobra.Command, _ []string) error { return preview.Supervise(cmd.Context(), e.stdin, e.stdout) },
 		},
 	)

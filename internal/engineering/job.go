@@ -8,8 +8,9 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"gaiad/internal/clock"
@@ -33,7 +34,12 @@ const (
 	reported = "reported"
 )
 
-var jobID = regexp.MustCompile(`^[0-9a-f]{32}$`)
+// isHex reports whether text is lower-case hex digits, of one of the lengths.
+func isHex(text string, lengths ...int) bool {
+	return slices.Contains(lengths, len(text)) && strings.Trim(text, "0123456789abcdef") == ""
+}
+
+func isJobID(text string) bool { return isHex(text, 32) }
 
 // job is job.json. Its typed fields are as they were read, and changes go to fields.
 type job struct {
@@ -130,7 +136,7 @@ var errNoJob = errors.New("there is no job")
 
 // find returns the path of a job's record, which exists.
 func (s *Store) find(id string) (string, error) {
-	if !jobID.MatchString(id) {
+	if !isJobID(id) {
 		return "", fmt.Errorf("%.40q is not a job's id, which is 32 lower-case hex digits", id)
 	}
 	path := s.in("jobs", id, jobFile)

@@ -33,7 +33,7 @@ func (s *Store) List() ([]Listing, error) {
 	}
 	list := []Listing{}
 	for _, entry := range entries {
-		if !jobID.MatchString(entry.Name()) {
+		if !isJobID(entry.Name()) {
 			continue
 		}
 		j, err := s.read(entry.Name())

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"unicode/utf8"
 
@@ -16,8 +15,6 @@ const (
 	maxReports     = 100 // of previews, and of results
 	maxOperationID = 100
 )
-
-var commitID = regexp.MustCompile(`^(?:[0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // Session is all that a paired coding app can do. Each call checks the pairing and the job's grant again.
 type Session struct {
@@ -169,7 +166,7 @@ func (s *Session) RegisterPreview(ctx context.Context, id, target, commit, instr
 	if !slices.Contains([]string{"agent", "tui", "webui"}, target) {
 		return preview, errors.New("target must be agent, tui or webui")
 	}
-	if !commitID.MatchString(commit) {
+	if !isHex(commit, 40, 64) {
 		return preview, errors.New("commit must be a full hash, of 40 or 64 lower-case hex digits")
 	}
 	if instructions, err = cleanText("text of the instructions", instructions, s.token); err != nil {

@@ -15,8 +15,8 @@ import (
 // markVariable finds what a process tree spares: a daemon or a Lemonade that the candidate started in its own home.
 const markVariable = "GAIAD_PREVIEW"
 
-// leadsToUser matches the variables that name the user's own GAIA, model server, folders or credential store.
-var leadsToUser = regexp.MustCompile(`(?i)^(?:GAIA_.*|LEMONADE_.*|XDG_.*_HOME|HF_HOME|DBUS_.*|GNOME_KEYRING_.*|HOMEDRIVE|HOMEPATH|PWD|OLDPWD)$`)
+// userVariables matches the variables that name the user's own GAIA, model server, folders or credential store.
+const userVariables = `(?i)^(?:GAIA_.*|LEMONADE_.*|XDG_.*_HOME|HF_HOME|DBUS_.*|GNOME_KEYRING_.*|HOMEDRIVE|HOMEPATH|PWD|OLDPWD)$`
 
 // environment is the developer's, with nothing that leads to their data, and with the preview's home and credential.
 func environment(inherited []string, home, mark string, access Access) []string {
@@ -34,6 +34,7 @@ func environment(inherited []string, home, mark string, access Access) []string 
 		"LEMONADE_API_KEY=" + access.Token,
 		markVariable + "=" + mark,
 	}
+	leadsToUser := regexp.MustCompile(userVariables)
 	kept := slices.DeleteFunc(slices.Clone(inherited), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return leadsToUser.MatchString(name) || secret.IsName(name)
