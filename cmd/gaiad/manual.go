@@ -33,7 +33,7 @@ func writeManual(dir string) error {
 	if err := errors.Join(os.MkdirAll(man, 0o755), os.MkdirAll(completions, 0o755)); err != nil {
 		return err
 	}
-	root := newRoot()
+	root := newApp(os.Stdin, os.Stdout, os.Stderr).newRoot()
 	root.InitDefaultCompletionCmd()
 	root.DisableAutoGenTag = true
 	escapeHelp(root)
