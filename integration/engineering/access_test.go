@@ -90,11 +90,11 @@ func TestEngineeringBridge(t *testing.T) {
 	t.Run("it has GAIA's name and tools, and no others", func(t *testing.T) {
 		listed, err := claude.ListTools(t.Context(), nil)
 		testkit.Check(t, err)
-		names := claude.InitializeResult().ServerInfo.Name
+		names := []string{claude.InitializeResult().ServerInfo.Name}
 		for _, tool := range listed.Tools {
-			names += " " + tool.Name
+			names = append(names, tool.Name)
 		}
-		testkit.Equal(t, "names", names, "gaia-engineering connection_status get_context get_evidence prepare_worktree register_preview report_diagnosis report_result")
+		testkit.Equal(t, "names", strings.Join(names, " "), "gaia-engineering connection_status get_context get_evidence prepare_worktree register_preview report_diagnosis report_result")
 	})
 	t.Run("another paired app cannot read the job", func(t *testing.T) {
 		testkit.Contains(t, d.connect("codex").refusal("get_context", id), "not shared with Codex")

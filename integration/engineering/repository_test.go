@@ -44,7 +44,7 @@ func TestEngineeringSetup(t *testing.T) {
 		d.Fails(1, verb("setup"), "cannot download")
 		testkit.Equal(t, "refs", d.git(d.clone(), "for-each-ref"), before)
 	})
-	each(t, "git asks for no password", func(t *testing.T, d *developer) {
+	each(t, "git asks for no password", func(_ *testing.T, d *developer) {
 		locked := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("WWW-Authenticate", "Basic")
 			w.WriteHeader(http.StatusUnauthorized)

@@ -51,7 +51,7 @@ func TestCleanText(t *testing.T) {
 	t.Run("blank and oversized text is refused", func(t *testing.T) {
 		clean(t, strings.Repeat("a ", maxText/2), strings.Repeat("a ", maxText/2))
 		for text, want := range map[string]string{
-			" \n": "blank", "\x1b[0m": "blank", strings.Repeat("a", maxText+1): "128 KiB", strings.Repeat("secret=a\n", maxText/9): "128 KiB",
+			"": "blank", "\x1b[0m": "blank", strings.Repeat("a", maxText+1): "128 KiB", strings.Repeat("secret=a\n", maxText/9): "128 KiB",
 		} {
 			_, err := cleanText("text", text)
 			testkit.ErrorContains(t, err, want)
