@@ -204,6 +204,9 @@ func (g generator) addFailures(to *openapi3.Operation, o operation, prefix strin
 		g.Components.Responses[name] = response
 		to.Responses.Set(strconv.Itoa(status), &openapi3.ResponseRef{Ref: "#/components/responses/" + name})
 	}
+	if o.question != nil {
+		to.Responses.Set("409", g.response(failureMeanings[409]+", or the user must confirm it", anyOf{envelope, o.question}))
+	}
 }
 
 // layOut indents JSON, but keeps on one line whatever is short, and puts the keys that say most first.

@@ -19,6 +19,7 @@ type operation struct {
 	body               content
 	required           []string // the body's fields; with any, the body is required too
 	parameters         openapi3.Parameters
+	question           any   // the other shape of a 409
 	failures           []int // beyond those that go with every route, credential and body
 }
 
@@ -117,7 +118,7 @@ type topic struct {
 
 func controlPlane() []topic {
 	return []topic{
-		daemonTopic(), agentTopic(), connectionTopic(), hubTopic(), slotTopic(), lemonadeTopic(), keyTopic(), scheduleTopic(),
+		daemonTopic(), agentTopic(), connectionTopic(), hubTopic(), slotTopic(), lemonadeTopic(), setupTopic(), gpuMemoryTopic(), keyTopic(), scheduleTopic(),
 		agentCustodyTopic(), userCustodyTopic(), openAISetupTopic(), dashboardTopic(),
 	}
 }

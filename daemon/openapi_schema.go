@@ -30,9 +30,12 @@ type schemas struct {
 
 func newSchemas() (*schemas, error) {
 	s := &schemas{named: openapi3.Schemas{}, types: map[string]reflect.Type{}, comments: map[string]string{}, enums: map[string][]any{}}
-	ours, _ := filepath.Glob("*.go")
-	clients, _ := filepath.Glob("../client/*.go")
-	for _, path := range append(ours, clients...) {
+	var paths []string
+	for _, folder := range []string{".", "../client", "internal/firstrun", "../internal/setupplan", "../internal/gpumemory"} {
+		found, _ := filepath.Glob(folder + "/*.go")
+		paths = append(paths, found...)
+	}
+	for _, path := range paths {
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
 		if err != nil {
 			return nil, err
@@ -162,7 +165,10 @@ func (s *schemas) refer(t reflect.Type, schema *openapi3.Schema) *openapi3.Schem
 func (s *schemas) describeFields(schema *openapi3.Schema, t reflect.Type, generated openapi3.Schemas) {
 	for field := range t.Fields() {
 		name, option, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if field.Anonymous {
+		switch {
+		case field.Anonymous && field.Type.Kind() == reflect.Pointer: // its fields come together, or not at all
+			s.describeFields(openapi3.NewSchema(), field.Type.Elem(), generated)
+		case field.Anonymous:
 			s.describeFields(schema, field.Type, generated)
 		}
 		if name == "" || name == "-" || generated[name].Value == nil {

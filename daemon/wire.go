@@ -13,6 +13,7 @@ import (
 	"gaiad/custody"
 	"gaiad/daemon/internal/activity"
 	"gaiad/daemon/internal/dashboard"
+	"gaiad/daemon/internal/firstrun"
 	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/internal/modelproxy"
 	"gaiad/daemon/internal/models"
@@ -56,6 +57,7 @@ type daemon struct {
 	leases      *leases.Registry       // who uses it, and when it stops
 	models      *models.Manager        // the way to a ready model
 	modelProxy  *modelproxy.Proxy      // that way, for agents that cannot find it
+	setup       *firstrun.Service      // choosing and downloading models, for the terminal UI
 	custody     *custody.Store         // what agents store
 	scheduler   *scheduler.Scheduler   // prompts that run at set times
 	port        *port.Port             // the OpenAI-compatible listener
@@ -77,6 +79,7 @@ func (d *daemon) build(ctx context.Context) error {
 		return err
 	}
 	d.buildModels()
+	d.setup = firstrun.New(firstrun.Options{Life: d.life, Paths: d.paths, Events: d.events, Self: d.client()})
 	d.custody = custody.New(d.life, d.paths, d.events)
 
 	runner := scheduleRunner{models: d.models, leases: d.leases, agents: d.agents, self: d.client(), events: d.events}
@@ -165,6 +168,8 @@ func (d *daemon) routes() []route {
 		leaseAPI{leases: d.leases, lemonade: d.lemonade}.routes(),
 		keyAPI{keys: d.keys(), models: d.models}.routes(),
 		modelAPI{models: d.models}.routes(),
+		setupAPI{setup: d.setup}.routes(),
+		gpuMemoryAPI{paths: d.paths}.routes(),
 		custodyHandlers{custody: d.custody}.routes(),
 		scheduleAPI{scheduler: d.scheduler}.routes(),
 		openAIAPI{port: d.port}.routes(),
@@ -219,6 +224,7 @@ func (d *daemon) stop(request stopRequest) {
 		d.saveRunningAgents()
 	}
 	d.endLife()
+	d.setup.Wait() // first, as it calls the control plane
 	d.broker.Drain()
 	d.port.Close()
 	d.relay.Close()
@@ -243,7 +249,7 @@ func (d *daemon) background(work func(context.Context)) {
 
 // wanted reports whether anything counts on the daemon while it has no work.
 func (d *daemon) wanted() bool {
-	return d.leases.Count() > 0 || d.scheduler.Clock().PendingJobs > 0 || d.port.Listening()
+	return d.leases.Count() > 0 || d.scheduler.Clock().PendingJobs > 0 || d.port.Listening() || d.setup.Busy()
 }
 
 func (d *daemon) saveRunningAgents() {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -43,6 +44,7 @@ func Installed(paths home.Paths) []string { return modelserver.Installed(paths) 
 
 // Validate finds the mistakes that show without looking at any file.
 func (r Release) Validate() error {
+	r = r.named()
 	pinned := pinnedDigest(strings.TrimPrefix(r.Version, "v"), thisPlatform)
 	switch {
 	case r.Version != "" && !version.Valid(r.Version):
@@ -50,11 +52,28 @@ func (r Release) Validate() error {
 	case r.SHA256 != "" && !download.ValidDigest(r.SHA256):
 		return errors.New("--sha256 must be 64 hexadecimal digits")
 	case r.SHA256 != "" && r.Version == "":
-		return errors.New("--sha256 needs the --version that it belongs to")
+		return errors.New("--sha256 needs the --version that it belongs to, or a --from archive that is named for it")
 	case r.SHA256 != "" && pinned != "" && !strings.EqualFold(r.SHA256, pinned):
 		return fmt.Errorf("the SHA-256 of Lemonade %s is known to be %s; leave out --sha256", r.Version, pinned)
 	}
 	return nil
+}
+
+var archiveName = regexp.MustCompile(`^lemonade-embeddable-v?([0-9][0-9.]*)-`)
+
+func (r Release) versionInName() string {
+	if match := archiveName.FindStringSubmatch(filepath.Base(r.From)); match != nil && version.Valid(match[1]) {
+		return match[1]
+	}
+	return ""
+}
+
+// named takes the version that a digest belongs to from the archive's name.
+func (r Release) named() Release {
+	if r.SHA256 != "" {
+		r.Version = cmp.Or(r.Version, r.versionInName())
+	}
+	return r
 }
 
 // resolve fills in the version and the digest.
@@ -67,7 +86,7 @@ func (r Release) resolve(want wanted) (Release, error) {
 		if err != nil {
 			return r, fmt.Errorf("cannot read the archive: %w", err)
 		}
-		r.Version = cmp.Or(r.Version, pinnedRelease(digest, thisPlatform))
+		r.Version = cmp.Or(r.Version, pinnedRelease(digest, thisPlatform), r.versionInName())
 	}
 	r.Version = cmp.Or(strings.TrimPrefix(r.Version, "v"), want.version)
 	r.SHA256 = cmp.Or(r.SHA256, want.digestOf(r.Version))
@@ -77,6 +96,7 @@ func (r Release) resolve(want wanted) (Release, error) {
 // Install puts a release beside any others, and returns its version and whether it did anything.
 // Nothing is unpacked before its SHA-256 is right, and a failure leaves what was installed as it was.
 func Install(ctx context.Context, paths home.Paths, release Release, progress InstallProgress) (installed string, changed bool, err error) {
+	release = release.named()
 	resolved, err := release.resolve(wantedBy(paths, readGAIAPin(paths)))
 	if err != nil {
 		return "", false, err

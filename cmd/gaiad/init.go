@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ import (
 // initFlags are the flags of `gaiad init`.
 type initFlags struct {
 	setup.Options
-	yes, minimal, progressJSON, keyOnStdin, check, json bool
+	yes, minimal, progressJSON, keyOnStdin, check, plan, json bool
 }
 
 func (a *app) initCommand() *cobra.Command {
@@ -39,19 +40,25 @@ func (a *app) initCommand() *cobra.Command {
 	flags.BoolVar(&f.minimal, "minimal", false, "the same as --profile minimal")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before downloading models")
 	flags.BoolVar(&f.SkipModels, "skip-models", false, "download and test no model")
+	flags.BoolVar(&f.SkipChatModel, "skip-chat-model", false, "leave out the chat model, when chat runs in the cloud")
+	flags.BoolVar(&f.ForceModels, "force-models", false, "download the models again, even those that are there")
+	flags.BoolVar(&f.Release.Force, "force-reinstall", false, "stop Lemonade and install it again")
+	flags.BoolVar(&f.AcknowledgeNoFit, "acknowledge-no-fit", false, "download a default_model that is too large for the memory")
 	flags.BoolVar(&f.AllowLowDisk, "allow-low-disk", false, "download even if the models seem not to fit")
 	flags.BoolVar(&f.progressJSON, "progress-json", false, "print progress on stdout, with a line of JSON for each event")
 	flags.StringVar(&f.ServerURL, "lemonade-url", "", "use the server at this `URL` from now on")
 	flags.BoolVar(&f.keyOnStdin, "api-key-stdin", false, "read that server's key from stdin, and keep it in the credential store")
 	flags.BoolVar(&f.OwnServer, "gaia-lemonade", false, "use GAIA's own Lemonade from now on")
 	releaseFlags(cmd, &f.Release)
+	flags.BoolVar(&f.plan, "plan", false, "only show what would be set up")
 	flags.BoolVar(&f.check, "check", false, "only say whether there is work to do")
 	flags.BoolVar(&f.Load, "load", false, "with --check, also test each model")
 	flags.StringVar(&f.ChatModel, "chat-model", "", "with --check, the chat `MODEL` to check for")
-	flags.BoolVar(&f.json, "json", false, "with --check, print JSON")
+	flags.BoolVar(&f.json, "json", false, "with --check or --plan, print JSON")
 	for _, pair := range [][]string{
 		{"profile", "minimal"}, {"lemonade-url", "gaia-lemonade"}, {"lemonade-url", "version"}, {"lemonade-url", "from"},
 		{"check", "gaia-lemonade"}, {"check", "version"}, {"check", "from"},
+		{"check", "plan"}, {"check", "force-models"}, {"check", "force-reinstall"}, {"lemonade-url", "force-reinstall"}, {"skip-models", "force-models"},
 	} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
@@ -66,8 +73,10 @@ func (f *initFlags) run(ctx context.Context, a *app) error {
 	switch err := f.Validate(); {
 	case err != nil:
 		return usageError("%w", err)
-	case !f.check && (f.json || f.Load || f.ChatModel != ""):
-		return usageError("--json, --load and --chat-model go with --check")
+	case !f.check && (f.Load || f.ChatModel != ""):
+		return usageError("--load and --chat-model go with --check")
+	case f.json && !f.check && !f.plan:
+		return usageError("--json goes with --check or --plan")
 	case f.keyOnStdin && f.ServerURL == "":
 		return usageError("--api-key-stdin goes with --lemonade-url")
 	}
@@ -81,6 +90,9 @@ func (f *initFlags) run(ctx context.Context, a *app) error {
 	console := &setupConsole{meter: a.newMeter(), events: f.progressJSON, ask: !f.yes && a.personPresent()}
 	defer console.endBar()
 	f.Flagship, f.VerifyFlagship = hubFlagship{console.meter}, a.verifyFlagship
+	if f.plan {
+		return f.showPlan(ctx, a)
+	}
 	if f.check {
 		found, err := setup.Check(ctx, a.paths, f.Options, a.connect, console)
 		if err != nil {
@@ -97,9 +109,12 @@ func (f *initFlags) run(ctx context.Context, a *app) error {
 		}
 		return err
 	}
-	if f.SkipModels || f.Profile == "mcp" {
+	switch {
+	case f.SkipModels || f.Profile == "mcp":
 		a.say("Done. No model was downloaded.")
-	} else {
+	case f.SkipChatModel:
+		a.say("Done. No chat model was downloaded.")
+	default:
 		a.say(`Ready. Try: gaiad ask "What can you do?"`)
 	}
 	return nil
@@ -166,11 +181,16 @@ type setupConsole struct {
 	*meter
 	events bool // print them
 	ask    bool // before a download; otherwise running the command was the consent
+
+	lastProgress time.Time
 }
 
 func (c *setupConsole) Event(name string, fields any) {
-	if !c.events {
+	if !c.events || (name == "progress" && time.Since(c.lastProgress) < 500*time.Millisecond) {
 		return
+	}
+	if name == "progress" {
+		c.lastProgress = time.Now()
 	}
 	c.clearLine()
 	object, _ := json.Marshal(fields) // a struct of plain values

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/lemonade/setup"
 )
@@ -150,21 +151,24 @@ func (a *app) modelsUnloadCommand() *cobra.Command {
 func (a *app) modelsPullCommand() *cobra.Command {
 	var wanted setup.Wanted
 	cmd := &cobra.Command{
-		Use:   "pull MODEL",
+		Use:   "pull MODEL|OWNER/REPO:VARIANT",
 		Short: "Download a model",
-		Long:  "Download a model of Lemonade's catalogue, or with --checkpoint any other under a name of your choice.\nRunning it again resumes.",
+		Long:  "Download a model of Lemonade's catalogue, or one from Hugging Face, which is then named REPO-VARIANT.\nWith --checkpoint it takes the name that you give.\nRunning it again resumes.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			wanted.Name = args[0]
 			if wanted.Name == "" {
 				return usageError("the model's name is empty")
 			}
-			if wanted.Checkpoint == "" && (wanted.Recipe != "" || wanted.Embedding) {
-				return usageError("--recipe and --embedding go with --checkpoint")
+			if wanted.Checkpoint == "" && !strings.Contains(wanted.Name, "/") && (wanted.Recipe != "" || wanted.Embedding) {
+				return usageError("--recipe and --embedding go with --checkpoint or OWNER/REPO:VARIANT")
 			}
 			console := &setupConsole{meter: a.newMeter()}
 			fetched, err := setup.Pull(cmd.Context(), a.paths, wanted, a.connect, console)
 			console.endBar()
+			if wanted.Checkpoint == "" && strings.Contains(wanted.Name, "/") {
+				wanted.Name = strings.TrimPrefix(modelserver.PullRequest{Name: wanted.Name}.Complete().Name, "user.")
+			}
 			switch {
 			case err != nil:
 				return err

@@ -25,6 +25,7 @@ var tours = []struct {
 	{[]string{"Daemon", "Agents", "Relay", "Model slot", "Dashboard"}, tourAgents},
 	{[]string{"Lemonade", "Schedules"}, tourLemonade},
 	{[]string{"Hub"}, tourHub},
+	{[]string{"Setup", "GPU memory"}, tourSetup},
 	{[]string{"Connections", "Provider keys"}, tourCredentials},
 	{[]string{"Custody for agents", "Custody for the user"}, tourCustody},
 	{[]string{"OpenAI port setup", "OpenAI port"}, tourOpenAI},

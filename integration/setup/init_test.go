@@ -1,6 +1,8 @@
 package setup
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -39,10 +41,10 @@ func TestInitFromAnEmptyHomeToAnAnswer(t *testing.T) {
 	testkit.Equal(t, "events", strings.Join(progressEvents(t, stdout), " "),
 		"step component:server:active component:server:done step plan component:backend:active component:backend:done "+
 			"step model_done model_done done step component:agent:active component:agent:done "+
-			"step test:server:passed test:embedding:running test:embedding:passed test:chat:running test:chat:passed")
+			"step test:server:passed test:embedding:running test:embedding:passed test:chat:running test:chat:passed test:agent:running test:agent:passed")
 	testkit.Contains(t, stdout, "Step 1/5: Starting Lemonade", "Downloading Lemonade Server v2026.41.0", "Step 3/5: Downloading models",
 		"Downloading: Gemma-4-E4B-it-GGUF", "] 100%", "Step 4/5: Agent installation", "Step 5/5: Verifying", "Chat model: Gemma-4-E4B-it-GGUF",
-		`{"id":"Gemma-4-E4B-it-GGUF","bytes_total":5970000000,"downloaded":false}],"skipped":[],"bytes_total":6304000000,"disk_free_bytes":80000000000}`,
+		`{"id":"Gemma-4-E4B-it-GGUF","bytes_total":5970000000,"downloaded":false}],"skipped":[],"bytes_total":6300000000,"disk_free_bytes":80000000000}`,
 		`{"event":"progress","model":"user.embeddinggemma-300m-GGUF","index":1,"count":2,"bytes_done":`)
 	server := s.Lemond()
 	testkit.Contains(t, server.Seen("POST /install")[0].Body, `"recipe":"llamacpp","backend":"cpu"`)
@@ -66,8 +68,8 @@ func TestInitWithoutTheFlagshipFinishesTheOtherSteps(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	s.InstallLemonade(harness.PinnedLemonade)
-	failed := s.Fails(1, []string{"init", "--progress-json"}, "the other steps are done", "hub is unreachable", "gaiad init")
-	testkit.Contains(t, strings.Join(progressEvents(t, failed.Stdout), " "), "component:agent:failed step", "test:chat:passed error")
+	failed := s.Fails(1, []string{"init", "--progress-json"}, "the other steps are done", "hub is unreachable", "gaiad init --minimal")
+	testkit.Contains(t, strings.Join(progressEvents(t, failed.Stdout), " "), "component:agent:failed step", "test:chat:passed test:agent:failed error")
 	testkit.Equal(t, "the answer", s.Must("ask", "hello"), "Hello from model A.\n")
 	s.InitCheck(0, "-p", "chat").WantFields("agent_missing", "false")
 	s.Must("init", "-p", "chat")
@@ -126,7 +128,7 @@ func TestInitSaysWhatWentWrong(t *testing.T) {
 	s.Fails(2, []string{"init", "--json"}, "--check")
 	server := s.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{FreeBytes: 6e9}) // room for either model, but not for both
 	s.Fails(1, []string{"init"}, "not enough disk space", "need 5.9 GiB", "5.6 GiB is free")
-	s.Fails(1, []string{"init", "-p", "npu"}, "no flm backend")
+	s.Fails(1, []string{"init", "-p", "npu"}, "needs an NPU")
 	testkit.Equal(t, "downloads", server.Count("POST /pull")+server.Count("POST /install"), 0)
 
 	server.Set(script.Behaviour{ManualSetup: true})
@@ -162,7 +164,14 @@ func TestInitWithAnExternalServerAndBack(t *testing.T) {
 	testkit.Equal(t, "a failure was saved", testkit.Exists(s.Paths.Config), false)
 
 	s.Setenv("LEMONADE_API_KEY=key")
-	s.Must("init", "--lemonade-url", address)
+	s.Fails(0, []string{"init", "--minimal", "--lemonade-url", address}, "only in LEMONADE_API_KEY", "--api-key-stdin")
+	s.Must("stop")
+	s.Setenv("LEMONADE_API_KEY=")
+	s.Start()
+	s.Setenv("LEMONADE_API_KEY=key")
+	s.Fails(1, []string{"init"}, "the running daemon cannot use the server", "gaiad restart")
+	s.Must("stop")
+	s.Must("init")
 	testkit.Contains(t, testkit.ReadFile(t, s.Paths.Config), `"lemonade_mode": "external"`, address+`/api/v1"`)
 	s.Fails(1, []string{"lemonade", "install-backend", "llamacpp:cpu"}, "external")
 	testkit.Equal(t, "pulls", external.Count("POST /pull"), 2)
@@ -202,4 +211,34 @@ func TestLemonadeInstallOfABackendAndOfANewerVersion(t *testing.T) {
 	s.Fails(1, []string{"lemonade", "install-backend", "llamacpp:rocm"}, "Unsupported GPU")
 	s.Fails(1, []string{"lemonade", "install-backend", "magic:cpu"}, "Unknown recipe")
 	s.Fails(0, s.Mirror(harness.ReleaseArchive(t, "newer")).With("lemonade", "install"), "lemonade_version is now 2026.41.0")
+}
+
+func TestInitFlags(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	archive := harness.ReleaseArchive(t, testkit.ReadFile(t, harness.Standin(t, "lemond")))
+	file := filepath.Join(s.Dir, "lemonade-embeddable-2026.45.0-any.tar.gz")
+	testkit.WriteFile(t, file, string(archive))
+	from := []string{"init", "-p", "chat", "--from", file, "--sha256", fmt.Sprintf("%x", sha256.Sum256(archive))}
+	server := s.Lemond()
+
+	t.Run("--plan changes nothing", func(t *testing.T) {
+		testkit.Contains(t, s.Must("init", "--plan"), "Install Lemonade", gemma+" (5.6 GiB)", "flagship")
+		testkit.Equal(t, "the home exists", testkit.Exists(s.Paths.Root), false)
+	})
+	t.Run("--from takes the version from the name, and --skip-chat-model leaves that out", func(t *testing.T) {
+		s.Must(append(from, "--skip-chat-model")...)
+		testkit.Equal(t, "the version", s.Must("config", "get", "lemonade_version"), "2026.45.0\n")
+		testkit.Equal(t, "pulls", server.Count("POST /pull"), 1)
+	})
+	t.Run("--plan says why the larger model was passed over", func(t *testing.T) {
+		s.Fails(0, []string{"init", "--plan"}, qwen+" was passed over: it is too slow without a GPU")
+		harness.Reply{T: t, Body: s.Must("init", "--plan", "--json")}.WantFields("download_gb", "5.97")
+	})
+	t.Run("--force-models and --force-reinstall fetch again", func(t *testing.T) {
+		before := server.State().PID
+		s.Fails(0, append(from, "--force-models", "--force-reinstall"), "Installed Lemonade 2026.45.0")
+		testkit.Equal(t, "pulls", server.Count("POST /pull"), 3)
+		testkit.Equal(t, "it is the same process", server.State().PID == before, false)
+	})
 }

@@ -28,7 +28,7 @@ type Readiness struct {
 	Models          []ModelReport `json:"models"` // filled with Options.Load
 }
 
-// ModelReport is how the proof of one model went.
+// ModelReport is how the test of one model went.
 type ModelReport struct {
 	ID         string   `json:"id"`
 	Role       string   `json:"role"`
@@ -54,7 +54,7 @@ func Check(ctx context.Context, paths home.Paths, options Options, connect Conne
 		return found, err
 	}
 	defer r.close()
-	if len(r.profile.models) == 0 {
+	if len(r.profile.Models) == 0 {
 		if _, err := os.Stat(r.serverList()); err != nil {
 			found.lacks(StageSetup, r.serverList()+" does not exist")
 		}
@@ -62,7 +62,7 @@ func Check(ctx context.Context, paths home.Paths, options Options, connect Conne
 		r.checkModels(ctx, &found)
 	}
 	r.checkFlagship(&found)
-	if found.Ready && r.Load && !r.SkipModels && len(r.profile.models) > 0 {
+	if found.Ready && r.Load && !r.SkipModels && len(r.profile.Models) > 0 {
 		if err := r.testFlagship(ctx); err != nil {
 			found.lacks(StageLoad, err.Error())
 		}
@@ -72,7 +72,8 @@ func Check(ctx context.Context, paths home.Paths, options Options, connect Conne
 
 // checkServer reports whether the server could be surveyed.
 func (r *run) checkServer(ctx context.Context, found *Readiness) bool {
-	choices, err := settings.LoadChoices(r.paths.Config)
+	var err error
+	r.survey.Choices, err = settings.LoadChoices(r.paths.Config)
 	if err == nil {
 		err = r.pickServer(ctx)
 	}
@@ -86,7 +87,7 @@ func (r *run) checkServer(ctx context.Context, found *Readiness) bool {
 	}
 	server, err := r.server(ctx)
 	if err == nil {
-		r.survey, err = takeSurvey(ctx, server, choices)
+		err = r.takeSurvey(ctx, server)
 		found.ModelListUnread = err != nil
 	}
 	if err != nil {
@@ -96,16 +97,17 @@ func (r *run) checkServer(ctx context.Context, found *Readiness) bool {
 }
 
 func (r *run) checkModels(ctx context.Context, found *Readiness) {
-	plan, err := r.survey.plan(r.profile, r.ChatModel)
-	if err != nil {
-		found.lacks(StageSetup, err.Error())
+	r.plan = r.survey.Plan(r.request())
+	if r.plan.Refusal != nil {
+		found.lacks(StageSetup, r.plan.Refusal.Error())
 	}
-	found.Warnings = append(found.Warnings, plan.warnings...)
-	if _, known := r.survey.look(model{id: r.ChatModel}); r.ChatModel != "" && !known {
+	found.Warnings = append(found.Warnings, r.plan.Warnings...)
+	if r.ChatModel != "" && !r.survey.Model(r.ChatModel).Obtainable() {
 		found.lacks(StageSetup, "the server does not know the model "+r.ChatModel)
 	}
-	for _, spec := range plan.backends {
-		if lack := "the backend " + spec + " is not installed"; r.Load {
+	for _, spec := range r.plan.Backends {
+		lack := "the backend " + spec + " is not installed"
+		if r.Load {
 			found.lacks(StageSetup, lack) // a load would download it
 		} else {
 			found.Warnings = append(found.Warnings, lack+", so the first load will download it")
@@ -114,29 +116,26 @@ func (r *run) checkModels(ctx context.Context, found *Readiness) {
 	if r.SkipModels {
 		return
 	}
-	missing, _ := plan.missing()
-	for _, m := range missing {
-		if m.id != plan.newDefault { // the larger model is a bonus
-			found.lacks(StageSetup, "the model "+m.id+" is not downloaded")
-		}
+	for _, m := range r.plan.Missing() {
+		found.lacks(StageSetup, "the model "+m.ID+" is not downloaded")
 	}
 	if r.Load {
-		r.loadModels(ctx, plan, found)
+		r.loadModels(ctx, found)
 	}
 }
 
-func (r *run) loadModels(ctx context.Context, plan plan, found *Readiness) {
+func (r *run) loadModels(ctx context.Context, found *Readiness) {
 	installed := found.Ready
-	for _, m := range plan.models {
-		report := ModelReport{ID: m.id, Role: string(m.job), Downloaded: m.downloaded}
-		if m.bytes > 0 {
-			report.SizeGB = new(float64(m.bytes) / 1e9)
+	for _, m := range r.plan.Models {
+		report := ModelReport{ID: m.ID, Role: string(m.Job), Downloaded: m.Downloaded}
+		if m.Bytes > 0 {
+			report.SizeGB = new(float64(m.Bytes) / 1e9)
 		}
-		if installed && m.downloaded {
-			err := r.prove(ctx, m)
+		if installed && m.Downloaded {
+			err := r.testModel(ctx, m)
 			if report.Loaded = err == nil; err != nil {
 				report.Error, report.Kind = new(err.Error()), new(failureKind(err))
-				found.lacks(StageLoad, m.id+" does not work: "+err.Error())
+				found.lacks(StageLoad, m.ID+" does not work: "+err.Error())
 			}
 		}
 		found.Models = append(found.Models, report)

@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"gaiad/client"
+	"gaiad/internal/setupplan"
 )
 
 // Flagship is GAIA's main agent, which some profiles install.
@@ -38,14 +39,14 @@ func (r *run) installFlagship(ctx context.Context) error {
 	})
 	if err != nil {
 		r.console.Say("The flagship agent could not be installed; going on without it")
-		r.flagshipErr = fmt.Errorf("%w: %w. Run `gaiad init` again; until then %s", ErrNoFlagship, err, builtInAnswers)
+		r.flagshipErr = fmt.Errorf("%w: %w. Run `gaiad init` again, or `gaiad init --minimal`, which needs no hub; until then %s", ErrNoFlagship, err, builtInAnswers)
 	}
 	return context.Cause(ctx)
 }
 
 // checkFlagship asks no hub, so it goes by the platforms that GAIA publishes for.
 func (r *run) checkFlagship(found *Readiness) {
-	if !r.profile.flagship || r.Flagship.Installed() {
+	if !r.profile.Flagship || r.Flagship.Installed() {
 		return
 	}
 	found.AgentMissing = true
@@ -58,14 +59,21 @@ func (r *run) checkFlagship(found *Readiness) {
 
 // testFlagship runs whatever the profile, since `gaiad ask` uses the flagship wherever it is installed.
 func (r *run) testFlagship(ctx context.Context) error {
-	if r.VerifyFlagship == nil || !r.Flagship.Installed() {
+	const subject = "The flagship agent"
+	installed := r.Flagship.Installed()
+	if installed && r.VerifyFlagship != nil && r.plan.Chat != "" {
+		return r.report(ctx, setupplan.JobAgent, subject, func() error { return r.VerifyFlagship(ctx) })
+	}
+	if !r.profile.Flagship {
 		return nil
 	}
-	r.console.Say("Testing the flagship agent")
-	if err := r.VerifyFlagship(ctx); err != nil {
-		r.console.Say("❌ The flagship agent does not work")
-		return err
+	event := setupplan.TestEvent{Job: setupplan.JobAgent, Subject: subject, State: "skipped"}
+	if !installed {
+		event.Kind = "missing"
 	}
-	r.console.Say("The flagship agent works")
+	if r.flagshipErr != nil {
+		event.State, event.Error = "failed", r.flagshipErr.Error()
+	}
+	r.console.Event("test", event)
 	return nil
 }

@@ -1,5 +1,5 @@
-// Package setup takes a home from nothing to a working model. It runs in the command's process,
-// as a client of the daemon and of Lemonade. Every step is skipped if it is done, so a second run resumes.
+// Package setup takes a home from nothing to a working model. It runs as a client of the daemon and of Lemonade,
+// in `gaiad init` and behind the setup routes alike. Every step is skipped if it is done, so a second run resumes.
 package setup
 
 import (
@@ -7,17 +7,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"go/version"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
+	"slices"
 
+	"gaiad/internal/fault"
+	"gaiad/internal/hardware"
 	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/safefile"
 	"gaiad/internal/settings"
+	"gaiad/internal/setupplan"
+	"gaiad/internal/textfile"
 	"gaiad/lemonade"
 )
+
+// DefaultProfile is the profile of a plain `gaiad init`.
+const DefaultProfile = setupplan.DefaultProfile
+
+// Profiles lists the profiles' names.
+func Profiles() []string { return setupplan.ProfileNames() }
+
+// Console is how setup speaks to whoever runs it. GAIA's apps read some of the lines, so the
+// prefixes "Step n/m:", "Downloading:", "Chat model:" and "❌" and the steps' titles must stay.
+type Console interface {
+	lemonade.InstallProgress
+	// Event reports to a program. fields is a struct, to be written as JSON beside "event": name.
+	Event(name string, fields any)
+	// Confirm asks before a large download.
+	Confirm(ctx context.Context, question string) bool
+}
 
 // Options are what a person asks of Run or Check.
 type Options struct {
@@ -27,12 +47,20 @@ type Options struct {
 	Flagship       Flagship
 	VerifyFlagship func(context.Context) error // has the installed flagship use the model; nil for no test
 
+	SkipChatModel    bool     // chat runs in the cloud
+	ExtraModels      []string // to download and test as well
+	ForceModels      bool     // download them even if they are there
+	AcknowledgeNoFit bool     // download a default_model that is too large for the memory
+	KeepTrying       bool     // wait for a lost connection to come back
+	ServerOnly       bool     // stop once the server runs
+	Upgrade          bool     // replace a running Lemonade with the wanted version
+
 	ServerURL string           // use this external server; Run saves the choice
 	ServerKey string           // its key, which Run puts in the credential store
 	OwnServer bool             // go back to GAIA's own Lemonade
 	Release   lemonade.Release // the zero value is the one that the home wants
 
-	Load      bool   // Check also proves each model
+	Load      bool   // Check also tests each model
 	ChatModel string // Check takes this for the default_model
 }
 
@@ -41,7 +69,7 @@ func (o Options) Validate() error {
 	if _, err := settings.NormalizeURL(o.ServerURL); err != nil && o.ServerURL != "" {
 		return fmt.Errorf("--lemonade-url %w", err)
 	}
-	_, err := findProfile(o.Profile)
+	_, err := setupplan.FindProfile(o.Profile)
 	return errors.Join(err, o.Release.Validate())
 }
 
@@ -49,22 +77,34 @@ func (o Options) Validate() error {
 type run struct {
 	session
 	Options
-	profile profile
-	survey  survey
-	plan    plan
+	profile setupplan.Profile
+	survey  setupplan.Survey
+	plan    setupplan.Plan
 
-	reported    time.Time // of the last progress event
 	flagshipErr error
 }
 
 type step struct {
-	title string
-	do    func(context.Context) error
+	stage, title string
+	do           func(context.Context) error
 }
 
 func newRun(paths home.Paths, options Options, connect Connect, console Console) (*run, error) {
-	profile, _ := findProfile(options.Profile)
+	profile, _ := setupplan.FindProfile(options.Profile)
 	return &run{session: session{paths: paths, console: console, connect: connect}, Options: options, profile: profile}, options.Validate()
+}
+
+func (r *run) request() setupplan.Request {
+	return setupplan.Request{Profile: r.profile, ChatModel: r.ChatModel, SkipChat: r.SkipChatModel, Extra: r.ExtraModels}
+}
+
+func (r *run) takeSurvey(ctx context.Context, server modelserver.Endpoint) (err error) {
+	r.survey, err = setupplan.TakeSurvey(ctx, server, r.survey.Choices)
+	var own modelserver.State
+	if !server.External && textfile.ReadJSON(modelserver.StatePath(r.paths), &own) == nil {
+		r.survey.LockLimit, _ = hardware.LockLimit(own.PID)
+	}
+	return err
 }
 
 // Run sets the home up for a profile.
@@ -77,39 +117,43 @@ func Run(ctx context.Context, paths home.Paths, options Options, connect Connect
 	steps := r.steps()
 	for i, step := range steps {
 		console.Say("Step %d/%d: %s", i+1, len(steps), step.title)
-		console.Event("step", stepEvent{i + 1, len(steps), step.title})
+		console.Event("step", setupplan.StepEvent{Step: i + 1, Total: len(steps), Message: step.title, Stage: step.stage})
 		if err = step.do(ctx); err != nil {
 			break
 		}
 	}
 	if err = cmp.Or(err, r.flagshipErr); err != nil {
-		console.Event("error", errorEvent{Message: err.Error()})
+		console.Event("error", setupplan.ErrorEvent{Message: err.Error(), Err: err})
 	}
 	return err
 }
 
 func (r *run) steps() []step {
-	if len(r.profile.models) == 0 {
-		return []step{{"Preparing the list of MCP servers", r.writeServerList}}
+	if len(r.profile.Models) == 0 {
+		return []step{{setupplan.StageServer, "Preparing the list of MCP servers", r.writeServerList}}
 	}
-	steps := []step{{"Starting Lemonade", r.startServer}, {"Checking the machine and its backends", r.prepareMachine}}
+	steps := []step{{setupplan.StageServer, "Starting Lemonade", r.startServer}}
+	if r.ServerOnly {
+		return steps
+	}
+	steps = append(steps, step{setupplan.StageServer, "Checking the machine and its backends", r.prepareMachine})
 	if !r.SkipModels {
-		steps = append(steps, step{"Downloading models", r.downloadModels})
+		steps = append(steps, step{setupplan.StageModels, "Downloading models", r.downloadModels})
 	}
-	if r.profile.flagship {
-		steps = append(steps, step{"Agent installation", r.installFlagship})
+	if r.profile.Flagship {
+		steps = append(steps, step{setupplan.StageAgent, "Agent installation", r.installFlagship})
 	}
-	return append(steps, step{"Verifying the setup", r.verify})
+	return append(steps, step{setupplan.StageTests, "Verifying the setup", r.verify})
 }
 
 // component wraps work in the events that say how one part of the installation stands.
 func (r *run) component(name string, work func() error) error {
-	r.console.Event("component", componentEvent{name, "active"})
+	r.console.Event("component", setupplan.ComponentEvent{Component: name, State: "active"})
 	err, state := work(), "done"
 	if err != nil {
 		state = "failed"
 	}
-	r.console.Event("component", componentEvent{name, state})
+	r.console.Event("component", setupplan.ComponentEvent{Component: name, State: state, Err: err})
 	return err
 }
 
@@ -125,7 +169,7 @@ func (r *run) pickServer(ctx context.Context) error {
 
 func (r *run) startServer(ctx context.Context) error {
 	return r.component("server", func() (err error) {
-		if r.survey.choices, err = settings.LoadChoices(r.paths.Config); err != nil {
+		if r.survey.Choices, err = settings.LoadChoices(r.paths.Config); err != nil {
 			return err
 		}
 		if err := r.pickServer(ctx); err != nil {
@@ -145,41 +189,30 @@ func (r *run) startServer(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if r.survey, err = takeSurvey(ctx, server, r.survey.choices); err != nil {
+		if err := r.takeSurvey(ctx, server); err != nil {
 			return err
 		}
 		r.console.Say("The model server at %s answers", server.BaseURL)
 		if r.ServerURL != "" { // only an address that works is saved
-			return r.saveChoice(ctx, r.ServerKey)
+			if err := r.saveChoice(ctx, r.ServerKey); err != nil {
+				return err
+			}
 		}
-		return nil
+		return r.checkDaemonHasKey(ctx)
 	})
 }
 
-func (r *run) installOwn(ctx context.Context) error {
-	before := lemonade.Standalone(r.paths).Status(ctx).Embedded
-	optional := len(before.Installed) > 0 && r.Release == (lemonade.Release{})
-	if optional && before.WantedBy == "gaiad" && version.Compare(before.Installed[0], before.WantedVersion) > 0 {
-		return nil // someone has chosen a newer one than our pin
-	}
-	installed, changed, err := lemonade.Install(ctx, r.paths, r.Release, r.console)
-	switch {
-	case changed:
-		r.console.Say("Installed Lemonade %s", installed)
-	case err != nil && optional && ctx.Err() == nil:
-		r.console.Say("Note: going on with Lemonade %s: %v", before.Installed[0], err)
-		return nil
-	}
-	return err
-}
-
 // prepareMachine refuses all that it can before the first byte of a backend or a model is fetched.
-func (r *run) prepareMachine(ctx context.Context) (err error) {
-	if r.plan, err = r.survey.plan(r.profile, ""); err != nil {
+func (r *run) prepareMachine(ctx context.Context) error {
+	r.plan = r.survey.Plan(r.request())
+	if err := r.plan.HardRefusal(); err != nil {
 		return err
 	}
-	for _, warning := range r.plan.warnings {
-		r.console.Say("Note: %s", warning)
+	if r.plan.Refusal != nil && !r.AcknowledgeNoFit && !r.SkipModels {
+		return fault.Errorf("%w", r.plan.Refusal).Fix("choose another default_model with `gaiad config set`, or add --acknowledge-no-fit to download it regardless")
+	}
+	for _, note := range slices.Concat(r.plan.Warnings, r.plan.Notes) {
+		r.console.Say("Note: %s", note)
 	}
 	if !r.SkipModels {
 		if err := r.agreePlan(ctx); err != nil {
@@ -191,7 +224,7 @@ func (r *run) prepareMachine(ctx context.Context) (err error) {
 		return nil
 	}
 	return r.component("backend", func() error {
-		for _, spec := range r.plan.backends {
+		for _, spec := range r.plan.Backends {
 			if err := r.installBackend(ctx, spec); err != nil {
 				return err
 			}
@@ -200,56 +233,14 @@ func (r *run) prepareMachine(ctx context.Context) (err error) {
 	})
 }
 
-func (r *run) verify(ctx context.Context) error {
-	r.console.Event("test", testEvent{Job: "server", Subject: "Lemonade", State: "passed"}) // it has answered the survey
-	var failed []error
-	chatModel := ""
-	for _, m := range r.plan.models {
-		if r.SkipModels {
-			r.console.Event("test", testEvent{Job: m.job, Subject: m.id, State: "skipped"})
-		} else if err := r.test(ctx, m); err != nil {
-			failed = append(failed, fmt.Errorf("%s does not work: %w", m.id, err))
-		} else if m.job == jobChat {
-			chatModel = m.id
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-	}
-	if len(failed) > 0 {
-		return fmt.Errorf("%w; the model server's log has the details", errors.Join(failed...))
-	}
-	if chatModel != "" {
-		r.console.Say("Chat model: %s", chatModel)
-	}
-	if err := r.saveProfile(chatModel); err != nil || chatModel == "" {
-		return err
-	}
-	return r.testFlagship(ctx)
-}
-
-func (r *run) test(ctx context.Context, m model) error {
-	event, began := testEvent{Job: m.job, Subject: m.id, State: "running"}, time.Now()
-	r.console.Event("test", event)
-	err := r.prove(ctx, m)
-	if event.State, event.Seconds = "passed", time.Since(began).Seconds(); err != nil {
-		event.State, event.Error, event.Kind = "failed", err.Error(), failureKind(err)
-		r.console.Say("❌ %s does not work", m.id)
-	} else {
-		r.console.Say("%s works (%.1f s)", m.id, event.Seconds)
-	}
-	r.console.Event("test", event)
-	return err
-}
-
-// saveProfile records what was set up. proven is the chat model that has just worked, if any.
-func (r *run) saveProfile(proven string) error {
-	changes := settings.Changes{"profile": r.profile.name}
-	if proven == gemmaNPU.id {
+// saveProfile records what was set up. tested is the chat model that has just worked, if any.
+func (r *run) saveProfile(tested string) error {
+	changes := settings.Changes{"profile": r.profile.Name}
+	if tested == hardware.GemmaNPU.ID {
 		changes["default_device"] = "npu"
 	}
-	if proven != "" && proven == r.plan.newDefault {
-		changes["default_model"] = proven
+	if tested != "" && r.plan.NewDefault {
+		changes["default_model"] = tested
 	}
 	return settings.Save(r.paths, changes)
 }

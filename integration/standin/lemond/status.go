@@ -88,7 +88,7 @@ func (s *server) systemInfo(c call) {
 	}
 	_ = json.Unmarshal(behaviour.Devices, &devices) // there may be none
 	c.reply(http.StatusOK, object{
-		"OS Version": "Example OS", "Physical Memory": "23.54 GB", "Processor": "Example CPU",
+		"OS Version": "Example OS", "Physical Memory": cmp.Or(behaviour.Memory, "23.54 GB"), "Processor": "Example CPU",
 		"devices":       devices,
 		"model_storage": object{"free_bytes": cmp.Or(behaviour.FreeBytes, 80e9), "path": filepath.Join(s.cache, "models")},
 		"cloud":         object{"providers": providers},

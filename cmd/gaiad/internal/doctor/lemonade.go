@@ -186,6 +186,9 @@ func (e *examination) judgeModels(found setup.Inspection, profile string) {
 		e.note(finding(spec, "the backend "+spec+" is not installed, so the first load will download it",
 			run("gaiad lemonade install-backend "+remedy.Quote(spec))))
 	}
+	if found.GPUAdvice != nil {
+		e.note(fromError(found.GPUAdvice))
+	}
 	if len(found.Models) > 0 {
 		e.note(finding("", fmt.Sprintf("the %s profile also has %s, not yet downloaded", profile, strings.Join(found.Models, " and ")), initialise))
 	}

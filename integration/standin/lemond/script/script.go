@@ -31,6 +31,7 @@ type Behaviour struct {
 	ChildOutlives bool   // a model's process survives its parent
 	ChildWorks    bool   // a model's process keeps using the processor
 
+	Memory  string          // system-info's Physical Memory; "" for 23.54 GB
 	Devices json.RawMessage `json:",omitempty"` // system-info's devices, over those of a machine with no GPU
 
 	Offline     bool

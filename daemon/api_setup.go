@@ -1,0 +1,163 @@
+package daemon
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"gaiad/daemon/internal/firstrun"
+	"gaiad/internal/fault"
+	"gaiad/internal/setupplan"
+)
+
+type setupAPI struct{ setup *firstrun.Service }
+
+func (a setupAPI) routes() []route {
+	return []route{
+		{http.MethodGet, "/setup/plan", both, daemonToken, reply(a.plan)},
+		{http.MethodPost, "/setup/chat-model", both, daemonToken, replyOrConfirm(http.StatusOK, a.chooseChatModel)},
+		{http.MethodPost, "/setup/vision-model", both, daemonToken, reply(a.chooseVisionModel)},
+		{http.MethodPost, "/setup/models/skip", both, daemonToken, reply(a.skip)},
+		{http.MethodPost, "/setup/models/download", both, daemonToken, replyOrConfirm(http.StatusAccepted, a.download)},
+		{http.MethodPost, "/setup/models/remove", both, daemonToken, reply(a.remove)},
+		{http.MethodPost, "/setup/run", both, daemonToken, replyOrConfirm(http.StatusOK, a.run)},
+		{http.MethodGet, "/setup/status", both, daemonToken, reply(a.status)},
+		{http.MethodPost, "/setup/cancel", both, daemonToken, reply(a.cancel)},
+	}
+}
+
+type (
+	modelChoice struct {
+		ModelID string `json:"model_id"`
+	}
+	chatModelChoice struct {
+		modelChoice
+		AcknowledgeNoFit bool `json:"acknowledge_no_fit"`
+	}
+	skipChoice struct {
+		modelChoice
+		Skipped *bool `json:"skipped"` // true unless given
+	}
+	setupCancelled struct {
+		Cancelled bool `json:"cancelled"`
+	}
+	noFitRefusal struct {
+		Detail setupplan.NoFit `json:"detail"`
+	}
+	lowDiskRefusal struct {
+		Detail setupplan.LowDisk `json:"detail"`
+	}
+)
+
+// replyOrConfirm is replyWith for a route whose 409 can be a question to the user, with an object as its detail.
+func replyOrConfirm[T any](status int, handle func(*gin.Context) (T, error)) gin.HandlerFunc {
+	return stream(func(c *gin.Context) error {
+		result, err := handle(c)
+		noFit, _ := errors.AsType[*setupplan.NoFit](err)
+		lowDisk, _ := errors.AsType[*setupplan.LowDisk](err)
+		switch {
+		case noFit != nil:
+			c.PureJSON(http.StatusConflict, noFitRefusal{*noFit})
+		case lowDisk != nil:
+			c.PureJSON(http.StatusConflict, lowDiskRefusal{*lowDisk})
+		case err != nil:
+			return err
+		default:
+			c.PureJSON(status, result)
+		}
+		return nil
+	})
+}
+
+// skipChatModel is nil if the query does not say.
+func skipChatModel(c *gin.Context) (*bool, error) {
+	skip, err := queryFlag(c, "skip_chat_model")
+	if c.Query("skip_chat_model") == "" {
+		return nil, err
+	}
+	return &skip, err
+}
+
+func (a setupAPI) plan(c *gin.Context) (setupplan.SetupPlan, error) {
+	skipChat, err := skipChatModel(c)
+	if err != nil {
+		return setupplan.SetupPlan{}, err
+	}
+	return a.setup.Plan(c.Request.Context(), skipChat)
+}
+
+// choose saves a choice, and answers with the plan that follows from it.
+func choose[T any](a setupAPI, c *gin.Context, save func(choice T, skipChat *bool) error) (none setupplan.SetupPlan, err error) {
+	skipChat, err := skipChatModel(c)
+	if err != nil {
+		return none, err
+	}
+	choice, err := decode[T](c)
+	if err == nil {
+		err = save(choice, skipChat)
+	}
+	if err != nil {
+		return none, err
+	}
+	return a.setup.Plan(c.Request.Context(), skipChat)
+}
+
+func (a setupAPI) chooseChatModel(c *gin.Context) (setupplan.SetupPlan, error) {
+	return choose(a, c, func(choice chatModelChoice, _ *bool) error {
+		return a.setup.ChooseChatModel(c.Request.Context(), choice.ModelID, choice.AcknowledgeNoFit)
+	})
+}
+
+func (a setupAPI) chooseVisionModel(c *gin.Context) (setupplan.SetupPlan, error) {
+	return choose(a, c, func(choice modelChoice, _ *bool) error {
+		return a.setup.ChooseVisionModel(c.Request.Context(), choice.ModelID)
+	})
+}
+
+func (a setupAPI) skip(c *gin.Context) (setupplan.SetupPlan, error) {
+	return choose(a, c, func(choice skipChoice, skipChat *bool) error {
+		if choice.ModelID == "" {
+			return fault.New(http.StatusUnprocessableEntity, "model_id is missing")
+		}
+		return a.setup.Skip(c.Request.Context(), choice.ModelID, choice.Skipped == nil || *choice.Skipped, skipChat)
+	})
+}
+
+func (a setupAPI) download(c *gin.Context) (firstrun.SetupStatus, error) {
+	request, err := decode[firstrun.DownloadRequest](c)
+	if err != nil {
+		return firstrun.SetupStatus{}, err
+	}
+	return a.setup.Download(c.Request.Context(), request)
+}
+
+func (a setupAPI) remove(c *gin.Context) (none firstrun.RemovedModel, err error) {
+	skipChat, err := skipChatModel(c)
+	if err != nil {
+		return none, err
+	}
+	choice, err := decode[modelChoice](c)
+	if err != nil {
+		return none, err
+	}
+	return a.setup.Remove(c.Request.Context(), choice.ModelID, skipChat)
+}
+
+func (a setupAPI) run(c *gin.Context) (firstrun.SetupStatus, error) {
+	request, err := decode[firstrun.RunRequest](c)
+	if err != nil {
+		return firstrun.SetupStatus{}, err
+	}
+	return a.setup.Run(c.Request.Context(), request)
+}
+
+func (a setupAPI) status(*gin.Context) (firstrun.SetupStatus, error) { return a.setup.Status(), nil }
+
+func (a setupAPI) cancel(c *gin.Context) (setupCancelled, error) {
+	choice, err := decode[modelChoice](c)
+	if err != nil {
+		return setupCancelled{}, err
+	}
+	return setupCancelled{a.setup.Cancel(c.Request.Context(), choice.ModelID)}, nil
+}

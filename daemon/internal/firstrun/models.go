@@ -1,0 +1,145 @@
+package firstrun
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"slices"
+
+	"gaiad/client"
+	"gaiad/internal/fault"
+	"gaiad/internal/hardware"
+	"gaiad/internal/plain"
+	"gaiad/internal/setupplan"
+	"gaiad/lemonade/setup"
+)
+
+// DownloadRequest asks for one model, outside a run.
+type DownloadRequest struct {
+	ModelID            string `json:"model_id"`
+	AcknowledgeLowDisk bool   `json:"acknowledge_low_disk"`
+	KeepTrying         bool   `json:"keep_trying"` // wait two minutes for a lost connection
+}
+
+// RemovedModel is the plan after a removal.
+type RemovedModel struct {
+	setupplan.SetupPlan
+	FreedGB float64 `json:"freed_gb"`
+}
+
+// Download begins one, and takes the model off skipped_models.
+func (s *Service) Download(ctx context.Context, request DownloadRequest) (SetupStatus, error) {
+	preview, m, err := s.findOnServer(ctx, request.ModelID)
+	if err != nil {
+		return SetupStatus{}, err
+	}
+	if low := preview.Survey.CheckDisk(append(s.beingDownloaded(preview.Survey), m)); low != nil && !request.AcknowledgeLowDisk && !m.Downloaded {
+		return SetupStatus{}, low
+	}
+	if err := s.saveSkipped(m.ID, false); err != nil {
+		return SetupStatus{}, err
+	}
+	life, end, err := s.begin(m.ID, func() {
+		if s.progress == nil {
+			s.progress = newProgress()
+		}
+		s.progress.addRow(m, preview.Plan.Chat, downloading)
+	})
+	if err != nil {
+		return SetupStatus{}, err
+	}
+	go func() {
+		_, err := setup.Pull(life, s.Paths, setup.Wanted{Name: m.ID, KeepTrying: request.KeepTrying}, s.connect, &console{Service: s, log: "download"})
+		end(func() {
+			switch row := s.progress.row(m.ID); {
+			case err == nil:
+				row.settle(ready)
+			case life.Err() != nil:
+				row.settle(cancelled)
+			default:
+				row.fail(err.Error(), downloadFailureKind(err))
+			}
+		})
+	}()
+	return s.Status(), nil
+}
+
+func (s *Service) beingDownloaded(survey setupplan.Survey) (models []setupplan.Model) {
+	for _, j := range s.currentJobs() {
+		models = append(models, survey.Model(j.model))
+	}
+	return models
+}
+
+// findOnServer is for a job on one model of the catalog, which needs the server.
+func (s *Service) findOnServer(ctx context.Context, id string) (preview setupplan.Preview, m setupplan.Model, err error) {
+	if preview, err = s.previewOnServer(ctx); err != nil {
+		return preview, m, err
+	}
+	entry, err := findEntry(preview.Catalog(), id)
+	if err != nil {
+		return preview, m, err
+	}
+	return preview, preview.Survey.Model(entry.ID), s.checkFree(entry.ID)
+}
+
+func (s *Service) previewOnServer(ctx context.Context) (setupplan.Preview, error) {
+	preview, err := s.preview(ctx, setup.Options{}, new(false), true)
+	if err == nil && !preview.Survey.Reachable {
+		err = fault.New(http.StatusServiceUnavailable, "the model server is not running").Fix("start it, or run `gaiad init`")
+	}
+	return preview, err
+}
+
+func findEntry(catalog []setupplan.SetupModel, id string) (entry setupplan.SetupModel, err error) {
+	i := slices.IndexFunc(catalog, func(entry setupplan.SetupModel) bool { return hardware.SameID(entry.ID, id) })
+	if i < 0 {
+		return entry, fault.New(http.StatusUnprocessableEntity, "setup offers no model %q", plain.Cut(id, 200))
+	}
+	return catalog[i], nil
+}
+
+// Remove deletes a model once nobody is using the slot, and adds it to skipped_models so that no run brings it back.
+func (s *Service) Remove(ctx context.Context, id string, skipChat *bool) (removed RemovedModel, err error) {
+	preview, m, err := s.findOnServer(ctx, id)
+	switch {
+	case err != nil:
+		return removed, err
+	case !m.Downloaded:
+		return removed, fault.New(http.StatusUnprocessableEntity, "%s is not downloaded", m.ID)
+	case preview.Survey.Foreign:
+		return removed, fault.New(http.StatusConflict, "the model server is no Lemonade").Fix("remove the model there")
+	}
+	_, end, err := s.begin(m.ID, func() {})
+	if err != nil {
+		return removed, err
+	}
+	err = s.deleteModel(ctx, preview.Survey, m.ID)
+	end(func() {
+		if err == nil && s.progress != nil {
+			s.progress.Models = slices.DeleteFunc(s.progress.Models, func(row ModelProgress) bool { return row.ID == m.ID })
+		}
+	})
+	if err != nil {
+		return removed, fault.New(http.StatusServiceUnavailable, "cannot remove %s: %w", m.ID, err)
+	}
+	if err := s.saveSkipped(m.ID, true); err != nil {
+		return removed, err
+	}
+	removed.FreedGB = math.Round(float64(m.Bytes)/1e7) / 100
+	removed.SetupPlan, err = s.Plan(ctx, skipChat)
+	return removed, err
+}
+
+func (s *Service) deleteModel(ctx context.Context, survey setupplan.Survey, id string) error {
+	if !survey.Server.External && survey.Health.Has(id) {
+		if _, err := s.Self.ReleaseModels(ctx, client.UnloadRequest{Model: id}); err != nil {
+			return err
+		}
+	}
+	if err := survey.Server.Delete(ctx, id); err != nil {
+		return err
+	}
+	s.Events.Info("model.removed", id, "removed %s: a client asked for that", id)
+	return nil
+}
