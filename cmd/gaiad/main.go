@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/localzone"
 	"gaiad/internal/plain"
 	"gaiad/internal/proctree"
 )
@@ -46,6 +47,7 @@ func usageError(format string, args ...any) error {
 
 func main() {
 	proctree.KeepIfAsked()
+	localzone.Apply()
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	code := newApp(os.Stdin, os.Stdout, os.Stderr).run(ctx, os.Args)
 	release()
@@ -91,6 +93,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	if exit.cause != nil {
 		fmt.Fprintln(a.stderr, "gaiad:", plain.Text(exit.cause.Error()))
+	}
+	if exit.code == exitFailure && usesNetwork(cmd) {
+		a.noteOtherNetwork(ctx)
 	}
 	if exit.code == exitUsage {
 		fmt.Fprintf(a.stderr, "Run `%s --help` for usage.\n", cmd.CommandPath())

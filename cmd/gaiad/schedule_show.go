@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/cmd/gaiad/internal/doctor"
 	"gaiad/internal/localzone"
 	"gaiad/internal/plain"
 )
@@ -65,7 +66,8 @@ func (a *app) noteOtherZone(s client.Schedule) {
 		return
 	}
 	if here := localzone.Describe(zone, time.Now()); s.TimeZone != "" && s.TimeZone != here {
-		a.note("gaiad: schedules run in the daemon's time zone (%s), and this shell's is %s; run `gaiad restart` to use this one", s.TimeZone, here)
+		a.note("gaiad: schedules run in the daemon's time zone (%s), and this shell's is %s; %s to use this one",
+			s.TimeZone, here, doctor.ApplyEnvironment(a.paths))
 	}
 }
 

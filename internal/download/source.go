@@ -13,14 +13,12 @@ import (
 	"runtime"
 	"strings"
 	"time"
+
+	"gaiad/internal/outbound"
 )
 
 var client = &http.Client{
-	Transport: &http.Transport{
-		Proxy:              http.ProxyFromEnvironment,
-		DisableCompression: true, // offsets and digests are of the stored bytes
-		DisableKeepAlives:  true, // an idle daemon keeps no connection
-	},
+	Transport: outbound.OneShot, // which unpacks nothing: offsets and digests are of the stored bytes
 	CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 		switch {
 		case len(earlier) >= 10:

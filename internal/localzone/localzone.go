@@ -27,6 +27,13 @@ func Load() (*time.Location, error) {
 	return zone, nil
 }
 
+// Apply makes Load's zone time.Local. It must run before any goroutine uses the time.
+func Apply() {
+	if zone, err := Load(); err == nil {
+		time.Local = zone
+	}
+}
+
 func byName(name string) (*time.Location, error) {
 	if !strings.HasPrefix(name, "/") {
 		return time.LoadLocation(name)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gaiad/internal/loopback"
+	"gaiad/internal/outbound"
 )
 
 // maxReply bounds a reply that is read whole.
@@ -22,6 +23,18 @@ type Endpoint struct {
 	BaseURL  string // with the API prefix, as in http://127.0.0.1:13305/api/v1
 	Key      string
 	External bool
+}
+
+// Transport reaches a model server, on this machine or elsewhere.
+var Transport = NewTransport()
+
+var httpClient = &http.Client{Transport: Transport, CheckRedirect: loopback.Client.CheckRedirect}
+
+// NewTransport returns a Transport with connections of its own.
+func NewTransport() *outbound.Transport {
+	base := loopback.NewTransport()
+	base.TLSHandshakeTimeout = 10 * time.Second
+	return outbound.NewTransport(base)
 }
 
 // ErrUnreachable means that the server gave no reply at all.
@@ -45,7 +58,7 @@ func (e Endpoint) Open(ctx context.Context, method, path string, body any) (*htt
 	if e.Key != "" {
 		request.Header.Set("Authorization", "Bearer "+e.Key)
 	}
-	response, err := loopback.Client.Do(request)
+	response, err := httpClient.Do(request)
 	if err != nil {
 		if failure, ok := errors.AsType[*url.Error](err); ok {
 			err = failure.Err

@@ -109,7 +109,7 @@ func withRig(t *testing.T, server http.HandlerFunc, test func(*testing.T, *rig))
 			server(w, request)
 		}))
 		front, frontServer := servePipes(t, r.handler)
-		r.handler.servers.transport.DialContext = back.dial
+		r.handler.servers.transport.Local.DialContext = back.dial
 		r.client = &http.Client{Transport: &http.Transport{DialContext: front.dial}}
 		r.key = r.newKey(client.OpenAIKeyRequest{Name: "app"})
 		defer r.handler.Close(func() { _ = frontServer.Close() })

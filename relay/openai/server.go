@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"gaiad/internal/home"
-	"gaiad/internal/loopback"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/outbound"
 )
 
 const (
@@ -26,14 +26,14 @@ const (
 type servers struct {
 	host      Host
 	paths     home.Paths
-	transport *http.Transport
+	transport *outbound.Transport
 	known     atomic.Pointer[server]
 }
 
 // server is the model server, as it was found.
 type server struct {
 	modelserver.Endpoint
-	transport     *http.Transport
+	transport     *outbound.Transport
 	base          *url.URL
 	authorization []string  // nil for a server that needs no key
 	choice, state *snapshot // of the files that say which server is used, and where ours runs
@@ -44,9 +44,7 @@ type server struct {
 }
 
 func newServers(host Host, paths home.Paths) *servers {
-	transport := loopback.NewTransport()
-	transport.TLSHandshakeTimeout = 10 * time.Second // an external server may be anywhere
-	return &servers{host: host, paths: paths, transport: transport}
+	return &servers{host: host, paths: paths, transport: modelserver.NewTransport()}
 }
 
 func (s *servers) current() *server {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"gaiad/internal/loopback"
+	"gaiad/internal/outbound"
 	"gaiad/internal/plain"
 )
 
@@ -39,7 +40,7 @@ var (
 	microsoftMail = []string{"https://graph.microsoft.com/Mail.ReadWrite", "https://graph.microsoft.com/Mail.Send"}
 
 	// internet follows no redirect, which could carry a refresh token to another host.
-	internet = &http.Client{CheckRedirect: loopback.Client.CheckRedirect}
+	internet = &http.Client{Transport: outbound.OneShot, CheckRedirect: loopback.Client.CheckRedirect}
 
 	providers = []provider{
 		{"google", "https://oauth2.googleapis.com/token", "GAIAD_GOOGLE_TOKEN_URL", "", googleMail, internet},
@@ -59,9 +60,6 @@ func (p *provider) applyOverride() error {
 		return fmt.Errorf("%s must be an https URL, or an http one on this machine, since it is sent refresh tokens; correct or unset it", p.urlVariable)
 	}
 	p.tokenURL = override
-	if local {
-		p.http = loopback.Client
-	}
 	return nil
 }
 

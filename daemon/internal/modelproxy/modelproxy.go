@@ -18,7 +18,6 @@ import (
 	"sync"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/loopback"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/secret"
 )
@@ -80,7 +79,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 
 	var failure error
 	proxy := httputil.ReverseProxy{
-		Transport: loopback.Client.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: modelserver.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.Out.URL, request.Out.Host = target, ""
 			request.Out.Header.Del("Accept-Encoding")

@@ -18,6 +18,7 @@ import (
 
 	"gaiad/internal/clock"
 	"gaiad/internal/loopback"
+	"gaiad/internal/outbound"
 	"gaiad/internal/plain"
 	"gaiad/internal/secret"
 )
@@ -36,7 +37,7 @@ var (
 
 	// The token is in the URL, so a redirect is never followed.
 	telegramClient = &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
+		Transport:     outbound.OneShot,
 		CheckRedirect: loopback.Client.CheckRedirect,
 		Timeout:       requestLimit,
 	}

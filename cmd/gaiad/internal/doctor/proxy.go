@@ -11,7 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/instance"
+	"gaiad/internal/home"
 	"gaiad/internal/loopback"
+	"gaiad/internal/outbound"
 	"gaiad/internal/proc"
 	"gaiad/packaging/service"
 )
@@ -42,7 +45,23 @@ func (e *examination) checkProxy(ctx context.Context) {
 	if !e.failed("proxy") {
 		e.checkLocalCalls()
 	}
+	if cause, fix := OtherNetwork(e.paths, e.record); cause != "" && e.daemonErr == nil && !e.failed("proxy") {
+		e.note(finding("", cause, fix))
+	}
 	e.saw("%s", cmp.Or(strings.Join(reached, ", "), "none"))
+}
+
+// OtherNetwork says how the daemon's proxy and certificate variables differ from this shell's, if they do.
+func OtherNetwork(paths home.Paths, daemon instance.Record) (cause, fix string) {
+	getenv, err := (proc.Process{PID: daemon.PID}).Getenv()
+	if err != nil {
+		return "", ""
+	}
+	names := outbound.Differences(getenv)
+	if len(names) == 0 {
+		return "", ""
+	}
+	return "the daemon and this shell differ in " + strings.Join(names, " and "), "to use this shell's, " + ApplyEnvironment(paths)
 }
 
 // proxyAddress is a proxy's host and port. As in Go and Python, the scheme may be left out.
@@ -73,12 +92,12 @@ func (e *examination) checkLocalCalls() {
 		found := finding(name, name+harm+strings.Join(lacking, " and "),
 			run(exportCommand("NO_PROXY", "no_proxy", strings.Join(append(exempt, lacking...), ",")))+" and keep that in your profile")
 		if e.daemonErr == nil {
-			found.Fix += ", then " + e.applyEnvironment()
+			found.Fix += ", then " + ApplyEnvironment(e.paths)
 		}
 		e.problem(found)
 	} else if getenv, err := (proc.Process{PID: e.record.PID}).Getenv(); err == nil && e.daemonErr == nil {
 		if name, _, lacking := proxiesLocalCalls(getenv); name != "" {
-			e.problem(finding(name, "the daemon's "+name+harm+strings.Join(lacking, " and "), e.applyEnvironment()))
+			e.problem(finding(name, "the daemon's "+name+harm+strings.Join(lacking, " and "), ApplyEnvironment(e.paths)))
 		}
 	}
 }
@@ -98,9 +117,9 @@ func proxiesLocalCalls(getenv func(string) string) (name string, exempt, lacking
 	return "", nil, nil
 }
 
-// applyEnvironment is how the daemon gets this shell's variables.
-func (e *examination) applyEnvironment() string {
-	if installed, _ := service.Find(e.paths); installed != nil {
+// ApplyEnvironment is how the daemon gets this shell's variables.
+func ApplyEnvironment(paths home.Paths) string {
+	if installed, _ := service.Find(paths); installed != nil {
 		return run("gaiad service install")
 	}
 	return run("gaiad restart")

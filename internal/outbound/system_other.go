@@ -1,0 +1,5 @@
+//go:build !darwin && !windows
+
+package outbound
+
+func readSystem() systemProxy { return systemProxy{} }
