@@ -31,7 +31,8 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: "1.26.x" # go.mod would select exactly 1.26.0, which is too old for nfpm
+          check-latest: true
       - name: Set up Python, for the shim's tests
         uses: actions/setup-python@v6
         with:
@@ -52,7 +53,8 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: "1.26.x" # go.mod would select exactly 1.26.0, which is too old for nfpm
+          check-latest: true
       - run: make dist
         env:
           GAIAD_VERSION: ${{ github.ref_type == 'tag' && github.ref_name || '' }}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"debug/macho"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -99,4 +100,24 @@ func TestAModuleWithoutALicenceStopsTheRelease(t *testing.T) {
 	text, err := licencesIn(dir)
 	testkit.Check(t, err)
 	testkit.Equal(t, "the licences", string(text), "the terms\n\n")
+}
+
+func TestTheMacProgramHasAUUIDAndIsReproducible(t *testing.T) {
+	testkit.NotUnderWine(t, "there is no go command")
+	build := func() string {
+		r := scratchRelease(t)
+		testkit.WriteFile(t, filepath.Join(r.work, "go.mod"), "module sample\n")
+		testkit.WriteFile(t, filepath.Join(r.work, "main.go"), "package main\n\nfunc main() {}\n")
+		_, err := r.goTool(t.Context(), []string{"GOOS=darwin", "GOARCH=arm64"}, "build", "-C", r.work, "-trimpath", r.linkerFlags())
+		testkit.Check(t, err)
+		return testkit.ReadFile(t, filepath.Join(r.work, "sample"))
+	}
+	built := build()
+	program, err := macho.NewFile(strings.NewReader(built))
+	testkit.Check(t, err)
+	const loadUUID = 0x1b
+	testkit.Equal(t, "it has LC_UUID", slices.ContainsFunc(program.Loads, func(load macho.Load) bool {
+		return program.ByteOrder.Uint32(load.Raw()) == loadUUID
+	}), true)
+	testkit.Equal(t, "a build in another folder is the same", build() == built, true)
 }

@@ -99,8 +99,10 @@ func (r release) goTool(ctx context.Context, env []string, args ...string) (stri
 	return string(output), nil
 }
 
+// linkerFlags keeps Go's build id, which is reproducible under -trimpath. The Mach-O UUID comes from it,
+// and macOS denies the local network to a program that has none.
 func (r release) linkerFlags() string {
-	return "-ldflags=-s -w -buildid= -X gaiad/internal/build.Version=" + r.version
+	return "-ldflags=-s -w -X gaiad/internal/build.Version=" + r.version
 }
 
 // compile returns the files that differ between platforms: the program, and the licences of what is in it.

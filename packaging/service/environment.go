@@ -26,8 +26,8 @@ const serverVariable = "LEMONADE_BASE_URL"
 // capture picks the settings that the service gets from an environment, and names the secrets that it leaves out.
 func capture(environ []string, paths home.Paths) (kept map[string]string, withheld []string) {
 	var (
-		setting = regexp.MustCompile(`^((GAIA|LEMONADE|HF|GGML|HSA|HIP|ROCR)_\w+|(?i:(HTTPS?|ALL|NO)_PROXY)|` +
-			`SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|PYTHON_KEYRING_BACKEND)$`)
+		setting = regexp.MustCompile(`^((GAIA|LEMONADE|HF|GGML|HSA|HIP|ROCR|ROCM|CUDA|FLM)_\w+|(?i:(HTTPS?|ALL|NO)_PROXY)|` +
+			`SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|PYTHON_KEYRING_BACKEND|TZ)$`)
 		// user:password@host, or a URL with a user or a query
 		secretValue = regexp.MustCompile(`^[^/\\@]+:[^/\\@][^@]*@|://.*[@?]`)
 	)

@@ -22,6 +22,10 @@ func TestCaptureKeepsSettingsAndWithholdsSecrets(t *testing.T) {
 	for entry, want := range map[string]string{
 		"GAIA_CTX_SIZE=8192":                   "kept",
 		"GAIA_MAX_TOKENS=10":                   "kept",
+		"TZ=Asia/Tokyo":                        "kept",
+		"FLM_MODEL_PATH=/srv/flm":              "kept",
+		"ROCM_PATH=/opt/rocm":                  "kept",
+		"CUDA_VISIBLE_DEVICES=1":               "kept",
 		"PYTHON_KEYRING_BACKEND=null":          "kept",
 		"HTTPS_PROXY=http://proxy:3128":        "kept",
 		"NO_PROXY=localhost,::1":               "kept",
