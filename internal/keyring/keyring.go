@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"golang.org/x/sync/semaphore"
@@ -25,9 +24,6 @@ const (
 	MaxValue = 64 << 10
 
 	service = "gaia.connections"
-
-	// patience leaves a person time to answer the system's question about unlocking.
-	patience = 30 * time.Second
 )
 
 // Every error of a Store is one of these, unless the value is unfit or the context ended.

@@ -1,5 +1,13 @@
 package keyring
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
-func open(ctx context.Context) (items, error) { return keychain{ctx, "/usr/bin/security"}, nil }
+// patience leaves a person time to notice the keychain's dialog. GAIA allows as much.
+const patience = 300 * time.Second
+
+var cache = keychainCache{}
+
+func open(ctx context.Context) (items, error) { return keychain{ctx, "/usr/bin/security", cache}, nil }

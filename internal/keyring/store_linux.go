@@ -81,10 +81,27 @@ func (s *secretService) find(name string) (items []dbus.ObjectPath, err error) {
 	if err := s.call(s.collection, "Collection.SearchItems", attributes).Store(&items); err != nil {
 		return nil, err
 	}
-	if len(items) == 0 {
-		return nil, ErrNotFound
+	if len(items) > 0 {
+		return items, s.unlock(items...)
 	}
-	return items, s.unlock(items...)
+	if s.hidesItems() {
+		return nil, errors.New("it is locked, and shows no items until you unlock it")
+	}
+	return nil, ErrNotFound
+}
+
+// hidesItems reports whether an empty search proves nothing. A locked GNOME Keyring still lists and
+// searches its items, but a locked KeePassXC answers as if it had none.
+func (s *secretService) hidesItems() bool {
+	var (
+		locked bool
+		items  []dbus.ObjectPath
+	)
+	collection := s.bus.Object(busName, s.collection)
+	if collection.StoreProperty(secretAPI+"Collection.Locked", &locked) != nil || !locked {
+		return false
+	}
+	return collection.StoreProperty(secretAPI+"Collection.Items", &items) != nil || len(items) == 0
 }
 
 func (s *secretService) get(name string) (string, error) {
