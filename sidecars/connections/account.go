@@ -15,6 +15,7 @@ import (
 const (
 	sidecarMargin = 30 * time.Second // a sidecar drops a token this long before it expires
 	renewAhead    = 10 * time.Minute // so an outage of almost this length goes unnoticed
+	blockedRetry  = 5 * time.Minute  // each try is a failed sign-in in the administrator's log
 	stopGrace     = 3 * time.Second
 )
 
@@ -46,6 +47,14 @@ type account struct {
 	lock    *semaphore.Weighted // guards the rest, so one refresh runs at a time
 	cached  token
 	unsaved rotation
+	blocked block
+}
+
+// block is a provider's last errBlocked.
+type block struct {
+	refreshToken string
+	at           time.Time
+	err          error
 }
 
 // rotation is a new refresh token that the store has yet to take.
@@ -113,6 +122,9 @@ func (a *account) read(ctx context.Context, required []string) (connection, erro
 }
 
 func (a *account) refresh(ctx context.Context, current connection) error {
+	if a.blocked.refreshToken == a.unsaved.latest && since(a.blocked.at) < blockedRetry {
+		return a.blocked.err
+	}
 	app, err := a.store.application(ctx, a.provider, current)
 	if err != nil {
 		return err
@@ -121,6 +133,9 @@ func (a *account) refresh(ctx context.Context, current connection) error {
 	issued, err := a.exchange(ctx, app, a.unsaved.latest)
 	if errors.Is(err, errRevoked) {
 		return a.disconnect(ctx, err)
+	}
+	if errors.Is(err, errBlocked) {
+		a.cached, a.blocked = token{}, block{a.unsaved.latest, asked, err}
 	}
 	if err != nil {
 		return err

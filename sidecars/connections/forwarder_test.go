@@ -78,6 +78,51 @@ func TestPassingFaultsCostNeitherTheTokenNorTheConnection(t *testing.T) {
 	}
 }
 
+func TestMicrosoftsInvalidGrant(t *testing.T) {
+	// blockedWorld has an hour-old connection, whose renewal Conditional Access has just refused.
+	blockedWorld := func(t *testing.T, test func(w *world, tries *int)) {
+		inWorld(t, func(w *world) {
+			tries := 0
+			w.accounts["google"].blocksByPolicy = w.accounts["microsoft_work"].blocksByPolicy
+			w.welcome()
+			w.do(func() {
+				w.fault = func() (*http.Response, error) {
+					tries++
+					return answer(400, `{"error": "invalid_grant", "error_codes": [53003],
+						"error_description": "AADSTS53003: Access has been blocked by Conditional Access policies.\r\nTrace ID: 1"}`)
+				}
+			})
+			w.pass(51 * time.Minute)
+			test(w, &tries)
+		})
+	}
+	t.Run("withdraws the token, is reported, and keeps the connection", func(t *testing.T) {
+		blockedWorld(t, func(w *world, _ *int) {
+			w.want("")
+			w.wantStored(storedConnection("refresh-1", 1))
+			testkit.Contains(w.t, w.log.String(), "connection.failed", "AADSTS53003", "gaia connectors")
+		})
+	})
+	t.Run("is tried again every five minutes, until the block is lifted", func(t *testing.T) {
+		blockedWorld(t, func(w *world, tries *int) {
+			w.pass(20 * time.Minute)
+			w.do(func() {
+				testkit.Equal(w.t, "tries", *tries, 5)
+				w.fault = nil
+			})
+			w.pass(blockedRetry + longestRetry)
+			w.want("access-2")
+		})
+	})
+	t.Run("does not delay a new sign-in", func(t *testing.T) {
+		blockedWorld(t, func(w *world, _ *int) {
+			w.do(func() { w.fault, w.refreshes, w.stored["google:default"] = nil, 7, storedConnection("refresh-7", 2) })
+			w.pass(longestRetry + grantsEvery)
+			w.want("access-8")
+		})
+	})
+}
+
 func TestChangesReachTheSidecarPromptly(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.welcome()

@@ -27,12 +27,13 @@ const (
 
 // provider is an issuer of tokens.
 type provider struct {
-	name          string
-	tokenURL      string
-	urlVariable   string // replaces tokenURL
-	defaultTenant string
-	mailScopes    []string // what the email agent cannot work without
-	http          *http.Client
+	name           string
+	tokenURL       string
+	urlVariable    string // replaces tokenURL
+	defaultTenant  string
+	mailScopes     []string // what the email agent cannot work without
+	blocksByPolicy bool     // its invalid_grant may be a passing block by Conditional Access
+	http           *http.Client
 }
 
 var (
@@ -43,9 +44,9 @@ var (
 	internet = &http.Client{Transport: outbound.OneShot, CheckRedirect: loopback.Client.CheckRedirect}
 
 	providers = []provider{
-		{"google", "https://oauth2.googleapis.com/token", "GAIAD_GOOGLE_TOKEN_URL", "", googleMail, internet},
-		{"microsoft", microsoftURL, "GAIAD_MICROSOFT_TOKEN_URL", "consumers", microsoftMail, internet},
-		{"microsoft_work", microsoftURL, "GAIAD_MICROSOFT_TOKEN_URL", "organizations", microsoftMail, internet},
+		{"google", "https://oauth2.googleapis.com/token", "GAIAD_GOOGLE_TOKEN_URL", "", googleMail, false, internet},
+		{"microsoft", microsoftURL, "GAIAD_MICROSOFT_TOKEN_URL", "consumers", microsoftMail, true, internet},
+		{"microsoft_work", microsoftURL, "GAIAD_MICROSOFT_TOKEN_URL", "organizations", microsoftMail, true, internet},
 	}
 )
 
@@ -71,8 +72,12 @@ func (p provider) required(grantID string) []string {
 	return nil
 }
 
-// errRevoked is the one answer that shows a refresh token to be dead.
-var errRevoked = errors.New("the sign-in has expired or was revoked")
+var (
+	// errRevoked is the one answer that shows a refresh token to be dead.
+	errRevoked = errors.New("the sign-in has expired or was revoked")
+	// errBlocked is that answer from a provider that may yet accept the token, as from another network.
+	errBlocked = errors.New("refuses the sign-in")
+)
 
 // exchange trades a refresh token for an access token. Its errors hold no secret.
 func (p provider) exchange(ctx context.Context, app application, refreshToken string) (*oauth2.Token, error) {
@@ -100,6 +105,9 @@ func (p provider) exchange(ctx context.Context, app application, refreshToken st
 	}
 	reason = plain.Line(plain.Cut(cmp.Or(strings.TrimSpace(reason), "it gave no reason"), 300))
 	if refusal.Response.StatusCode == http.StatusBadRequest && refusal.ErrorCode == "invalid_grant" {
+		if p.blocksByPolicy {
+			return nil, fmt.Errorf("%s %w (%s); gaiad keeps trying, and if this lasts, %s", p.name, errBlocked, reason, reconnect)
+		}
 		return nil, fmt.Errorf("%w (%s)", errRevoked, reason)
 	}
 	return nil, fmt.Errorf("%s answered %d (%s); gaiad keeps trying", p.name, refusal.Response.StatusCode, reason)
