@@ -69,8 +69,8 @@ func TestModelServerAndProxy(t *testing.T) {
 	t.Run("a remote one is reached through it", func(t *testing.T) {
 		t.Parallel()
 		s := harness.NewScratch(t)
-		s.ExternalLemonade("key")
-		s.Setenv("HTTP_PROXY="+forwardProxy(t, s.Getenv("LEMONADE_BASE_URL")), "LEMONADE_BASE_URL=http://models.invalid/api/v1")
+		proxy := forwardProxy(t, s.ExternalLemonade("key").Endpoint().BaseURL)
+		s.Setenv("HTTP_PROXY="+proxy, "LEMONADE_BASE_URL=http://models.invalid/api/v1", "LEMONADE_API_KEY=key")
 		wantAnswers(t, s)
 	})
 	t.Run("an https one asks it for a tunnel", func(t *testing.T) {
@@ -89,8 +89,7 @@ func TestModelServerAndProxy(t *testing.T) {
 	t.Run("one on loopback never is", func(t *testing.T) {
 		t.Parallel()
 		s := harness.NewScratch(t)
-		s.ExternalLemonade("key")
-		s.Setenv("HTTP_PROXY=http://127.0.0.1:1")
+		s.Setenv("HTTP_PROXY=http://127.0.0.1:1", "LEMONADE_BASE_URL="+s.ExternalLemonade("key").Endpoint().BaseURL, "LEMONADE_API_KEY=key")
 		wantAnswers(t, s)
 	})
 }

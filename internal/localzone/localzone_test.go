@@ -33,3 +33,13 @@ func TestLoad(t *testing.T) {
 		})
 	}
 }
+
+func TestApplyMakesARuleTheLocalZone(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows takes no notice of TZ")
+	}
+	defer func(before *time.Location) { time.Local = before }(time.Local)
+	t.Setenv("TZ", "JST-9")
+	Apply()
+	testkit.Equal(t, "the epoch", time.Unix(0, 0).Format("15:04 MST"), "09:00 JST")
+}
