@@ -35,6 +35,7 @@ func TestCommands(t *testing.T) {
 	}{
 		{"gaiad config set max_agents 3", 0, "max_agents = 3", ""},
 		{"gaiad config get max_agents", 0, "3\n", ""},
+		{"gaiad config unset default_model", 0, "default_model is unset", ""},
 		{"gaiad config set max_agents 0", exitFailure, "", "from 1 to 256"},
 		{"gaiad status", exitOther, "not running", ""},
 		{"gaiad daemon status", 0, "not running", ""},

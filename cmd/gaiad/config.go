@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) configCommand() *cobra.Command {
-	cmd := parent("config", "Show and change settings", a.configShowCommand(), a.configGetCommand(), a.configSetCommand())
+	cmd := parent("config", "Show and change settings", a.configShowCommand(), a.configGetCommand(), a.configSetCommand(), a.configUnsetCommand())
 	cmd.PersistentFlags().String("config", "", "use the config.json at this `PATH`")
 	return cmd
 }
@@ -132,6 +132,17 @@ func (a *app) configSetCommand() *cobra.Command {
 		return err
 	})
 	return cmd
+}
+
+// configUnsetCommand serves Windows PowerShell too, which drops an empty argument.
+func (a *app) configUnsetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "unset KEY",
+		Short:             "Restore a setting's default",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeSettingKey,
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.setSetting(cmd, args[0], "") },
+	}
 }
 
 func (a *app) setSetting(cmd *cobra.Command, key, text string) error {

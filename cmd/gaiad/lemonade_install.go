@@ -54,7 +54,7 @@ func (a *app) installRelease(ctx context.Context, release lemonade.Release) erro
 		a.say("Lemonade %s is already installed; --force replaces it", version)
 	}
 	if release.Version != "" {
-		a.note("lemonade_version is now %s. To follow GAIA's pin again, run `gaiad config set lemonade_version \"\"`.", version)
+		a.note("lemonade_version is now %s. To follow GAIA's pin again, run `gaiad config unset lemonade_version`.", version)
 	}
 	if status := lemonade.Standalone(a.paths).Status(ctx).Embedded; status.VersionNote != "" {
 		a.note("%s", versionNote(status))

@@ -1,4 +1,4 @@
-// Package remedy words the commands that a person is told to run, for the shell of this system.
+// Package remedy words the commands that a person is told to run, for sh or, on Windows, for PowerShell.
 package remedy
 
 import (
@@ -10,16 +10,27 @@ import (
 // Quote makes text one word of a command.
 func Quote(text string) string {
 	if runtime.GOOS == "windows" {
-		return `"` + text + `"`
+		return quoteForPowerShell(text)
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// powerShellQuotes doubles each character that PowerShell takes for a single quote.
+var powerShellQuotes = strings.NewReplacer("'", "''", "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛")
+
+// quoteForPowerShell uses double quotes where they change nothing, since cmd.exe understands those too.
+func quoteForPowerShell(text string) string {
+	if strings.ContainsAny(text, "$`\"“”„") {
+		return "'" + powerShellQuotes.Replace(text) + "'"
+	}
+	return `"` + text + `"`
 }
 
 // MoveAside is the command that renames a file, so that nothing reads it and nothing is lost.
 func MoveAside(path string) string {
 	move := "mv "
 	if runtime.GOOS == "windows" {
-		move = "move "
+		move = "Move-Item -LiteralPath "
 	}
 	return move + Quote(path) + " " + Quote(path+".bad")
 }

@@ -27,16 +27,24 @@ func usable(path string, _ fs.FileInfo) bool {
 // openToAll has nothing to go by: a mode here says nothing of other users.
 func openToAll(fs.FileInfo) bool { return false }
 
+// fullControl is icacls' grant of every right to the user.
+const fullControl = `"${env:USERNAME}:F"`
+
 func regainCommand(path string, _ fs.FileInfo) string {
-	return "icacls " + remedy.Quote(path) + ` /grant "%USERNAME%:F" /T`
+	return "icacls " + remedy.Quote(path) + " /grant " + fullControl + " /T"
 }
 
+// hideCommand joins its steps with a semicolon, since the PowerShell that comes with Windows has no &&.
 func hideCommand(path string) string {
-	return "icacls " + remedy.Quote(path) + " /reset && icacls " + remedy.Quote(path) + ` /inheritance:r /grant:r "%USERNAME%:F"`
+	return "icacls " + remedy.Quote(path) + " /reset; icacls " + remedy.Quote(path) + " /inheritance:r /grant:r " + fullControl
 }
 
-func usageCommand(folder string) string { return "dir /s " + remedy.Quote(folder) }
+func usageCommand(folder string) string {
+	return "Get-ChildItem -LiteralPath " + remedy.Quote(folder) + " -Recurse -File | Sort-Object Length | Select-Object -Last 20 Length, FullName"
+}
 
-func exportCommand(upper, _, value string) string { return `set "` + upper + "=" + value + `"` }
+func exportCommand(upper, _, value string) string {
+	return "$env:" + upper + " = " + remedy.Quote(value)
+}
 
-func unsetCommand(name string) string { return "set " + name + "=" }
+func unsetCommand(name string) string { return "Remove-Item Env:" + name }

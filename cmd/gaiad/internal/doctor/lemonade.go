@@ -79,7 +79,7 @@ func (e *examination) checkVersion() {
 		found = finding("", own.VersionNote, cmp.Or(own.VersionFix, "wait for that"))
 	case own.WantedBy == "lemonade_version" && len(gaia.Digests()) > 0 && gaia.Lemonade != serving:
 		found = finding("", fmt.Sprintf("lemonade_version names %s, and GAIA's own commands want exactly %s", serving, gaia.Lemonade),
-			run(`gaiad config set lemonade_version ""`))
+			run("gaiad config unset lemonade_version"))
 	case version.Compare(serving, gaia.MinLemonade) < 0:
 		found = finding("", "Lemonade "+serving+" serves", run("gaia init"))
 	default:
@@ -170,7 +170,7 @@ func (e *examination) judgeModels(found setup.Inspection, profile string) {
 		e.problem(finding("", "no chat model is downloaded", initialise))
 	case !found.ChatKnown:
 		unknown := finding(found.Chat, "default_model is "+found.Chat+", which the server does not list",
-			"choose one from `gaiad models list`, or leave the choice to gaiad with `gaiad config set default_model \"\"`")
+			"choose one from `gaiad models list`, or leave the choice to gaiad with `gaiad config unset default_model`")
 		if found.Foreign { // such a server may take names that it does not list
 			e.note(unknown)
 		} else {
