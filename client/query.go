@@ -11,11 +11,15 @@ import (
 
 	"github.com/google/uuid"
 
+	"gaiad/internal/plain"
 	"gaiad/internal/sse"
 )
 
 // PriorityHeader on a request lowers its claim on the model slot, if its value is Background.
 const PriorityHeader = "X-GAIA-Priority"
+
+// ClientHeader on a query says who is asking. It is shown with the run, and in the built-in agent's turn in the model slot.
+const ClientHeader = "X-GAIA-Client"
 
 // Query is one turn for an agent. An agent refuses fields that are newer than its contract version.
 type Query struct {
@@ -33,6 +37,7 @@ type Query struct {
 	Images []string `json:"images,omitempty"` // data URLs, for the built-in agent only
 
 	Priority Priority `json:"-"` // sent as PriorityHeader
+	Client   string   `json:"-"` // sent as ClientHeader
 }
 
 // Message is one turn of a conversation.
@@ -123,6 +128,9 @@ func (c *Client) openQuery(ctx context.Context, agent string, query Query) (*htt
 	header := http.Header{}
 	if query.Priority != "" {
 		header.Set(PriorityHeader, string(query.Priority))
+	}
+	if query.Client != "" {
+		header.Set(ClientHeader, plain.Line(query.Client))
 	}
 	return c.open(ctx, http.MethodPost, relayPath(agent)+"/query", query, header)
 }

@@ -11,6 +11,7 @@ type Run struct {
 	ID             string   `json:"id"`               // the daemon's own
 	RunID          string   `json:"run_id,omitempty"` // the one in the query, once that has been read
 	Agent          string   `json:"agent"`
+	Client         string   `json:"client,omitempty"` // who is asking, if the query says
 	RunningSeconds float64  `json:"running_s"`
 	SilentSeconds  *float64 `json:"silent_s"` // since the agent last sent anything; null before its first event
 	Bytes          int64    `json:"bytes"`    // of the reply so far

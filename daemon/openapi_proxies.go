@@ -20,7 +20,8 @@ func priorityHeader() *openapi3.Parameter {
 func relayTopic() topic {
 	operations := []operation{
 		op("POST /v1/:agent/query", "queryAgent", "Ask a running agent; the stream always ends in a final or error event",
-			content{"text/event-stream": listOf{client.RunEvent{}}}).takes(client.Query{}, "query", "run_id", "context").with(priorityHeader()),
+			content{"text/event-stream": listOf{client.RunEvent{}}}).takes(client.Query{}, "query", "run_id", "context").
+			with(priorityHeader(), header(client.ClientHeader, aString(), "Who is asking, for `gaiad ps`; the first 120 bytes count")),
 	}
 	for _, method := range []string{"GET", "HEAD", "OPTIONS", "DELETE", "POST", "PUT", "PATCH"} {
 		other := op(method+" /v1/:agent/:path", "relay"+capitalised(strings.ToLower(method)), "Pass any other "+method+" on to a running agent", anyContent())

@@ -76,7 +76,7 @@ func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task, emit 
 	if err != nil {
 		return err
 	}
-	query := client.Query{Query: task.Prompt, Model: task.Model, Priority: client.Background}
+	query := client.Query{Query: task.Prompt, Model: task.Model, Priority: client.Background, Client: "schedule " + task.Schedule}
 	if agent.APIVersion != nil && version.Compare(*agent.APIVersion, "2.6") >= 0 {
 		query.CanAnswerQuestions = new(false)
 	}

@@ -88,6 +88,7 @@ func (x *exchange) shownAgent() string { return x.agent[:min(len(x.agent), 64)] 
 func (x *exchange) describe() client.Run {
 	p := x.progress
 	run := client.Run{ID: p.id, Agent: x.shownAgent(), RunningSeconds: since(p.began).Seconds(), Bytes: p.bytes.Load()}
+	run.Client = plain.Name(x.request.Header.Get(client.ClientHeader))
 	if runID := p.runID.Load(); runID != nil {
 		run.RunID = *runID
 	}

@@ -36,7 +36,11 @@ func runTable(runs []client.Run) table {
 		if run.SilentSeconds != nil {
 			heard = plain.Seconds(*run.SilentSeconds) + " ago"
 		}
-		rows.row(run.ID, run.Agent, plain.Seconds(run.RunningSeconds), heard, plain.Bytes(run.Bytes), plain.Cut(cmp.Or(run.RunID, "-"), 40))
+		agent := run.Agent
+		if run.Client != "" {
+			agent += " for " + run.Client
+		}
+		rows.row(run.ID, agent, plain.Seconds(run.RunningSeconds), heard, plain.Bytes(run.Bytes), plain.Cut(cmp.Or(run.RunID, "-"), 40))
 	}
 	return rows
 }

@@ -70,3 +70,6 @@ func Seconds(seconds float64) string { return Duration(time.Duration(seconds * f
 
 // Bytes writes a size in binary units.
 func Bytes(size int64) string { return humanize.IBytes(uint64(max(size, 0))) }
+
+// Name bounds a name that a client gives itself, to 120 bytes.
+func Name(text string) string { return strings.ToValidUTF8(text[:min(len(text), 120)], "") }

@@ -18,10 +18,10 @@ const longestAnswer = 2 * time.Hour
 
 // answer runs beside other work. If their shared context overflows before its first token, it runs again alone.
 func (a *assistant) answer(ctx context.Context, q query, out *stream) error {
-	request := client.SlotRequest{Priority: q.priority, Share: true, ContextTokens: modelserver.PromptTokens(q.messages())}
+	request := client.SlotRequest{Name: q.asker, Priority: q.priority, Share: true, ContextTokens: modelserver.PromptTokens(q.messages())}
 	err := a.answerInTurn(ctx, q, request, out)
 	if modelserver.IsServerError(err) && !out.begun {
-		return a.answerInTurn(ctx, q, client.SlotRequest{Priority: q.priority}, out)
+		return a.answerInTurn(ctx, q, client.SlotRequest{Name: q.asker, Priority: q.priority}, out)
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
 	"gaiad/internal/textfile"
 )
 
@@ -35,6 +36,7 @@ type query struct {
 	Images    []string `json:"images"`
 
 	priority client.Priority
+	asker    string
 }
 
 // invalidField is one entry of a 422, in the shape that FastAPI gives GAIA's own agents.
@@ -56,6 +58,7 @@ func readQuery(w http.ResponseWriter, r *http.Request) (query, error) {
 		return query{}, err
 	}
 	q, err := parseQuery(body)
+	q.asker = plain.Name(r.Header.Get(client.ClientHeader))
 	if q.priority = client.Interactive; strings.EqualFold(r.Header.Get(client.PriorityHeader), string(client.Background)) {
 		q.priority = client.Background
 	}
