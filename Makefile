@@ -40,7 +40,7 @@ fuzz:
 bench:
 	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration/bench
 	go test $(TAGS) -run '^$$' -bench 'IdleWithSchedules|KilledApp' -benchtime 30x ./integration/bench
-	go test $(TAGS) -run '^$$' -bench FamilyEnds -benchtime 5x ./integration/agents
+	go test $(TAGS) -run '^$$' -bench ProcessTreeEnds -benchtime 5x ./integration/agents
 	go test $(TAGS) -p 1 -run '^$$' -bench . -benchtime 1x ./custody
 	go test $(TAGS) -p 1 -run '^$$' -bench . ./broker ./relay
 	go test $(TAGS) -run '^$$' -bench Growth -benchtime 1x ./scheduler

@@ -13,7 +13,7 @@ import (
 
 // exampleAgent is the program that the manual shows.
 func exampleAgent(t *testing.T) string {
-	_, rest, _ := strings.Cut(testkit.ReadFile(t, filepath.Join("..", "docs", "agents.md")), "```python\n")
+	_, rest, _ := strings.Cut(testkit.ReadFile(t, harness.ProjectFile("docs", "agents.md")), "```python\n")
 	source, _, _ := strings.Cut(rest, "```")
 	return source
 }
