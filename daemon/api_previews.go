@@ -161,7 +161,8 @@ func (p previewPort) serveWork(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if active := p.broker.Queue().Active; active == nil || active.Holder != p.holder || active.Name == unleasedRequest {
+	isOwnLease := func(lease client.SlotHolder) bool { return lease.Holder == p.holder && lease.Name != unleasedRequest }
+	if !slices.ContainsFunc(p.broker.Queue().Holders, isOwnLease) {
 		named, err := jsonbody.Parse[struct {
 			Model     string `json:"model"`
 			ModelName string `json:"model_name"`
