@@ -270,7 +270,11 @@ func TestGPUMemoryIsDescribedAndRecorded(t *testing.T) {
 	}
 	s, _ := harness.RunningLemonade(t, script.Behaviour{Memory: "64.00 GB", Devices: json.RawMessage(`{"amd_igpu":{"vram_gb":0.5,"virtual_mem_gb":2}}`)})
 	const route = "/daemon/v1/gpu-memory"
-	s.Call("GET", route, "").Want(200).WantFields("applies", "true", "method", `"guided"`, "gpu_gb", "2.7", "pending", "null")
+	described := s.Call("GET", route, "").Want(200).WantFields("applies", "true", "method", `"guided"`, "gpu_gb", "2.7", "pending", "null")
+	for _, command := range [][]string{{"init", "--plan"}, {"doctor"}} { // how high a setting can go depends on the test's own machine
+		got := s.Run(command...)
+		testkit.Equal(t, command[0]+" gives advice", fmt.Sprint(strings.Contains(got.Stdout+got.Stderr, "this machine could run")), described.Field("show_in_setup"))
+	}
 	s.Call("GET", route+"?setting_gb=999", "").Want(422)
 	s.Call("POST", route+"/apply", `{"setting_gb":8}`).Want(400)
 	s.Call("POST", route+"/apply", `{"setting_gb":8,"confirm":true}`).Want(409, "guided steps")
