@@ -15,7 +15,12 @@ import (
 	"gaiad/internal/proc"
 )
 
-const keeperVerb = "keeper"
+const (
+	keeperVerb = "keeper"
+
+	// scanEvery is how often a keeper that cannot adopt orphans notes the descendants of its leader.
+	scanEvery = 2 * time.Second
+)
 
 // KeepIfAsked turns this process into a keeper, never to return, if that is what it was started as.
 // A program that calls Start calls this first thing in main.
@@ -52,17 +57,33 @@ func keep(args []string, reports io.Writer) error {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		close(orphaned)
 	}()
-	select {
-	case <-exited:
-	case <-orphaned:
-	case <-signals:
+	var known lineage
+	isChild := func(entry proc.Entry) bool { return entry.Parent == self.PID }
+	var scans <-chan time.Time
+	if !adoptsOrphans {
+		known.sessions = map[int]bool{leader.PID: true}
+		scans = time.Tick(scanEvery)
+	}
+running:
+	for {
+		select {
+		case <-scans:
+			if table, err := proc.Scan(); err == nil {
+				known.update(table, isChild)
+			}
+		case <-exited:
+			break running
+		case <-orphaned:
+			break running
+		case <-signals:
+			break running
+		}
 	}
 
 	mark := os.Getenv(markVariable)
-	err = killAll(grace, func(entry proc.Entry) bool {
-		// As a subreaper we are the parent of every orphan. Elsewhere the mark has to find them.
-		return entry.Parent == self.PID ||
-			(!adoptsOrphans && !entry.Started.Before(self.Started) && (entry.Session == leader.PID || isMarked(entry, mark)))
+	err = known.killAll(grace, func(entry proc.Entry) bool {
+		// As a subreaper we are the parent of every orphan. Elsewhere the scans and the mark have to find them.
+		return isChild(entry) || (!adoptsOrphans && !entry.Started.Before(self.Started) && isMarked(entry, mark))
 	})
 	select {
 	case <-exited:

@@ -17,7 +17,7 @@ func Members(table proc.Table, pid int) []proc.Process {
 	if getenv, err := leader.Getenv(); err == nil {
 		mark = getenv(markVariable)
 	}
-	members, _ := partition(table, func(entry proc.Entry) bool {
+	members := new(lineage).update(table, func(entry proc.Entry) bool {
 		// The keeper has the mark too, and may have started within the same clock tick.
 		return entry.PID == pid || (entry.PID != leader.Parent && !entry.Started.Before(leader.Started) && isMarked(entry, mark))
 	})
@@ -27,8 +27,7 @@ func Members(table proc.Table, pid int) []proc.Process {
 
 // Survivors lists the processes that Reap would end.
 func Survivors(table proc.Table, leader proc.Process, mark string) []proc.Process {
-	members, _ := partition(table, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
-	return members
+	return new(lineage).update(table, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
 }
 
 // OwnsPort is false only with proof that no member listens on port.

@@ -73,12 +73,12 @@ func (t *Tree) End() error { return t.end() }
 
 // Reap ends what is left of a process tree whose starter has died.
 func Reap(leader proc.Process, mark string) error {
-	return killAll(grace, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
+	return new(lineage).killAll(grace, func(entry proc.Entry) bool { return entry.Process == leader || isMarked(entry, mark) })
 }
 
 // ReapGroup is Reap for a process tree that another program started as a process group.
 func ReapGroup(leader proc.Process, group int) error {
-	return killAll(grace, func(entry proc.Entry) bool { return entry.Process == leader || entry.Group == group })
+	return new(lineage).killAll(grace, func(entry proc.Entry) bool { return entry.Process == leader || entry.Group == group })
 }
 
 func (c Command) cmd(args ...string) *exec.Cmd {
@@ -94,10 +94,10 @@ func isMarked(entry proc.Entry, mark string) bool {
 
 // killAll ends the members and their descendants. It looks again until it finds none,
 // since one may fork while the others are being ended.
-func killAll(grace time.Duration, isMember func(proc.Entry) bool) error {
+func (l *lineage) killAll(grace time.Duration, isMember func(proc.Entry) bool) error {
 	for range 100 {
 		table, err := proc.Scan()
-		targets, _ := partition(table, isMember)
+		targets := l.update(table, isMember)
 		if len(targets) == 0 {
 			return err
 		}

@@ -91,7 +91,7 @@ func (j job) holds(entry proc.Entry) bool {
 
 // end ends the members one by one, so that a daemon or Lemonade that did not break away is still not killed.
 func (j job) end() error {
-	err := killAll(0, j.holds)
+	err := new(lineage).killAll(0, j.holds)
 	table, _ := proc.Scan()
 	if _, exempt := partition(table, j.holds); len(exempt) > 0 {
 		err = errors.Join(err, j.limit(windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK))
