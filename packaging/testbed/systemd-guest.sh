@@ -37,6 +37,7 @@ eventually() {
 
 finish() {
 	echo "$1"
+	touch /tmp/logout # an open login would delay the end by 90 s
 	systemctl poweroff -f
 	exit
 }
