@@ -109,7 +109,8 @@ type LoadedModel struct {
 	PID  int    `json:"pid"`
 	Busy bool   `json:"busy"`
 
-	ContextSize int `json:"ctx_size,omitempty"` // in tokens
+	ContextSize int    `json:"ctx_size,omitempty"` // in tokens
+	Device      string `json:"device,omitempty"`   // as in cpu, gpu or npu
 }
 
 // LemonadeUse says what keeps the server and its models, or when they will go.

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"strconv"
 )
 
@@ -15,6 +16,60 @@ type Model struct {
 	Downloaded bool     `json:"downloaded"`
 	Loaded     bool     `json:"loaded"` // only a Lemonade says
 	Kept       bool     `json:"kept"`   // against the idle rules
+
+	Default bool     `json:"default,omitempty"` // it answers when no model is named
+	Aliases []string `json:"aliases,omitempty"`
+}
+
+// ModelDetails is all that is known of one model.
+type ModelDetails struct {
+	Model
+	Checkpoint     string `json:"checkpoint,omitempty"`   // where its files come from
+	ContextSize    int    `json:"ctx_size,omitempty"`     // as it is loaded, or would be
+	MaxContextSize int    `json:"max_ctx_size,omitempty"` // as it was trained
+	Device         string `json:"device,omitempty"`       // while it is loaded
+	IdleMinutes    *int   `json:"idle_minutes,omitempty"` // its own; 0 is never
+	External       bool   `json:"external"`               // its server is not gaiad's to change
+	OnDemand       bool   `json:"on_demand"`              // a request for it would download it
+}
+
+// ModelRequest names a model, or an alias of one.
+type ModelRequest struct {
+	Model string `json:"model"`
+}
+
+// PrepareRequest asks for a model to be made usable.
+type PrepareRequest struct {
+	Model string `json:"model"`
+	For   string `json:"for,omitempty"` // who waits, as ps shows it
+}
+
+// ModelDownload is a download that a request waits for.
+type ModelDownload struct {
+	Model      string `json:"model"`
+	For        string `json:"for"`
+	DoneBytes  int64  `json:"done_bytes"`
+	TotalBytes int64  `json:"total_bytes"` // 0 if unknown
+}
+
+// ModelImport asks for a GGUF file to be copied into Lemonade's store.
+type ModelImport struct {
+	Path      string `json:"path"`           // absolute
+	Name      string `json:"name,omitempty"` // by default the file's
+	Embedding bool   `json:"embedding,omitempty"`
+}
+
+// ModelAlias gives a model another name.
+type ModelAlias struct {
+	Alias string `json:"alias"`
+	Model string `json:"model,omitempty"` // empty removes the alias
+}
+
+// ModelChoices change how a model is run. A field that is absent stays, and -1 returns it to the default.
+type ModelChoices struct {
+	Model       string `json:"model"`
+	ContextSize *int   `json:"ctx_size,omitempty"`
+	IdleMinutes *int   `json:"idle_minutes,omitempty"` // 0 is never
 }
 
 // Models lists models in the server's order.
@@ -53,4 +108,40 @@ func (c *Client) LoadModel(ctx context.Context, request LoadRequest) (Model, err
 // ReleaseModels stops keeping one model or all, waits for the model slot, and unloads them.
 func (c *Client) ReleaseModels(ctx context.Context, request UnloadRequest) (ModelsReleased, error) {
 	return call[ModelsReleased](ctx, c, http.MethodPost, hostV1+"/models/unload", request)
+}
+
+// ShowModel describes a model, downloaded or not.
+func (c *Client) ShowModel(ctx context.Context, name string) (ModelDetails, error) {
+	return call[ModelDetails](ctx, c, http.MethodGet, hostV1+"/models/show?model="+url.QueryEscape(name), nil)
+}
+
+// PrepareModel returns the model that a name means, once it is downloaded. Ending ctx stops the download.
+func (c *Client) PrepareModel(ctx context.Context, request PrepareRequest) (string, error) {
+	reply, err := call[ModelRequest](ctx, c, http.MethodPost, hostV1+"/models/prepare", request)
+	return reply.Model, err
+}
+
+// RemoveModel waits for a model's users, deletes its files, and returns it as it was.
+func (c *Client) RemoveModel(ctx context.Context, name string) (Model, error) {
+	return call[Model](ctx, c, http.MethodPost, hostV1+"/models/remove", ModelRequest{name})
+}
+
+// ImportModel copies a GGUF file into Lemonade's store.
+func (c *Client) ImportModel(ctx context.Context, request ModelImport) (ModelDetails, error) {
+	return call[ModelDetails](ctx, c, http.MethodPost, hostV1+"/models/import", request)
+}
+
+// SetAlias adds, changes or removes an alias, and returns it with the model that it stands or stood for.
+func (c *Client) SetAlias(ctx context.Context, alias ModelAlias) (ModelAlias, error) {
+	return call[ModelAlias](ctx, c, http.MethodPost, hostV1+"/models/alias", alias)
+}
+
+// SetModel saves a model's context size or idle time.
+func (c *Client) SetModel(ctx context.Context, choices ModelChoices) (ModelDetails, error) {
+	return call[ModelDetails](ctx, c, http.MethodPost, hostV1+"/models/set", choices)
+}
+
+// SetDefaultModel chooses the model that answers when none is named.
+func (c *Client) SetDefaultModel(ctx context.Context, name string) (ModelDetails, error) {
+	return call[ModelDetails](ctx, c, http.MethodPost, hostV1+"/models/default", ModelRequest{name})
 }

@@ -19,6 +19,8 @@ type Overview struct {
 	Schedules []DueSchedule  `json:"schedules"` // the next few, soonest first
 	OpenAI    OpenAIStatus   `json:"openai"`
 	Usage     []TokenUse     `json:"usage"` // of that port, by key and then by model
+
+	Downloads []ModelDownload `json:"downloads,omitempty"` // those that a request waits for
 }
 
 // TokenUse is what one of the OpenAI port's keys has had of one model since the daemon started.

@@ -1,7 +1,9 @@
 package daemon
 
 import (
+	"cmp"
 	"net/http"
+	"path/filepath"
 	"strconv"
 
 	"github.com/gin-gonic/gin"
@@ -9,11 +11,14 @@ import (
 	"gaiad/client"
 	"gaiad/daemon/internal/models"
 	"gaiad/internal/fault"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
 )
 
 const (
 	maxModelName   = 512
 	maxContextSize = 1 << 24
+	maxIdleMinutes = 365 * 24 * 60
 )
 
 type modelAPI struct{ models *models.Manager }
@@ -23,6 +28,13 @@ func (a modelAPI) routes() []route {
 		{http.MethodGet, "/models", hostOnly, daemonToken, reply(a.list)},
 		{http.MethodPost, "/models/load", hostOnly, daemonToken, reply(a.load)},
 		{http.MethodPost, "/models/unload", hostOnly, daemonToken, reply(a.unload)},
+		{http.MethodGet, "/models/show", hostOnly, daemonToken, reply(a.show)},
+		{http.MethodPost, "/models/prepare", hostOnly, daemonToken, reply(a.prepare)},
+		{http.MethodPost, "/models/import", hostOnly, daemonToken, reply(a.importFile)},
+		{http.MethodPost, "/models/remove", hostOnly, daemonToken, reply(a.remove)},
+		{http.MethodPost, "/models/alias", hostOnly, daemonToken, reply(a.alias)},
+		{http.MethodPost, "/models/set", hostOnly, daemonToken, reply(a.set)},
+		{http.MethodPost, "/models/default", hostOnly, daemonToken, reply(a.setDefault)},
 	}
 }
 
@@ -37,11 +49,12 @@ func (a modelAPI) list(c *gin.Context) (list client.Models, err error) {
 
 func (a modelAPI) load(c *gin.Context) (none client.Model, err error) {
 	request, err := decode[client.LoadRequest](c)
+	if err == nil {
+		request.Model, err = a.resolve(request.Model)
+	}
 	switch {
 	case err != nil:
 		return none, err
-	case request.Model == "" || len(request.Model) > maxModelName:
-		return none, fault.New(http.StatusUnprocessableEntity, `"model" must be a model's name, of 1 to %d bytes`, maxModelName)
 	case request.ContextSize < 0 || request.ContextSize > maxContextSize:
 		return none, fault.New(http.StatusUnprocessableEntity, `"ctx_size" must be from 1 to %d`, maxContextSize)
 	}
@@ -50,11 +63,93 @@ func (a modelAPI) load(c *gin.Context) (none client.Model, err error) {
 
 func (a modelAPI) unload(c *gin.Context) (none client.ModelsReleased, err error) {
 	request, err := decode[client.UnloadRequest](c)
+	if err == nil && request.Model != "" {
+		request.Model, err = a.resolve(request.Model)
+	}
+	if err != nil {
+		return none, err
+	}
+	return a.models.Unload(c.Request.Context(), request.Model, clientAsked)
+}
+
+func checkModelName(field, name string) error {
+	if name == "" || len(name) > maxModelName {
+		return fault.New(http.StatusUnprocessableEntity, "%q must be a model's name, of 1 to %d bytes", field, maxModelName)
+	}
+	return nil
+}
+
+func (a modelAPI) resolve(name string) (string, error) {
+	if err := checkModelName("model", name); err != nil {
+		return "", err
+	}
+	return modelserver.Resolve(a.models.Paths, name)
+}
+
+func (a modelAPI) show(c *gin.Context) (none client.ModelDetails, err error) {
+	if err := checkModelName("model", c.Query("model")); err != nil {
+		return none, err
+	}
+	return a.models.Show(c.Request.Context(), c.Query("model"))
+}
+
+func (a modelAPI) prepare(c *gin.Context) (ready client.ModelRequest, err error) {
+	request, err := decode[client.PrepareRequest](c)
+	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
+		return ready, err
+	}
+	ready.Model, err = a.models.Prepare(c.Request.Context(), request.Model, plain.Cut(plain.Line(cmp.Or(request.For, "a client")), 64))
+	return ready, err
+}
+
+func (a modelAPI) importFile(c *gin.Context) (none client.ModelDetails, err error) {
+	request, err := decode[client.ModelImport](c)
 	switch {
 	case err != nil:
 		return none, err
-	case len(request.Model) > maxModelName:
-		return none, fault.New(http.StatusUnprocessableEntity, `"model" must be at most %d bytes`, maxModelName)
+	case !filepath.IsAbs(request.Path):
+		return none, fault.New(http.StatusUnprocessableEntity, `"path" must be an absolute path`)
 	}
-	return a.models.Unload(c.Request.Context(), request.Model, clientAsked)
+	return a.models.Import(c.Request.Context(), request)
+}
+
+func (a modelAPI) remove(c *gin.Context) (none client.Model, err error) {
+	request, err := decode[client.ModelRequest](c)
+	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
+		return none, err
+	}
+	return a.models.Remove(c.Request.Context(), request.Model, clientAsked)
+}
+
+func (a modelAPI) alias(c *gin.Context) (none client.ModelAlias, err error) {
+	request, err := decode[client.ModelAlias](c)
+	if err := cmp.Or(err, checkModelName("alias", request.Alias), checkModelName("model", cmp.Or(request.Model, request.Alias))); err != nil {
+		return none, err
+	}
+	return a.models.SetAlias(c.Request.Context(), request)
+}
+
+func (a modelAPI) set(c *gin.Context) (none client.ModelDetails, err error) {
+	request, err := decode[client.ModelChoices](c)
+	err = cmp.Or(err, checkModelName("model", request.Model),
+		checkChoice("ctx_size", request.ContextSize, 1, maxContextSize), checkChoice("idle_minutes", request.IdleMinutes, 0, maxIdleMinutes))
+	if err != nil {
+		return none, err
+	}
+	return a.models.Set(c.Request.Context(), request, clientAsked)
+}
+
+func checkChoice(field string, value *int, least, most int) error {
+	if value != nil && *value != models.Usual && (*value < least || *value > most) {
+		return fault.New(http.StatusUnprocessableEntity, "%q must be from %d to %d, or %d for the default", field, least, most, models.Usual)
+	}
+	return nil
+}
+
+func (a modelAPI) setDefault(c *gin.Context) (none client.ModelDetails, err error) {
+	request, err := decode[client.ModelRequest](c)
+	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
+		return none, err
+	}
+	return a.models.SetDefault(c.Request.Context(), request.Model)
 }

@@ -91,7 +91,7 @@ func (d *daemon) build(ctx context.Context) error {
 	})
 	d.overview = overview.New(overview.Parts{
 		Paths: d.paths, Record: d.record, Events: d.events, Draining: d.shutdown.draining.Load, Broker: d.broker, Agents: d.agents,
-		Relay: d.relay, Lemonade: d.lemonade, Leases: d.leases, Scheduler: d.scheduler, Port: d.port,
+		Relay: d.relay, Lemonade: d.lemonade, Leases: d.leases, Scheduler: d.scheduler, Port: d.port, Models: d.models,
 	})
 	d.dashboard = dashboard.NewAccess()
 

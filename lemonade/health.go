@@ -20,7 +20,7 @@ const (
 func loadedIn(health modelserver.Health) []client.LoadedModel {
 	models := []client.LoadedModel{}
 	for _, m := range health.Loaded {
-		models = append(models, client.LoadedModel{Name: m.Name, Type: m.Type, PID: m.PID, Busy: m.Busy || m.Streaming, ContextSize: max(m.Options.ContextSize, 0)})
+		models = append(models, client.LoadedModel{Name: m.Name, Type: m.Type, Device: m.Device, PID: m.PID, Busy: m.Busy || m.Streaming, ContextSize: max(m.Options.ContextSize, 0)})
 	}
 	return models
 }

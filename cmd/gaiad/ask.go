@@ -34,6 +34,7 @@ func (a *app) addConversationFlags(cmd *cobra.Command, flags *conversationFlags)
 	cmd.Flags().StringVar(&flags.Session, "session", "", "keep the conversation under this `NAME`, and continue it")
 	cmd.Flags().BoolVar(&flags.stats, "stats", false, "show an answer's tokens and times on stderr")
 	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
+	_ = cmd.RegisterFlagCompletionFunc("model", a.completeModel)
 }
 
 func (f conversationFlags) check(cmd *cobra.Command) error {

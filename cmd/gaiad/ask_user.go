@@ -19,13 +19,14 @@ type consoleUser struct {
 	read   func(ctx context.Context, prompt string, secret bool) (string, error)
 	silent bool // the answer and its reasoning are printed later, as JSON
 	dim    bool
+	meter  *meter
 
 	midText, midReasoning bool // the last line of each is open
 }
 
 func (a *app) newConsoleUser() *consoleUser {
 	return &consoleUser{
-		app: a, dim: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && isTerminal(a.stderr) && enableEscapes(a.stderr),
+		app: a, meter: a.newMeter(), dim: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && isTerminal(a.stderr) && enableEscapes(a.stderr),
 		read: func(ctx context.Context, prompt string, secret bool) (string, error) {
 			if secret {
 				return a.promptSecret(ctx, prompt)
@@ -67,7 +68,10 @@ func (u *consoleUser) Note(message string) {
 	u.note("%s", message)
 }
 
+func (u *consoleUser) Progress(done, total int64) { u.meter.Bar(done, total) }
+
 func (u *consoleUser) Break() {
+	u.meter.endBar()
 	endLine(u.stdout, &u.midText)
 	endLine(u.stderr, &u.midReasoning)
 }

@@ -44,6 +44,9 @@ func TestCommands(t *testing.T) {
 		{"gaiad uninstall --dry-run", 0, "Nothing to remove", ""},
 		{"gaiad ask", exitUsage, "", "there is no question"},
 		{"gaiad restart --timeout -1s", exitUsage, "", "Run `gaiad restart --help`"},
+		{"gaiad pull tiny --all", exitUsage, "", "use `gaiad models pull MODEL`"},
+		{"gaiad run tiny", exitUsage, "", "use `gaiad chat -m MODEL`"},
+		{"gaiad models key set sk-secret", exitUsage, "", "the provider must be amd or fireworks\n"},
 		{"gaiad nonsense", exitUsage, "", "unknown command"},
 		{"gaia chat", exitUsage, "", "needs GAIA's Python package"},
 	} {

@@ -97,7 +97,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if exit.code == exitFailure && usesNetwork(cmd) {
 		a.noteOtherNetwork(ctx)
 	}
-	if exit.code == exitUsage {
+	if exit.code == exitUsage && (exit.cause != nil || !cmd.Hidden) {
 		fmt.Fprintf(a.stderr, "Run `%s --help` for usage.\n", cmd.CommandPath())
 	}
 	return exit.code

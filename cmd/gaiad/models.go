@@ -14,12 +14,15 @@ import (
 )
 
 func (a *app) modelsCommand() *cobra.Command {
-	return parent("models", "List, load, unload and download models",
-		a.modelsListCommand(), a.modelsLoadCommand(), a.modelsUnloadCommand(), a.modelsPullCommand())
+	pull := a.modelsPullCommand()
+	pull.ValidArgsFunction = a.completeMissingModel
+	return parent("models", "List, download, inspect and remove models",
+		a.modelsListCommand(), a.modelsShowCommand(), pull, a.modelsImportCommand(), a.modelsRemoveCommand(),
+		a.modelsLoadCommand(), a.modelsUnloadCommand(), a.modelsDefaultCommand(), a.modelsAliasCommand(), a.modelsSetCommand(), a.modelsKeyCommand())
 }
 
 func (a *app) modelsListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the downloaded models", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the downloaded models", Args: cobra.NoArgs}
 	all, asJSON := cmd.Flags().Bool("all", false, "also list those that can be pulled"), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		daemon, err := a.connect(cmd.Context())
@@ -63,6 +66,9 @@ func modelState(model client.Model) string {
 	if model.Kept {
 		state += ", kept"
 	}
+	if model.Default {
+		state += ", default"
+	}
 	return state
 }
 
@@ -81,9 +87,10 @@ func (a *app) connectForSlot(ctx context.Context) (*client.Client, error) {
 func (a *app) modelsLoadCommand() *cobra.Command {
 	var request client.LoadRequest
 	cmd := &cobra.Command{
-		Use:   "load MODEL",
-		Short: "Load a model, once the answer in progress has ended",
-		Args:  cobra.ExactArgs(1),
+		Use:               "load MODEL",
+		ValidArgsFunction: a.completeModelAt(0),
+		Short:             "Load a model, once the answer in progress has ended",
+		Args:              cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Model = args[0]
 			if cmd.Flags().Changed("ctx-size") && request.ContextSize < 1 {
@@ -115,9 +122,10 @@ func (a *app) modelsLoadCommand() *cobra.Command {
 
 func (a *app) modelsUnloadCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "unload [MODEL]",
-		Short: "Unload a model, or all, once the answer in progress has ended",
-		Args:  cobra.MaximumNArgs(1),
+		Use:               "unload [MODEL]",
+		ValidArgsFunction: a.completeModelAt(0),
+		Short:             "Unload a model, or all, once the answer in progress has ended",
+		Args:              cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := strings.Join(args, "")
 			if len(args) > 0 && name == "" {

@@ -26,8 +26,8 @@ func overviewText(view client.Overview) string {
 	}
 	sections := []string{problems.String(), summaryTable(view).String()}
 	for _, list := range []table{
-		modelUseTable(view.Models), slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents), runTable(view.Runs), dueTable(view.Schedules),
-		usageTable(view.Usage),
+		modelUseTable(view.Models), downloadTable(view.Downloads), slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents),
+		runTable(view.Runs), dueTable(view.Schedules), usageTable(view.Usage),
 	} {
 		if more := len(list) - 1 - screenRows; more > 0 {
 			sections = append(sections, fmt.Sprintf("%sand %d more\n", list[:1+screenRows], more))
@@ -68,7 +68,7 @@ func summaryTable(view client.Overview) (rows table) {
 }
 
 func modelUseTable(models []client.ModelUse) table {
-	rows := table{{"MODEL", "TYPE", "CONTEXT", "MEMORY", "STATE"}}
+	rows := table{{"MODEL", "TYPE", "DEVICE", "CONTEXT", "MEMORY", "STATE"}}
 	for _, model := range models {
 		state := "idle"
 		if model.Busy {
@@ -78,7 +78,15 @@ func modelUseTable(models []client.ModelUse) table {
 		if model.ContextSize > 0 {
 			context = strconv.Itoa(model.ContextSize)
 		}
-		rows.row(model.Name, model.Type, context, memoryText(model.MemoryBytes), state)
+		rows.row(model.Name, model.Type, cmp.Or(model.Device, "-"), context, memoryText(model.MemoryBytes), state)
+	}
+	return rows
+}
+
+func downloadTable(downloads []client.ModelDownload) table {
+	rows := table{{"DOWNLOADING", "FOR", "DONE", "OF"}}
+	for _, download := range downloads {
+		rows.row(download.Model, download.For, plain.Bytes(download.DoneBytes), memoryText(download.TotalBytes))
 	}
 	return rows
 }

@@ -27,6 +27,7 @@ func (a *app) newRoot() *cobra.Command {
 		parent("daemon", "The daemon verbs again, as GAIA spells them and with its exit codes", a.daemonVerbs(0)...),
 		a.versionCommand(), assistantCommand(),
 	)
+	root.AddCommand(pointers()...)
 	return root
 }
 

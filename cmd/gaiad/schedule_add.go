@@ -31,6 +31,7 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 	flags.StringVar(&request.Prompt, "prompt", "", "what to ask")
 	flags.StringVar(&request.Agent, "agent", "", "ask this agent, and not the model alone")
 	flags.StringVar(&request.Model, "model", "", "use this model, and not the usual choice")
+	_ = cmd.RegisterFlagCompletionFunc("model", a.completeModel)
 	flags.BoolVar(&request.NoInterrupt, "no-interrupt", false, "do not let other work interrupt a run")
 	flags.DurationVar(&timeout, "timeout", 0, "how long a run may take, up to 2h (default 30m)")
 	flags.StringVar(&request.Sink, "sink", "stdout", "where the answer goes: stdout (the daemon's log), file:PATH, notification or telegram")

@@ -2,6 +2,7 @@ package modelserver
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -83,6 +84,10 @@ func (e Endpoint) Call(ctx context.Context, method, path string, body, reply any
 	}
 	defer response.Body.Close()
 	raw, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
+	if refusal := e.ErrorIn(raw); refusal != nil && e.External {
+		refusal.Status = cmp.Or(refusal.Status, http.StatusNotFound) // LM Studio answers an unknown route with 200
+		return refusal
+	}
 	if err == nil && reply != nil {
 		err = json.Unmarshal(raw, reply)
 	}

@@ -18,6 +18,7 @@ type Health struct {
 type LoadedModel struct {
 	Name      string          `json:"model_name"`
 	Type      string          `json:"type"`
+	Device    string          `json:"device"`
 	PID       int             `json:"pid"`
 	Busy      bool            `json:"is_busy"`
 	Streaming bool            `json:"is_streaming"`

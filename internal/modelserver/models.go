@@ -3,7 +3,9 @@ package modelserver
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,12 +25,15 @@ type Model struct {
 	Checkpoint string      `json:"checkpoint"`
 	Size       float64     `json:"size"`           // see Bytes
 	Options    LoadOptions `json:"recipe_options"` // the saved ones
+	MaxContext int         `json:"max_context_window"`
 	Downloaded *bool       `json:"downloaded"`
 }
 
-// SameModel compares two names. Lemonade lists user.tiny as tiny.
-func SameModel(a, b string) bool {
-	return strings.TrimPrefix(a, "user.") == strings.TrimPrefix(b, "user.")
+// SameModel compares two names. Lemonade lists user.tiny as tiny, and Ollama lists tiny as tiny:latest.
+func SameModel(a, b string) bool { return shortName(a) == shortName(b) }
+
+func shortName(name string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(name, "user."), "extra."), ":latest")
 }
 
 // Is reports whether name means this model.
@@ -47,12 +52,14 @@ func (m Model) Bytes() int64 {
 
 var otherThanChat = []string{"embeddings", "embedding", "reranking", "image", "audio", "transcription", "tts", "speech", "classification"}
 
+var namesOtherThanChat = regexp.MustCompile(`(?i)embed|rerank|whisper|minilm|moderation|diffusion|dall-e|\b(tts|bge|gte|e5|clip|flux|sdxl)\b`)
+
 // Chats reports whether the model can hold a conversation, as far as its labels and name tell.
 func (m Model) Chats() bool {
 	if slices.Contains(m.Labels, "chat") {
 		return true
 	}
-	return !strings.Contains(strings.ToLower(m.ID), "embed") &&
+	return !namesOtherThanChat.MatchString(m.ID) &&
 		!slices.ContainsFunc(m.Labels, func(label string) bool { return slices.Contains(otherThanChat, label) })
 }
 
@@ -64,12 +71,18 @@ func (e Endpoint) Catalogue(ctx context.Context) ([]Model, error) {
 	return e.list(ctx, "/models?show_all=true")
 }
 
-func (e Endpoint) list(ctx context.Context, path string) ([]Model, error) {
+func (e Endpoint) list(ctx context.Context, path string) (models []Model, err error) {
 	var list struct {
-		Data []Model `json:"data"`
+		Data json.RawMessage `json:"data"`
 	}
-	err := e.Call(ctx, http.MethodGet, path, nil, &list)
-	return list.Data, err
+	err = e.Call(ctx, http.MethodGet, path, nil, &list)
+	if err == nil && json.Unmarshal(list.Data, &models) != nil {
+		err = &Error{Status: http.StatusNotFound, Message: e.BaseURL + "/models is no list of models"}
+	}
+	if base, guessed := strings.CutSuffix(e.BaseURL, "/api/v1"); guessed && e.External && RefusalStatus(err) == http.StatusNotFound {
+		err = fault.New(http.StatusBadGateway, "%w", err).Fix("only Lemonade serves /api/v1, so try %s/v1", base)
+	}
+	return models, err
 }
 
 // Find returns the model that a name means.
@@ -97,10 +110,10 @@ func ChatModel(config settings.Config, models []Model) string {
 	return ""
 }
 
-// ChooseModel returns asked, or if that is empty the ChatModel, which it never lets Lemonade download.
+// ChooseModel returns the model that asked means, or if that is empty the ChatModel, which it never lets Lemonade download.
 func (e Endpoint) ChooseModel(ctx context.Context, paths home.Paths, asked string) (string, error) {
 	if asked != "" {
-		return asked, nil
+		return Resolve(paths, asked)
 	}
 	config, err := settings.LoadConfig(paths.Config)
 	if err != nil || (e.External && SavedModel(config) != "") { // such a server may take names that it does not list
@@ -110,13 +123,13 @@ func (e Endpoint) ChooseModel(ctx context.Context, paths home.Paths, asked strin
 	if err != nil {
 		return "", err
 	}
-	chosen := ChatModel(config, models)
+	chosen := ChatModel(config, e.WithoutRefusers(ctx, models))
 	if chosen == "" {
 		return "", fault.New(http.StatusConflict, "the model server has no chat model").Fix("run `gaiad init` to download one")
 	}
 	if _, found := Find(models, chosen); !found {
 		return "", fault.New(http.StatusConflict, "the model %s is not downloaded", chosen).
-			Fix("download it, or change last_model or default_model with `gaiad config set`")
+			Fix("download it, or choose another with `gaiad models default`")
 	}
 	return chosen, nil
 }

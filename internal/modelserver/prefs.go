@@ -1,8 +1,10 @@
 package modelserver
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +30,27 @@ type ModelPrefs struct {
 
 // LoadPrefs reads them afresh.
 func LoadPrefs(paths home.Paths) (Prefs, error) { return prefsFile.Load(paths) }
+
+// Resolve returns the model that a name stands for, which is the name itself unless that is an alias.
+func (p Prefs) Resolve(name string) string {
+	return cmp.Or(p.Aliases[strings.TrimSuffix(name, ":latest")], name)
+}
+
+// Resolve is Prefs.Resolve with the home's aliases.
+func Resolve(paths home.Paths, name string) (string, error) {
+	prefs, err := LoadPrefs(paths)
+	return prefs.Resolve(name), err
+}
+
+// AliasesOf lists the names that stand for a model.
+func (p Prefs) AliasesOf(model string) (aliases []string) {
+	for _, alias := range slices.Sorted(maps.Keys(p.Aliases)) {
+		if SameModel(p.Aliases[alias], model) {
+			aliases = append(aliases, alias)
+		}
+	}
+	return aliases
+}
 
 // Of returns the choices for a model.
 func (p Prefs) Of(model string) ModelPrefs { return p.Models[strings.TrimPrefix(model, "user.")] }

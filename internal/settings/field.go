@@ -164,6 +164,11 @@ func NormalizeURL(raw string) (string, error) {
 	if parsed.Path == "" {
 		raw += "/api/v1"
 	}
+	for _, route := range []string{"/chat/completions", "/completions", "/models"} { // pasted from a server's own page
+		if strings.HasSuffix(parsed.Path, "/v1"+route) {
+			return strings.TrimSuffix(raw, route), nil
+		}
+	}
 	return raw, nil
 }
 

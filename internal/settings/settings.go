@@ -19,15 +19,16 @@ const format = 1
 type Settings struct {
 	Format int `toml:"format"`
 
-	MaxAgents       int      `toml:"max_agents" default:"8" min:"1" max:"256" help:"how many agents may run at once"`
-	GAIAVersion     string   `toml:"gaia_version" form:"version" help:"the GAIA release to report to the hub, in place of the installed one"`
-	LemonadeVersion string   `toml:"lemonade_version" form:"version" help:"the Lemonade to run, in place of the one that GAIA pins"`
-	PreloadModel    string   `toml:"preload_model" help:"a model to load ahead of the first request"`
-	MaxLoadedModels int      `toml:"max_loaded_models" min:"0" max:"64" help:"how many models of each type Lemonade keeps loaded, from its next start; 0 leaves that to Lemonade"`
-	ServerParallel  int      `toml:"server_parallel" default:"1" min:"0" max:"65536" help:"how many requests go at once to an external server that does not say; 0 for no limit"`
-	OpenAIEnabled   bool     `toml:"openai_enabled" help:"serve the OpenAI-compatible port"`
-	OpenAIPort      int      `toml:"openai_port" min:"0" max:"65535" help:"the number of that port; 0 lets gaiad choose"`
-	OpenAIOrigins   []string `toml:"openai_origins" form:"origin" help:"the web origins that may call that port"`
+	MaxAgents        int      `toml:"max_agents" default:"8" min:"1" max:"256" help:"how many agents may run at once"`
+	GAIAVersion      string   `toml:"gaia_version" form:"version" help:"the GAIA release to report to the hub, in place of the installed one"`
+	LemonadeVersion  string   `toml:"lemonade_version" form:"version" help:"the Lemonade to run, in place of the one that GAIA pins"`
+	PreloadModel     string   `toml:"preload_model" help:"a model to load ahead of the first request"`
+	MaxLoadedModels  int      `toml:"max_loaded_models" min:"0" max:"64" help:"how many models of each type Lemonade keeps loaded, from its next start; 0 leaves that to Lemonade"`
+	ServerParallel   int      `toml:"server_parallel" default:"1" min:"0" max:"65536" help:"how many requests go at once to an external server that does not say; 0 for no limit"`
+	DownloadOnDemand bool     `toml:"download_on_demand" default:"true" help:"download a model of the catalogue when a request names it"`
+	OpenAIEnabled    bool     `toml:"openai_enabled" help:"serve the OpenAI-compatible port"`
+	OpenAIPort       int      `toml:"openai_port" min:"0" max:"65535" help:"the number of that port; 0 lets gaiad choose"`
+	OpenAIOrigins    []string `toml:"openai_origins" form:"origin" help:"the web origins that may call that port"`
 }
 
 // Defaults are the settings of a home without a gaiad.toml.

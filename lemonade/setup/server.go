@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -88,15 +89,18 @@ func (s *session) useCurrent() error {
 
 // useExternal picks a server by its address, without saving the choice.
 func (s *session) useExternal(ctx context.Context, address, key string) error {
-	address, err := settings.NormalizeURL(address)
+	address, bare, err := modelserver.TypedURL(address)
 	if err != nil {
 		return fmt.Errorf("--lemonade-url %w", err)
 	}
 	config, err := settings.LoadConfig(s.paths.Config)
-	if saved, _ := settings.NormalizeURL(config.LemonadeBaseURL); err == nil && key == "" && saved == address {
+	if saved, _ := settings.NormalizeURL(config.LemonadeBaseURL); err == nil && key == "" && (saved == address || (bare && saved == strings.TrimSuffix(address, "/api/v1")+"/v1")) {
 		key, err = modelserver.Target{Source: modelserver.SourceConfig, BaseURL: address, Config: config}.StoredKey(ctx, s.paths)
 	}
 	s.external = &modelserver.Endpoint{BaseURL: address, Key: cmp.Or(key, modelserver.EnvKey()), External: true}
+	if bare {
+		*s.external = s.external.FindPrefix(ctx)
+	}
 	return err
 }
 

@@ -66,7 +66,7 @@ type Options struct {
 
 // Validate finds the mistakes that show without looking at the home.
 func (o Options) Validate() error {
-	if _, err := settings.NormalizeURL(o.ServerURL); err != nil && o.ServerURL != "" {
+	if _, _, err := modelserver.TypedURL(o.ServerURL); err != nil && o.ServerURL != "" {
 		return fmt.Errorf("--lemonade-url %w", err)
 	}
 	_, err := setupplan.FindProfile(o.Profile)
@@ -193,6 +193,9 @@ func (r *run) startServer(ctx context.Context) error {
 			return err
 		}
 		r.console.Say("The model server at %s answers", server.BaseURL)
+		if modelserver.SavedModel(r.survey.choices.Config) == "" {
+			r.survey.catalogue = server.WithoutRefusers(ctx, r.survey.catalogue)
+		}
 		if r.ServerURL != "" { // only an address that works is saved
 			if err := r.saveChoice(ctx, r.ServerKey); err != nil {
 				return err

@@ -1,7 +1,7 @@
 // Package models is the daemon's one way to the model server: it wakes the server, lists, loads,
 // keeps and unloads models, and runs work with a ready one.
 //
-// A Manager's only state is the set of kept models, under its own lock. Loads and unloads take
+// A Manager's only state is the kept models and the downloads, each under its own lock. Loads and unloads take
 // their turn in the broker, and a lease on Lemonade keeps it from an idle stop meanwhile.
 package models
 
@@ -19,7 +19,6 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/plain"
 	"gaiad/internal/slot"
 	"gaiad/leases"
 	"gaiad/lemonade"
@@ -46,9 +45,10 @@ type Options struct {
 // Manager is safe for concurrent use.
 type Manager struct {
 	Options
-	kept     keptModels
-	woken    atomic.Pointer[modelserver.Endpoint] // the server as it was last found
-	surveyor modelserver.Surveyor                 // only the broker's goroutine uses it
+	downloads downloads
+	kept      keptModels
+	woken     atomic.Pointer[modelserver.Endpoint] // the server as it was last found
+	surveyor  modelserver.Surveyor                 // only the broker's goroutine uses it
 }
 
 // New returns a manager that keeps no model until Restore is called.
@@ -126,29 +126,14 @@ func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	models, err := m.describe(ctx, server)
-	return slices.DeleteFunc(models, func(model client.Model) bool { return !all && !model.Downloaded }), err
-}
-
-func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]client.Model, error) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit) // both calls wait for any swap
-	defer cancel()
-	catalogue, err := server.Catalogue(ctx)
-	if err != nil {
-		return nil, serverFault("list the models", err)
-	}
-	health, err := server.Health(ctx)
-	if err != nil && !server.External {
-		return nil, serverFault("tell which models are loaded", err)
-	}
+	known, err := m.describe(ctx, server)
 	models := []client.Model{}
-	for _, entry := range catalogue {
-		models = append(models, client.Model{
-			ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: entry.Bytes(),
-			Downloaded: entry.IsDownloaded(), Kept: !server.External && m.isKept(entry.ID), Loaded: health.Has(entry.ID),
-		})
+	for _, model := range known {
+		if all || model.Downloaded {
+			models = append(models, model.Model)
+		}
 	}
-	return models, nil
+	return models, err
 }
 
 // Load has a downloaded model loaded, in its turn.
@@ -175,20 +160,20 @@ func (m *Manager) Load(ctx context.Context, request client.LoadRequest, priority
 // findLoadable refuses a model that is not downloaded, which Lemonade would fetch while we held the slot.
 func (m *Manager) findLoadable(ctx context.Context, server modelserver.Endpoint, name string) (none client.Model, err error) {
 	models, err := m.describe(ctx, server)
-	i := slices.IndexFunc(models, func(model client.Model) bool { return modelserver.SameModel(model.ID, name) })
+	model, found := find(models, name)
 	switch {
 	case err != nil:
 		return none, err
-	case i < 0:
-		return none, fault.New(http.StatusNotFound, "there is no model %q", plain.Cut(name, 200)).Fix("see `gaiad models list --all`")
-	case models[i].Recipe == "cloud":
+	case !found:
+		return none, errUnknown(name, models)
+	case model.Recipe == "cloud":
 		return none, fault.New(http.StatusConflict, "%s runs at a cloud provider, and needs no loading", name)
-	case server.External && models[i].Recipe == "":
+	case server.External && model.Recipe == "":
 		return none, fault.New(http.StatusConflict, "the server at %s is no Lemonade, and loads its models by itself", server.BaseURL)
-	case !models[i].Downloaded:
-		return none, fault.New(http.StatusConflict, "%s is not downloaded", name).Fix("run `gaiad models pull %s`", name)
+	case !model.Downloaded:
+		return none, errNotDownloaded(name)
 	}
-	return models[i], nil
+	return model.Model, nil
 }
 
 // Unload stops keeping a model and frees it, or all if name is empty. It starts no server to do so.

@@ -50,7 +50,7 @@ func (m *Manager) SetContextSize(ctx context.Context, name string, size int, rea
 		return err
 	}
 	if server.External {
-		return fault.New(http.StatusConflict, "gaiad changes nothing on the external server at %s", server.BaseURL).Fix("set the context size there")
+		return errExternal(server, "set the context size")
 	}
 	model, err := m.findLoadable(ctx, server, name)
 	if err != nil {

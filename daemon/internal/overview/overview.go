@@ -12,6 +12,7 @@ import (
 
 	"gaiad/broker"
 	"gaiad/client"
+	"gaiad/daemon/internal/models"
 	"gaiad/daemon/internal/port"
 	"gaiad/instance"
 	"gaiad/internal/build"
@@ -45,6 +46,7 @@ type Parts struct {
 	Leases    *leases.Registry
 	Scheduler *scheduler.Scheduler
 	Port      *port.Port
+	Models    *models.Manager
 }
 
 // Reporter is safe for concurrent use.
@@ -90,6 +92,7 @@ func (r *Reporter) Overview(ctx context.Context) client.Overview {
 		Daemon: r.Status(), Lemonade: server, Models: modelUses(server.Embedded.Models), Outlook: outlook(server),
 		Slot: r.Broker.Queue(), Apps: r.Leases.List().Clients, Agents: r.agentUses(r.Agents.List().Agents), Runs: r.Relay.Runs(),
 		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI, Usage: r.Port.Handler.Usage(),
+		Downloads: r.Models.Downloads(),
 	}
 	view.Problems = slices.Concat(problem.InSettings(r.Paths), problemsIn(view), r.partProblems(), r.Agents.DefinitionProblems())
 	view.Problems = append([]client.Problem{}, view.Problems...)

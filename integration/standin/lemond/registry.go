@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -74,6 +75,7 @@ func (s *server) deleteModel(c call) {
 			s.stopWhenIdle(loaded, script.Unloaded)
 		}
 	}
+	_ = os.RemoveAll(s.importFolder(m.ID))
 	m.Downloaded = false
 	s.change(change{m, slices.Contains(m.Labels, "custom")})
 	c.reply(http.StatusOK, object{"status": "success", "message": "Deleted model: " + request.Name})

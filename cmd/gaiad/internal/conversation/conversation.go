@@ -30,6 +30,8 @@ type User interface {
 	Reasoning(piece string)
 	// Note tells of progress, or of something that the user should know.
 	Note(message string)
+	// Progress tells how far a download is. A total of 0 is unknown.
+	Progress(done, total int64)
 	// Break ends the text so far: what follows does not continue it.
 	Break()
 	Confirm(ctx context.Context, question string) bool
@@ -128,12 +130,6 @@ func (c *Conversation) SetSystem(prompt string) error {
 		return err
 	}
 	c.options.System = prompt
-	return nil
-}
-
-// SetModel has another model take the following turns.
-func (c *Conversation) SetModel(_ context.Context, name string) error {
-	c.options.Model, c.agentSession = name, ""
 	return nil
 }
 

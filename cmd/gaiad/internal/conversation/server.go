@@ -14,7 +14,10 @@ import (
 // prepare readies the model server. An agent of the user's own may need none, so only the built-in one is refused without it.
 func (c *Conversation) prepare(ctx context.Context) error {
 	c.noServer = c.readyServer(ctx)
-	if c.options.Agent == BuiltIn {
+	switch {
+	case c.noServer == nil && c.options.Model != "":
+		return c.SetModel(ctx, c.options.Model)
+	case c.options.Agent == BuiltIn:
 		return c.noServer
 	}
 	return nil

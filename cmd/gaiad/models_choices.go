@@ -1,0 +1,200 @@
+package main
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
+)
+
+func (a *app) modelsShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show MODEL", Short: "Describe a model", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeModelAt(0)}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		daemon, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		model, err := daemon.ShowModel(cmd.Context(), args[0])
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return a.printJSON(model)
+		}
+		modelTable(model).print(a)
+		return nil
+	}
+	return cmd
+}
+
+func modelTable(model client.ModelDetails) (rows table) {
+	add := func(label string, known bool, value string) {
+		if known && value != "" {
+			rows.row(label+":", value)
+		}
+	}
+	add("name", true, model.ID)
+	add("aliases", true, strings.Join(model.Aliases, ", "))
+	add("state", true, modelState(model.Model))
+	add("size", model.SizeBytes > 0, plain.Bytes(model.SizeBytes))
+	add("labels", true, strings.Join(model.Labels, ", "))
+	add("recipe", true, model.Recipe)
+	add("checkpoint", true, model.Checkpoint)
+	add("device", true, model.Device)
+	add("context", model.ContextSize > 0, strconv.Itoa(model.ContextSize)+" tokens")
+	add("trained context", model.MaxContextSize > 0, strconv.Itoa(model.MaxContextSize)+" tokens")
+	if minutes := model.IdleMinutes; minutes != nil {
+		add("idle unload", *minutes == 0, "never")
+		add("idle unload", *minutes > 0, "after "+strconv.Itoa(*minutes)+" min")
+	}
+	return rows
+}
+
+func (a *app) modelsDefaultCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "default [MODEL]", Short: "Show or choose the model that answers when none is named",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeModelAt(0),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		daemon, err := a.connect(cmd.Context())
+		if err == nil && len(args) > 0 {
+			_, err = daemon.SetDefaultModel(cmd.Context(), args[0])
+		}
+		if err != nil {
+			return err
+		}
+		list, err := daemon.Models(cmd.Context(), true)
+		i := slices.IndexFunc(list.Models, func(model client.Model) bool { return model.Default })
+		switch {
+		case err != nil:
+			return err
+		case i < 0:
+			return errors.New("none of the server's models is the default; choose one with `gaiad models default MODEL`")
+		case *asJSON:
+			return a.printJSON(list.Models[i])
+		}
+		a.say("%s", list.Models[i].ID)
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) modelsAliasCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "alias [ALIAS MODEL]", Short: "List the aliases, or give a model another name",
+		Example: "  gaiad models alias gpt-4o-mini Qwen3-0.6B-GGUF\n  gaiad models alias --rm gpt-4o-mini",
+		Args:    cobra.MaximumNArgs(2), ValidArgsFunction: a.completeModelAt(1),
+	}
+	remove, asJSON := cmd.Flags().String("rm", "", "remove this `ALIAS`"), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		alias := client.ModelAlias{Alias: *remove}
+		switch {
+		case len(args) == 0 && !cmd.Flags().Changed("rm"):
+			return a.listAliases(*asJSON)
+		case len(args) == 2 && *remove == "" && args[1] != "":
+			alias = client.ModelAlias{Alias: args[0], Model: args[1]}
+		case len(args) > 0:
+			return usageError("give an alias and a model, or only --rm ALIAS")
+		}
+		daemon, err := a.connect(cmd.Context())
+		if err == nil {
+			alias, err = daemon.SetAlias(cmd.Context(), alias)
+		}
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return a.printJSON(alias)
+		case *remove != "":
+			a.say("%s no longer stands for %s", alias.Alias, alias.Model)
+		default:
+			a.say("%s stands for %s", alias.Alias, alias.Model)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) listAliases(asJSON bool) error {
+	prefs, err := modelserver.LoadPrefs(a.paths)
+	aliases, rows := []client.ModelAlias{}, table{{"ALIAS", "MODEL"}}
+	for _, alias := range slices.Sorted(maps.Keys(prefs.Aliases)) {
+		aliases = append(aliases, client.ModelAlias{Alias: alias, Model: prefs.Aliases[alias]})
+		rows.row(alias, prefs.Aliases[alias])
+	}
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return a.printJSON(map[string][]client.ModelAlias{"aliases": aliases})
+	case len(aliases) == 0:
+		a.note("There is no alias. `gaiad models alias ALIAS MODEL` adds one.")
+	default:
+		rows.print(a)
+	}
+	return nil
+}
+
+func (a *app) modelsSetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "set MODEL", Short: "Choose a model's context size or idle time", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeModelAt(0),
+		Example: "  gaiad models set Qwen3-0.6B-GGUF --ctx-size 8192 --idle 1h",
+	}
+	var choices client.ModelChoices
+	cmd.Flags().Func("ctx-size", "its context in `TOKENS`, or default", choiceFlag(&choices.ContextSize, parseTokens))
+	cmd.Flags().Func("idle", "unload it after this `TIME` without use, as in 30m; or never, or default", choiceFlag(&choices.IdleMinutes, parseIdle))
+	cmd.MarkFlagsOneRequired("ctx-size", "idle")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		daemon, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		choices.Model = args[0]
+		model, err := daemon.SetModel(cmd.Context(), choices)
+		if err == nil {
+			modelTable(model).print(a)
+		}
+		return err
+	}
+	return cmd
+}
+
+func choiceFlag(choice **int, parse func(string) (int, error)) func(string) error {
+	return func(text string) (err error) {
+		value := -1
+		if text != "default" {
+			value, err = parse(text)
+		}
+		*choice = &value
+		return err
+	}
+}
+
+func parseTokens(text string) (int, error) {
+	tokens, err := strconv.Atoi(text)
+	if err != nil || tokens < 1 {
+		return 0, errors.New("give a number above 0, or default")
+	}
+	return tokens, nil
+}
+
+func parseIdle(text string) (minutes int, err error) {
+	if text == "never" {
+		return 0, nil
+	}
+	idle, err := time.ParseDuration(text)
+	if err != nil || idle < time.Minute || idle%time.Minute != 0 {
+		return 0, errors.New("give whole minutes, as in 5m or 2h, or never, or default")
+	}
+	return int(idle / time.Minute), nil
+}

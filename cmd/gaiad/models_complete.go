@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
+)
+
+// completeModel offers the aliases and the downloaded models.
+func (a *app) completeModel(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	prefs, _ := modelserver.LoadPrefs(a.paths)
+	return append(a.modelNames(cmd.Context(), true), slices.Sorted(maps.Keys(prefs.Aliases))...), cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeModelAt is completeModel for one argument.
+func (a *app) completeModelAt(position int) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, begun string) ([]string, cobra.ShellCompDirective) {
+		if len(args) != position {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return a.completeModel(cmd, args, begun)
+	}
+}
+
+func (a *app) completeMissingModel(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	return a.modelNames(cmd.Context(), false), cobra.ShellCompDirectiveNoFileComp
+}
+
+// modelNames starts no daemon, and gives up before a person would.
+func (a *app) modelNames(ctx context.Context, downloaded bool) (names []string) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	daemon, err := a.attach(ctx)
+	if err != nil {
+		return nil
+	}
+	list, _ := daemon.Models(ctx, true)
+	for _, model := range list.Models {
+		if model.Downloaded == downloaded {
+			names = append(names, plain.Line(model.ID))
+		}
+	}
+	return names
+}

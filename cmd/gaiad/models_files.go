@@ -1,0 +1,106 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gaiad/client"
+	"gaiad/internal/plain"
+)
+
+func (a *app) modelsImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "import FILE.gguf", Short: "Add a model from a file, which is copied and left as it is", Args: cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions([]string{"gguf"}, cobra.ShellCompDirectiveFilterFileExt),
+	}
+	var request client.ModelImport
+	cmd.Flags().StringVar(&request.Name, "name", "", "the model's `NAME` (default: the file's)")
+	cmd.Flags().BoolVar(&request.Embedding, "embedding", false, "it is an embedding model")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		request.Path, err = filepath.Abs(args[0])
+		if err != nil {
+			return err
+		}
+		daemon, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer time.AfterFunc(2*time.Second, func() { a.note("Copying %s...", args[0]) }).Stop()
+		model, err := daemon.ImportModel(cmd.Context(), request)
+		if err == nil {
+			a.say("Imported %s. It is a copy, so you can delete %s", model.ID, args[0])
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) modelsRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rm MODEL", Aliases: []string{"remove"}, Short: "Delete a model's files, once its answers have ended",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeModelAt(0),
+	}
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		daemon, err := a.connectForSlot(ctx)
+		if err != nil {
+			return err
+		}
+		model, err := daemon.ShowModel(ctx, args[0])
+		switch {
+		case err != nil:
+			return err
+		case model.ID != args[0] && slices.Contains(model.Aliases, args[0]):
+			return fmt.Errorf("%s is an alias; remove it with `gaiad models alias --rm %[1]s`, or its model with `gaiad models rm %s`", args[0], model.ID)
+		case *yes, model.External: // which the daemon refuses
+		case !a.personPresent():
+			return usageError("this deletes the files of %s; add --yes to do that without being asked", model.ID)
+		case !a.confirm(ctx, "Delete "+model.ID+inParentheses(sizeOnDisk(model.Model))+"?"):
+			return errors.New("nothing was removed")
+		}
+		removed, err := daemon.RemoveModel(ctx, model.ID)
+		if err == nil {
+			a.sayModelRemoved(removed)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) sayModelRemoved(model client.Model) {
+	switch size := sizeOnDisk(model); {
+	case !model.Downloaded:
+		a.say("%s was not downloaded. Removed any part of it", model.ID)
+	case size == "":
+		a.say("Removed %s, whose size Lemonade did not report", model.ID)
+	default:
+		a.say("Removed %s, which freed %s", model.ID, size)
+	}
+	if len(model.Aliases) > 0 {
+		a.say("Removed its aliases: %s", strings.Join(model.Aliases, ", "))
+	}
+	if model.Default {
+		a.note("It was the default model. `gaiad models default` shows the one that is now.")
+	}
+}
+
+func sizeOnDisk(model client.Model) string {
+	if !model.Downloaded || model.SizeBytes == 0 {
+		return ""
+	}
+	return plain.Bytes(model.SizeBytes)
+}
+
+func inParentheses(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " (" + text + ")"
+}
