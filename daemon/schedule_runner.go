@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"net/http"
 
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/daemon/internal/models"
 	"gaiad/internal/events"
+	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/version"
@@ -36,6 +37,15 @@ func (r scheduleRunner) agentIDs() (ids []string) {
 
 func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(string)) error {
 	name := plain.Cut("schedule "+plain.Line(task.Schedule), 64)
+	if task.Model != "" {
+		model, err := r.models.Prepare(ctx, task.Model, name)
+		switch {
+		case err == nil:
+			task.Model = model
+		case task.Agent == "" || fault.Status(err) == http.StatusConflict: // an agent may have a provider of its own
+			return err
+		}
+	}
 	if task.Agent != "" {
 		release := r.leases.Hold(name)
 		defer release()
@@ -45,28 +55,10 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 	// The run's limit began before the hold does, so the work never outlasts it.
 	request := broker.Request{Model: task.Model, Priority: client.Background, Holder: hostCaller, Name: name, MaxHold: task.Limit}
 	question := models.Question{Messages: []modelserver.Message{{Role: "user", Content: task.Prompt}}, NoInterrupt: task.NoInterrupt}
-	question.Check = func(server modelserver.Endpoint, model string) error {
-		if task.Model == "" || server.External {
-			return nil
-		}
-		return requireDownloaded(ctx, server, model)
-	}
 	answer, err := r.models.Ask(ctx, request, question)
 	*task.Details = scheduler.Details{Reasoning: answer.Reasoning, Cut: answer.Cut()}
 	emit(answer.Text)
 	return err
-}
-
-// requireDownloaded keeps Lemonade from fetching a model: nobody is there to agree to that.
-func requireDownloaded(ctx context.Context, server modelserver.Endpoint, model string) error {
-	downloaded, err := server.Models(ctx)
-	if err != nil {
-		return err
-	}
-	if _, found := modelserver.Find(downloaded, model); !found {
-		return fmt.Errorf("the model %s is not downloaded; download it with `gaiad models pull`, or add the schedule with another --model", model)
-	}
-	return nil
 }
 
 // askAgent asks an agent through the relay. The agent takes the slot itself.

@@ -78,6 +78,20 @@ func TestKeysAreSharedWithPythonAndHandedBackAtEachStart(t *testing.T) {
 	wantNoFileWith(s, "fw-secret")
 }
 
+func TestKeysFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	store := s.PrivateKeyring()
+	server := s.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
+	got := s.RunWithInput("fw-secret\r\n", "models", "key", "set", "fireworks")
+	testkit.Equal(t, "the result", got, harness.Result{Stdout: "Stored the key of fireworks\n"})
+	testkit.Equal(t, "what Python reads", store.Get("secret:fireworks_api_key"), "fw-secret")
+	server.Await(cloudAuth, 1)
+	testkit.Contains(t, s.Must("models", "key", "rm", "fireworks"), "Removed")
+	testkit.Equal(t, "what is left", store.Get("secret:fireworks_api_key"), "")
+	wantNoFileWith(s, "fw-secret")
+}
+
 func TestKeysUnderFormerNamesKeepWorking(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)

@@ -17,8 +17,8 @@ const (
 	ctrlC      = "\x03"
 )
 
-// say types a message, and returns the screen up to the next prompt.
-func say(chat *harness.Terminal, message string) string {
+// send types a message, and returns the screen up to the next prompt.
+func send(chat *harness.Terminal, message string) string {
 	return chat.Type(message + "\r").Until(chatPrompt)
 }
 
@@ -30,8 +30,8 @@ func TestChatWithARealModel(t *testing.T) {
 	chat := s.OpenTerminal("chat", "--session", "tea")
 	chat.Until(chatPrompt)
 
-	testkit.Contains(t, say(chat, "one"), answer)
-	testkit.Contains(t, say(chat, "\x1b[200~two\rlines\x1b[201~"), answer)
+	testkit.Contains(t, send(chat, "one"), answer)
+	testkit.Contains(t, send(chat, "\x1b[200~two\rlines\x1b[201~"), answer)
 
 	thaw := func() {}
 	for process, command := range s.Processes() {
@@ -46,7 +46,7 @@ func TestChatWithARealModel(t *testing.T) {
 
 	var long string // a character is a token, so these five are twice the context
 	for range 5 {
-		screen := say(chat, strings.Repeat("x", 400))
+		screen := send(chat, strings.Repeat("x", 400))
 		testkit.Contains(t, screen, answer)
 		long += screen
 	}
@@ -76,17 +76,17 @@ func TestChat(t *testing.T) {
 	chat.Until(chatPrompt)
 
 	t.Run("reasoning is dimmed", func(t *testing.T) {
-		testkit.Contains(t, say(chat, "first"), "\x1b[2mhm\x1b[22m\r\nHello from model A.")
+		testkit.Contains(t, send(chat, "first"), "\x1b[2mhm\x1b[22m\r\nHello from model A.")
 	})
 	t.Run("commands change the next request", func(t *testing.T) {
-		testkit.Contains(t, say(chat, "/model tiny-c"), "try tiny-a, tiny-b")
-		testkit.Contains(t, say(chat, "/nope"), "no command /nope")
-		say(chat, "/model tiny-b")
-		say(chat, "/system Be brief")
-		say(chat, "/etc/hosts is?")
+		testkit.Contains(t, send(chat, "/model tiny-c"), "try tiny-a, tiny-b")
+		testkit.Contains(t, send(chat, "/nope"), "no command /nope")
+		send(chat, "/model tiny-b")
+		send(chat, "/system Be brief")
+		send(chat, "/etc/hosts is?")
 		testkit.Contains(t, server.LastChat(), `"model":"tiny-b"`, `"Be brief"},{"role":"user","content":"first"}`, "/etc/hosts")
-		say(chat, "/clear")
-		say(chat, "\x1b[A\x1b[A")
+		send(chat, "/clear")
+		send(chat, "\x1b[A\x1b[A")
 		testkit.Contains(t, server.LastChat(), `"Be brief"},{"role":"user","content":"/etc/hosts is?"}]`)
 	})
 	t.Run("Ctrl+C stops an answer in the middle", func(t *testing.T) {
@@ -111,9 +111,9 @@ func TestChat(t *testing.T) {
 	t.Run("another agent asks for a confirmation", func(t *testing.T) {
 		chat := s.OpenTerminal("chat", "--agent", "echo")
 		chat.Until(chatPrompt)
-		testkit.Contains(t, say(chat, "/system x"), "--agent assistant")
+		testkit.Contains(t, send(chat, "/system x"), "--agent assistant")
 		chat.Type(agentscript.Confirm + "\r").Until("Allow it?")
-		testkit.Contains(t, say(chat, "y"), "decision: allow")
+		testkit.Contains(t, send(chat, "y"), "decision: allow")
 		chat.Type(agentscript.Confirm + "\r").Until("Allow it?")
 		testkit.Contains(t, chat.Type(ctrlC).Until(chatPrompt), "Stopped.")
 		testkit.Equal(t, "exit code", chat.Type("/bye\r").ExitCode(), 0)

@@ -123,4 +123,25 @@ func TestDownloadOnDemand(t *testing.T) {
 	t.Run("the answer follows it", func(t *testing.T) {
 		testkit.Equal(t, "the answer", s.Fails(0, []string{"ask", "-m", missing, "q"}, "Downloading "+missing).Stdout, harness.StandinAnswer)
 	})
+	t.Run("a schedule gets it too", func(t *testing.T) {
+		s.Must("models", "rm", missing, "--yes")
+		s.Must("schedule", "add", "--name", "tea", "--cron", "0 0 1 1 *", "--prompt", "q", "--model", missing)
+		testkit.Equal(t, "the answer", s.Must("schedule", "run", "tea"), harness.StandinAnswer)
+		testkit.Contains(t, s.Must("events"), "schedule tea asked for it")
+	})
+	t.Run("and so does the port, through an alias", func(t *testing.T) {
+		app := s.EnableOpenAI()
+		s.Must("models", "rm", missing, "--yes")
+		s.Must("models", "alias", "gpt-4o", missing)
+		server.Hold(script.Pull)
+		_, leave := app.BeginChat("gpt-4o")
+		testkit.Eventually(t, "ps shows it", downloading)
+		testkit.Equal(t, "the slot is free", s.SlotQueue().Active == nil, true)
+		leave()
+		testkit.Eventually(t, "it has stopped", func() bool { return !downloading() })
+		server.LetGo()
+		app.Attempt(app.ChatRequest("gpt-4o", false)).Want(200, "Hello")
+		testkit.Contains(t, server.LastChat(), `"model":"`+missing+`"`)
+		app.Attempt(app.ChatRequest("tiny-c", false)).Want(404, "model_not_found", "try tiny-a")
+	})
 }

@@ -52,6 +52,9 @@ func (p Prefs) AliasesOf(model string) (aliases []string) {
 	return aliases
 }
 
+// PrefsPath is where they are kept.
+func PrefsPath(paths home.Paths) string { return prefsFile.Path(paths) }
+
 // Of returns the choices for a model.
 func (p Prefs) Of(model string) ModelPrefs { return p.Models[strings.TrimPrefix(model, "user.")] }
 

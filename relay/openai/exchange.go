@@ -66,11 +66,14 @@ func (x *exchange) run() error {
 			return err
 		}
 	}
-	if x.route.events {
-		x.fields = fieldsOf(&x.upload)
-	}
 	if x.upload.stream && x.route.events {
 		x.caller.startKeepalives()
+	}
+	if err := x.prepareModel(); err != nil {
+		return err
+	}
+	if x.route.events {
+		x.fields = fieldsOf(&x.upload)
 	}
 	defer func() {
 		if x.turn != nil {

@@ -37,6 +37,8 @@ type server struct {
 	base          *url.URL
 	authorization []string  // nil for a server that needs no key
 	choice, state *snapshot // of the files that say which server is used, and where ours runs
+	prefs         modelserver.Prefs
+	prefsFile     *snapshot // which the removal of a model rewrites too
 
 	recipes atomic.Pointer[map[string]string] // by model
 	listing sync.Mutex                        // guards listed
@@ -48,7 +50,7 @@ func newServers(host Host, paths home.Paths) *servers {
 }
 
 func (s *servers) current() *server {
-	if known := s.known.Load(); known != nil && !known.choice.outdated() && !known.state.outdated() {
+	if known := s.known.Load(); known != nil && !known.choice.outdated() && !known.state.outdated() && !known.prefsFile.outdated() {
 		return known
 	}
 	return nil
@@ -68,6 +70,8 @@ func (s *servers) find(ctx context.Context) (*server, error) {
 	if found.base, err = url.Parse(endpoint.BaseURL); err != nil {
 		return nil, err
 	}
+	found.prefsFile = takeSnapshot(modelserver.PrefsPath(s.paths))
+	found.prefs, _ = modelserver.LoadPrefs(s.paths) // a damaged file costs only the aliases, and `gaiad models` reports it
 	if endpoint.Key != "" {
 		found.authorization = []string{"Bearer " + endpoint.Key}
 	}

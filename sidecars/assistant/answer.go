@@ -18,6 +18,9 @@ const longestAnswer = 2 * time.Hour
 
 // answer runs beside other work. If their shared context overflows before its first token, it runs again alone.
 func (a *assistant) answer(ctx context.Context, q query, out *stream) error {
+	if err := prepareModel(ctx, q); err != nil {
+		return err
+	}
 	request := client.SlotRequest{Name: q.asker, Priority: q.priority, Share: true, ContextTokens: modelserver.PromptTokens(q.messages())}
 	err := a.answerInTurn(ctx, q, request, out)
 	if modelserver.IsServerError(err) && !out.begun {

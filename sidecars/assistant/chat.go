@@ -1,6 +1,7 @@
 package assistant
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -12,6 +13,21 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 )
+
+// prepareModel has the daemon download a model that the query names, before the slot is taken.
+func prepareModel(ctx context.Context, q query) error {
+	if q.Model == "" {
+		return nil
+	}
+	daemon, err := client.Attach(ctx)
+	if err == nil {
+		_, err = daemon.PrepareModel(ctx, client.PrepareRequest{Model: q.Model, For: cmp.Or(q.asker, "assistant")})
+	}
+	if refusal, ok := errors.AsType[*client.Error](err); ok && !refusal.Temporary {
+		return err
+	}
+	return ctx.Err() // with no daemon or a slow server, the answer itself finds out
+}
 
 // chat puts a query to a ready model, and turns what it says into events.
 func chat(ctx context.Context, server modelserver.Endpoint, model string, q query, out *stream) error {

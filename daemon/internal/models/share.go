@@ -53,18 +53,12 @@ func (m *Manager) survey(ctx context.Context) slot.Survey {
 type Question struct {
 	Messages    []modelserver.Message
 	NoInterrupt bool
-	Check       func(server modelserver.Endpoint, model string) error // called before the model is asked, unless nil
 }
 
 // Ask is Run for a chat beside other work. With an error, the answer is what came before it.
 func (m *Manager) Ask(ctx context.Context, request broker.Request, question Question) (answer modelserver.Answer, err error) {
 	request.Work = &slot.Work{Prompt: modelserver.PromptTokens(question.Messages), Answer: slot.NoLimit, Interruptible: !question.NoInterrupt}
 	err = m.run(ctx, request, func(server modelserver.Endpoint, model string, attempt slot.Attempt) (err error) {
-		if question.Check != nil {
-			if err := question.Check(server, model); err != nil {
-				return err
-			}
-		}
 		ctx, hangUp := context.WithCancel(ctx)
 		defer hangUp()
 		// Lemonade finishes a load whether or not anyone listens, so an interruption waits for the stream to begin.

@@ -265,6 +265,10 @@ type host struct {
 
 func (h host) Wake(ctx context.Context) (modelserver.Endpoint, error) { return h.models.Wake(ctx) }
 
+func (h host) Prepare(ctx context.Context, model, key string) (string, error) {
+	return h.models.Prepare(ctx, model, key)
+}
+
 func (h host) HoldSlot(ctx context.Context, key, model string, priority client.Priority) (func(), error) {
 	return h.broker.Hold(ctx, requestOf(slot.Claim{Key: key, Model: model, Priority: priority}), nil)
 }
