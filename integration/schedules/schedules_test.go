@@ -267,7 +267,8 @@ func TestScheduleNamesItsModel(t *testing.T) {
 		s.Must("schedule", "run", "agent")
 		testkit.Contains(t, fmt.Sprint(agent.Self().Seen), `"model":"tiny-b"`)
 	})
-	t.Run("and never downloads it", func(*testing.T) {
+	t.Run("and does not download it against the setting", func(*testing.T) {
+		s.Must("config", "set", "download_on_demand", "false")
 		s.Must(harness.ScheduleArgs("absent", "--model", "Qwen3-0.6B-GGUF")...)
 		s.Fails(1, []string{"schedule", "run", "absent"}, "not downloaded")
 	})

@@ -193,8 +193,8 @@ func (r *run) startServer(ctx context.Context) error {
 			return err
 		}
 		r.console.Say("The model server at %s answers", server.BaseURL)
-		if modelserver.SavedModel(r.survey.choices.Config) == "" {
-			r.survey.catalogue = server.WithoutRefusers(ctx, r.survey.catalogue)
+		if modelserver.SavedModel(r.survey.Choices.Config) == "" {
+			r.survey.Catalogue = server.WithoutRefusers(ctx, r.survey.Catalogue)
 		}
 		if r.ServerURL != "" { // only an address that works is saved
 			if err := r.saveChoice(ctx, r.ServerKey); err != nil {
