@@ -31,6 +31,9 @@ func (c hookContext) Err() error {
 
 // during returns a context whose hook fails the test if the long work blocks it.
 func during(t *testing.T, work func()) context.Context {
+	if runtime.GOOS == "windows" {
+		t.Skip("on Windows, a write that grows the file waits for long reads")
+	}
 	return hookContext{t.Context(), func() {
 		done := make(chan struct{})
 		go func() {
@@ -151,9 +154,6 @@ func TestWritesGoOnDuringLongWork(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if runtime.GOOS == "windows" {
-				t.Skip("on Windows, a write that grows the file waits for long reads")
-			}
 			s, count := newStore(t), 0
 			got(s.CreateSession("notes", "open"))
 			got(s.Remember("notes", "agent", "a walrus"))
