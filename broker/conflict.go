@@ -113,7 +113,11 @@ func (p *policy) conflict(w *waiter, u *use, now time.Time) client.WaitReason {
 		return client.WaitEviction
 	case !p.isLoaded(u.key):
 		return client.WaitLoad
-	case !p.isLoaded(w.Model) && p.nextEvicted(held.Pool) == u.key:
+	case p.isLoaded(w.Model) || p.nextEvicted(held.Pool) == "":
+		return ""
+	case p.moved[held.Pool] > p.ordered:
+		return client.WaitLoad
+	case p.nextEvicted(held.Pool) == u.key:
 		return client.WaitEviction
 	}
 	return ""

@@ -25,7 +25,9 @@ type policy struct {
 	survey  slot.Survey
 	changes uint64               // counts the events that may have changed what is loaded
 	covered uint64               // how many of them the survey began after
-	touched []string             // models granted since the latest survey began, most recent last
+	moves   uint64               // counts grants and releases
+	moved   map[string]uint64    // the latest of those in each pool
+	ordered uint64               // how many of them the survey began after
 	crowded map[string]time.Time // until when each model's answers without a limit run alone
 
 	numberedAt time.Time
@@ -47,7 +49,7 @@ type ticket struct {
 }
 
 func newPolicy() *policy {
-	return &policy{queues: map[string]*queue{}, crowded: map[string]time.Time{}, changes: 1}
+	return &policy{queues: map[string]*queue{}, moved: map[string]uint64{}, crowded: map[string]time.Time{}, changes: 1}
 }
 
 func (p *policy) queueOf(pool string) *queue {
@@ -97,6 +99,7 @@ func (p *policy) leave(w *waiter) {
 	p.holders.Remove(w.holding)
 	w.holding = nil
 	p.dropUse(w)
+	p.move(w.pool)
 	if _, listed := p.survey.Find(w.Model); !listed || w.Work == nil {
 		p.distrust()
 	}
@@ -147,6 +150,9 @@ func (p *policy) unhindered(first *waiter, blocks []block, now time.Time) *waite
 	if first.Work == nil || first.pool == "" || p.survey.Places[first.pool] < 2 || p.survey.Kind(first.Model).NPU {
 		return nil
 	}
+	if slices.ContainsFunc(blocks, func(b block) bool { return b.reason == client.WaitLoad }) {
+		return nil // it is not yet known which model first needs
+	}
 	for _, loaded := range p.survey.Loaded {
 		contested := loaded.Name == slot.Name(first.Model) ||
 			slices.ContainsFunc(blocks, func(b block) bool { return b.use.key == loaded.Name })
@@ -165,20 +171,8 @@ func (p *policy) grant(w *waiter) (switched bool) {
 	q.grant(w)
 	w.holding, p.last, p.reordered = p.holders.PushBack(w), w.Model, true
 	p.addUse(w)
-	p.touch(slot.Name(w.Model))
+	p.move(w.pool)
 	return switched
-}
-
-// touch makes a loaded model the last that Lemonade would evict.
-func (p *policy) touch(name string) {
-	i := slices.IndexFunc(p.survey.Loaded, func(m slot.Loaded) bool { return m.Name == name })
-	if i < 0 {
-		return
-	}
-	p.touched = append(slices.DeleteFunc(p.touched, func(other string) bool { return other == name }), name)
-	if old := p.survey.Loaded; i != len(old)-1 {
-		p.survey.Loaded = slices.Concat(old[:i], old[i+1:], old[i:i+1]) // a copy, as others may be reading
-	}
 }
 
 // distrust has each pool run one request at a time until the next survey.
@@ -186,19 +180,21 @@ func (p *policy) distrust() { p.changes++ }
 
 func (p *policy) trusted() bool { return p.covered == p.changes }
 
-// beginSurvey returns what observe is to be given with the result.
-func (p *policy) beginSurvey() (changes uint64) {
-	p.touched = nil
-	return p.changes
+// move notes that the pool's least recently used model may no longer be the survey's.
+func (p *policy) move(pool string) {
+	p.moves++
+	p.moved[pool] = p.moves
 }
 
+// moment is how far the policy had come when a survey began.
+type moment struct{ changes, moves uint64 }
+
+func (p *policy) moment() moment { return moment{p.changes, p.moves} }
+
 // observe takes in a survey.
-func (p *policy) observe(survey slot.Survey, changes uint64, now time.Time) {
+func (p *policy) observe(survey slot.Survey, began moment, now time.Time) {
 	samePools := (survey.Whole == nil) == (p.survey.Whole == nil) && maps.Equal(survey.Kinds, p.survey.Kinds)
-	p.survey, p.covered = survey, changes
-	for _, name := range slices.Clone(p.touched) {
-		p.touch(name)
-	}
+	p.survey, p.covered, p.ordered = survey, began.changes, began.moves
 	maps.DeleteFunc(p.crowded, func(_ string, until time.Time) bool { return now.After(until) })
 	if !samePools {
 		p.regroup(now)
@@ -218,14 +214,16 @@ func (p *policy) regroup(now time.Time) {
 	for w := range each(&p.holders) {
 		w.pool = p.survey.Kind(w.Model).Pool
 		p.addUse(w)
+		p.move(w.pool)
 	}
 }
 
-// awaitsLoad reports whether someone waits while a holder's model has yet to show as loaded.
-func (p *policy) awaitsLoad() bool {
-	return p.waiting() > 0 && slices.ContainsFunc(p.uses, func(u *use) bool {
-		_, listed := p.survey.Find(u.key)
-		return !listed && u.leases == 0 && p.survey.Kind(u.key).Pool != ""
+// awaitsLoad reports whether the first of a pool waits for something that only a survey will show.
+func (p *policy) awaitsLoad(now time.Time) bool {
+	return slices.ContainsFunc(p.firsts(now), func(w *waiter) bool {
+		return slices.ContainsFunc(p.blocks(w, now), func(b block) bool {
+			return b.reason == client.WaitLoad || (b.reason == client.WaitNPU && !p.isLoaded(b.use.key))
+		})
 	})
 }
 

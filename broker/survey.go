@@ -30,7 +30,7 @@ func (b *Broker) SurveyWith(ask func(context.Context) slot.Survey) { b.surveys.a
 // surveyDueLocked is never true for plain leases alone, which need no survey.
 func (b *Broker) surveyDueLocked(now time.Time) bool {
 	return b.surveys.ask != nil && b.life.Err() == nil && b.policy.sharers > 0 &&
-		(!b.policy.trusted() || now.Sub(b.surveys.latest) > surveyLife || b.policy.awaitsLoad())
+		(!b.policy.trusted() || now.Sub(b.surveys.latest) > surveyLife || b.policy.awaitsLoad(now))
 }
 
 func (b *Broker) surveyIfDueLocked(now time.Time) {
@@ -48,14 +48,14 @@ func (b *Broker) keepSurveying() {
 
 func (b *Broker) surveyOnce() (again bool) {
 	b.mu.Lock()
-	changes := b.policy.beginSurvey()
+	began := b.policy.moment()
 	b.unlock()
 	survey := b.surveys.ask(b.life)
 
 	b.mu.Lock()
 	defer b.unlock()
 	now := time.Now()
-	b.policy.observe(survey, changes, now)
+	b.policy.observe(survey, began, now)
 	b.surveys.latest = now
 	if b.surveys.arrived != nil {
 		close(b.surveys.arrived)

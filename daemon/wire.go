@@ -131,8 +131,9 @@ func (d *daemon) buildAgents(ctx context.Context) (err error) {
 func (d *daemon) buildModels() {
 	d.lemonade = lemonade.New(d.paths, d.events, lemonade.Hooks{})
 	d.leases = leases.New(leases.Host{
-		Activity: func(ctx context.Context) leases.Activity { return leases.Activity(d.lemonade.Activity(ctx)) },
-		Unload:   d.lemonade.Unload, StopIf: d.lemonade.StopIf,
+		Activity:    func(ctx context.Context) leases.Activity { return leases.Activity(d.lemonade.Activity(ctx)) },
+		Unload:      func(ctx context.Context, reason string) ([]string, error) { return d.models.UnloadUnkept(ctx, reason) },
+		StopIf:      d.lemonade.StopIf,
 		IdleTimeout: idleTimeout(d.paths), Busy: d.activity.Busy, IsAgentProcess: d.agents.Owns,
 	}, d.events)
 	d.lemonade.SetHooks(lemonade.Hooks{
@@ -210,6 +211,7 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	d.port.Serve()
 	d.models.Restore()
 	d.background(d.models.Preload)
+	d.background(d.models.WatchIdle)
 	d.background(lifetimeWatcher{
 		limits: limits, paths: d.paths, owner: owner, record: d.record, events: d.events,
 		activity: d.activity, shutdown: d.shutdown, wanted: d.wanted,

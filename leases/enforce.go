@@ -92,7 +92,7 @@ func (r *Registry) refresh() time.Duration {
 	busy := r.host.Busy()
 	r.with(func(state *rules) {
 		if err != nil && r.timeoutError == nil {
-			r.events.Warn("lemonade.config", "", "Lemonade will not be stopped when idle: %v", err)
+			r.logLocked(r.events.Warn, "lemonade.config", "", "Lemonade will not be stopped when idle: %v", err)
 		}
 		state.timeout, r.timeoutError = timeout, err
 		state.setBusy(busy)

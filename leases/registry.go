@@ -1,4 +1,7 @@
 // Package leases knows who is using Lemonade, and decides when to unload its models and stop it.
+//
+// The decisions are those of rules, a state machine that is told the time. One mutex guards it, and is
+// never held during I/O. Run's goroutine reads the server and acts; each lease has one for each of its processes.
 package leases
 
 import (
@@ -52,6 +55,7 @@ type Registry struct {
 	timeoutError error
 	releases     []chan<- outcome // callers who want the outcome of the next look
 	closed       bool
+	unlogged     []func()
 }
 
 // New returns an empty registry. Its rules act only while Run does.
@@ -65,11 +69,25 @@ func New(host Host, journal *events.Journal) *Registry {
 // with runs change on the rules, brought up to the present.
 func (r *Registry) with(change func(*rules)) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	defer r.unlock()
 	for _, l := range r.rules.advance(time.Now()) {
 		r.ended(l, "it was not renewed for "+plain.Duration(lapseAfter))
 	}
 	change(r.rules)
+}
+
+// unlock writes to the log only once nobody can be kept waiting by that.
+func (r *Registry) unlock() {
+	entries := r.unlogged
+	r.unlogged = nil
+	r.mu.Unlock()
+	for _, write := range entries {
+		write()
+	}
+}
+
+func (r *Registry) logLocked(write func(kind, subject, format string, args ...any), kind, subject, format string, args ...any) {
+	r.unlogged = append(r.unlogged, func() { write(kind, subject, format, args...) })
 }
 
 func (r *Registry) lookSoon() {
@@ -88,7 +106,8 @@ func (r *Registry) Register(request client.Registration) (reply client.Registere
 			reply = client.Registered{ClientID: l.ClientID, Clients: state.counted()}
 		}
 	}
-	if r.with(renew); reply.ClientID != "" {
+	r.with(renew)
+	if reply.ClientID != "" {
 		return reply, nil
 	}
 	l, processes, err := r.admit(request)
@@ -96,7 +115,8 @@ func (r *Registry) Register(request client.Registration) (reply client.Registere
 		return reply, err
 	}
 	r.with(func(state *rules) {
-		switch renew(state); {
+		renew(state)
+		switch {
 		case reply.ClientID != "": // a twin of this request came first
 		case r.closed:
 			err = fault.Stopping()
@@ -107,7 +127,7 @@ func (r *Registry) Register(request client.Registration) (reply client.Registere
 			l.renewed = state.now
 			state.add(l)
 			r.watch(l, processes)
-			r.events.Info("client.joined", l.Name, "%s (%s, pid %d) is using Lemonade", l.Name, l.Kind, l.PIDs[0])
+			r.logLocked(r.events.Info, "client.joined", l.Name, "%s (%s, pid %d) is using Lemonade", l.Name, l.Kind, l.PIDs[0])
 			reply = client.Registered{ClientID: l.ClientID, Clients: state.counted(), Added: true}
 		}
 	})
@@ -160,7 +180,7 @@ func (r *Registry) watch(l *lease, processes map[int]process) {
 
 func (r *Registry) ended(l *lease, why string) {
 	l.unwatch()
-	r.events.Info("client.left", l.Name, "%s (%s, pid %d) no longer holds Lemonade: %s", l.Name, l.Kind, l.PIDs[0], why)
+	r.logLocked(r.events.Info, "client.left", l.Name, "%s (%s, pid %d) no longer holds Lemonade: %s", l.Name, l.Kind, l.PIDs[0], why)
 	r.lookSoon()
 }
 
@@ -197,8 +217,13 @@ func (r *Registry) Release(ctx context.Context, id string) (reply client.Deregis
 
 // Hold keeps the server and its models for work of the daemon's own, as a command's lease would.
 // It does not start the server.
-func (r *Registry) Hold(name string) (release func()) {
-	l := &lease{Registrant: client.Registrant{ClientID: newID(), Kind: client.KindCLI, Name: name, PIDs: []int{os.Getpid()}}}
+func (r *Registry) Hold(name string) (release func()) { return r.hold(name, false) }
+
+// HoldServer is Hold for the server alone. The unload after the last app still happens.
+func (r *Registry) HoldServer(name string) (release func()) { return r.hold(name, true) }
+
+func (r *Registry) hold(name string, serverOnly bool) (release func()) {
+	l := &lease{serverOnly: serverOnly, Registrant: client.Registrant{ClientID: newID(), Kind: client.KindCLI, Name: name, PIDs: []int{os.Getpid()}}}
 	r.with(func(state *rules) { state.add(l) })
 	return func() {
 		r.with(func(state *rules) {

@@ -30,6 +30,8 @@ type lease struct {
 	client.Registrant
 	renewed time.Time // zero for the daemon's own holds, which never lapse
 	unwatch func()
+
+	serverOnly bool // it prevents the stop, and not the unload
 }
 
 // action is what the rules want done.
@@ -124,7 +126,12 @@ func (r *rules) counted() (count int) {
 	return count
 }
 
-func (r *rules) held() bool { return r.busy || r.counted() > 0 }
+// modelsHeld reports whether a lease keeps the models as well as the server.
+func (r *rules) modelsHeld() bool {
+	return slices.ContainsFunc(r.leases, func(l *lease) bool { return !l.Agent && !l.serverOnly })
+}
+
+func (r *rules) held() bool { return r.busy || r.modelsHeld() }
 
 func (r *rules) unloadDue() bool { return r.unloadsLeft > 0 }
 
@@ -153,7 +160,7 @@ func (r *rules) observe(reading Activity) {
 	r.reading, r.readOnce = reading, true
 }
 
-// free reports whether, as far as is known, nothing keeps a running server.
+// free reports whether, as far as is known, nothing is using a running server.
 func (r *rules) free() bool { return !r.held() && r.reading.Running && r.reading.InFlight == "" }
 
 func (r *rules) unloadAt() (at time.Time, planned bool) {
@@ -164,7 +171,7 @@ func (r *rules) unloadAt() (at time.Time, planned bool) {
 }
 
 func (r *rules) stopAt() (at time.Time, planned bool) {
-	return latest(r.emptySince, r.neededAt, r.lastActivity).Add(r.timeout), r.free() && r.timeout > 0
+	return latest(r.emptySince, r.neededAt, r.lastActivity).Add(r.timeout), r.free() && r.counted() == 0 && r.timeout > 0
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
@@ -203,7 +210,7 @@ func (r *rules) nextLook() time.Time {
 			next = at
 		}
 	}
-	if r.counted() == 0 && r.reading.Running {
+	if !r.modelsHeld() && r.reading.Running {
 		stopAt, stopping := r.stopAt()
 		consider(r.now.Add(lookEvery), !r.free() || r.unloadDue() || (stopping && stopAt.Sub(r.now) <= soon))
 		consider(clock.NextTick(r.now, glanceEvery), true)

@@ -1,5 +1,5 @@
 // Package gguf writes a model of about 100 KB that a real llama-server loads, and that always gives
-// the same answer. Its transformer block is all zeros, so each token depends only on the one before.
+// the same answer. Its transformer blocks are all zeros, so each token depends only on the one before.
 package gguf
 
 import (
@@ -11,11 +11,7 @@ import (
 	"strings"
 )
 
-const (
-	width     = 32 // of an embedding, and so the bound on the number of pieces
-	feedWidth = 64
-	alignment = 32
-)
+const alignment = 32
 
 // The types of values, and of tokens.
 const (
@@ -28,11 +24,21 @@ type Model struct {
 	Reply      []string // the answer, token by token; no two may be equal
 	Template   string   // a Jinja chat template; ChatML if empty
 	Embeddings bool     // also serve embeddings
+	Slow       bool     // 100 MB of weights, so that a token takes some milliseconds
+	Endless    bool     // the reply repeats until max_tokens
+}
+
+// shape gives the width of an embedding, which bounds the number of pieces, that of the feed-forward layer, and the number of blocks.
+func (m Model) shape() (width, feedWidth, blocks int) {
+	if m.Slow {
+		return 512, 2048, 6
+	}
+	return 32, 64, 1
 }
 
 // Write writes the model to path.
 func (m Model) Write(path string) error {
-	if len(m.Reply) >= width {
+	if width, _, _ := m.shape(); len(m.Reply) >= width {
 		return fmt.Errorf("a reply has at most %d pieces", width-1)
 	}
 	tokens, kinds := []string{"<unk>", "<s>", "</s>"}, []int32{unknownToken, controlToken, controlToken}
@@ -55,10 +61,11 @@ func (m Model) Write(path string) error {
 }
 
 func (m Model) describe(f *file, tokens []string, kinds []int32, end int) {
+	width, feedWidth, blocks := m.shape()
 	f.key("general.architecture", typeString, "llama")
 	f.key("llama.context_length", typeUint32, uint32(32768))
 	f.key("llama.embedding_length", typeUint32, uint32(width))
-	f.key("llama.block_count", typeUint32, uint32(1))
+	f.key("llama.block_count", typeUint32, uint32(blocks))
 	f.key("llama.feed_forward_length", typeUint32, uint32(feedWidth))
 	f.key("llama.attention.head_count", typeUint32, uint32(2))
 	f.key("llama.attention.layer_norm_rms_epsilon", typeFloat32, float32(1e-5))
@@ -77,6 +84,7 @@ func (m Model) describe(f *file, tokens []string, kinds []int32, end int) {
 // weigh chains the reply: piece i lights component i+1, which calls for the next piece, or the end.
 // Every other token lights component 0, which calls for the first.
 func (m Model) weigh(f *file, vocabulary, firstPiece int) {
+	width, feedWidth, blocks := m.shape()
 	input, output := make([]float32, width*vocabulary), make([]float32, width*vocabulary)
 	for token := range firstPiece {
 		input[token*width] = 1
@@ -84,19 +92,27 @@ func (m Model) weigh(f *file, vocabulary, firstPiece int) {
 	for i := range m.Reply {
 		input[(firstPiece+i)*width+i+1], output[(firstPiece+i)*width+i] = 1, 10
 	}
-	output[(firstPiece-1)*width+len(m.Reply)] = 10
+	afterLast := firstPiece - 1
+	if m.Endless {
+		afterLast = firstPiece
+	}
+	output[afterLast*width+len(m.Reply)] = 10
 
-	f.tensor("token_embd", input, width, uint64(vocabulary))
-	f.tensor("output", output, width, uint64(vocabulary))
-	for _, name := range []string{"output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"} {
-		f.tensor(name, slices.Repeat([]float32{1}, width), width)
+	ones := slices.Repeat([]float32{1}, width)
+	f.tensor("token_embd", input, width, vocabulary)
+	f.tensor("output", output, width, vocabulary)
+	f.tensor("output_norm", ones, width)
+	for i := range blocks {
+		block := fmt.Sprintf("blk.%d.", i)
+		f.tensor(block+"attn_norm", ones, width)
+		f.tensor(block+"ffn_norm", ones, width)
+		for _, name := range []string{"attn_q", "attn_k", "attn_v", "attn_output"} {
+			f.tensor(block+name, make([]float32, width*width), width, width)
+		}
+		f.tensor(block+"ffn_gate", make([]float32, width*feedWidth), width, feedWidth)
+		f.tensor(block+"ffn_up", make([]float32, width*feedWidth), width, feedWidth)
+		f.tensor(block+"ffn_down", make([]float32, width*feedWidth), feedWidth, width)
 	}
-	for _, name := range []string{"attn_q", "attn_k", "attn_v", "attn_output"} {
-		f.tensor("blk.0."+name, make([]float32, width*width), width, width)
-	}
-	f.tensor("blk.0.ffn_gate", make([]float32, width*feedWidth), width, feedWidth)
-	f.tensor("blk.0.ffn_up", make([]float32, width*feedWidth), width, feedWidth)
-	f.tensor("blk.0.ffn_down", make([]float32, width*feedWidth), feedWidth, width)
 }
 
 // file collects the three sections of a GGUF file.
@@ -111,10 +127,14 @@ func (f *file) key(name string, value ...any) {
 }
 
 // tensor needs no padding, since every size here is a multiple of the alignment.
-func (f *file) tensor(name string, weights []float32, shape ...uint64) {
+func (f *file) tensor(name string, weights []float32, shape ...int) {
 	const float32Tensor = uint32(0)
 	f.tensorCount++
-	put(&f.table, name+".weight", uint32(len(shape)), shape, float32Tensor, uint64(f.data.Len()))
+	put(&f.table, name+".weight", uint32(len(shape)))
+	for _, size := range shape {
+		put(&f.table, uint64(size))
+	}
+	put(&f.table, float32Tensor, uint64(f.data.Len()))
 	put(&f.data, weights)
 }
 

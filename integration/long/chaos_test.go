@@ -22,6 +22,7 @@ import (
 	"gaiad/client"
 	"gaiad/instance"
 	"gaiad/integration/internal/harness"
+	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
 	"gaiad/internal/testkit"
@@ -43,7 +44,7 @@ type chaos struct {
 	holders sync.Map // a count of slot holders, by the daemon's token
 
 	streams, cutStreams, grants atomic.Int64
-	answers                     map[string]*atomic.Int64 // by agent
+	answers                     map[string]*atomic.Int64 // by agent, and of the port
 }
 
 func TestChaos(t *testing.T) {
@@ -51,12 +52,13 @@ func TestChaos(t *testing.T) {
 	harness.OnlyOn(t, "it freezes processes", "linux", "darwin")
 	c := &chaos{
 		Scratch: harness.NewScratch(t), random: rand.New(rand.NewPCG(*chaosSeed, 0)),
-		answers: map[string]*atomic.Int64{"gaia": {}, "assistant": {}},
+		answers: map[string]*atomic.Int64{"gaia": {}, "assistant": {}, "the port": {}},
 	}
-	c.InstallLemonade(harness.PinnedLemonade)
+	c.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{Slots: chaosSeats})
 	c.InstallAgent("gaia")
 	c.stranger = c.Begin(c.CommandOf(harness.Standin(t, "agent"), "--linger")).Process
 	c.Start()
+	person, batch := c.EnableOpenAI(), c.NewOpenAIApp("batch", "--priority", "background")
 
 	ctx, stopLoad := context.WithCancel(context.Background())
 	var load sync.WaitGroup
@@ -64,6 +66,7 @@ func TestChaos(t *testing.T) {
 	defer stopLoad()
 	for _, work := range []func(context.Context, instance.Record){
 		c.asker("gaia"), c.asker("gaia"), c.asker("assistant"), c.asker("assistant"), c.useSlot, c.useSlot, c.inspect,
+		c.chatter(person), c.chatter(batch), c.chatter(batch), c.inspectSlot,
 	} {
 		load.Go(func() { c.repeat(ctx, work) })
 	}
@@ -88,8 +91,8 @@ func TestChaos(t *testing.T) {
 	c.Must("stop")
 	testkit.Eventually(t, "no process is left", func() bool { return len(c.Processes()) == 0 })
 	t.Logf("seed %d, %d faults: %v", *chaosSeed, *chaosFaults, done)
-	t.Logf("%d streams ended in one terminal event, %d were cut by the SIGKILL of their daemon, %d slot grants",
-		c.streams.Load(), c.cutStreams.Load(), c.grants.Load())
+	t.Logf("%d streams ended in one terminal event, %d were cut by the SIGKILL of their daemon, %d slot grants, %d whole answers on the port",
+		c.streams.Load(), c.cutStreams.Load(), c.grants.Load(), c.answers["the port"].Load())
 }
 
 func (c *chaos) awaitAnswers(after string) {
@@ -141,7 +144,7 @@ func (c *chaos) asker(agent string) func(context.Context, instance.Record) {
 	}
 }
 
-// useSlot checks that the slot never has two holders.
+// useSlot checks that the slot never has two plain leases.
 func (c *chaos) useSlot(ctx context.Context, record instance.Record) {
 	daemon := client.New(record.URL(), record.Token)
 	name := uuid.NewString()

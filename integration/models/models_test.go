@@ -72,6 +72,7 @@ func TestModelsKeptOutlastAnAppAndARestart(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	server := s.InstallLemonade(harness.PinnedLemonade)
+	server.Set(script.Behaviour{Models: append(script.DefaultModels(), script.Model{ID: "embed", Labels: []string{"embeddings"}, Downloaded: true})})
 	testkit.Contains(t, s.Must("models", "load", "tiny-a", "--keep"), "kept")
 	s.Must("stop")
 	s.Start()
@@ -79,7 +80,9 @@ func TestModelsKeptOutlastAnAppAndARestart(t *testing.T) {
 
 	app := s.Call("POST", "/host/v1/lemonade/clients", fmt.Sprintf(`{"kind":"app","pids":[%d],"client_id":"some-app"}`, server.State().PID))
 	app.Want(200)
+	server.Load("embed")
 	s.Call("DELETE", "/host/v1/lemonade/clients/some-app", "").Want(200).WantFields("unloaded", "false")
+	testkit.Eventually(t, "the other model goes with the app", func() bool { return server.Loaded()["embed"] == 0 })
 	status := s.Call("GET", "/host/v1/lemonade/status", "")
 	testkit.Contains(t, status.Field("use", "held_by"), "the kept model tiny-a")
 	testkit.Equal(t, "the idle stop", status.Field("use", "stop_in_seconds"), "null")

@@ -56,6 +56,28 @@ func TestTheSlotAsGAIAsClientUsesIt(t *testing.T) {
 	s.Call(http.MethodPost, harness.LeasePath+"/"+strings.Trim(granted.Field("lease_id"), `"`)+"/renew", "").Want(200).WantFields("expires_in_s", "60")
 }
 
+func TestALeaseRequestWhoseSocketClosesAtOnceIsNotKept(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	record := s.Start()
+	for i := range 25 {
+		conn, err := net.Dial("tcp", loopback.Address(record.Port))
+		testkit.Check(t, err)
+		body := fmt.Sprintf(`{"model":"m","stream":%t}`, i%2 == 0)
+		began := time.Now()
+		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", harness.LeasePath, record.Token, len(body), body)
+		testkit.Check(t, conn.(*net.TCPConn).CloseWrite()) // as a close does, but the reply can still be read
+		prompt := time.Since(began) < time.Millisecond // a busy machine can hold up this test
+		reply, _ := io.ReadAll(conn)
+		testkit.Check(t, conn.Close())
+		if _, id, granted := strings.Cut(string(reply), `"lease_id":"`); granted {
+			testkit.Equal(t, "granted, though the close came at once", prompt, false)
+			s.Call(http.MethodPost, harness.LeasePath+"/"+id[:strings.IndexByte(id, '"')]+"/release", "").Want(200)
+		}
+	}
+	testkit.Equal(t, "holders", len(s.SlotQueue().Holders), 0)
+}
+
 func TestAHoldersDeathFreesTheSlot(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)

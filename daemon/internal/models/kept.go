@@ -63,7 +63,7 @@ func (m *Manager) preload(ctx context.Context, model, reason string) {
 
 func (m *Manager) holdLocked(model string) {
 	if m.kept.holds[model] == nil {
-		m.kept.holds[model] = m.Leases.Hold("the kept model " + model)
+		m.kept.holds[model] = m.Leases.HoldServer("the kept model " + model)
 	}
 }
 
@@ -73,7 +73,9 @@ func (m *Manager) keptNames() []string {
 	return slices.Sorted(maps.Keys(m.kept.holds))
 }
 
-func (m *Manager) isKept(model string) bool { return slices.Contains(m.keptNames(), model) }
+func (m *Manager) isKept(model string) bool {
+	return slices.ContainsFunc(m.keptNames(), func(kept string) bool { return modelserver.SameModel(kept, model) })
+}
 
 func (m *Manager) keep(model string) error {
 	m.kept.mu.Lock()

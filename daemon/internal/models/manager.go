@@ -1,8 +1,9 @@
 // Package models is the daemon's one way to the model server: it wakes the server, lists, loads,
 // keeps and unloads models, and runs work with a ready one.
 //
-// A Manager's only state is the kept models and the downloads, each under its own lock. Loads and unloads take
-// their turn in the broker, and a lease on Lemonade keeps it from an idle stop meanwhile.
+// The kept models and the downloads each have a lock of their own. Loads and unloads take their turn in the
+// broker, and a lease on Lemonade keeps it from an idle stop meanwhile. The broker's goroutine calls survey,
+// and WatchIdle's applies the pure rules of idle_rules.go.
 package models
 
 import (
@@ -180,16 +181,16 @@ func (m *Manager) findLoadable(ctx context.Context, server modelserver.Endpoint,
 func (m *Manager) Unload(ctx context.Context, name, reason string) (result client.ModelsReleased, err error) {
 	result.Released, err = m.stopKeeping(name)
 	if err == nil {
-		result.Unloaded, err = m.unload(ctx, name, reason)
+		result.Unloaded, err = m.unload(ctx, ownTurn(cmp.Or(name, "every model"), client.Interactive), name, reason)
 	}
 	return result, err
 }
 
-func (m *Manager) unload(ctx context.Context, name, reason string) ([]string, error) {
+func (m *Manager) unload(ctx context.Context, turn broker.Request, name, reason string) ([]string, error) {
 	if target, _ := modelserver.Choose(m.Paths); target.External() {
 		return m.Lemonade.Unload(ctx, reason) // which refuses, and says why
 	}
-	release, err := m.Broker.Hold(ctx, ownTurn(cmp.Or(name, "every model"), client.Interactive), nil)
+	release, err := m.Broker.Hold(ctx, turn, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -199,6 +200,10 @@ func (m *Manager) unload(ctx context.Context, name, reason string) ([]string, er
 	if name == "" {
 		return m.Lemonade.Unload(ctx, reason)
 	}
+	return m.unloadNow(ctx, name, reason)
+}
+
+func (m *Manager) unloadNow(ctx context.Context, name, reason string) (unloaded []string, err error) {
 	server, stopped := modelserver.Own(m.Paths)
 	if stopped == nil {
 		err = server.Unload(ctx, name)
