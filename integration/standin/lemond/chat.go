@@ -58,6 +58,7 @@ func forward(c call, request inference, m *model) {
 		ctx = c.request.Context()
 	}
 	forwarded, _ := http.NewRequestWithContext(ctx, http.MethodPost, m.url+"/v1"+strings.TrimPrefix(c.request.URL.Path, "/api"), bytes.NewReader(c.body))
+	forwarded.Close = true // llama-server closes the connection after a stream, unannounced
 	response, err := loopback.Client.Do(forwarded)
 	if err != nil {
 		c.refuse(http.StatusInternalServerError, err.Error())
