@@ -14,11 +14,20 @@ type OpenAIStatus struct {
 	BaseURL      string `json:"base_url,omitempty"` // what an app is given; set while the port is enabled
 	Problem      string `json:"problem,omitempty"`  // why the port is not as the settings ask, and the fix
 	OpenRequests int    `json:"open_requests"`
+
+	NetworkURL string `json:"network_url,omitempty"` // the address beyond loopback, if one is set
+	Warning    string `json:"warning,omitempty"`     // that this address has no TLS
 }
 
 // OpenAIEnable is the body that opens the port.
 type OpenAIEnable struct {
 	Port int `json:"port,omitempty"` // 0 for the last one used, or else a free one
+
+	// Listen is an IP address to serve besides loopback, or 127.0.0.1 for none. Unless it is empty,
+	// it replaces the saved one, and the two files replace the saved ones.
+	Listen  string `json:"listen,omitempty"`
+	TLSCert string `json:"tls_cert,omitempty"` // the absolute path of a PEM file
+	TLSKey  string `json:"tls_key,omitempty"`
 }
 
 // KeyScope is what a key opens on the OpenAI-compatible port.
@@ -57,7 +66,8 @@ type NewOpenAIKey struct {
 
 // OpenAIKeys lists the keys, oldest first.
 type OpenAIKeys struct {
-	Keys []OpenAIKey `json:"keys"`
+	Keys  []OpenAIKey `json:"keys"`
+	Usage []TokenUse  `json:"usage"`
 }
 
 const openAIPath = hostV1 + "/openai"
@@ -87,7 +97,7 @@ func (c *Client) OpenAIKeys(ctx context.Context) (OpenAIKeys, error) {
 	return call[OpenAIKeys](ctx, c, http.MethodGet, openAIPath+"/keys", nil)
 }
 
-// RevokeOpenAIKey deletes a key, and turns away its requests that are still waiting.
+// RevokeOpenAIKey deletes a key, and ends its requests.
 func (c *Client) RevokeOpenAIKey(ctx context.Context, name string) (OpenAIKey, error) {
 	return call[OpenAIKey](ctx, c, http.MethodDelete, openAIPath+"/keys/"+url.PathEscape(name), nil)
 }

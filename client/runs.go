@@ -6,7 +6,7 @@ import (
 	"net/url"
 )
 
-// Run is a query that the daemon is relaying to an agent.
+// Run is a query that the daemon is relaying to an agent, or a request to the OpenAI port.
 type Run struct {
 	ID             string   `json:"id"`               // the daemon's own
 	RunID          string   `json:"run_id,omitempty"` // the one in the query, once that has been read
@@ -15,6 +15,10 @@ type Run struct {
 	RunningSeconds float64  `json:"running_s"`
 	SilentSeconds  *float64 `json:"silent_s"` // since the agent last sent anything; null before its first event
 	Bytes          int64    `json:"bytes"`    // of the reply so far
+
+	Key     string `json:"key,omitempty"` // set for a request to the port, whose Agent is openai:KEY
+	Model   string `json:"model,omitempty"`
+	Waiting bool   `json:"waiting,omitempty"` // for the model slot
 }
 
 // Runs lists the runs in flight, oldest first.

@@ -53,7 +53,7 @@ func (a dashboardAPI) routes() []route {
 		{http.MethodPost, "/dashboard/unload", hostOnly, dashboardSession, private(a.dashboardUnload)},
 		{http.MethodPost, "/dashboard/agents/:id/stop", hostOnly, dashboardSession, private(a.dashboardStop)},
 		{http.MethodPost, "/dashboard/agents/:id/restart", hostOnly, dashboardSession, private(a.dashboardRestart)},
-		{http.MethodPost, "/dashboard/runs/:id/cancel", hostOnly, dashboardSession, private(runAPI{a.relay}.cancel)},
+		{http.MethodPost, "/dashboard/runs/:id/cancel", hostOnly, dashboardSession, private(runAPI{a.overview}.cancel)},
 	}
 }
 

@@ -38,7 +38,7 @@ func (a openAIAPI) openOpenAIPort(c *gin.Context) (client.OpenAIStatus, error) {
 		err = fault.New(http.StatusUnprocessableEntity, `"port" must be from 1 to 65535`)
 	}
 	if err == nil {
-		err = a.port.Enable(request.Port)
+		err = a.port.Enable(request)
 	}
 	state, _ := a.port.State()
 	return state, err

@@ -6,10 +6,11 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/relay"
+	"gaiad/daemon/internal/overview"
 )
 
-type runAPI struct{ relay *relay.Relay }
+// runAPI serves the runs of the two parts that the overview lists.
+type runAPI struct{ overview *overview.Reporter }
 
 func (a runAPI) routes() []route {
 	return []route{
@@ -19,9 +20,12 @@ func (a runAPI) routes() []route {
 }
 
 func (a runAPI) list(*gin.Context) (client.Runs, error) {
-	return client.Runs{Runs: a.relay.Runs()}, nil
+	return client.Runs{Runs: a.overview.Runs()}, nil
 }
 
 func (a runAPI) cancel(c *gin.Context) (client.Run, error) {
-	return a.relay.Cancel(c.Request.Context(), param(c, "id"))
+	if run, found, err := a.overview.Port.Handler.Cancel(c.Request.Context(), param(c, "id")); found {
+		return run, err
+	}
+	return a.overview.Relay.Cancel(c.Request.Context(), param(c, "id"))
 }

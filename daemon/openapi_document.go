@@ -105,14 +105,21 @@ func (g generator) addRelay() {
 func (g generator) addOpenAIPort() {
 	about := openAITopic()
 	for _, o := range about.operations {
-		key := "inferenceKey"
-		if o.route == "GET /metrics" {
-			key = "metricsKey"
+		keys, dialect, failure := []string{"inferenceKey"}, "OpenAI", any(openAIFailure{})
+		switch {
+		case o.route == "GET /metrics":
+			keys = []string{"metricsKey"}
+		case o.route == "GET /v1/health":
+			keys = nil
+		case strings.Contains(o.route, " /v1/messages"):
+			dialect, failure = "Anthropic", anthropicFailure{}
+		case strings.Contains(o.route, " /api/"):
+			dialect, failure = "Ollama", ollamaFailure{}
 		}
-		added := g.add(about, "", o, []string{key})
+		added := g.add(about, "", o, keys)
 		added.Servers = new(loopbackServer("13310", "The port that `gaiad openai status` shows"))
-		g.addFailures(added, o, "OpenAI", openAIFailure{})
-		added.Responses.Set("default", g.response("Any other error of the model server's, with its status", openAIFailure{}))
+		g.addFailures(added, o, dialect, failure)
+		added.Responses.Set("default", g.response("Any other error of the model server's, with its status", failure))
 	}
 }
 

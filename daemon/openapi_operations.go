@@ -100,6 +100,16 @@ type (
 		Detail string `json:"detail"` // the cause, and after a semicolon the next step
 		fault.Parts
 	}
+	anthropicFailure struct {
+		Type  string `json:"type"`
+		Error struct {
+			Type    string `json:"type"`
+			Message string `json:"message"`
+		} `json:"error"`
+	}
+	ollamaFailure struct {
+		Error string `json:"error"`
+	}
 	openAIFailure struct {
 		Error struct {
 			Message string  `json:"message"`
@@ -130,7 +140,7 @@ func daemonTopic() topic {
 		op("POST /handover", "handOver", "Answer, let work finish, and exit with Lemonade running", client.Stopping{}).takes(client.HandoverRequest{}),
 		op("GET /openapi.json", "getOpenAPI", "Get this document", anObject()),
 		op("GET /ps", "getOverview", "Show models, the slot, apps, agents, runs, schedules and problems", client.Overview{}),
-		op("GET /runs", "listRuns", "List the relayed runs in flight", client.Runs{}),
+		op("GET /runs", "listRuns", "List the relayed runs and the OpenAI port's requests", client.Runs{}),
 		op("POST /runs/:id/cancel", "cancelRun", "End a run, by its id or its run_id", client.Run{}, 404, 409),
 		op("GET /metrics", "getMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}),
 		op("GET /events", "streamEvents", "Stream the changes of state, oldest first", content{"text/event-stream": listOf{client.Event{}}}, 422, 429).with(
@@ -304,7 +314,7 @@ func openAISetupTopic() topic {
 		op("GET /openai/keys", "listOpenAIKeys", "List the keys, without their secrets", client.OpenAIKeys{}, 503),
 		op("POST /openai/keys", "createOpenAIKey", "Make a key, whose secret is given out this once", client.NewOpenAIKey{}, 409, 503).
 			takes(client.OpenAIKeyRequest{}, "name").answers(201),
-		op("DELETE /openai/keys/:name", "revokeOpenAIKey", "Delete a key, and refuse its waiting requests", client.OpenAIKey{}, 404, 503),
+		op("DELETE /openai/keys/:name", "revokeOpenAIKey", "Delete a key, and end its requests", client.OpenAIKey{}, 404, 503),
 	}}
 }
 

@@ -35,23 +35,36 @@ func relayTopic() topic {
 }
 
 func openAITopic() topic {
-	naming := func() *openapi3.Schema { return anObject().WithProperty("model", aString().WithMinLength(1)) }
+	naming := func() *openapi3.Schema { return anObject().WithProperty("model", aString()) }
+	post := func(path, id, summary string, reply any) operation {
+		return op("POST "+path, id, summary, reply, 404, 410, 415, 429, 502, 503, 504, 507).with(priorityHeader()).takes(naming())
+	}
 	inference := func(path, id, summary string, reply any) operation {
-		return op("POST /v1/"+path, id, summary, reply, 404, 429, 502, 503, 504, 507).with(priorityHeader()).
-			takes(content{"application/json": naming(), "multipart/form-data": naming()}, "model")
+		return post("/v1/"+path, id, summary, reply).takes(content{"application/json": naming(), "multipart/form-data": naming()})
 	}
 	generation := func(path, id, summary string) operation {
-		return inference(path, id, summary, content{"application/json": anObject(), "text/event-stream": listOf{anyOf{anObject(), aString("[DONE]")}}}).
-			takes(naming().WithProperty("stream", aFlag(false)), "model")
+		return post("/v1/"+path, id, summary, content{"application/json": anObject(), "text/event-stream": listOf{anyOf{anObject(), aString("[DONE]")}}}).
+			takes(naming().WithProperty("stream", aFlag(false)))
 	}
-	return topic{"OpenAI port", "The OpenAI-compatible port. A POST waits for the model slot, and its body reaches the model server unchanged, " +
-		"so the other fields and the answer are that server's. An OPTIONS from a listed origin is answered 204.", []operation{
+	ollamaGeneration := func(path, id, summary string) operation {
+		return post("/api/"+path, id, summary, content{"application/json": anObject(), "application/x-ndjson": ""}).
+			takes(naming().WithProperty("stream", aFlag(true)))
+	}
+	listing := func(path, id, summary string) operation {
+		return op("GET "+path, id, summary, anObject(), 404, 429, 502, 503, 504)
+	}
+	return topic{"OpenAI port", "The OpenAI-compatible port, which also serves Anthropic's and Ollama's APIs. A body reaches the model server with no change " +
+		"but an alias or the default model, so the other fields and the answer are that server's. /api/v1 may stand for /v1, and health, infill " +
+		"and tokenize need no prefix. The key may also be sent as x-api-key. An OPTIONS from a listed origin is answered 204.", []operation{
 		op("GET /metrics", "scrapeMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}, 503),
-		op("GET /v1/models", "listOpenAIModels", "List the models", anObject(), 429, 502, 503, 504),
-		op("GET /v1/models/:id", "getOpenAIModel", "Describe a model", anObject(), 404, 429, 502, 503, 504),
+		op("GET /v1/health", "checkOpenAIPort", "Check the port, and start nothing; beyond loopback it takes a key", anObject()),
+		listing("/v1/models", "listOpenAIModels", "List the models"),
+		listing("/v1/models/:id", "getOpenAIModel", "Describe a model"),
 		generation("chat/completions", "createChatCompletion", "Continue a chat"),
 		generation("completions", "createCompletion", "Continue a text"),
 		generation("responses", "createResponse", "Make a response"),
+		generation("infill", "createInfill", "Fill a gap in a text"),
+		post("/v1/tokenize", "tokenize", "Split a text into tokens", anObject()),
 		inference("embeddings", "createEmbeddings", "Embed texts", anObject()),
 		inference("reranking", "createReranking", "Rank documents for a query", anObject()),
 		inference("rerank", "rerank", "Rank documents for a query, under the route's other name", anObject()),
@@ -62,5 +75,15 @@ func openAITopic() topic {
 		inference("images/edits", "editImage", "Edit an image", anyContent()),
 		inference("images/variations", "varyImage", "Make variations of an image", anyContent()),
 		inference("images/upscale", "upscaleImage", "Enlarge an image", anyContent()),
+		generation("messages", "createAnthropicMessage", "Continue a chat, in Anthropic's dialect"),
+		post("/v1/messages/count_tokens", "countAnthropicTokens", "Count a chat's tokens, in Anthropic's dialect", anObject()),
+		ollamaGeneration("chat", "ollamaChat", "Continue a chat, in Ollama's dialect"),
+		ollamaGeneration("generate", "ollamaGenerate", "Continue a text, in Ollama's dialect"),
+		post("/api/embed", "ollamaEmbed", "Embed texts, in Ollama's dialect", anObject()),
+		post("/api/embeddings", "ollamaEmbeddings", "Embed one text, in Ollama's older form", anObject()),
+		post("/api/show", "ollamaShow", "Describe a model, in Ollama's dialect", anObject()),
+		listing("/api/tags", "ollamaTags", "List the models, in Ollama's dialect"),
+		listing("/api/ps", "ollamaPs", "List the loaded models, in Ollama's dialect"),
+		listing("/api/version", "ollamaVersion", "Get the version of Ollama that the server stands for"),
 	}}
 }

@@ -142,8 +142,9 @@ func (d *daemon) buildModels() {
 			d.models.SaveOptions(ctx)
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
-		Wanted: func() bool { return d.leases.Count() > 0 },
-		Idle:   func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
+		Stopping: func(ctx context.Context) { d.port.RefreshLists(ctx) },
+		Wanted:   func() bool { return d.leases.Count() > 0 },
+		Idle:     func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
 	})
 	d.models = models.New(models.Options{Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker})
 	d.modelProxy = modelproxy.New(modelproxy.Options{AgentOf: d.agents.OwnerOfModelKey, Wake: d.models.Wake, Hold: d.leases.Hold})
@@ -160,7 +161,7 @@ func (d *daemon) routes() []route {
 	return slices.Concat(
 		statusAPI{overview: d.overview, shutdown: d.shutdown, record: d.record}.routes(),
 		agentAPI{agents: d.agents, activity: d.activity, verifier: verifier}.routes(),
-		runAPI{relay: d.relay}.routes(),
+		runAPI{overview: d.overview}.routes(),
 		connectionAPI{agents: d.agents, connections: d.connections}.routes(),
 		hubAPI{hub: d.hub}.routes(),
 		slotAPI{broker: d.broker, relay: d.relay}.routes(),

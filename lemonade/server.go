@@ -32,6 +32,8 @@ type Hooks struct {
 	Ready  func(context.Context) // after each start or takeover, before Ensure returns
 	Wanted func() bool           // whether a crashed server should be started again
 	Idle   func() bool           // whether the server may be replaced by the wanted version; nil for never
+
+	Stopping func(context.Context) // before a stop, which may yet be called off; it may be nil
 }
 
 // Server is the embedded Lemonade of one home. It is safe for concurrent use.
@@ -78,6 +80,7 @@ func (s *Server) Close(keepRunning bool) error {
 	if keepRunning || (s.external() && !s.displaced()) {
 		return nil
 	}
+	s.announceStop(context.Background())
 	_, err := s.stopOurs(context.Background(), "gaiad is stopping")
 	return err
 }

@@ -38,6 +38,7 @@ func (s *Server) StopIf(ctx context.Context, reason string, confirm func() bool)
 	if _, err := os.Stat(s.paths.Lemonade); err != nil {
 		return s.stopOurs(ctx, reason)
 	}
+	s.announceStop(ctx)
 	err = s.exclusively(ctx, func() error {
 		found := s.searchAndCleanUp(ctx)
 		stopped = found != nil && confirm()
@@ -47,6 +48,12 @@ func (s *Server) StopIf(ctx context.Context, reason string, confirm func() bool)
 		return s.terminate(found, reason)
 	})
 	return stopped && err == nil, asUnavailable(err)
+}
+
+func (s *Server) announceStop(ctx context.Context) {
+	if s.hooks.Stopping != nil {
+		s.hooks.Stopping(ctx)
+	}
 }
 
 // StopLeftover stops a server that no daemon is left to stop. It leaves one that the user has made their external server.

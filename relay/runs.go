@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/inflight"
 	"gaiad/internal/plain"
 )
 
@@ -32,10 +32,7 @@ type progress struct {
 	ended  chan struct{} // nil unless someone waits; guarded by Relay.mu
 }
 
-func newProgress() *progress {
-	const eightDigits = 1 << 28
-	return &progress{id: strconv.FormatInt(eightDigits+rand.Int64N(15*eightDigits), 16), began: sinceStart()}
-}
+func newProgress() *progress { return &progress{id: inflight.NewID(), began: sinceStart()} }
 
 func since(moment int64) time.Duration { return time.Duration(sinceStart() - moment) }
 

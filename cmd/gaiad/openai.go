@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"net/netip"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +15,7 @@ import (
 
 func (a *app) openAICommand() *cobra.Command {
 	return parent("openai", "Share the model with any app, at one OpenAI-compatible address",
-		a.openAIEnableCommand(), a.openAIDisableCommand(), a.openAIStatusCommand(),
+		a.openAIEnableCommand(), a.openAIDisableCommand(), a.openAIStatusCommand(), a.openAISetupCommand(), a.openAIDefaultCommand(),
 		parent("key", "Manage the keys that apps use", a.openAIKeyCreateCommand(), a.openAIKeyListCommand(), a.openAIKeyRevokeCommand()))
 }
 
@@ -26,6 +28,9 @@ func (a *app) openAIEnableCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("port") && (request.Port < 1 || request.Port > 65535) {
 				return usageError("--port must be from 1 to 65535")
+			}
+			if err := completeListen(&request); err != nil {
+				return err
 			}
 			running, err := a.connect(cmd.Context())
 			if err != nil {
@@ -43,7 +48,31 @@ func (a *app) openAIEnableCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().IntVar(&request.Port, "port", 0, "listen on port `N`, in place of the last one used")
+	cmd.Flags().StringVar(&request.Listen, "listen", "", "also listen on this IP `ADDRESS`, for containers and other machines; 127.0.0.1 ends that")
+	cmd.Flags().StringVar(&request.TLSCert, "tls-cert", "", "serve TLS on that address, with the certificate in this PEM `FILE`")
+	cmd.Flags().StringVar(&request.TLSKey, "tls-key", "", "the certificate's private key, in a PEM `FILE`")
 	return cmd
+}
+
+// completeListen takes a port out of the address, and makes the paths ones that the daemon can use.
+func completeListen(request *client.OpenAIEnable) (err error) {
+	if both, err := netip.ParseAddrPort(request.Listen); err == nil {
+		if request.Port != 0 && request.Port != int(both.Port()) {
+			return usageError("--listen and --port name different ports")
+		}
+		request.Listen, request.Port = both.Addr().String(), int(both.Port())
+	}
+	if request.TLSCert == "" && request.TLSKey == "" {
+		return nil
+	}
+	if request.Listen == "" || request.TLSCert == "" || request.TLSKey == "" {
+		return usageError("--tls-cert and --tls-key go together, and with --listen")
+	}
+	request.TLSCert, err = filepath.Abs(request.TLSCert)
+	if err == nil {
+		request.TLSKey, err = filepath.Abs(request.TLSKey)
+	}
+	return err
 }
 
 func (a *app) openAIDisableCommand() *cobra.Command {
@@ -116,6 +145,12 @@ func (a *app) printOpenAIStatus(status client.OpenAIStatus) {
 		a.say("The OpenAI port is enabled, but closed")
 	default:
 		a.say("The OpenAI port is off; `gaiad openai enable` opens it")
+	}
+	if status.Listening && status.NetworkURL != "" {
+		a.say("Containers and other machines reach it at %s", status.NetworkURL)
+	}
+	if status.Listening && status.Warning != "" {
+		a.note("Warning: %s. Add --tls-cert and --tls-key, or end it with `gaiad openai enable --listen 127.0.0.1`.", status.Warning)
 	}
 	if status.OpenRequests > 0 {
 		a.say("Open requests: %d", status.OpenRequests)

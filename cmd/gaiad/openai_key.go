@@ -50,7 +50,7 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 }
 
 func (a *app) openAIKeyListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the keys' names", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List the keys, and what each has used", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		daemon, err := a.connect(cmd.Context())
@@ -76,6 +76,10 @@ func (a *app) openAIKeyListCommand() *cobra.Command {
 			rows.row(key.Name, string(key.Scope), priority, time.Unix(int64(key.CreatedAt), 0).Format(time.DateTime))
 		}
 		rows.print(a)
+		if len(list.Usage) > 0 {
+			a.say("")
+			usageTable(list.Usage).print(a)
+		}
 		return nil
 	}
 	return cmd
@@ -84,7 +88,7 @@ func (a *app) openAIKeyListCommand() *cobra.Command {
 func (a *app) openAIKeyRevokeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke NAME",
-		Short: "Delete a key, and turn away its waiting requests",
+		Short: "Delete a key, and end its requests",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if args[0] == "" {

@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) runsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "runs", Short: "List the agents' runs in flight", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "runs", Short: "List the agents' runs and the OpenAI port's requests", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		list, err := query(cmd.Context(), a, (*client.Client).Runs)
@@ -39,6 +39,9 @@ func runTable(runs []client.Run) table {
 		agent := run.Agent
 		if run.Client != "" {
 			agent += " for " + run.Client
+		}
+		if run.Waiting {
+			heard = "in the queue"
 		}
 		rows.row(run.ID, agent, plain.Seconds(run.RunningSeconds), heard, plain.Bytes(run.Bytes), plain.Cut(cmp.Or(run.RunID, "-"), 40))
 	}

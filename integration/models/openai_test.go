@@ -83,15 +83,15 @@ func TestOpenAIWakesLemonadeAndOutlivesIt(t *testing.T) {
 	s, server, app := harness.OpenAIHome(t)
 	app.Chat().Want(200, "Hello")
 	s.Must("lemonade", "stop")
-	app.Get("/v1/models").Want(200, "tiny-a")
+	app.Chat().Want(200, "Hello")
 	testkit.Equal(t, "starts", server.Count(script.Started), 2)
 
 	server.Hold(script.Answer)
 	answer, _ := app.BeginChat("tiny-a")
-	server.Await("POST /chat/completions", 2)
+	server.Await("POST /chat/completions", 3)
 	testkit.Contains(t, s.Call("GET", "/host/v1/lemonade/status", "").Field("use", "held_by"), "a request through gaiad")
 	s.Kill(server.State().PID)
-	server.Await("POST /chat/completions", 3)
+	server.Await("POST /chat/completions", 4)
 	server.LetGo()
 	(<-answer).Want(200, "Hello")
 
@@ -100,7 +100,7 @@ func TestOpenAIWakesLemonadeAndOutlivesIt(t *testing.T) {
 	s.Kill(server.State().PID)
 	testkit.Contains(t, harness.RestOf(t, stream), `data: {"error":{"message":"`)
 	s.AwaitSlotQueue("", 0)
-	testkit.Equal(t, "requests, with the stream sent once", server.Count("POST /chat/completions"), 4)
+	testkit.Equal(t, "requests, with the stream sent once", server.Count("POST /chat/completions"), 5)
 }
 
 func TestOpenAIRequestsEndProperlyOnRevokeDisableAndStop(t *testing.T) {

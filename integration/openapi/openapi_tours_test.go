@@ -217,13 +217,14 @@ func tourOpenAI(t *testing.T, v *tour) {
 	app := v.EnableOpenAI()
 	v.do("POST /openai/enable", fmt.Sprintf(`{"port":%s}`, v.do("GET /openai", "").Field("port")))
 	v.succeed(true, app.URL, v.do("POST /openai/keys", `{"name":"scraper","scope":"metrics"}`).Text("key"), "GET /metrics", "")
-	v.succeed(true, app.URL, app.Key, "GET /v1/models", "")
-	v.succeed(true, app.URL, app.Key, "GET /v1/models/m", "")
+	for _, path := range []string{"/v1/health", "/v1/models", "/v1/models/m", "/api/tags", "/api/ps", "/api/version"} {
+		v.succeed(true, app.URL, app.Key, "GET "+path, "")
+	}
 	v.succeed(true, app.URL, app.Key, "POST /v1/chat/completions", `{"model":"m","stream":true}`).Want(200, "[DONE]")
 	for _, o := range harness.APIOperations() {
 		if o.OnOpenAIPort() && o.Method == "POST" {
 			v.succeed(true, app.URL, app.Key, o.String(), `{"model":"m"}`)
-			for body, status := range map[string]int{`{"model":"missing"}`: 404, `{}`: 400} {
+			for body, status := range map[string]int{`{"model":"missing"}`: 404, `{"model":7}`: 400} {
 				testkit.Check(t, o.CheckReply(harness.Send(t, harness.NewRequest(t, "POST", app.URL+o.Path, app.Key, body)).Want(status)))
 			}
 		}

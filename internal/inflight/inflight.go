@@ -2,6 +2,8 @@
 package inflight
 
 import (
+	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 )
@@ -33,3 +35,9 @@ func (c *Counter) Open() int { return int(c.open.Load()) }
 
 // Wait returns when every request has ended.
 func (c *Counter) Wait() { c.ended.Wait() }
+
+// NewID names a run, in eight hexadecimal digits.
+func NewID() string {
+	const eightDigits = 1 << 28
+	return strconv.FormatInt(eightDigits+rand.Int64N(15*eightDigits), 16)
+}

@@ -38,6 +38,11 @@ type Scanner struct {
 	keys   []string
 	values [][]byte // the latest value of each key, still quoted; empty if that was not a string
 	truths []bool   // whether that value was true
+	spans  []span
+
+	written int64 // bytes before the present piece
+	at      int64 // offset of the byte being read
+	spanned *span // of the value being read, if it is wanted
 
 	state     state
 	closers   []byte // of the objects and arrays that are open
@@ -50,14 +55,18 @@ type Scanner struct {
 	number    numberState
 }
 
+type span struct{ start, end int64 }
+
 // New returns a scanner that looks for the given keys.
 func New(keys ...string) *Scanner {
-	return &Scanner{keys: keys, values: make([][]byte, len(keys)), truths: make([]bool, len(keys))}
+	return &Scanner{keys: keys, values: make([][]byte, len(keys)), truths: make([]bool, len(keys)), spans: make([]span, len(keys))}
 }
 
 // Reset readies the scanner for another object.
 func (s *Scanner) Reset() {
 	s.state, s.closers = beforeObject, s.closers[:0]
+	s.written, s.at, s.spanned = 0, 0, nil
+	clear(s.spans)
 	for i := range s.values {
 		s.values[i], s.truths[i] = s.values[i][:0], false
 	}
@@ -79,6 +88,15 @@ func (s *Scanner) Is(key, want string) bool {
 // IsTrue reports whether key has the value true at the top level of an object that is Complete.
 func (s *Scanner) IsTrue(key string) bool { return s.truths[slices.Index(s.keys, key)] }
 
+// Span locates the top-level value of key, with any space after it, in an object that is Complete. Both are 0 if there is none.
+func (s *Scanner) Span(key string) (start, end int64) {
+	found := s.spans[slices.Index(s.keys, key)]
+	return found.start, found.end
+}
+
+// Flaw is the offset of the first byte that is not valid.
+func (s *Scanner) Flaw() (offset int64, found bool) { return s.at, s.state == invalid }
+
 // Write scans the next piece. It never fails: input that is not valid only keeps Complete false.
 func (s *Scanner) Write(piece []byte) (int, error) {
 	for i := 0; i < len(piece) && s.state != invalid; i++ {
@@ -87,8 +105,10 @@ func (s *Scanner) Write(piece []byte) (int, error) {
 				i++
 			}
 		}
+		s.at = s.written + int64(i)
 		s.state = s.step(piece[i])
 	}
+	s.written += int64(len(piece))
 	return len(piece), nil
 }
 
@@ -106,6 +126,9 @@ func (s *Scanner) step(char byte) state {
 
 // stepBetween handles the characters between strings, numbers and words.
 func (s *Scanner) stepBetween(at state, char byte) state {
+	if s.spanned != nil && at == afterValue && len(s.closers) == 1 && (char == ',' || char == '}') {
+		s.spanned.end, s.spanned = s.at, nil
+	}
 	switch {
 	case char == ' ' || char == '\t' || char == '\r' || char == '\n':
 		return at
@@ -143,6 +166,8 @@ func (s *Scanner) beginValue(char byte) state {
 	wanted := len(s.closers) == 1 && s.key >= 0
 	if wanted {
 		s.values[s.key], s.truths[s.key] = s.values[s.key][:0], char == 't' // of two equal keys, the last counts
+		s.spanned = &s.spans[s.key]
+		s.spanned.start = s.at
 	}
 	switch char {
 	case '"':

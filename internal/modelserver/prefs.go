@@ -18,8 +18,9 @@ var prefsFile = statefile.File[Prefs]{Name: "gaiad-models.json", Format: 1}
 // Prefs are what the user has chosen for single models.
 type Prefs struct {
 	Format  int                   `json:"format"`
-	Models  map[string]ModelPrefs `json:"models,omitempty"`  // by name, without "user."
-	Aliases map[string]string     `json:"aliases,omitempty"` // the model that each stands for
+	Models  map[string]ModelPrefs `json:"models,omitempty"`       // by name, without "user."
+	Aliases map[string]string     `json:"aliases,omitempty"`      // the model that each stands for
+	Default string                `json:"port_default,omitempty"` // serves the OpenAI port's requests for no model, or one that the server lacks
 }
 
 // ModelPrefs are the choices for one model. The zero value is no choice.
@@ -81,7 +82,7 @@ func UpdatePrefs(ctx context.Context, paths home.Paths, change func(*Prefs) erro
 	if err != nil {
 		return err
 	}
-	prefs := Prefs{Format: prefsFile.Format, Models: map[string]ModelPrefs{}, Aliases: map[string]string{}}
+	prefs := Prefs{Format: prefsFile.Format, Default: saved.Default, Models: map[string]ModelPrefs{}, Aliases: map[string]string{}}
 	maps.Copy(prefs.Models, saved.Models)
 	maps.Copy(prefs.Aliases, saved.Aliases)
 	if err := change(&prefs); err != nil {

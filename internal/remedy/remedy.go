@@ -2,6 +2,7 @@
 package remedy
 
 import (
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -24,6 +25,14 @@ func quoteForPowerShell(text string) string {
 		return "'" + powerShellQuotes.Replace(text) + "'"
 	}
 	return `"` + text + `"`
+}
+
+// SetVariable is the command that sets an environment variable; on Windows, in PowerShell, which takes typographic quotes for plain ones.
+func SetVariable(name, value string) string {
+	if runtime.GOOS == "windows" {
+		return "$env:" + name + " = '" + regexp.MustCompile("['‘’‚‛]").ReplaceAllString(value, "$0$0") + "'"
+	}
+	return "export " + name + "=" + Quote(value)
 }
 
 // MoveAside is the command that renames a file, so that nothing reads it and nothing is lost.

@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
+	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,7 +34,9 @@ const (
 type field struct{ reflect.StructField }
 
 // forms return the usual spelling of a text, or an error that follows the setting's name.
-var forms = map[string]func(string) (string, error){"url": NormalizeURL, "origin": normalizeOrigin, "version": checkVersion}
+var forms = map[string]func(string) (string, error){
+	"url": NormalizeURL, "origin": normalizeOrigin, "host": normalizeHost, "address": normalizeAddress, "path": checkPath, "version": checkVersion,
+}
 
 func fieldsOf(shape reflect.Type) (fields []field) {
 	for _, candidate := range reflect.VisibleFields(shape) {
@@ -175,11 +180,43 @@ func NormalizeURL(raw string) (string, error) {
 // normalizeOrigin writes an origin as a browser sends it.
 func normalizeOrigin(raw string) (string, error) {
 	origin := strings.ToLower(strings.TrimSuffix(raw, "/"))
+	if origin == "null" || strings.HasSuffix(origin, "-extension://*") { // Firefox gives each install of an extension its own id
+		return origin, nil
+	}
 	parsed, err := url.Parse(origin)
 	if err != nil || parsed.Hostname() == "" || parsed.Scheme+"://"+parsed.Host != origin || strings.Contains(origin, "*") {
 		return "", errors.New("must list origins such as https://chat.example.com:8443, with no path or wildcard")
 	}
 	return strings.TrimSuffix(origin, map[string]string{"http": ":80", "https": ":443"}[parsed.Scheme]), nil
+}
+
+var hostName = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
+
+func normalizeHost(raw string) (string, error) {
+	host := strings.ToLower(strings.TrimSuffix(raw, "."))
+	if !hostName.MatchString(host) {
+		return "", fmt.Errorf("must list names such as desktop.local, with no port or wildcard, found %q", plain.Cut(raw, 80))
+	}
+	return host, nil
+}
+
+// normalizeAddress makes nothing of the address that gaiad listens on in any case.
+func normalizeAddress(raw string) (string, error) {
+	if raw == "" || raw == "127.0.0.1" || raw == "localhost" {
+		return "", nil
+	}
+	address, err := netip.ParseAddr(strings.Trim(raw, "[]"))
+	if err != nil {
+		return "", fmt.Errorf("must be an IP address such as 172.17.0.1 or 0.0.0.0, found %q", plain.Cut(raw, 80))
+	}
+	return address.Unmap().String(), nil
+}
+
+func checkPath(path string) (string, error) {
+	if path != "" && !filepath.IsAbs(path) {
+		return "", fmt.Errorf("must be an absolute path, found %q", plain.Cut(path, 80))
+	}
+	return path, nil
 }
 
 func checkVersion(text string) (string, error) {

@@ -29,6 +29,10 @@ type Settings struct {
 	OpenAIEnabled    bool     `toml:"openai_enabled" help:"serve the OpenAI-compatible port"`
 	OpenAIPort       int      `toml:"openai_port" min:"0" max:"65535" help:"the number of that port; 0 lets gaiad choose"`
 	OpenAIOrigins    []string `toml:"openai_origins" form:"origin" help:"the web origins that may call that port"`
+	OpenAIHosts      []string `toml:"openai_hosts" form:"host" help:"further host names under which that port may be called"`
+	OpenAIListen     string   `toml:"openai_listen" form:"address" help:"an IP address on which that port listens besides loopback"`
+	OpenAITLSCert    string   `toml:"openai_tls_cert" form:"path" help:"a PEM certificate, for TLS on that address"`
+	OpenAITLSKey     string   `toml:"openai_tls_key" form:"path" help:"the PEM file of its private key"`
 }
 
 // Defaults are the settings of a home without a gaiad.toml.
@@ -55,6 +59,10 @@ func parseSettings(path string, text []byte) (Settings, error) {
 	for i, origin := range loaded.OpenAIOrigins {
 		loaded.OpenAIOrigins[i], _ = normalizeOrigin(origin) // as a browser sends it, however it was typed
 	}
+	for i, host := range loaded.OpenAIHosts {
+		loaded.OpenAIHosts[i], _ = normalizeHost(host)
+	}
+	loaded.OpenAIListen, _ = normalizeAddress(loaded.OpenAIListen)
 	return loaded, nil
 }
 

@@ -32,6 +32,9 @@ type Claim struct {
 	Work     Work
 }
 
+// KeyHolder is the name under which a key holds the slot. No agent has such a name, so an agent's exit takes nothing from a key.
+func KeyHolder(key string) string { return "openai:" + key }
+
 // Turn is a place in the slot that has been granted.
 type Turn interface {
 	// Do calls attempt. If that was interrupted, or failed beside other work before it committed,

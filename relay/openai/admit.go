@@ -1,92 +1,55 @@
 package openai
 
 import (
+	"net"
 	"net/http"
+	"net/netip"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
+	"gaiad/internal/remedy"
 	"gaiad/internal/secret"
 	"gaiad/internal/settings"
 )
 
 const (
-	apiPrefix   = "/v1"
-	modelPrefix = apiPrefix + "/models/"
+	refusalShownFor   = 10 * time.Minute
+	refusalEventEvery = 10 * time.Second // any web page can cause one
 )
-
-// route is something that a key may ask for. Nothing else reaches the model server.
-type route struct {
-	method string
-	scope  client.KeyScope
-	events bool // with "stream": true the answer is an event stream, which a keepalive can precede
-}
-
-var (
-	listing    = route{method: http.MethodGet, scope: client.ScopeInference}
-	inference  = route{method: http.MethodPost, scope: client.ScopeInference}
-	generation = route{method: http.MethodPost, scope: client.ScopeInference, events: true}
-)
-
-var routes = map[string]route{
-	"/metrics":                 {method: http.MethodGet, scope: client.ScopeMetrics},
-	"/v1/models":               listing,
-	"/v1/chat/completions":     generation,
-	"/v1/completions":          generation,
-	"/v1/responses":            generation,
-	"/v1/embeddings":           inference,
-	"/v1/reranking":            inference,
-	"/v1/rerank":               inference,
-	"/v1/audio/transcriptions": inference,
-	"/v1/audio/speech":         inference,
-	"/v1/audio/generations":    inference,
-	"/v1/images/generations":   inference,
-	"/v1/images/edits":         inference,
-	"/v1/images/variations":    inference,
-	"/v1/images/upscale":       inference,
-}
-
-func routeOf(w http.ResponseWriter, r *http.Request, key client.OpenAIKey) (route, error) {
-	found, known := routes[r.URL.Path]
-	if strings.HasPrefix(r.URL.Path, modelPrefix) {
-		found, known = listing, true
-	}
-	switch {
-	case !known:
-		return found, coded("unknown_url", fault.New(http.StatusNotFound, "there is no route %s here", plain.Cut(r.URL.EscapedPath(), 200)).
-			Fix("use a base URL that ends in /v1; models are managed with `gaiad models`"))
-	case found.scope != key.Scope && found.scope == client.ScopeMetrics:
-		return found, fault.New(http.StatusForbidden, "the key %s does not open the metrics", key.Name).
-			Fix("make one that does with `gaiad openai key create NAME --metrics`")
-	case found.scope != key.Scope:
-		return found, fault.New(http.StatusForbidden, "the key %s does not open the models", key.Name).Fix(createKey)
-	case r.Method != found.method:
-		w.Header().Set("Allow", found.method)
-		return found, fault.New(http.StatusMethodNotAllowed, "this route takes only %s", found.method)
-	}
-	return found, nil
-}
 
 const createKey = "get one with `gaiad openai key create NAME`"
+
+// containerHosts are the names under which Docker and Podman offer this machine to a container.
+var containerHosts = []string{"host.docker.internal", "host.containers.internal"}
 
 func badKey(why string) error {
 	return coded("invalid_api_key", fault.New(http.StatusUnauthorized, "%s", why).Fix(createKey))
 }
 
+// authenticate tries each place, since a client with a stored login may fill two. A URL's password
+// serves the Ollama clients that have no field for a key.
 func (h *Handler) authenticate(r *http.Request) (client.OpenAIKey, error) {
-	token := secret.Bearer(r)
-	if token == "" {
-		return client.OpenAIKey{}, badKey("no API key was sent as `Authorization: Bearer KEY`")
+	_, password, _ := r.BasicAuth()
+	why := "no API key was sent as `Authorization: Bearer KEY` or `x-api-key: KEY`"
+	for _, token := range []string{secret.Bearer(r), r.Header.Get("X-Api-Key"), password} {
+		if token == "" {
+			continue
+		}
+		key, found, err := h.keys.find(token)
+		if found || err != nil {
+			return key, err
+		}
+		why = "the API key is not one of gaiad's"
 	}
-	key, found, err := h.keys.find(token)
-	if err == nil && !found {
-		err = badKey("the API key is not one of gaiad's")
-	}
-	return key, err
+	return client.OpenAIKey{}, badKey(why)
 }
 
 // priorityOf lets a request lower its key's priority, and never raise it.
@@ -100,27 +63,44 @@ func priorityOf(r *http.Request, key client.OpenAIKey) (client.Priority, error) 
 	return "", fault.New(http.StatusBadRequest, `%s must be "interactive" or "background"`, client.PriorityHeader)
 }
 
-// origins are the web pages that may call.
-type origins struct {
-	path string // of the settings
-
-	mu      sync.Mutex // guards the rest
-	read    *snapshot
-	allowed []string
-	err     error
+func beyondLoopback(r *http.Request) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return ok && local.IP != nil && !local.IP.IsLoopback()
 }
 
-// check refuses a request under a foreign host name or from an unlisted page, and answers a browser's preflight.
-func (o *origins) check(w http.ResponseWriter, r *http.Request) (answered bool, err error) {
-	if err := loopback.CheckHost(r); err != nil || len(r.Header["Origin"]) == 0 {
-		return false, err
+// checkHost guards against DNS rebinding, which needs a name, and which a certificate rules out.
+func (h *Handler) checkHost(r *http.Request) error {
+	if loopback.IsHost(r.Host) || r.TLS != nil {
+		return nil
+	}
+	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), "."))
+	if _, err := netip.ParseAddr(host); (err == nil && beyondLoopback(r)) || slices.Contains(containerHosts, host) {
+		return nil
+	}
+	saved, err := h.settings.get()
+	if err != nil {
+		return fault.New(http.StatusBadRequest, "the Host header does not name this machine, and the settings that list other names are faulty: %w", err)
+	}
+	if (stranger{"openai_hosts", host}).isListed(saved) {
+		return nil
+	}
+	h.noteStranger(stranger{"openai_hosts", host}, saved)
+	return fault.New(http.StatusBadRequest, "the Host header %q does not name this machine", plain.Cut(host, 200)).
+		Fix("connect to %s, or add the name with `gaiad config set openai_hosts LIST`", loopback.Host)
+}
+
+// checkOrigin refuses a request from an unlisted page, and answers a browser's preflight.
+func (h *Handler) checkOrigin(w http.ResponseWriter, r *http.Request) (answered bool, err error) {
+	if len(r.Header["Origin"]) == 0 {
+		return false, nil
 	}
 	origin := r.Header.Get("Origin")
-	allowed, err := o.list()
+	saved, err := h.settings.get()
 	if err != nil {
 		return false, fault.New(http.StatusForbidden, "no web page may call while the settings are faulty: %w", err)
 	}
-	if !slices.Contains(allowed, origin) {
+	if page := (stranger{"openai_origins", strings.ToLower(origin)}); !page.isListed(saved) {
+		h.noteStranger(page, saved)
 		return false, coded("origin_not_allowed", fault.New(http.StatusForbidden, "the web origin %q may not call gaiad", plain.Cut(origin, 200)).
 			Fix("add it with `gaiad config set openai_origins LIST`"))
 	}
@@ -139,14 +119,64 @@ func (o *origins) check(w http.ResponseWriter, r *http.Request) (answered bool, 
 	return true, nil
 }
 
-func (o *origins) list() ([]string, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.read == nil || o.err != nil || o.read.outdated() {
-		o.read = takeSnapshot(o.path)
-		var loaded settings.Settings
-		loaded, o.err = settings.Load(o.path)
-		o.allowed = loaded.OpenAIOrigins
+// stranger is an origin or a host name, with the setting that would have to list it.
+type stranger struct{ setting, name string }
+
+func (s stranger) list(saved settings.Settings) []string {
+	if s.setting == "openai_hosts" {
+		return saved.OpenAIHosts
 	}
-	return o.allowed, o.err
+	return saved.OpenAIOrigins
+}
+
+func (s stranger) isListed(saved settings.Settings) bool {
+	scheme, _, _ := strings.Cut(s.name, "://")
+	return slices.Contains(s.list(saved), s.name) || slices.Contains(s.list(saved), scheme+"://*")
+}
+
+var harmless = regexp.MustCompile(`^[a-z0-9_.:/\[\]-]{1,200}$`)
+
+// refusal is for this machine's user, who alone is shown the list. A caller chooses the name, so an odd one stays out of the command.
+func (s stranger) refusal(saved settings.Settings) error {
+	what, list := "from the web origin", "LIST"
+	if s.setting == "openai_hosts" {
+		what = "for the host name"
+	}
+	if harmless.MatchString(s.name) {
+		list = remedy.Quote(strings.Join(append(slices.Clone(s.list(saved)), s.name), ","))
+	}
+	return fault.Errorf("the OpenAI port refused a request %s %q", what, plain.Cut(s.name, 200)).
+		Fix("only if that is an app of yours, run `gaiad config set %s %s`", s.setting, list)
+}
+
+// lastRefusal is the latest stranger that was turned away.
+type lastRefusal struct {
+	mu                sync.Mutex
+	latest, announced stranger
+	at, announcedAt   time.Time
+}
+
+func (h *Handler) noteStranger(s stranger, saved settings.Settings) {
+	last := &h.refused
+	last.mu.Lock()
+	defer last.mu.Unlock()
+	last.latest, last.at = s, time.Now()
+	if since := time.Since(last.announcedAt); since >= refusalShownFor || (since >= refusalEventEvery && s != last.announced) {
+		last.announced, last.announcedAt = s, last.at
+		h.options.Events.Warn("openai.refused", "", "%v", s.refusal(saved))
+	}
+}
+
+// Problems are what keeps apps from being served: files that cannot be read, and a recent refusal that the settings could end.
+func (h *Handler) Problems() []error {
+	_, keysErr := h.keys.all()
+	_, prefsErr := h.prefs.get()
+	saved, settingsErr := h.settings.get()
+	problems := []error{keysErr, prefsErr}
+	h.refused.mu.Lock()
+	defer h.refused.mu.Unlock()
+	if last := h.refused.latest; settingsErr == nil && time.Since(h.refused.at) < refusalShownFor && !last.isListed(saved) {
+		problems = append(problems, last.refusal(saved))
+	}
+	return slices.DeleteFunc(problems, func(err error) bool { return err == nil })
 }

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"gaiad/client"
+	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/testkit"
@@ -25,7 +26,7 @@ func TestOnlyInferenceRoutesReachTheServer(t *testing.T) {
 		}
 		echo(w, request)
 	}, func(t *testing.T, r *rig) {
-		for _, path := range []string{"load", "unload", "pull", "delete", "health", "install", "cloud/auth", "../internal/shutdown", "embeddings/../pull"} {
+		for _, path := range []string{"load", "unload", "pull", "delete", "install", "cloud/auth", "../internal/shutdown", "embeddings/../pull"} {
 			r.call("POST /v1/"+path, plainBody).want(t, 404, "unknown_url")
 		}
 		r.call("POST /v1/models/check-updates", "").want(t, 405)
@@ -90,7 +91,7 @@ func TestKeysOfTheFirstFormatStillOpen(t *testing.T) {
 
 func TestAKeysFileThatCannotBeReadIsNeverOverwritten(t *testing.T) {
 	for _, text := range []string{`{"format":1,"keys":[`, `{"format":2}`} {
-		h := New(Options{Paths: scratchPaths(t)})
+		h := New(Options{Paths: scratchPaths(t), Events: events.NewJournal(io.Discard)})
 		testkit.WriteFile(t, keysFile.Path(h.keys.paths), text)
 		_, err := h.CreateKey(client.OpenAIKeyRequest{Name: "app"})
 		testkit.ErrorContains(t, err, keysFile.Path(h.keys.paths), "restore")
@@ -145,6 +146,8 @@ func FuzzUpload(f *testing.F) {
 	f.Add(`{"stream":true,"model":"m","a":{"stream":false}}`, false)
 	f.Add(`{"stream":true,"model":"m","stream":"true"}`, false)
 	f.Add("--x\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nm\r\n--x--\r\n", true)
+	f.Add(` { } `, false)
+	f.Add(`{"a":[{"model":1}], "model" : null ,"b":2}`, false)
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, body string, isForm bool) {
 		u := upload{dir: dir}
@@ -156,9 +159,16 @@ func FuzzUpload(f *testing.F) {
 		var fields map[string]json.RawMessage
 		var model string
 		if !isForm && utf8.ValidString(body) && json.Unmarshal([]byte(body), &fields) == nil {
-			testkit.Check(t, json.Unmarshal(fields["model"], &model))
+			if fields["model"] != nil {
+				testkit.Check(t, json.Unmarshal(fields["model"], &model))
+			}
 			testkit.Equal(t, "model", u.model, model)
 			testkit.Equal(t, "stream", u.stream, string(fields["stream"]) == "true")
+			testkit.Check(t, u.set("model", `"other"`))
+			var changed map[string]json.RawMessage
+			testkit.Check(t, json.Unmarshal(u.memory, &changed))
+			fields["model"] = json.RawMessage(`"other"`)
+			testkit.Equal(t, "the body with another model", string(jsonLine(changed)), string(jsonLine(fields)))
 		}
 	})
 }

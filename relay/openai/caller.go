@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"sync"
@@ -18,6 +19,7 @@ const (
 
 // caller is the app's end of an exchange.
 type caller struct {
+	dialect *dialect
 	writer  http.ResponseWriter
 	control *http.ResponseController
 
@@ -27,23 +29,27 @@ type caller struct {
 	midEvent  bool // what has been sent is no event stream, or stops inside an event
 }
 
-func newCaller(w http.ResponseWriter) *caller {
-	return &caller{writer: w, control: http.NewResponseController(w)}
+func newCaller(w http.ResponseWriter, d *dialect) *caller {
+	return &caller{dialect: d, writer: w, control: http.NewResponseController(w)}
 }
 
 // patientReader reads the caller's body.
 type patientReader struct {
+	ctx     context.Context
 	body    io.Reader
 	control *http.ResponseController
 }
 
 // Read leaves no deadline behind: net/http clears it at the end of the body.
 func (r patientReader) Read(buffer []byte) (int, error) {
+	if r.ctx.Err() != nil {
+		return 0, context.Cause(r.ctx)
+	}
 	_ = r.control.SetReadDeadline(time.Now().Add(callerPatience))
 	return r.body.Read(buffer)
 }
 
-// startKeepalives fills the wait for a stream, in the queue or during a load, with comments.
+// startKeepalives fills the wait for a stream, in the queue or during a load.
 func (c *caller) startKeepalives() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -52,7 +58,7 @@ func (c *caller) startKeepalives() {
 		defer c.mu.Unlock()
 		if c.keepalive != nil {
 			c.beginEvents()
-			_ = c.send([]byte(sse.Keepalive), true) // a failure ends the request's context
+			_ = c.send([]byte(c.dialect.keepalive), true) // a failure ends the request's context
 			c.keepalive.Reset(keepaliveEvery)
 		}
 	})
@@ -72,6 +78,9 @@ func (c *caller) beginEvents() {
 	if !c.begun {
 		c.begun = true
 		sse.SetHeaders(c.writer.Header())
+		if c.dialect.framing != serverSentEvents {
+			c.writer.Header().Set("Content-Type", c.dialect.contentType)
+		}
 		c.writer.WriteHeader(http.StatusOK)
 	}
 }
@@ -94,15 +103,24 @@ func (c *caller) send(piece []byte, flush bool) error {
 	return c.control.Flush()
 }
 
+// sendWhole answers with JSON that gaiad has at hand.
+func (c *caller) sendWhole(reply []byte) {
+	c.stopKeepalives()
+	if !c.begun {
+		c.writer.Header().Set("Content-Type", jsonType)
+	}
+	_ = c.send(reply, false)
+}
+
 // fail tells the caller of err in whichever way is still open.
 func (c *caller) fail(err error) {
 	c.stopKeepalives()
 	switch {
 	case !c.begun:
-		writeError(c.writer, err)
+		c.dialect.writeError(c.writer, err)
 	case c.midEvent:
 		panic(http.ErrAbortHandler) // a clean end would pass off part of an answer as the whole
 	default:
-		_ = c.send(sse.Frame(envelopeOf(err)), false)
+		_ = c.send(c.dialect.ending(err), false)
 	}
 }

@@ -46,6 +46,10 @@ func (f fields) number(name string) int {
 
 // answerTokens takes the largest limit that is named, since servers differ in which they obey.
 func (f fields) answerTokens() int {
+	var options fields // Ollama's
+	if json.Unmarshal(f["options"], &options) == nil && options.number("num_predict") > 0 {
+		return min(options.number("num_predict"), maxTokens)
+	}
 	limit := 0
 	for _, name := range []string{"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"} {
 		if f.number(name) < 0 {

@@ -1,13 +1,14 @@
 package openai
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"gaiad/internal/fault"
@@ -28,10 +29,13 @@ func coded(code string, cause error) error { return &refusal{cause: cause, code:
 
 // The codes of the failures after which a request is sent once more.
 const (
-	codeGone       = "model_server_unreachable"
-	codeKeyRefused = "model_server_refused_key"
-	codeSwappedOut = modelserver.SwappedOut
+	codeGone         = "model_server_unreachable"
+	codeKeyRefused   = "model_server_refused_key"
+	codeSwappedOut   = modelserver.SwappedOut
+	codeCauseDropped = "model_failed"
 )
+
+const codeOverflow = "context_length_exceeded"
 
 func codeOf(err error) string {
 	if known, ok := errors.AsType[*refusal](err); ok {
@@ -70,11 +74,6 @@ func envelopeOf(err error) (e envelope) {
 	return e
 }
 
-func writeError(w http.ResponseWriter, err error) {
-	fault.WriteHeader(w, err)
-	_ = json.NewEncoder(w).Encode(envelopeOf(err))
-}
-
 // gone is the failure of a server that gave no answer, or only part of one.
 func (s *server) gone(what string, cause error) error {
 	failure := fault.New(http.StatusBadGateway, "the model server at %s %s: %w", s.BaseURL, what, cause)
@@ -85,24 +84,30 @@ func (s *server) gone(what string, cause error) error {
 }
 
 // errorInReply translates a reply that is no success.
-func (s *server) errorInReply(response *http.Response) error {
+func (s *server) errorInReply(request *http.Request, response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	said := cmp.Or(s.ErrorIn(body), &modelserver.Error{Message: "the model server answered " + response.Status})
+	said := s.ErrorIn(body)
+	if response.StatusCode == http.StatusNotFound && (said == nil || !strings.Contains(strings.ToLower(said.Code+said.Message), "model")) {
+		return coded("route_not_supported", fault.New(http.StatusNotFound, "the model server at %s has no route %s", s.BaseURL, request.URL.Path).
+			Fix("use another route, or a server that has this one, as gaiad does not translate"))
+	}
+	said = cmp.Or(said, &modelserver.Error{Message: "the model server answered " + response.Status})
 	said.Status = response.StatusCode
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	return translate(said, body, time.Duration(seconds)*time.Second)
 }
 
-// errorInEvent translates a piece of a stream that is one error event. For any other it returns nil.
-func (s *server) errorInEvent(piece []byte) error {
-	if !bytes.HasPrefix(piece, []byte(`data: {"error"`)) {
+// errorInEvent translates an event's data, or returns nil if that is no whole error. The data of an event named error needs no envelope.
+func (s *server) errorInEvent(data []byte, named bool) error {
+	said := s.ErrorIn(data)
+	if said == nil && named {
+		data = slices.Concat([]byte(`{"error":`), data, []byte("}"))
+		said = s.ErrorIn(data)
+	}
+	if said == nil {
 		return nil
 	}
-	data := piece[len("data: "):]
-	if said := s.ErrorIn(data); said != nil {
-		return translate(said, data, 0)
-	}
-	return nil
+	return translate(said, data, 0)
 }
 
 // translate gives one of the server's many forms of error the status and code that OpenAI's clients know.
@@ -111,11 +116,15 @@ func translate(said *modelserver.Error, body []byte, retryAfter time.Duration) e
 	_, _ = json.Unmarshal(body, &text), json.Unmarshal(body, &number) // a code is one or the other, or absent
 	failure := fault.New(cmp.Or(said.Status, number.Error.Code), "%s", said.Message).Retry(retryAfter)
 	translated := &refusal{cause: failure, code: *cmp.Or(text.Error.Code, new("")), param: *cmp.Or(text.Error.Param, new(""))}
-	switch {
-	case said.Type == codeSwappedOut: // by a program that goes to the server directly
+	switch { // Lemonade's Anthropic and Ollama routes keep only an error's words
+	case said.Type == codeSwappedOut, strings.HasPrefix(said.Message, "No model loaded: "): // by a program that goes to the server directly
 		failure.Status, failure.RetryAfter, translated.code = http.StatusServiceUnavailable, time.Second, codeSwappedOut
-	case said.Type == "exceed_context_size_error":
-		failure.Status, translated.code = http.StatusBadRequest, "context_length_exceeded"
+	case said.Type == "exceed_context_size_error", strings.Contains(said.Message, "exceeds the available context size"):
+		failure.Status, translated.code = http.StatusBadRequest, codeOverflow
+	case failure.Status == 0 && strings.HasPrefix(said.Message, "Context size has been exceeded"):
+		failure.Status = http.StatusInternalServerError
+	case failure.Status == 0 && said.Type == "invalid_request_error":
+		failure.Status = http.StatusBadRequest
 	case failure.Status == http.StatusUnauthorized: // a 401 would blame the caller's key
 		return coded(codeKeyRefused, fault.New(http.StatusBadGateway, "the model server refused the key that it was given: %s", said.Message).
 			Fix("check LEMONADE_API_KEY or the stored key, or a cloud model's provider key"))

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,14 +33,21 @@ var (
 type exchange struct {
 	handler *Handler
 	request *http.Request
-	route   route
+	target  target
 	claim   claim
 	caller  *caller
 	meter   meter
 	upload  upload
 	fields  fields // of a request to generate, if its body is in memory
 
+	prefs    modelserver.Prefs
+	model    string // as the broker knows it
+	progress progress
+
 	noInterrupt bool
+
+	life    context.Context // bounds the calls to the model server; it outlasts a caller that leaves
+	endLife context.CancelCauseFunc
 
 	waiting context.Context // ends when the caller leaves or is turned away
 	endWait context.CancelCauseFunc
@@ -53,27 +58,72 @@ type exchange struct {
 
 func (x *exchange) serve() {
 	defer x.upload.close()
-	if err := x.run(); err != nil {
+	var prefsErr error
+	x.prefs, prefsErr = x.handler.prefs.get()
+	err := x.run()
+	if refused, ok := errors.AsType[*refusal](err); ok && prefsErr != nil && (refused.param == "model" || fault.Status(err) == http.StatusNotFound) {
+		err = fault.New(http.StatusServiceUnavailable, "%w", prefsErr) // an alias or the default might have served it
+	}
+	if err != nil {
 		x.caller.fail(err)
 	}
 }
 
 func (x *exchange) run() error {
-	if x.route.method == http.MethodPost {
-		x.upload.dir = x.handler.options.Paths.InHost("")
-		body := patientReader{x.request.Body, x.caller.control}
-		if err := x.upload.receive(body, x.request.ContentLength, x.request.Header.Get("Content-Type")); err != nil {
-			return err
+	if x.target.method == http.MethodPost {
+		if err := x.receive(); err != nil {
+			return x.causeOf(err)
 		}
 	}
-	if x.upload.stream && x.route.events {
-		x.caller.startKeepalives()
+	switch {
+	case x.target.purpose == listing:
+		return x.list()
+	case x.target.dialect != ollama || !x.upload.wantsUnload():
+	case x.onlyUnloads():
+		return x.unload()
+	default:
+		defer func() {
+			if x.answered {
+				x.handler.unloadSoon(x.claim.key, x.model)
+			}
+		}()
 	}
-	if err := x.prepareModel(); err != nil {
+	return x.forward()
+}
+
+// receive reads the request, and begins the keepalives if it wants a stream.
+func (x *exchange) receive() error {
+	x.upload.dir = x.handler.options.Paths.InHost("")
+	body, err := decompressed(patientReader{x.life, x.request.Body, x.caller.control}, x.request.Header.Get("Content-Encoding"))
+	if err == nil {
+		err = x.upload.receive(body, x.request.ContentLength, x.request.Header.Get("Content-Type"))
+	}
+	if err != nil {
 		return err
 	}
-	if x.route.events {
+	if x.target.path == showPath && x.upload.scanned != nil {
+		x.upload.model = cmp.Or(x.upload.model, x.upload.scanned.Value("name")) // the field's older name
+	}
+	if x.streams() {
+		x.caller.startKeepalives()
+	}
+	if err := x.chooseModel(); err != nil {
+		return err
+	}
+	if x.target.purpose == generation {
 		x.fields = fieldsOf(&x.upload)
+	}
+	return nil
+}
+
+// streams reports whether the request asks for a stream, as Ollama's do unless they say otherwise.
+func (x *exchange) streams() bool {
+	return x.target.purpose == generation && (x.upload.stream || (x.target.dialect == ollama && x.upload.raw("stream") != "false"))
+}
+
+func (x *exchange) forward() error {
+	if err := x.awaitDownload(); err != nil {
+		return err
 	}
 	defer func() {
 		if x.turn != nil {
@@ -84,8 +134,13 @@ func (x *exchange) run() error {
 		if previous != nil {
 			x.handler.options.Events.Routine("openai.resent", x.claim.key, "sending a request of %s once more: %s", x.claim.key, codeOf(previous))
 		}
+		if codeOf(previous) == codeCauseDropped && x.upload.scanned != nil {
+			if err := x.upload.set("stream", "false"); err != nil { // a plain reply tells the cause
+				return err
+			}
+		}
 		err := x.attempt()
-		if code := codeOf(err); !x.answered && (code == codeGone || code == codeKeyRefused || code == codeSwappedOut) {
+		if !x.answered && slices.Contains([]string{codeGone, codeKeyRefused, codeSwappedOut, codeCauseDropped}, codeOf(err)) {
 			return modelserver.Transient(err)
 		}
 		return err
@@ -98,22 +153,31 @@ func (x *exchange) attempt() error {
 	if err != nil {
 		return err
 	}
-	if x.turn == nil && (x.upload.model == "" || server.inCloud(x.handler.life, x.upload.model)) {
+	if x.turn == nil && (x.target.purpose == counting || server.inCloud(x.life, x.model)) {
 		return x.judge(server, x.ask(server, slot.Attempt{}, false))
 	}
 	if x.turn == nil {
+		x.progress.waiting.Store(true)
 		x.turn, err = x.enterSlot()
 	}
 	if err == nil {
 		err = x.turn.Do(x.waiting, func(attempt slot.Attempt) error {
-			server, err := x.findServer() // the wait may have been long
+			x.progress.waiting.Store(false)
+			defer x.progress.waiting.Store(true) // for another attempt, if any
+			server, err := x.findServer()        // the wait may have been long
 			if err != nil {
 				return err
 			}
 			return x.judge(server, x.askInTurn(server, attempt))
 		})
 	}
-	if errors.Is(err, context.Canceled) {
+	x.progress.waiting.Store(false)
+	return x.causeOf(err)
+}
+
+// causeOf replaces a bare cancellation with the reason for it.
+func (x *exchange) causeOf(err error) error {
+	if errors.Is(err, context.Canceled) || (err != nil && x.life.Err() != nil) {
 		return cmp.Or(context.Cause(x.waiting), err)
 	}
 	return err
@@ -139,7 +203,7 @@ func (x *exchange) judge(server *server, err error) error {
 // not anyone still listens, so a holder of the slot waits for its reply even if the caller has left.
 // A stream that has begun does stop when we hang up.
 func (x *exchange) ask(server *server, attempt slot.Attempt, assemble bool) error {
-	ctx, hangUp := context.WithTimeoutCause(x.handler.life, AnswerLimit, errTooSlow)
+	ctx, hangUp := context.WithTimeoutCause(x.life, AnswerLimit, errTooSlow)
 	defer hangUp()
 	hangUpEarly := func() {
 		if x.turn == nil || x.turn.Server().Cancels() {
@@ -148,7 +212,12 @@ func (x *exchange) ask(server *server, attempt slot.Attempt, assemble bool) erro
 	}
 	defer context.AfterFunc(x.request.Context(), hangUpEarly)()
 	defer attempt.OnInterrupt(hangUpEarly)()
-	response, err := server.transport.RoundTrip(x.outgoing(ctx, server, x.fields.rewritten(assemble, attempt.ServerSlot)))
+	var rewritten []byte
+	if x.target.dialect == openAI || x.target.dialect == responses { // the others have no field for the server's slot
+		rewritten = x.fields.rewritten(assemble, attempt.ServerSlot)
+	}
+	request := x.outgoing(ctx, server, rewritten)
+	response, err := server.transport.RoundTrip(request)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), server.gone("did not answer", err))
 	}
@@ -157,12 +226,9 @@ func (x *exchange) ask(server *server, attempt slot.Attempt, assemble bool) erro
 	defer attempt.OnInterrupt(hangUp)()
 
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return server.errorInReply(response)
+		return server.errorInReply(request, response)
 	}
-	if id, one := strings.CutPrefix(x.request.URL.Path, modelPrefix); one {
-		return x.pickModel(server, response.Body, id)
-	}
-	if assemble && isEventStream(response) {
+	if assemble && openAI.isStream(response) {
 		err = x.passOnAssembled(server, response)
 	} else {
 		err = x.passOn(server, response, attempt)
@@ -175,119 +241,14 @@ func (x *exchange) ask(server *server, attempt slot.Attempt, assemble bool) erro
 
 // outgoing sends the caller's own body unless rewritten is set.
 func (x *exchange) outgoing(ctx context.Context, server *server, rewritten []byte) *http.Request {
-	if x.route == listing {
-		return server.request(ctx, http.MethodGet, "/models")
+	out := server.request(ctx, http.MethodPost, x.target.path)
+	if x.target.dialect == anthropic {
+		out.Header["Anthropic-Version"], out.Header["Anthropic-Beta"] = x.request.Header["Anthropic-Version"], x.request.Header["Anthropic-Beta"]
 	}
-	out := server.request(ctx, http.MethodPost, strings.TrimPrefix(x.request.URL.Path, apiPrefix))
 	out.Header["Content-Type"] = []string{x.upload.contentType}
 	out.Body, out.ContentLength = io.NopCloser(x.upload.reader()), x.upload.size
 	if rewritten != nil {
 		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(rewritten)), int64(len(rewritten))
 	}
 	return out
-}
-
-func isEventStream(response *http.Response) bool {
-	return strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
-}
-
-func (x *exchange) passOnAssembled(server *server, response *http.Response) error {
-	model := x.fields["model"]
-	if x.turn.Server().Whole != nil {
-		model = nil
-	}
-	reply, err := server.assemble(response.Body, model)
-	if err != nil {
-		return err
-	}
-	_ = x.turn.Protect() // the model is done, so an interruption has nothing left to gain
-	response.Header = http.Header{"Content-Type": {jsonType}, "Content-Length": {strconv.Itoa(len(reply))}}
-	x.note(response, false, reply)
-	_ = x.caller.send(reply, false)
-	return nil
-}
-
-// passOn forwards each piece of the answer as it arrives. The status waits for the first piece,
-// because Lemonade refuses a stream with a 200 and an error event.
-func (x *exchange) passOn(server *server, response *http.Response, attempt slot.Attempt) error {
-	events := isEventStream(response)
-	if !events {
-		if x.caller.stopKeepalives(); x.caller.begun {
-			return fault.New(http.StatusBadGateway, "the model server did not answer with the stream that was asked for")
-		}
-	}
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	for {
-		size, err := response.Body.Read(buffer[:])
-		piece, last := buffer[:size], errors.Is(err, io.EOF)
-		if events && !x.answered {
-			piece = withoutComments(piece) // they are no part of the answer, so it can still be run again
-		}
-		if events {
-			if failure := server.errorInEvent(piece); failure != nil {
-				return failure
-			}
-		}
-		if len(piece) > 0 || last {
-			if !x.answered && attempt.Commit != nil {
-				if err := attempt.Commit(); err != nil {
-					return err
-				}
-			}
-			x.note(response, events, piece)
-			if left := x.caller.send(piece, !last) != nil; left || last { // net/http flushes as the handler returns
-				return nil // a caller that takes no more cannot be told anything
-			}
-		}
-		if err != nil {
-			return server.gone("broke off its answer", err)
-		}
-	}
-}
-
-// withoutComments drops the whole comment events that a piece of a stream begins with.
-func withoutComments(piece []byte) []byte {
-	for {
-		event, rest, whole := bytes.Cut(piece, []byte("\n\n"))
-		if !whole || !bytes.HasPrefix(event, []byte(":")) || bytes.Contains(event, []byte("\n")) {
-			return piece
-		}
-		piece = rest
-	}
-}
-
-// note readies the caller for a piece of the answer.
-func (x *exchange) note(response *http.Response, events bool, piece []byte) {
-	if !x.answered {
-		x.answered = true
-		if x.caller.stopKeepalives(); events {
-			x.caller.beginEvents()
-		} else {
-			x.caller.beginBody(response)
-		}
-	}
-	x.meter.see(piece, events)
-	if events {
-		x.caller.midEvent = !bytes.HasSuffix(piece, []byte("\n\n")) && !bytes.HasSuffix(piece, []byte("\r\n\r\n"))
-	}
-}
-
-// pickModel answers for one model out of the list. Lemonade has management routes below a model's
-// own, and llama-server has no such route at all.
-func (x *exchange) pickModel(server *server, list io.Reader, id string) error {
-	models, err := readList[json.RawMessage](list)
-	if err != nil {
-		return server.gone("gave no list of models", err)
-	}
-	for _, entry := range models {
-		var model modelserver.Model
-		if _ = json.Unmarshal(entry, &model); model.ID != "" && model.Is(id) {
-			x.caller.writer.Header().Set("Content-Type", jsonType)
-			_ = x.caller.send(entry, false)
-			return nil
-		}
-	}
-	return &refusal{code: "model_not_found", param: "model",
-		cause: fault.New(http.StatusNotFound, "there is no model %q", plain.Cut(id, 200)).Fix("see GET /v1/models")}
 }

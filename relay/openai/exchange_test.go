@@ -25,6 +25,9 @@ func replay(t *testing.T, status int, name string) http.HandlerFunc {
 			emit(w, recorded)
 			return
 		}
+		if strings.HasSuffix(name, ".ndjson") {
+			w.Header().Set("Content-Type", jsonLines.contentType)
+		}
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, recorded)
 	}
@@ -231,12 +234,13 @@ func FuzzErrorReply(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		err := (&server{}).errorInEvent([]byte("data: " + body))
+		err := (&server{}).errorInEvent([]byte(body), true)
 		if err == nil {
 			return
 		}
 		got := httptest.NewRecorder()
-		if writeError(got, err); got.Code < 400 || got.Code > 599 || got.Code == 401 || !json.Valid(got.Body.Bytes()) {
+		openAI.writeError(got, err)
+		if got.Code < 400 || got.Code > 599 || got.Code == 401 || !json.Valid(got.Body.Bytes()) {
 			t.Fatalf("status %d: %s", got.Code, got.Body)
 		}
 	})

@@ -1,5 +1,5 @@
 // Package openai is the OpenAI-compatible endpoint: one steady address, with keys of its own, at
-// which any app's requests take their turn in the model slot.
+// which any app's requests take their turn in the model slot. It also passes on Anthropic's and Ollama's APIs.
 package openai
 
 import (
@@ -14,6 +14,8 @@ import (
 	"gaiad/internal/home"
 	"gaiad/internal/inflight"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/remedy"
+	"gaiad/internal/settings"
 )
 
 // maxOpen bounds the requests of one key at one priority, so that a flood shuts nobody else out.
@@ -27,6 +29,14 @@ type Host interface {
 	HoldSlot(ctx context.Context, key, model string, priority client.Priority) (release func(), err error)
 }
 
+// managingHost is a Host that owns the server. With any other, a listing wakes the server and nothing is unloaded.
+type managingHost interface {
+	// Locate returns the server in use, or modelserver.ErrStopped.
+	Locate() (modelserver.Endpoint, error)
+	// Unload frees a model once nobody is using it.
+	Unload(ctx context.Context, key, model string) error
+}
+
 // Options configure a Handler.
 type Options struct {
 	Host    Host
@@ -38,12 +48,17 @@ type Options struct {
 
 // Handler serves the endpoint. It checks its callers itself.
 type Handler struct {
-	options  Options
-	keys     keyStore
-	origins  origins
-	servers  *servers
-	requests inflight.Counter
-	usage    usage
+	options   Options
+	keys      keyStore
+	settings  watched[settings.Settings]
+	prefs     watched[modelserver.Prefs]
+	lists     lastLists
+	refused   lastRefusal
+	servers   *servers
+	requests  inflight.Counter
+	listings  inflight.Counter // which are no use of the server, and so keep nothing awake
+	usage     usage
+	unloading sync.Map // the models whose unload is queued
 
 	life    context.Context // bounds the calls to the model server
 	endLife context.CancelCauseFunc
@@ -64,9 +79,18 @@ type claim struct {
 func New(options Options) *Handler {
 	h := &Handler{
 		options: options, requests: inflight.Counter{OnIdle: options.OnIdle}, servers: newServers(options.Host, options.Paths),
-		keys:      keyStore{paths: options.Paths},
-		origins:   origins{path: options.Paths.Settings()},
+		keys:  keyStore{paths: options.Paths, events: options.Events},
+		lists: lastLists{paths: options.Paths}, listings: inflight.Counter{OnIdle: func() {}},
 		exchanges: map[*exchange]struct{}{}, claims: map[claim]int{},
+	}
+	h.settings.path, h.prefs.path = options.Paths.Settings(), modelserver.PrefsPath(options.Paths)
+	h.settings.load = func() (settings.Settings, error) { return settings.Load(h.settings.path) }
+	h.prefs.load = func() (modelserver.Prefs, error) {
+		prefs, err := modelserver.LoadPrefs(options.Paths)
+		if err != nil {
+			return prefs, fault.Errorf("cannot read the aliases and the default model: %w", err).Fix("correct the file, or run `%s`", remedy.MoveAside(h.prefs.path))
+		}
+		return prefs, nil
 	}
 	h.life, h.endLife = context.WithCancelCause(context.Background())
 	return h
@@ -83,15 +107,11 @@ func (h *Handler) Drain() {
 }
 
 // TurnAway ends the requests that are still waiting. Answers in progress go on.
-func (h *Handler) TurnAway(cause error) { h.turnAway(cause, func(*exchange) bool { return true }) }
-
-func (h *Handler) turnAway(cause error, unwanted func(*exchange) bool) {
+func (h *Handler) TurnAway(cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for x := range h.exchanges {
-		if unwanted(x) {
-			x.endWait(cause)
-		}
+		x.endWait(cause)
 	}
 }
 
@@ -103,42 +123,67 @@ func (h *Handler) Close(disconnect func()) {
 	h.endLife(fault.Stopping())
 	disconnect()
 	h.requests.Wait()
+	h.listings.Wait()
 	h.servers.transport.CloseIdleConnections()
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := h.serve(w, r); err != nil {
-		writeError(w, err)
+	target := targetOf(r)
+	if err := h.serve(w, r, target); err != nil {
+		target.dialect.writeError(w, err)
 	}
 }
 
-func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
-	if answered, err := h.origins.check(w, r); answered || err != nil {
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request, target target) error {
+	if err := h.checkHost(r); err != nil {
 		return err
+	}
+	if answered, err := h.checkOrigin(w, r); answered || err != nil {
+		return err
+	}
+	if target.path == healthPath && r.Method == http.MethodGet && !beyondLoopback(r) {
+		return writeHealth(w)
 	}
 	key, err := h.authenticate(r)
-	if err != nil {
-		return err
+	if err == nil {
+		err = target.check(w, r, key)
 	}
-	route, err := routeOf(w, r, key)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if route.scope == client.ScopeMetrics {
-		h.options.Metrics.ServeHTTP(w, r) // which is no use of the model server
+	case target.path == healthPath:
+		return writeHealth(w)
+	case target.scope() == client.ScopeMetrics:
+		h.options.Metrics.ServeHTTP(w, r)
 		return nil
 	}
 	priority, err := priorityOf(r, key)
 	if err != nil {
 		return err
 	}
-	x := &exchange{handler: h, request: r, route: route, claim: claim{key.Name, priority}, caller: newCaller(w), noInterrupt: key.NoInterrupt}
+	x := &exchange{handler: h, request: r, target: target, claim: claim{key.Name, priority}, caller: newCaller(w, target.dialect), noInterrupt: key.NoInterrupt}
 	if err := h.begin(x); err != nil {
 		return err
 	}
 	defer h.end(x)
+	if _, err := h.authenticate(r); err != nil { // a revocation just before begin would have missed it
+		return err
+	}
 	x.serve()
 	return nil
+}
+
+// writeHealth speaks for the port, which is ready while it answers: a stopped server starts when it is needed.
+func writeHealth(w http.ResponseWriter) error {
+	newCaller(w, openAI).sendWhole([]byte(`{"status":"ok"}`))
+	return nil
+}
+
+func (h *Handler) counterOf(x *exchange) *inflight.Counter {
+	if x.target.purpose == listing {
+		return &h.listings
+	}
+	return &h.requests
 }
 
 func (h *Handler) begin(x *exchange) error {
@@ -152,22 +197,27 @@ func (h *Handler) begin(x *exchange) error {
 			Fix("send more when some have been answered").Retry(5 * time.Second)
 	}
 	x.waiting, x.endWait = context.WithCancelCause(x.request.Context())
+	x.life, x.endLife = context.WithCancelCause(h.life)
+	x.progress.id, x.progress.began, x.progress.ended = inflight.NewID(), time.Now(), make(chan struct{})
 	h.exchanges[x] = struct{}{}
 	h.claims[x.claim]++
-	h.requests.Begin()
+	h.counterOf(x).Begin()
 	return nil
 }
 
 func (h *Handler) end(x *exchange) {
-	x.endWait(nil)
-	if x.answered && x.upload.model != "" {
-		h.usage.add(x.claim.key, x.upload.model, x.meter.read())
+	if x.answered && x.target.purpose >= inference && x.life.Err() == nil {
+		h.usage.add(x.claim.key, plainName(x.model), x.meter.read())
 	}
+	x.endWait(nil)
+	x.endLife(nil)
 	h.mu.Lock()
 	delete(h.exchanges, x)
-	if h.claims[x.claim]--; h.claims[x.claim] == 0 {
+	h.claims[x.claim]--
+	if h.claims[x.claim] == 0 {
 		delete(h.claims, x.claim)
 	}
 	h.mu.Unlock()
-	h.requests.End()
+	h.counterOf(x).End()
+	close(x.progress.ended)
 }

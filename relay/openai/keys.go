@@ -14,6 +14,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/clock"
+	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/plain"
@@ -60,9 +61,11 @@ func (k storedKey) describe() client.OpenAIKey {
 
 // keyStore reads its file at first use, and from then on checks keys from memory.
 type keyStore struct {
-	paths   home.Paths
-	changes sync.Mutex
-	current atomic.Pointer[[]storedKey] // replaced, never changed; nil until the file has been read
+	paths    home.Paths
+	events   *events.Journal
+	reported atomic.Bool // that the file cannot be read
+	changes  sync.Mutex
+	current  atomic.Pointer[[]storedKey] // replaced, never changed; nil until the file has been read
 }
 
 func hashOf(key string) string {
@@ -76,8 +79,12 @@ func (s *keyStore) all() ([]storedKey, error) {
 	}
 	file, err := keysFile.Load(s.paths)
 	if err != nil {
-		return nil, fault.New(http.StatusServiceUnavailable, "cannot read the keys: %w", err).
+		err = fault.New(http.StatusServiceUnavailable, "cannot read the keys: %w", err).
 			Fix("restore the file, or delete it and create the keys again")
+		if !s.reported.Swap(true) {
+			s.events.Warn("openai.keys_unreadable", "", "%v", err)
+		}
+		return nil, err
 	}
 	s.current.CompareAndSwap(nil, &file.Keys)
 	return *s.current.Load(), nil
@@ -159,14 +166,14 @@ func (h *Handler) CreateKey(request client.OpenAIKeyRequest) (none client.NewOpe
 // Keys lists the keys.
 func (h *Handler) Keys() (client.OpenAIKeys, error) {
 	keys, err := h.keys.all()
-	list := client.OpenAIKeys{Keys: []client.OpenAIKey{}}
+	list := client.OpenAIKeys{Keys: []client.OpenAIKey{}, Usage: h.Usage()}
 	for _, key := range keys {
 		list.Keys = append(list.Keys, key.describe())
 	}
 	return list, err
 }
 
-// RevokeKey deletes a key, and turns away its requests that are still waiting.
+// RevokeKey deletes a key, and ends its requests.
 func (h *Handler) RevokeKey(name string) (revoked client.OpenAIKey, err error) {
 	err = h.keys.change(name, func(keys []storedKey, named int) ([]storedKey, error) {
 		if named < 0 {
@@ -178,7 +185,7 @@ func (h *Handler) RevokeKey(name string) (revoked client.OpenAIKey, err error) {
 	if err != nil {
 		return revoked, err
 	}
-	h.turnAway(badKey("the API key was revoked"), func(x *exchange) bool { return x.claim.key == name })
+	h.abort(badKey("the API key was revoked"), func(x *exchange) bool { return x.claim.key == name })
 	h.usage.forget(name)
 	h.options.Events.Info("openai.key_revoked", name, "revoked the key %s", name)
 	return revoked, nil

@@ -3,43 +3,75 @@ package openai
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"io"
-	"mime/multipart"
 	"net/http"
 	"strings"
 
 	"gaiad/internal/fault"
+	"gaiad/internal/slot"
 )
 
-// maxAliased bounds a JSON body that names an alias, as it is rewritten in memory.
-const maxAliased = 32 << 20
+// latestTag is what Ollama's clients add to a model's name.
+const latestTag = ":latest"
+
+func plainName(model string) string { return slot.Name(strings.TrimSuffix(model, latestTag)) }
+
+// chooseModel settles which model serves the request, and makes the body say so.
+func (x *exchange) chooseModel() error {
+	asked := strings.TrimSuffix(x.upload.model, latestTag)
+	chosen := x.prefs.Resolve(asked)
+	if chosen == asked {
+		needed, err := x.needsDefault(asked)
+		if err != nil {
+			return err
+		}
+		if needed {
+			chosen = x.prefs.Resolve(x.prefs.Default)
+		}
+	}
+	x.model = strings.TrimSuffix(chosen, latestTag)
+	if chosen != asked {
+		if err := x.upload.setModel(chosen); err != nil {
+			return err
+		}
+	}
+	if x.model == "" && x.target.purpose != counting { // llama-server's clients count without one
+		return &refusal{param: "model", cause: fault.New(http.StatusBadRequest, `the request names no "model"`).
+			Fix("name one of GET /v1/models, or choose one for such requests with `gaiad openai default MODEL`")}
+	}
+	x.progress.model.Store(new(x.model))
+	return nil
+}
+
+// needsDefault is for text only, since a chat model can neither embed nor draw. In doubt, a name stays as it is.
+func (x *exchange) needsDefault(asked string) (bool, error) {
+	switch {
+	case x.prefs.Default == "" || x.target.purpose == inference:
+		return false, nil
+	case asked == "":
+		return true, nil
+	case x.target.purpose == listing:
+		return x.lastListLacks(asked), nil
+	}
+	server, err := x.findServer()
+	return err == nil && server.lacks(x.life, asked), err
+}
 
 // preparingHost is a Host that can download a model before its request takes the slot.
 type preparingHost interface {
 	Prepare(ctx context.Context, model, key string) (string, error)
 }
 
-// prepareModel replaces an alias with its model, and waits for the download of one that GAIA's Lemonade lacks.
-func (x *exchange) prepareModel() error {
-	if x.upload.model == "" {
+// awaitDownload waits for a model that GAIA's Lemonade lacks.
+func (x *exchange) awaitDownload() error {
+	host, prepares := x.handler.options.Host.(preparingHost)
+	if !prepares || x.target.purpose == counting {
 		return nil
 	}
 	server, err := x.findServer()
-	if err != nil {
+	if err != nil || server.External || !server.lacks(x.life, x.model) {
 		return err
 	}
-	if model := server.prefs.Resolve(x.upload.model); model != x.upload.model {
-		if err := x.upload.rename(model); err != nil {
-			return err
-		}
-	}
-	host, prepares := x.handler.options.Host.(preparingHost)
-	if !prepares || server.External || !server.lacks(x.handler.life, x.upload.model) {
-		return nil
-	}
-	_, err = host.Prepare(x.waiting, x.upload.model, x.claim.key)
+	_, err = host.Prepare(x.waiting, x.model, x.claim.key)
 	if status := fault.Status(err); status == http.StatusNotFound || status == http.StatusConflict {
 		return &refusal{code: "model_not_found", param: "model", cause: fault.New(http.StatusNotFound, "%w", err)}
 	}
@@ -54,61 +86,4 @@ func (s *server) lacks(ctx context.Context, model string) bool {
 	s.relist(ctx)
 	_, listed := s.recipeOf(model)
 	return !listed && s.recipes.Load() != nil
-}
-
-// rename replaces the body with one that names another model.
-func (u *upload) rename(model string) (err error) {
-	renamed := upload{contentType: u.contentType, model: model, stream: u.stream, dir: u.dir}
-	if boundary := formBoundary(u.contentType); boundary != "" {
-		err = renamed.copyForm(u.reader(), boundary)
-	} else {
-		err = renamed.copyObject(u)
-	}
-	u.close()
-	*u = renamed
-	if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
-		return fault.New(http.StatusBadRequest, "cannot put the model's name in place of its alias: %w", err)
-	}
-	return err
-}
-
-func (u *upload) copyObject(from *upload) error {
-	if from.size > maxAliased {
-		return fault.New(http.StatusRequestEntityTooLarge, "a body that names an alias is limited to %d MiB", maxAliased>>20).Fix("name the model %s", u.model)
-	}
-	var object fields
-	if err := json.NewDecoder(from.reader()).Decode(&object); err != nil {
-		return err
-	}
-	object["model"], _ = json.Marshal(u.model)
-	encoder := json.NewEncoder(u)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(object)
-}
-
-func (u *upload) copyForm(from io.Reader, boundary string) error {
-	to := multipart.NewWriter(u)
-	if err := to.SetBoundary(boundary); err != nil {
-		return err
-	}
-	for form := multipart.NewReader(from, boundary); ; {
-		part, err := form.NextRawPart()
-		if errors.Is(err, io.EOF) {
-			return to.Close()
-		}
-		if err != nil {
-			return err
-		}
-		var content io.Reader = part
-		if part.FormName() == "model" {
-			content = strings.NewReader(u.model)
-		}
-		copied, err := to.CreatePart(part.Header)
-		if err == nil {
-			_, err = io.Copy(copied, content)
-		}
-		if err != nil {
-			return err
-		}
-	}
 }

@@ -22,7 +22,7 @@ func TestRenamingAnUploadChangesOnlyItsModel(t *testing.T) {
 			u := upload{dir: t.TempDir()}
 			defer u.close()
 			testkit.Check(t, u.receive(strings.NewReader(c.body), -1, c.contentType))
-			testkit.Check(t, u.rename("tiny"))
+			testkit.Check(t, u.setModel("tiny"))
 			body, err := io.ReadAll(u.reader())
 			testkit.Check(t, err)
 			testkit.Equal(t, "it is as it was, but for the model", string(body) == strings.Replace(c.body, "ALIAS", "tiny", 1), true)

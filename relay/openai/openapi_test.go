@@ -14,9 +14,13 @@ import (
 
 func TestOpenAPIAgreesWithTheRoutes(t *testing.T) {
 	describe := func(path string, r route) string {
-		return fmt.Sprintf("%s %s [map[%sKey:[]]] %t", r.method, path, r.scope, r.events)
+		security := fmt.Sprintf("[map[%sKey:[]]]", target{path: path}.scope())
+		if path == healthPath {
+			security = "[]"
+		}
+		return fmt.Sprintf("%s %s %s %t", r.method, path, security, r.purpose == generation)
 	}
-	served := []string{describe(modelPrefix+"{id}", listing)}
+	served := []string{describe(modelPrefix+"{id}", routes[modelsPath])}
 	for path, r := range routes {
 		served = append(served, describe(path, r))
 	}
@@ -26,12 +30,13 @@ func TestOpenAPIAgreesWithTheRoutes(t *testing.T) {
 	for path, item := range document.Paths.Map() {
 		for method, operation := range item.Operations() {
 			if operation.Servers != nil { // the others are on the daemon's own port
-				_, events := operation.Responses.Status(200).Value.Content["text/event-stream"]
+				content := operation.Responses.Status(200).Value.Content
+				events := content[serverSentEvents.contentType] != nil || content[jsonLines.contentType] != nil
 				documented = append(documented, fmt.Sprintf("%s %s %v %t", method, path, *operation.Security, events))
 			}
 		}
 	}
 	slices.Sort(served)
 	slices.Sort(documented)
-	testkit.Equal(t, "the routes in daemon/openapi_proxies_test.go", strings.Join(documented, "\n"), strings.Join(served, "\n"))
+	testkit.Equal(t, "the routes in daemon/openapi_proxies.go", strings.Join(documented, "\n"), strings.Join(served, "\n"))
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"gaiad/client"
 	"gaiad/internal/events"
@@ -112,6 +113,7 @@ func withRig(t *testing.T, server http.HandlerFunc, test func(*testing.T, *rig))
 		r.handler.servers.transport.Local.DialContext = back.dial
 		r.client = &http.Client{Transport: &http.Transport{DialContext: front.dial}}
 		r.key = r.newKey(client.OpenAIKeyRequest{Name: "app"})
+		defer time.Sleep(time.Second) // net/http lingers over a connection whose body it has not read
 		defer r.handler.Close(func() { _ = frontServer.Close() })
 		test(t, r)
 	})

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/outbound"
@@ -37,8 +38,7 @@ type server struct {
 	base          *url.URL
 	authorization []string  // nil for a server that needs no key
 	choice, state *snapshot // of the files that say which server is used, and where ours runs
-	prefs         modelserver.Prefs
-	prefsFile     *snapshot // which the removal of a model rewrites too
+	prefsFile     *snapshot // which the removal of a model rewrites
 
 	recipes atomic.Pointer[map[string]string] // by model
 	listing sync.Mutex                        // guards listed
@@ -66,20 +66,42 @@ func (s *servers) find(ctx context.Context) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := &server{Endpoint: endpoint, transport: s.transport, choice: choice, state: takeSnapshot(modelserver.StatePath(s.paths))}
-	if found.base, err = url.Parse(endpoint.BaseURL); err != nil {
+	found, err := s.at(endpoint)
+	if err != nil {
 		return nil, err
 	}
+	found.choice, found.state = choice, takeSnapshot(modelserver.StatePath(s.paths))
 	found.prefsFile = takeSnapshot(modelserver.PrefsPath(s.paths))
-	found.prefs, _ = modelserver.LoadPrefs(s.paths) // a damaged file costs only the aliases, and `gaiad models` reports it
-	if endpoint.Key != "" {
-		found.authorization = []string{"Bearer " + endpoint.Key}
-	}
 	if known := s.current(); known != nil && known.Endpoint == endpoint {
 		return known, nil // another request found it first, and may have listed its models
 	}
 	s.known.Store(found)
 	return found, nil
+}
+
+// locate is find that starts nothing, and may return modelserver.ErrStopped. Its server may not be ready yet, and so is not remembered.
+func (s *servers) locate(ctx context.Context) (*server, error) {
+	host, ok := s.host.(managingHost)
+	if !ok {
+		return s.find(ctx)
+	}
+	if known := s.current(); known != nil {
+		return known, nil
+	}
+	endpoint, err := host.Locate()
+	if err != nil {
+		return nil, fault.New(http.StatusServiceUnavailable, "%w", err)
+	}
+	return s.at(endpoint)
+}
+
+func (s *servers) at(endpoint modelserver.Endpoint) (found *server, err error) {
+	found = &server{Endpoint: endpoint, transport: s.transport}
+	if endpoint.Key != "" {
+		found.authorization = []string{"Bearer " + endpoint.Key}
+	}
+	found.base, err = url.Parse(endpoint.BaseURL)
+	return found, err
 }
 
 // forget drops a server that has gone, unless its successor has been found already.
@@ -88,8 +110,20 @@ func (s *servers) forget(gone *server) { s.known.CompareAndSwap(gone, nil) }
 // request carries none of a caller's headers: not its key, and not an Origin, which Lemonade would refuse.
 func (s *server) request(ctx context.Context, method, path string) *http.Request {
 	address := *s.base
-	address.Path += path
+	address.Path = s.pathOf(path)
 	return (&http.Request{Method: method, URL: &address, Header: http.Header{"Authorization": s.authorization}}).WithContext(ctx)
+}
+
+// pathOf is where the server has one of our routes. Anthropic's and Ollama's lie outside its API prefix.
+func (s *server) pathOf(path string) string {
+	root, isLemonade := strings.CutSuffix(strings.TrimSuffix(s.base.Path, apiPrefix), "/api")
+	switch dialect := routes[path].dialect; {
+	case dialect == anthropic, dialect == ollama:
+		return root + path
+	case isLlamaCpps(path) && !isLemonade:
+		return root + strings.TrimPrefix(path, apiPrefix)
+	}
+	return s.base.Path + strings.TrimPrefix(path, apiPrefix)
 }
 
 func readList[T any](body io.Reader) ([]T, error) {
@@ -115,7 +149,7 @@ func (s *server) inCloud(ctx context.Context, model string) bool {
 
 func (s *server) recipeOf(model string) (recipe string, listed bool) {
 	if recipes := s.recipes.Load(); recipes != nil {
-		recipe, listed = (*recipes)[strings.TrimPrefix(model, "user.")]
+		recipe, listed = (*recipes)[plainName(model)]
 	}
 	return recipe, listed
 }
@@ -128,7 +162,7 @@ func (s *server) relist(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, listLimit)
 	defer cancel()
-	response, err := s.transport.RoundTrip(s.request(ctx, http.MethodGet, "/models"))
+	response, err := s.transport.RoundTrip(s.request(ctx, http.MethodGet, modelsPath))
 	if s.listed = time.Now(); err != nil {
 		return
 	}
@@ -139,7 +173,7 @@ func (s *server) relist(ctx context.Context) {
 	}
 	recipes := make(map[string]string, len(models))
 	for _, model := range models {
-		recipes[strings.TrimPrefix(model.ID, "user.")] = model.Recipe
+		recipes[plainName(model.ID)] = model.Recipe
 	}
 	s.recipes.Store(&recipes)
 }

@@ -37,3 +37,24 @@ func (s *snapshot) outdated() bool {
 	s.checked, s.changed = time.Now(), !safefile.Unchanged(s.was, is)
 	return s.changed
 }
+
+// watched is a file's content, which is read again when the file changes.
+type watched[T any] struct {
+	path string
+	load func() (T, error)
+
+	mu      sync.Mutex // guards the rest
+	read    *snapshot
+	content T
+	err     error
+}
+
+func (w *watched[T]) get() (T, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.read == nil || w.err != nil || w.read.outdated() {
+		w.read = takeSnapshot(w.path)
+		w.content, w.err = w.load()
+	}
+	return w.content, w.err
+}

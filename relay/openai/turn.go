@@ -15,9 +15,9 @@ type sharingHost interface {
 func (x *exchange) enterSlot() (slot.Turn, error) {
 	host := x.handler.options.Host
 	if sharing, ok := host.(sharingHost); ok {
-		return sharing.EnterSlot(x.waiting, slot.Claim{Key: x.claim.key, Model: x.upload.model, Priority: x.claim.priority, Work: x.work()})
+		return sharing.EnterSlot(x.waiting, slot.Claim{Key: x.claim.key, Model: x.model, Priority: x.claim.priority, Work: x.work()})
 	}
-	release, err := host.HoldSlot(x.waiting, x.claim.key, x.upload.model, x.claim.priority)
+	release, err := host.HoldSlot(x.waiting, x.claim.key, x.model, x.claim.priority)
 	if err != nil {
 		return nil, err
 	}
@@ -27,22 +27,30 @@ func (x *exchange) enterSlot() (slot.Turn, error) {
 // work describes the request to the broker.
 func (x *exchange) work() slot.Work {
 	work := slot.Work{Prompt: slot.PromptTokens(int(x.upload.size))}
-	if x.route.events {
+	if x.target.purpose == generation {
 		work.Answer, work.Alone = x.fields.answerTokens(), x.fields.severalAnswers()
-		work.Interruptible = !x.noInterrupt && (x.upload.stream || x.wantsAssembly())
+		work.Interruptible = !x.noInterrupt && (x.stoppable() || x.wantsAssembly())
 	}
 	return work
 }
 
+// stoppable reports whether the server stops when we hang up. Lemonade makes an Ollama stream with tools out of a plain answer.
+func (x *exchange) stoppable() bool {
+	if x.target.dialect == ollama {
+		return x.streams() && x.upload.raw("tools") == ""
+	}
+	return x.upload.stream
+}
+
 // wantsAssembly reports whether a plain request had better be sent as a stream, which can be stopped.
 func (x *exchange) wantsAssembly() bool {
-	return x.claim.priority == client.Background && !x.noInterrupt && x.request.URL.Path == chatPath && x.fields.assemblable()
+	return x.claim.priority == client.Background && !x.noInterrupt && x.target.path == chatPath && x.fields.assemblable()
 }
 
 // askInTurn is one attempt of a request that holds the slot.
 func (x *exchange) askInTurn(server *server, attempt slot.Attempt) error {
-	assemble := x.wantsAssembly() && x.turn.Server().Kind(x.upload.model).LlamaCpp
-	if !assemble && !x.upload.stream {
+	assemble := x.wantsAssembly() && x.turn.Server().Kind(x.model).LlamaCpp
+	if !assemble && !x.stoppable() {
 		if err := x.turn.Protect(); err != nil {
 			return err
 		}

@@ -2,13 +2,19 @@ package openai
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonscan"
@@ -21,11 +27,14 @@ const (
 	jsonType    = "application/json"
 )
 
+var scannedFields = []string{"model", "stream", "name", "keep_alive", "messages", "prompt", "tools"}
+
 // upload is a request's body, kept whole: the model may be named last, and the request may be sent twice.
 type upload struct {
 	contentType string
 	model       string
 	stream      bool
+	scanned     *jsonscan.Scanner // nil for a form
 
 	dir    string // for the file
 	size   int64
@@ -49,15 +58,43 @@ func (u *upload) receive(body io.Reader, length int64, contentType string) error
 	}
 
 	u.contentType = jsonType // whatever it claims to be, since `curl -d` says that it is a form
-	fields := jsonscan.New("model", "stream")
-	if err := u.fill(io.MultiWriter(u, fields), body); err != nil {
+	u.scanned = jsonscan.New(scannedFields...)
+	if err := u.fill(io.MultiWriter(u, u.scanned), transform.NewReader(body, unicode.BOMOverride(transform.Nop))); err != nil {
 		return err
 	}
-	if !fields.Complete() {
-		return coded("invalid_json", fault.New(http.StatusBadRequest, "the request body is not a JSON object").Fix("send one, in UTF-8"))
+	if !u.scanned.Complete() {
+		return coded("invalid_json", fault.New(http.StatusBadRequest, "the request body is not a JSON object: %s", u.flaw(contentType)).Fix("send one, in UTF-8"))
 	}
-	u.model, u.stream = fields.Value("model"), fields.IsTrue("stream")
-	return u.checkModel()
+	u.model, u.stream = u.scanned.Value("model"), u.scanned.IsTrue("stream")
+	if len(u.model) > maxModel || (u.model == "" && !slices.Contains([]string{"", "null", `""`}, u.raw("model"))) {
+		return errBadModel()
+	}
+	return nil
+}
+
+func (u *upload) flaw(contentType string) string {
+	offset, found := u.scanned.Flaw()
+	switch {
+	case strings.HasPrefix(strings.ToLower(contentType), "multipart/"):
+		return "its Content-Type says that it is a form, but gives no boundary"
+	case u.size == 0:
+		return "it is empty"
+	case !found:
+		return "it ends before the object does"
+	}
+	return fmt.Sprintf("it is malformed or nested too deeply at byte %d", offset+1)
+}
+
+// decompressed undoes a Content-Encoding, since the port must read the body.
+func decompressed(body io.Reader, encoding string) (io.Reader, error) {
+	switch strings.ToLower(encoding) {
+	case "", "identity":
+		return body, nil
+	case "gzip":
+		unpacked, err := gzip.NewReader(body)
+		return unpacked, errUnreadable(err)
+	}
+	return nil, fault.New(http.StatusUnsupportedMediaType, "cannot read a body with the Content-Encoding %.40q", encoding).Fix("send it uncompressed, or as gzip")
 }
 
 func formBoundary(contentType string) string {
@@ -75,6 +112,11 @@ func (u *upload) fill(to io.Writer, body io.Reader) error {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	_, err := io.CopyBuffer(to, body, buffer[:])
+	return errUnreadable(err)
+}
+
+// errUnreadable is nil for nil.
+func errUnreadable(err error) error {
 	switch _, known := errors.AsType[*fault.Error](err); {
 	case err == nil || known:
 		return err
@@ -128,23 +170,23 @@ func (u *upload) readForm(boundary string) error {
 			return fault.New(http.StatusBadRequest, "the request body is not a valid multipart form")
 		}
 	}
-	return u.checkModel()
+	if len(u.model) > maxModel {
+		return errBadModel()
+	}
+	return nil
 }
 
-func (u *upload) checkModel() error {
-	if u.model != "" && len(u.model) <= maxModel {
-		return nil
-	}
+func errBadModel() error {
 	return &refusal{param: "model", cause: fault.New(http.StatusBadRequest, `"model" must be a model's name, of 1 to %d bytes`, maxModel).
 		Fix("see GET /v1/models")}
 }
 
 // reader reads the body from its start.
-func (u *upload) reader() io.Reader {
+func (u *upload) reader() *io.SectionReader {
 	if u.file != nil {
 		return io.NewSectionReader(u.file, 0, u.size)
 	}
-	return bytes.NewReader(u.memory)
+	return io.NewSectionReader(bytes.NewReader(u.memory), 0, u.size)
 }
 
 func (u *upload) close() {

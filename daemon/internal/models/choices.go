@@ -121,6 +121,9 @@ func (m *Manager) forgetChoices(ctx context.Context, model string) error {
 		for _, alias := range prefs.AliasesOf(model) {
 			delete(prefs.Aliases, alias)
 		}
+		if modelserver.SameModel(prefs.Default, model) {
+			prefs.Default = ""
+		}
 		prefs.Set(model, modelserver.ModelPrefs{})
 		return nil
 	}))...)

@@ -61,6 +61,15 @@ func (m *Manager) preload(ctx context.Context, model, reason string) {
 	}
 }
 
+// UnloadUnlessKept is an app's wish, which gives way to a person's and interrupts nobody.
+func (m *Manager) UnloadUnlessKept(ctx context.Context, name, reason string) error {
+	if target, _ := modelserver.Choose(m.Paths); target.External() || m.isKept(name) {
+		return nil
+	}
+	_, err := m.unload(ctx, ownTurn(name, client.Background), name, reason)
+	return err
+}
+
 func (m *Manager) holdLocked(model string) {
 	if m.kept.holds[model] == nil {
 		m.kept.holds[model] = m.Leases.HoldServer("the kept model " + model)

@@ -4,6 +4,7 @@
 package overview
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -90,7 +91,7 @@ func (r *Reporter) Overview(ctx context.Context) client.Overview {
 	openAI, _ := r.Port.State()     // faulty settings are a problem of their own
 	view := client.Overview{
 		Daemon: r.Status(), Lemonade: server, Models: modelUses(server.Embedded.Models), Outlook: outlook(server),
-		Slot: r.Broker.Queue(), Apps: r.Leases.List().Clients, Agents: r.agentUses(r.Agents.List().Agents), Runs: r.Relay.Runs(),
+		Slot: r.Broker.Queue(), Apps: r.Leases.List().Clients, Agents: r.agentUses(r.Agents.List().Agents), Runs: r.Runs(),
 		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI, Usage: r.Port.Handler.Usage(),
 		Downloads: r.Models.Downloads(),
 	}
@@ -99,12 +100,19 @@ func (r *Reporter) Overview(ctx context.Context) client.Overview {
 	return view
 }
 
+// Runs lists the agents' runs and the OpenAI port's requests, oldest first.
+func (r *Reporter) Runs() []client.Run {
+	runs := append(r.Relay.Runs(), r.Port.Handler.Runs()...)
+	slices.SortStableFunc(runs, func(a, b client.Run) int { return cmp.Compare(b.RunningSeconds, a.RunningSeconds) })
+	return runs
+}
+
 // partProblems are the failures that parts remember, of which the overview's other fields have only the text.
 func (r *Reporter) partProblems() (problems []client.Problem) {
 	if _, err := r.Relay.IdleLimit(); err != nil {
 		problems = append(problems, problem.From("config", "", err))
 	}
-	if err := r.Port.Problem(); err != nil {
+	for _, err := range r.Port.Problems() {
 		problems = append(problems, problem.From("openai", "", err))
 	}
 	return problems

@@ -47,7 +47,12 @@ func slotProblem(view client.Overview) (none client.Problem) {
 		return none
 	}
 	who, command := cmp.Or(holder.Name, holder.Holder), "gaiad restart --now"
-	if holder.Holder != models.HostHolder {
+	holding := func(run client.Run) bool {
+		return run.Agent == holder.Holder && run.Model == holder.Model && !run.Waiting
+	}
+	if i := slices.IndexFunc(view.Runs, holding); i >= 0 {
+		command = "gaiad cancel " + view.Runs[i].ID
+	} else if holder.Holder != models.HostHolder {
 		command = "gaiad stop-agent " + holder.Holder
 	} else if holder.PID != 0 && holder.PID != view.Daemon.PID {
 		command = remedy.Kill(holder.PID)

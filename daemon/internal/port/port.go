@@ -5,9 +5,9 @@ package port
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net"
+	"crypto/tls"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -24,10 +24,6 @@ import (
 	"gaiad/internal/slot"
 	"gaiad/relay/openai"
 )
-
-// gaiad chooses among these ports. They lie below those that the system hands out at random, any of
-// which some connection might be using at the next start.
-const firstOpenAIPort, lastOpenAIPort = 13310, 13409
 
 // Options are the parts that a Port works with.
 type Options struct {
@@ -47,14 +43,16 @@ type Port struct {
 	state   atomic.Pointer[state]
 	servers sync.WaitGroup // the goroutines of every listener, past and present
 
-	mu       sync.Mutex   // guards the rest, and makes changes take turns
-	listener net.Listener // nil while the port is closed
-	server   *http.Server
+	mu        sync.Mutex  // guards the rest, and makes changes take turns
+	listeners listeners   // nil while the port is closed
+	secure    *tls.Config // that they serve
+	server    *http.Server
 }
 
 // state is what was last applied. It is replaced, never changed.
 type state struct {
 	status  client.OpenAIStatus
+	binding binding
 	bindErr error
 }
 
@@ -75,17 +73,14 @@ func (p *Port) ServeMetrics(metrics http.Handler) { p.metrics = metrics }
 // Bind takes the port if the settings enable it. A failure leaves it closed, and is reported as its problem.
 func (p *Port) Bind() {
 	saved, err := settings.Load(p.Paths.Settings())
-	var bindErr error
+	p.state.Store(&state{status: StatusOf(saved), binding: bindingOf(saved)})
 	if err == nil && saved.OpenAIEnabled {
-		p.listener, bindErr = p.bind(saved, saved.OpenAIPort)
+		err = p.openLocked(saved, bindingOf(saved))
+		if err != nil {
+			p.state.Store(&state{StatusOf(saved), bindingOf(saved), err})
+		}
 	}
-	if p.listener != nil {
-		saved.OpenAIPort = loopback.Port(p.listener)
-	}
-	status := StatusOf(saved)
-	status.Listening = p.listener != nil
-	p.state.Store(&state{status, bindErr})
-	if err := cmp.Or(err, bindErr); err != nil {
+	if err != nil {
 		p.Events.Warn("openai.failed", "", "the OpenAI port stays closed: %v", err)
 	}
 }
@@ -94,8 +89,8 @@ func (p *Port) Bind() {
 func (p *Port) Serve() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.listener != nil && p.server == nil {
-		p.serveLocked(p.listener)
+	if p.listeners != nil && p.server == nil {
+		p.serveLocked()
 	}
 }
 
@@ -116,6 +111,24 @@ func (p *Port) Close() {
 
 // Listening reports whether apps can count on the port.
 func (p *Port) Listening() bool { return p.state.Load().status.Listening }
+
+// RefreshLists is called before Lemonade stops.
+func (p *Port) RefreshLists(ctx context.Context) {
+	if p.Listening() {
+		p.Handler.RefreshLists(ctx)
+	}
+}
+
+// Problems are Problem and, while the port is open, what keeps apps from being served there.
+func (p *Port) Problems() (problems []error) {
+	if err := p.Problem(); err != nil {
+		problems = append(problems, err)
+	}
+	if p.Listening() {
+		problems = append(problems, p.Handler.Problems()...)
+	}
+	return problems
+}
 
 // Busy reports whether a request is open. It never waits.
 func (p *Port) Busy() bool { return p.Handler.Open() > 0 }
@@ -143,33 +156,39 @@ func (p *Port) Problem() error {
 		return fault.Errorf("the OpenAI port is closed, though openai_enabled is now set").Fix("run `gaiad openai enable` to apply that")
 	case saved.OpenAIEnabled && saved.OpenAIPort != applied.status.Port:
 		return fault.Errorf("openai_port has changed since gaiad started").Fix("run `gaiad openai enable` to apply that")
+	case saved.OpenAIEnabled && bindingOf(saved) != applied.binding:
+		return fault.Errorf("openai_listen or its certificate has changed since gaiad started").Fix("run `gaiad openai enable` to apply that")
 	}
 	return applied.bindErr
 }
 
 // StatusOf is the state of the OpenAI port as far as the settings tell it.
 func StatusOf(saved settings.Settings) client.OpenAIStatus {
-	state := client.OpenAIStatus{Enabled: saved.OpenAIEnabled, Port: saved.OpenAIPort}
-	if state.Enabled && state.Port != 0 {
-		state.BaseURL = loopback.URL(state.Port) + "/v1"
+	if !saved.OpenAIEnabled {
+		return client.OpenAIStatus{Port: saved.OpenAIPort}
 	}
-	return state
+	return bindingOf(saved).status()
 }
 
-// Enable opens the port, or moves it. If that fails, all stays as it was.
-func (p *Port) Enable(port int) error {
+// Enable opens the port, moves it, or rereads its certificate. If that fails, all stays as it was.
+func (p *Port) Enable(request client.OpenAIEnable) error {
 	return p.change(func(saved settings.Settings) error {
-		port = cmp.Or(port, saved.OpenAIPort)
-		if open := p.listener; open != nil && (port == 0 || port == loopback.Port(open)) {
-			return p.save(saved, loopback.Port(open))
-		}
-		listener, err := p.bind(saved, port)
+		applied := p.state.Load().binding
+		wanted, err := bindingOf(saved).with(request)
 		if err != nil {
 			return err
 		}
-		p.retireLocked()
-		p.serveLocked(listener)
-		return nil
+		if p.listeners != nil {
+			wanted.port = cmp.Or(wanted.port, applied.port)
+			if wanted == applied && wanted.cert == "" {
+				return p.save(saved, wanted)
+			}
+		}
+		err = p.openLocked(saved, wanted)
+		if p.listeners != nil && p.server == nil {
+			p.serveLocked()
+		}
+		return err
 	})
 }
 
@@ -181,7 +200,7 @@ func (p *Port) Disable() error {
 				return err
 			}
 		}
-		if p.listener != nil {
+		if p.listeners != nil {
 			p.Events.Info("openai.closed", "", "closed the OpenAI port: a client asked for that")
 		}
 		p.retireLocked()
@@ -204,50 +223,69 @@ func (p *Port) change(change func(saved settings.Settings) error) error {
 	return change(saved)
 }
 
-// bind takes a port, or chooses one if port is 0, and saves it for the next start.
-func (p *Port) bind(saved settings.Settings, port int) (net.Listener, error) {
-	listener, err := loopback.Listen(cmp.Or(port, firstOpenAIPort))
-	for next := firstOpenAIPort + 1; err != nil && port == 0 && next <= lastOpenAIPort; next++ {
-		listener, err = loopback.Listen(next)
-	}
-	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, fault.New(http.StatusConflict, "cannot listen on %v: %w", failure.Addr, failure.Err).
-			Fix("free that port and run `gaiad openai enable`, or choose another with `gaiad openai enable --port N`")
-	}
+// openLocked replaces the listeners with those of wanted, and saves it for the next start.
+func (p *Port) openLocked(saved settings.Settings, wanted binding) error {
+	secure, err := wanted.loadTLS()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := p.save(saved, loopback.Port(listener)); err != nil {
-		_ = listener.Close()
-		return nil, err
+	if applied := p.state.Load().binding; p.listeners != nil && wanted.port == applied.port {
+		p.retireLocked() // its sockets are in the way
+		defer p.restoreLocked(applied)
 	}
-	return listener, nil
+	opened, err := wanted.listen(secure)
+	if err != nil {
+		return err
+	}
+	wanted.port = loopback.Port(opened[0])
+	if err := p.save(saved, wanted); err != nil {
+		opened.close()
+		return err
+	}
+	p.retireLocked()
+	p.listeners, p.secure = opened, secure
+	status := wanted.status()
+	status.Listening = true
+	p.state.Store(&state{status: status, binding: wanted})
+	return nil
 }
 
-func (p *Port) save(saved settings.Settings, port int) error {
-	if saved.OpenAIEnabled && saved.OpenAIPort == port {
+// restoreLocked listens as before, unless the port has been opened anew.
+func (p *Port) restoreLocked(before binding) {
+	if p.listeners != nil {
+		return
+	}
+	var err error
+	p.listeners, err = before.listen(p.secure)
+	if err != nil {
+		p.state.Store(&state{before.status(), before, err})
+	}
+}
+
+func (p *Port) save(saved settings.Settings, opened binding) error {
+	if saved.OpenAIEnabled && bindingOf(saved) == opened {
 		return nil
 	}
-	return settings.Save(p.Paths, settings.Changes{"openai_enabled": true, "openai_port": port})
+	return settings.Save(p.Paths, opened.changes())
 }
 
-func (p *Port) serveLocked(listener net.Listener) {
-	server := httpserver.New(p.Handler, p.Events)
-	p.listener, p.server = listener, server
-	p.servers.Go(func() { _ = server.Serve(listener) })
-	status := StatusOf(settings.Settings{OpenAIEnabled: true, OpenAIPort: loopback.Port(listener)})
-	status.Listening = true
-	p.state.Store(&state{status: status})
-	p.Events.Info("openai.listening", "", "serving the OpenAI API at %s, as openai_enabled is set", status.BaseURL)
+func (p *Port) serveLocked() {
+	server, status := httpserver.New(p.Handler, p.Events), p.state.Load().status
+	p.server = server
+	for _, listener := range p.listeners {
+		p.servers.Go(func() { _ = server.Serve(listener) })
+	}
+	p.Events.Info("openai.listening", "", "serving the OpenAI API at %s, as openai_enabled is set", strings.TrimSuffix(status.BaseURL+" and "+status.NetworkURL, " and "))
+	if status.Warning != "" {
+		p.Events.Warn("openai.unencrypted", "", "%s", status.Warning)
+	}
 }
 
 // retireLocked closes the port at once, and lets the requests that came through it end in their own time.
 func (p *Port) retireLocked() {
-	listener, server := p.listener, p.server
-	p.listener, p.server = nil, nil
-	if listener != nil {
-		_ = listener.Close()
-	}
+	server := p.server
+	p.listeners.close()
+	p.listeners, p.server = nil, nil
 	if server != nil {
 		server.SetKeepAlivesEnabled(false)
 		p.servers.Go(func() {
@@ -269,6 +307,12 @@ func (h host) Prepare(ctx context.Context, model, key string) (string, error) {
 	return h.models.Prepare(ctx, model, key)
 }
 
+func (h host) Locate() (modelserver.Endpoint, error) { return modelserver.Locate(h.models.Paths) }
+
+func (h host) Unload(ctx context.Context, key, model string) error {
+	return h.models.UnloadUnlessKept(ctx, model, "a request of "+key+" had keep_alive 0")
+}
+
 func (h host) HoldSlot(ctx context.Context, key, model string, priority client.Priority) (func(), error) {
 	return h.broker.Hold(ctx, requestOf(slot.Claim{Key: key, Model: model, Priority: priority}), nil)
 }
@@ -280,7 +324,6 @@ func (h host) EnterSlot(ctx context.Context, claim slot.Claim) (slot.Turn, error
 	return h.broker.Enter(ctx, request, nil)
 }
 
-// requestOf marks the holder as a key, or one named like an agent would lose the slot when that agent ended.
 func requestOf(claim slot.Claim) broker.Request {
-	return broker.Request{Model: claim.Model, Priority: claim.Priority, Holder: "openai:" + claim.Key, Name: claim.Key, MaxHold: openai.AnswerLimit}
+	return broker.Request{Model: claim.Model, Priority: claim.Priority, Holder: slot.KeyHolder(claim.Key), Name: claim.Key, MaxHold: openai.AnswerLimit}
 }

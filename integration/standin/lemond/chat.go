@@ -129,8 +129,9 @@ func childDied() object {
 	}}
 }
 
+const tooLong = "request (5023 tokens) exceeds the available context size (4096 tokens), try increasing it"
+
 func (g generation) refused(fault script.Fault) bool {
-	const tooLong = "request (5023 tokens) exceeds the available context size (4096 tokens), try increasing it"
 	notLoaded := object{"error": object{"message": "No model loaded: " + g.Model, "type": "model_not_loaded"}}
 	switch {
 	case fault == script.Crash:

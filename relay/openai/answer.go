@@ -1,0 +1,126 @@
+package openai
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"gaiad/internal/fault"
+	"gaiad/internal/slot"
+)
+
+func (x *exchange) passOnAssembled(server *server, response *http.Response) error {
+	model := x.fields["model"]
+	if x.turn.Server().Whole != nil {
+		model = nil
+	}
+	reply, err := server.assemble(response.Body, model)
+	if err != nil {
+		return err
+	}
+	_ = x.turn.Protect() // the model is done, so an interruption has nothing left to gain
+	response.Header = http.Header{"Content-Type": {jsonType}, "Content-Length": {strconv.Itoa(len(reply))}}
+	x.note(response, false, reply)
+	_ = x.caller.send(reply, false)
+	return nil
+}
+
+// passOn forwards each piece of the answer as it arrives. The status waits for the first piece,
+// because Lemonade refuses a stream with a 200 and an error event.
+func (x *exchange) passOn(server *server, response *http.Response, attempt slot.Attempt) error {
+	events := x.target.dialect.isStream(response)
+	if !events {
+		x.caller.stopKeepalives()
+		events = x.caller.begun
+		if events && x.target.dialect.framing != jsonLines { // in which a plain reply is a stream of one line
+			return fault.New(http.StatusBadGateway, "the model server did not answer with the stream that was asked for")
+		}
+	}
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	for {
+		size, err := response.Body.Read(buffer[:])
+		piece, last := buffer[:size], errors.Is(err, io.EOF)
+		if events && !x.answered {
+			piece = withoutComments(piece) // they are no part of the answer, so it can still be run again
+		}
+		var failure error
+		if events {
+			piece, failure = x.cutAtError(server, piece)
+			last = last && failure == nil
+		}
+		if len(piece) > 0 || last {
+			if !x.answered && attempt.Commit != nil {
+				if err := attempt.Commit(); err != nil {
+					return err
+				}
+			}
+			x.note(response, events, piece)
+			if left := x.caller.send(piece, !last) != nil; left || last { // net/http flushes as the handler returns
+				return nil // a caller that takes no more cannot be told anything
+			}
+		}
+		if failure != nil {
+			return failure
+		}
+		if err != nil {
+			return server.gone("broke off its answer", err)
+		}
+	}
+}
+
+// cutAtError returns the events of a piece that come before any error event, and that error.
+func (x *exchange) cutAtError(server *server, piece []byte) (before []byte, failure error) {
+	framing := x.target.dialect.framing
+	eventStart, lineEnd := 0, 0
+	for line := range bytes.Lines(piece) {
+		data, isData := bytes.CutPrefix(line, []byte(framing.dataPrefix))
+		named := bytes.HasPrefix(piece[eventStart:], []byte("event: error\n"))
+		if isData && (named || bytes.HasPrefix(data, []byte(`{"error"`))) {
+			failure = server.errorInEvent(data, named)
+		} else if framing == jsonLines && droppedError(line, x.meter.tail, piece[:eventStart]) {
+			failure = errCauseDropped
+		}
+		if failure != nil {
+			return piece[:eventStart], failure
+		}
+		lineEnd += len(line)
+		if framing.endsEvent(piece[:lineEnd]) {
+			eventStart = lineEnd
+		}
+	}
+	return piece, nil
+}
+
+// withoutComments drops the whole comment events that a piece of a stream begins with.
+func withoutComments(piece []byte) []byte {
+	for {
+		event, rest, whole := bytes.Cut(piece, []byte("\n\n"))
+		if !whole || !bytes.HasPrefix(event, []byte(":")) || bytes.Contains(event, []byte("\n")) {
+			return piece
+		}
+		piece = rest
+	}
+}
+
+// note readies the caller for a piece of the answer.
+func (x *exchange) note(response *http.Response, events bool, piece []byte) {
+	if !x.answered {
+		x.answered = true
+		x.caller.stopKeepalives()
+		if events {
+			x.caller.beginEvents()
+		} else {
+			x.caller.beginBody(response)
+		}
+	}
+	x.meter.see(piece, events)
+	x.progress.bytes.Add(int64(len(piece)))
+	x.progress.heard.Store(max(int64(time.Since(x.progress.began)), 1))
+	if events {
+		x.caller.midEvent = !x.target.dialect.endsEvent(piece)
+	}
+}
