@@ -216,6 +216,7 @@ func TestHubLeavesAFolderAloneWhileAStrangerRunsFromIt(t *testing.T) {
 }
 
 func TestHubInstalls200MBWithTheDaemonUnder40MiB(t *testing.T) {
+	testkit.NotUnderWine(t, "any gaiad command takes more than that there")
 	t.Parallel()
 	const size = 200_000_000
 	s := harness.NewScratchOf(t, harness.ReleaseProgram(t))
