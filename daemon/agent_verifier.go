@@ -82,16 +82,13 @@ func (v agentVerifier) askTestQuestion(ctx context.Context, agent client.Running
 	ctx, cancel := context.WithTimeoutCause(ctx, questionLimit, fmt.Errorf("it gave no answer in %s", plain.Duration(questionLimit)))
 	defer cancel()
 	before := v.proxy.Answers(agent.ID)
-	var last client.RunEvent
-	for event, err := range v.self.Query(ctx, agent.ID, client.Query{Query: "Say hello."}) {
-		if err != nil {
-			return cmp.Or(context.Cause(ctx), err)
-		}
-		last = event
+	final, err := askUnattended(ctx, v.self, agent, client.Query{Query: "Say hello."}, func(string) {})
+	if err != nil {
+		return errors.New(plain.Cut(err.Error(), 500))
 	}
 	// GAIA's agents also report a failure as a final answer.
-	if last.Type == "error" || (agent.ModelProxy && v.proxy.Answers(agent.ID) == before) {
-		return errors.New(plain.Cut(cmp.Or(last.Detail, last.Answer, "it gave no reason"), 500))
+	if agent.ModelProxy && v.proxy.Answers(agent.ID) == before {
+		return errors.New(plain.Cut(cmp.Or(final.Answer, "it gave no reason"), 500))
 	}
 	return nil
 }

@@ -1,9 +1,7 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"net/http"
 
 	"gaiad/broker"
@@ -13,7 +11,6 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
-	"gaiad/internal/version"
 	"gaiad/leases"
 	"gaiad/scheduler"
 	"gaiad/sidecars"
@@ -62,30 +59,16 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 }
 
 // askAgent asks an agent through the relay. The agent takes the slot itself.
-// With no session, it declines whatever needs a confirmation.
 func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task, emit func(string)) error {
 	agent, err := r.agents.Ensure(ctx, task.Agent, client.EnsureRequest{})
 	if err != nil {
 		return err
 	}
 	query := client.Query{Query: task.Prompt, Model: task.Model, Priority: client.Background, Client: "schedule " + task.Schedule}
-	if agent.APIVersion != nil && version.Compare(*agent.APIVersion, "2.6") >= 0 {
-		query.CanAnswerQuestions = new(false)
-	}
-	for event, err := range r.self.Query(ctx, task.Agent, query) {
-		switch {
-		case err != nil:
-			return err
-		case event.Type == "error":
-			return errors.New(cmp.Or(event.Detail, "the agent failed, and did not say why"))
-		case event.Type == "needs_input":
-			return errors.New("the agent asked a question, which nobody is there to answer; make the prompt more exact")
-		case event.Type == "needs_confirmation":
-			r.events.Warn("schedule.declined", task.Schedule, "schedule %q cannot confirm %.64q, so %s held it back", task.Schedule, event.Action, task.Agent)
-		case event.Type == "final":
-			task.Details.Cut = event.FinishReason == modelserver.FinishLength
-			emit(event.Answer)
-		}
-	}
-	return nil
+	final, err := askUnattended(ctx, r.self, agent, query, func(action string) {
+		r.events.Warn("schedule.declined", task.Schedule, "schedule %q cannot confirm %.64q, so %s held it back", task.Schedule, action, task.Agent)
+	})
+	task.Details.Cut = final.FinishReason == modelserver.FinishLength
+	emit(final.Answer)
+	return err
 }

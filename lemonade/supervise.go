@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/logfile"
 )
@@ -162,9 +163,7 @@ func (s *Server) restart(ctx context.Context, uptime time.Duration) {
 			s.history.restartAt = time.Now().Add(pause)
 		})
 		s.events.Info("lemonade.restarting", "", "starting Lemonade again in %s, as it is in use", pause)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if clock.Sleep(ctx, pause) != nil {
 			return
 		}
 		if !s.hooks.Wanted() {

@@ -74,7 +74,9 @@ func (x *exchange) converse() error {
 	reusable := false
 	stopWatching := context.AfterFunc(x.ctx, x.unblock)
 	defer func() {
-		if untouched := stopWatching(); x.endUpload() && untouched && reusable {
+		untouched := stopWatching()
+		uploaded := x.endUpload()
+		if uploaded && untouched && reusable {
 			x.peer.keepIdle(x.conn)
 		} else {
 			_ = x.conn.Close()

@@ -78,8 +78,7 @@ func (s *Supervisor) supervise(run *agentRun) client.Condition {
 	for first, reason := true, "it was asked for"; ; first, reason = false, "it had crashed" {
 		lasted, err := s.runOnce(run, reason)
 		if run.ctx.Err() != nil {
-			s.Events.Info("agent.stopped", id, "%s stopped: %v", id, context.Cause(run.ctx))
-			return client.AgentStopped
+			return s.stopped(run)
 		}
 		crashes++
 		if lasted >= steadyAfter {
@@ -103,7 +102,7 @@ func (s *Supervisor) supervise(run *agentRun) client.Condition {
 		case <-time.After(pause):
 		case <-run.needed:
 		case <-run.ctx.Done():
-			return client.AgentStopped
+			return s.stopped(run)
 		}
 		s.update(func() {
 			run.condition, run.restarts = client.AgentStarting, run.restarts+1
@@ -113,6 +112,11 @@ func (s *Supervisor) supervise(run *agentRun) client.Condition {
 			}
 		})
 	}
+}
+
+func (s *Supervisor) stopped(run *agentRun) client.Condition {
+	s.Events.Info("agent.stopped", run.spec.id, "%s stopped: %v", run.spec.id, context.Cause(run.ctx))
+	return client.AgentStopped
 }
 
 // runOnce sees one process from its start to its end. lasted is 0 if it never became ready.
@@ -191,10 +195,9 @@ func (s *Supervisor) watch(run *agentRun, p *process) error {
 }
 
 func (s *Supervisor) setResponsive(run *agentRun, condition client.Condition) {
-	s.update(func() {
-		if run.condition != condition {
-			run.condition = condition
-			s.Events.Warn("agent."+string(condition), run.spec.id, "%s is now %s, by its health check", run.spec.id, condition)
-		}
-	})
+	var previous client.Condition
+	s.update(func() { previous, run.condition = run.condition, condition })
+	if previous != condition {
+		s.Events.Warn("agent."+string(condition), run.spec.id, "%s is now %s, by its health check", run.spec.id, condition)
+	}
 }

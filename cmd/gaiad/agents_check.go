@@ -1,15 +1,10 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"gaiad/client"
 	"gaiad/sidecars/conformance"
 )
 
@@ -29,7 +24,7 @@ func (a *app) checkAgentCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		report, failed := checkReport{AgentID: args[0]}, 0
-		err := a.checkAgent(cmd.Context(), args[0], func(finding conformance.Finding) {
+		err := a.lifecycle().CheckAgent(cmd.Context(), args[0], func(finding conformance.Finding) {
 			report.Findings = append(report.Findings, finding)
 			if finding.Result == conformance.Fail {
 				failed++
@@ -55,38 +50,4 @@ func (a *app) printFinding(finding conformance.Finding) {
 	if finding.Detail != "" {
 		a.say("      %s", finding.Detail)
 	}
-}
-
-func (a *app) checkAgent(ctx context.Context, id string, report func(conformance.Finding)) error {
-	ctx, cancel := context.WithTimeout(ctx, ensureLimit)
-	defer cancel()
-	daemon, err := a.connect(ctx)
-	if err != nil {
-		return err
-	}
-	list, err := daemon.Agents(ctx)
-	if err != nil {
-		return err
-	}
-	wasStopped := slices.ContainsFunc(list.Agents, func(agent client.Agent) bool {
-		return agent.ID == id && (agent.Condition == client.AgentStopped || agent.Condition == client.AgentFailed)
-	})
-
-	const starts = "it starts and passes the handshake"
-	agent, err := daemon.EnsureAgent(ctx, id, client.EnsureRequest{})
-	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusBadGateway {
-		report(conformance.Finding{Check: starts, Result: conformance.Fail, Detail: refusal.Detail})
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	report(conformance.Finding{Check: starts, Result: conformance.Pass})
-	for finding := range conformance.Check(ctx, agent) {
-		report(finding)
-	}
-	if wasStopped { // so that the next check runs the code as it is by then
-		err = a.stopIfRunning(context.WithoutCancel(ctx), id)
-	}
-	return errors.Join(ctx.Err(), err)
 }

@@ -3,15 +3,13 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/cmd/gaiad/internal/lifecycle"
 	"gaiad/sidecars"
 )
 
@@ -75,7 +73,7 @@ func (a *app) addAgent(ctx context.Context, id string, agent sidecars.OwnAgent) 
 		a.note("Try it with `gaiad agents check %s`.", id)
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, ensureLimit)
+	ctx, cancel := context.WithTimeout(ctx, lifecycle.EnsureLimit)
 	defer cancel()
 	daemon, err := a.attach(ctx)
 	if errors.Is(err, client.ErrNotRunning) {
@@ -97,33 +95,11 @@ func (a *app) removeAgentCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id := args[0]
-			// The file goes first, so that nobody can start the agent again in between.
-			if err := sidecars.RemoveOwn(a.paths, id); err != nil {
+			if err := a.lifecycle().RemoveAgent(cmd.Context(), id); err != nil {
 				return err
-			}
-			if err := a.stopIfRunning(cmd.Context(), id); err != nil {
-				return fmt.Errorf("%s is removed, but may still be running: %w; run `gaiad stop-agent %s`", id, err, id)
 			}
 			a.say("%s is removed", id)
 			return nil
 		},
 	}
-}
-
-func (a *app) stopIfRunning(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	daemon, err := a.attach(ctx)
-	if err == nil {
-		_, err = daemon.StopAgent(ctx, id)
-	}
-	if errors.Is(err, client.ErrNotRunning) || isUnknownAgent(err) {
-		return nil
-	}
-	return err
-}
-
-func isUnknownAgent(err error) bool {
-	refusal, ok := errors.AsType[*client.Error](err)
-	return ok && refusal.Status == http.StatusNotFound
 }

@@ -38,8 +38,5 @@ func (a *app) attach(ctx context.Context) (*client.Client, error) { return clien
 
 // connect is attach, after starting the daemon if need be.
 func (a *app) connect(ctx context.Context) (*client.Client, error) {
-	if _, err := a.lifecycle().Start(ctx); err != nil {
-		return nil, err
-	}
-	return a.attach(ctx)
+	return a.lifecycle().Connect(ctx)
 }

@@ -26,7 +26,7 @@ type consoleUser struct {
 
 func (a *app) newConsoleUser() *consoleUser {
 	return &consoleUser{
-		app: a, meter: a.newMeter(), dim: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && isTerminal(a.stderr) && enableEscapes(a.stderr),
+		app: a, meter: a.newMeter(), dim: os.Getenv("NO_COLOR") == "" && isTerminal(a.stderr) && enableEscapes(a.stderr),
 		read: func(ctx context.Context, prompt string, secret bool) (string, error) {
 			if secret {
 				return a.promptSecret(ctx, prompt)

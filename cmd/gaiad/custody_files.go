@@ -126,11 +126,8 @@ func (a *app) custodyRestoreCommand() *cobra.Command {
 	}
 	yes, asJSON := cmd.Flags().BoolP("yes", "y", false, "do not ask"), jsonFlag(cmd)
 	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
-		if !*yes {
-			present, err := daemon.VerifyCustody(ctx)
-			if err == nil && len(present.Agents) > 0 && !a.confirm(ctx, "The store is not damaged. Replace what it holds?") {
-				return errors.New("nothing was restored; answer y, or pass --yes")
-			}
+		if !*yes && !a.confirmRestore(ctx, daemon) {
+			return errors.New("nothing was restored; answer y, or pass --yes")
 		}
 		restored, err := a.restoreCustody(ctx, daemon, args)
 		if err != nil || *asJSON {
@@ -197,4 +194,17 @@ type unseekable struct{ io.Reader }
 
 func (unseekable) Seek(int64, int) (int64, error) {
 	return 0, errors.New("gaiad restarted, and stdin cannot be read again; run the command again")
+}
+
+func (a *app) confirmRestore(ctx context.Context, daemon *client.Client) bool {
+	present, err := daemon.VerifyCustody(ctx)
+	refusal, refused := errors.AsType[*client.Error](err)
+	switch {
+	case refused && refusal.Kind == "custody_damaged":
+		return true
+	case err != nil:
+		a.note("%v", err)
+		return a.confirm(ctx, "The store could not be checked. Replace what it holds?")
+	}
+	return len(present.Agents) == 0 || a.confirm(ctx, "The store is not damaged. Replace what it holds?")
 }

@@ -7,9 +7,6 @@ import (
 	"runtime"
 )
 
-// allowEscapes reports whether a terminal takes the sequences that move its cursor.
-func allowEscapes(*os.File) bool { return os.Getenv("TERM") != "dumb" }
-
 // browserCommand opens a page, or is nil where there is no desktop to open it on.
 func browserCommand(page string) []string {
 	switch {

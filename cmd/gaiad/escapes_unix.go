@@ -2,7 +2,10 @@
 
 package main
 
-import "io"
+import (
+	"io"
+	"os"
+)
 
 // enableEscapes reports whether a terminal understands escape sequences.
-func enableEscapes(io.Writer) bool { return true }
+func enableEscapes(io.Writer) bool { return os.Getenv("TERM") != "dumb" }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/clock"
 )
 
 func (a *app) eventsCommand() *cobra.Command {
@@ -74,10 +75,8 @@ func (f *eventFeed) follow(ctx context.Context) error {
 			f.note("Waiting for gaiad to come back...")
 		}
 		f.request.Last, f.waiting = nil, true
-		select {
-		case <-time.After(250 * time.Millisecond):
-		case <-ctx.Done():
-			return nil
+		if clock.Sleep(ctx, 250*time.Millisecond) != nil {
+			return nil //nolint:nilerr // that is how it is told to end
 		}
 	}
 }

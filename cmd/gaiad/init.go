@@ -2,17 +2,14 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/plain"
 	"gaiad/internal/textfile"
 	"gaiad/lemonade/setup"
 )
@@ -174,29 +171,4 @@ func (a *app) readServerKey(ctx context.Context) (key string, err error) {
 		err = fmt.Errorf("the key must be one line of text, not empty and at most %d bytes", limit)
 	}
 	return key, err
-}
-
-// setupConsole is the terminal, as package setup sees it.
-type setupConsole struct {
-	*meter
-	events bool // print them
-	ask    bool // before a download; otherwise running the command was the consent
-
-	lastProgress time.Time
-}
-
-func (c *setupConsole) Event(name string, fields any) {
-	if !c.events || (name == "progress" && time.Since(c.lastProgress) < 500*time.Millisecond) {
-		return
-	}
-	if name == "progress" {
-		c.lastProgress = time.Now()
-	}
-	c.clearLine()
-	object, _ := json.Marshal(fields) // a struct of plain values
-	fmt.Fprintf(c.stdout, "{\"event\":%q,%s\n", name, plain.JSON(string(object[1:])))
-}
-
-func (c *setupConsole) Confirm(ctx context.Context, question string) bool {
-	return !c.ask || c.confirm(ctx, question)
 }

@@ -25,7 +25,7 @@ func (a *app) killCommand() *cobra.Command {
 			err = a.killOrphanedDaemons()
 		}
 		if *lemonade {
-			err = errors.Join(err, a.lemonadeStopCommand().RunE(cmd, nil))
+			err = errors.Join(err, a.stopLemonade(cmd.Context()))
 		}
 		return err
 	}
@@ -34,9 +34,12 @@ func (a *app) killCommand() *cobra.Command {
 
 func (a *app) killOrphanedDaemons() (failures error) {
 	found, err := lifecycle.KillOrphans()
-	if err != nil || len(found) == 0 {
-		a.note("No daemon was found.")
+	if err != nil {
 		return err
+	}
+	if len(found) == 0 {
+		a.note("No daemon was found.")
+		return nil
 	}
 	rows := table{{"PID", "AGE", "HOST DIR", "ACTION"}}
 	for _, daemon := range found {

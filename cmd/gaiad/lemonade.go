@@ -2,10 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,7 +26,7 @@ func (a *app) lemonadeStartCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "start",
 		Short: "Start Lemonade, installing it first if need be",
-		Long:  "Start Lemonade and the daemon that looks after it. As ever, it stops again once nothing has used it for a while.",
+		Long:  "Start Lemonade and the daemon that supervises it. It stops again once nothing has used it for a while.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("port") && (request.Port < 1 || request.Port > 65535) {
@@ -48,25 +45,17 @@ func (a *app) lemonadeStartCommand() *cobra.Command {
 }
 
 func (a *app) startLemonade(ctx context.Context, request client.LaunchRequest, install bool) error {
-	// A daemon that we start starts Lemonade too, before it has heard of our port.
-	_, wasRunning := lemonade.Running(a.paths)
-	request.Move = request.Port != 0 && !wasRunning
-	daemon, err := a.connect(ctx)
+	var installer func(context.Context) error
+	if install {
+		installer = a.installLemonade
+	}
+	server, err := a.lifecycle().StartLemonade(ctx, request, installer)
 	if err != nil {
 		return err
 	}
-	if target, err := daemon.LemonadeTarget(ctx); install && err == nil && target.Mode == "gaia" {
-		if err := a.installLemonade(ctx); err != nil {
-			return err
-		}
-	}
-	server, err := launchLemonade(ctx, daemon, request)
-	if err != nil {
-		return err
-	}
-	state := "started"
-	if wasRunning && !server.Started {
-		state = "is already running"
+	state := "is already running"
+	if server.Started {
+		state = "started"
 	}
 	status := lemonade.Standalone(a.paths).Status(ctx).Embedded
 	a.say("Lemonade %s %s: pid %d, %s", server.Version, state, server.PID, server.BaseURL)
@@ -76,23 +65,6 @@ func (a *app) startLemonade(ctx context.Context, request client.LaunchRequest, i
 		a.note("%s", versionNote(status))
 	}
 	return nil
-}
-
-func launchLemonade(ctx context.Context, daemon *client.Client, request client.LaunchRequest) (client.Lemonade, error) {
-	if request == (client.LaunchRequest{}) {
-		return daemon.EnsureLemonade(ctx) // which GAIA's own daemon serves too
-	}
-	if request.TimeoutSeconds == 0 {
-		return daemon.LaunchLemonade(ctx, request)
-	}
-	const verdictTime = 5 * time.Second // for the daemon to end a start of ours, and say why it failed
-	limited, cancel := context.WithTimeout(ctx, time.Duration(request.TimeoutSeconds*float64(time.Second))+verdictTime)
-	defer cancel()
-	server, err := daemon.LaunchLemonade(limited, request)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("Lemonade was not healthy after %gs; `gaiad lemonade status` shows how it goes on", request.TimeoutSeconds)
-	}
-	return server, err
 }
 
 // askGaiad has a running gaiad answer. With none, it does the work directly rather than start a daemon,
@@ -112,22 +84,24 @@ func (a *app) lemonadeStopCommand() *cobra.Command {
 		Short: "Stop Lemonade until it is next needed",
 		Long:  "Stop Lemonade now, even in the middle of an answer. The next app or command that needs it starts it again.",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			result, err := askGaiad(cmd.Context(), a, (*client.Client).StopLemonade, func(server *lemonade.Server) (client.LemonadeStop, error) {
-				stopped, err := server.Stop(cmd.Context(), "a command asked for that")
-				return client.LemonadeStop{Stopped: stopped}, err
-			})
-			switch {
-			case err != nil:
-				return err
-			case result.Stopped:
-				a.say("Lemonade stopped")
-			default:
-				a.say("Lemonade is not running")
-			}
-			return nil
-		},
+		RunE:  func(cmd *cobra.Command, _ []string) error { return a.stopLemonade(cmd.Context()) },
 	}
+}
+
+func (a *app) stopLemonade(ctx context.Context) error {
+	result, err := askGaiad(ctx, a, (*client.Client).StopLemonade, func(server *lemonade.Server) (client.LemonadeStop, error) {
+		stopped, err := server.Stop(ctx, "a command asked for that")
+		return client.LemonadeStop{Stopped: stopped}, err
+	})
+	switch {
+	case err != nil:
+		return err
+	case result.Stopped:
+		a.say("Lemonade stopped")
+	default:
+		a.say("Lemonade is not running")
+	}
+	return nil
 }
 
 func (a *app) lemonadeUnloadCommand() *cobra.Command {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"gaiad/client"
+	"gaiad/internal/clock"
 	"gaiad/internal/plain"
 )
 
@@ -53,13 +54,13 @@ func query[T any](ctx context.Context, a *app, ask func(*client.Client, context.
 // watchOverview outlasts a restart of the daemon.
 func (a *app) watchOverview(ctx context.Context, view client.Overview, asJSON bool) error {
 	const enterScreen, leaveScreen = "\x1b[?1049h", "\x1b[?1049l"
-	inPlace := !asJSON && isTerminal(a.stdout) && allowEscapes(a.stdout.(*os.File))
+	inPlace := !asJSON && isTerminal(a.stdout) && enableEscapes(a.stdout)
 	if inPlace {
 		fmt.Fprint(a.stdout, enterScreen)
 		defer fmt.Fprint(a.stdout, leaveScreen)
 	}
 	var queryErr error
-	for ticks := time.Tick(time.Second); ctx.Err() == nil; view, queryErr = query(ctx, a, (*client.Client).Overview) {
+	for ctx.Err() == nil {
 		switch {
 		case queryErr != nil && inPlace:
 			a.redraw(plain.Line(queryErr.Error()) + "; waiting for it\n")
@@ -74,9 +75,8 @@ func (a *app) watchOverview(ctx context.Context, view client.Overview, asJSON bo
 		default:
 			fmt.Fprintln(a.stdout, overviewText(view))
 		}
-		select {
-		case <-ticks:
-		case <-ctx.Done():
+		if clock.Sleep(ctx, time.Second) == nil {
+			view, queryErr = query(ctx, a, (*client.Client).Overview)
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -19,7 +18,7 @@ import (
 
 func (a *app) serviceCommand() *cobra.Command {
 	return parent("service", "Start the daemon at login, and again after a crash",
-		a.serviceInstallCommand(), a.serviceUninstallCommand(), a.serviceStatusCommand(), serviceRunCommand())
+		a.serviceInstallCommand(), a.serviceUninstallCommand(), a.serviceStatusCommand(), a.serviceRunCommand())
 }
 
 func (a *app) serviceInstallCommand() *cobra.Command {
@@ -98,15 +97,11 @@ func (a *app) serviceUninstallCommand() *cobra.Command {
 }
 
 // serviceRunCommand is what the login entry on Windows runs, in a copy of gaiad that lies in the host dir.
-func serviceRunCommand() *cobra.Command {
+func (a *app) serviceRunCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "run", Short: "Run the daemon, and again after a crash", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			program, err := os.Executable()
-			if err != nil {
-				return err
-			}
-			return service.RunParent(cmd.Context(), filepath.Dir(program))
+			return service.RunParent(cmd.Context(), filepath.Dir(a.program))
 		},
 	}
 }

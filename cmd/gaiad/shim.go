@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/home"
 	"gaiad/packaging/shim"
 )
 
@@ -15,27 +13,23 @@ func (a *app) shimCommand() *cobra.Command {
 	return parent("shim", "Make GAIA's Python code start gaiad in place of its own daemon",
 		a.shimVerb("install", "Add the shim to GAIA's Python environment", a.installShim),
 		a.shimVerb("uninstall", "Remove the shim from one environment, or from all", a.uninstallShim),
-		a.shimStatusCommand(), shimLaunchCommand())
+		a.shimStatusCommand(), a.shimLaunchCommand())
 }
 
-func (a *app) shimVerb(use, short string, run func(ctx context.Context, paths home.Paths, python string) error) *cobra.Command {
+func (a *app) shimVerb(use, short string, run func(ctx context.Context, python string) error) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
 	python := cmd.Flags().String("python", "", "the `PATH` of a Python interpreter or a virtual environment")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("python") && *python == "" {
 			return usageError("--python needs a path") // an unset shell variable must not mean every environment
 		}
-		return run(cmd.Context(), a.paths, *python)
+		return run(cmd.Context(), *python)
 	}
 	return cmd
 }
 
-func (a *app) installShim(ctx context.Context, paths home.Paths, python string) error {
-	program, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	status, err := shim.Install(ctx, paths, python, program)
+func (a *app) installShim(ctx context.Context, python string) error {
+	status, err := shim.Install(ctx, a.paths, python, a.program)
 	if err != nil {
 		return err
 	}
@@ -46,20 +40,8 @@ func (a *app) installShim(ctx context.Context, paths home.Paths, python string) 
 	return nil
 }
 
-func (a *app) uninstallShim(ctx context.Context, paths home.Paths, python string) (err error) {
-	var files []string
-	if python == "" {
-		files, err = shim.RemoveAll(paths, false)
-	}
-	if python == "" && err == nil && len(files) == 0 {
-		// The list goes when the home is purged, and the shim stays.
-		if status, _ := shim.Inspect(ctx, paths, ""); status.Program != "" {
-			python = status.Python
-		}
-	}
-	if python != "" {
-		files, err = shim.Remove(ctx, paths, python)
-	}
+func (a *app) uninstallShim(ctx context.Context, python string) error {
+	files, err := a.lifecycle().UninstallShim(ctx, python)
 	for _, file := range files {
 		a.say("removed %s", file)
 	}
@@ -74,8 +56,8 @@ func (a *app) uninstallShim(ctx context.Context, paths home.Paths, python string
 
 func (a *app) shimStatusCommand() *cobra.Command {
 	var asJSON *bool
-	cmd := a.shimVerb("status", "Show which Python environments start gaiad", func(ctx context.Context, paths home.Paths, python string) error {
-		statuses, err := a.shimStatuses(ctx, paths, python)
+	cmd := a.shimVerb("status", "Show which Python environments start gaiad", func(ctx context.Context, python string) error {
+		statuses, err := a.lifecycle().Shims(ctx, python)
 		if err != nil {
 			return err
 		}
@@ -92,22 +74,6 @@ func (a *app) shimStatusCommand() *cobra.Command {
 	cmd.Long = "Show which Python environments start gaiad. Exit 3 unless there is one and all of them do."
 	asJSON = jsonFlag(cmd)
 	return cmd
-}
-
-// shimStatuses describes the chosen environment, else the recorded ones, else GAIA's if there is one.
-func (a *app) shimStatuses(ctx context.Context, paths home.Paths, python string) (statuses []shim.Status, err error) {
-	if python == "" {
-		statuses, err = shim.List(paths)
-		if err != nil || len(statuses) > 0 {
-			return statuses, err
-		}
-	}
-	status, err := shim.Inspect(ctx, paths, python)
-	if err != nil && python == "" {
-		a.note("%v", err)
-		return statuses, nil
-	}
-	return []shim.Status{status}, err
 }
 
 func (a *app) printShims(statuses []shim.Status) {
@@ -131,15 +97,11 @@ func (a *app) printShims(statuses []shim.Status) {
 }
 
 // shimLaunchCommand is what the shim runs on Windows. Installed shims depend on its name.
-func shimLaunchCommand() *cobra.Command {
+func (a *app) shimLaunchCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "launch", Short: "Run the daemon as a child of the Python that GAIA spawned", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			program, err := os.Executable()
-			if err != nil {
-				return err
-			}
-			code, err := shim.Launch(program)
+			code, err := shim.Launch(a.program)
 			if code != 0 {
 				return exitError{code: code}
 			}

@@ -4,14 +4,12 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/cmd/gaiad/internal/lifecycle"
 )
-
-const ensureLimit = 15 * time.Minute
 
 func (a *app) startAgentCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -28,7 +26,7 @@ func (a *app) startAgentCommand() *cobra.Command {
 		if request.Mode == "dev" && request.DevSourceDir == "" {
 			request.DevSourceDir = sourceInCheckout(args[0])
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), ensureLimit)
+		ctx, cancel := context.WithTimeout(cmd.Context(), lifecycle.EnsureLimit)
 		defer cancel()
 		daemon, err := a.connect(ctx)
 		if err != nil {

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
@@ -118,10 +119,8 @@ func Persist(ctx context.Context, retrying func(cause error), try func() (furthe
 		if retrying != nil {
 			retrying(err)
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := clock.Sleep(ctx, retryPause); err != nil {
+			return err
 		}
 	}
 }

@@ -39,7 +39,8 @@ func (s *Store) Clean(ctx context.Context, remove bool) ([]Cleaning, error) {
 		cleaning := Cleaning{ID: listed.ID, Summary: listed.Summary, Action: WouldDelete}
 		cleaning.Deletes, err = s.removable(ctx, listed.ID)
 		if err == nil && remove {
-			cleaning.Action, err = Deleted, s.remove(ctx, listed.ID)
+			cleaning.Action = Deleted
+			err = s.remove(ctx, listed.ID)
 		}
 		if err != nil {
 			cleaning.Action, cleaning.Reason, cleaning.Deletes = Kept, err.Error(), nil

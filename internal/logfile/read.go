@@ -3,6 +3,7 @@ package logfile
 import (
 	"bytes"
 	"context"
+	"gaiad/internal/clock"
 	"io"
 	"os"
 	"strings"
@@ -40,9 +41,7 @@ func Follow(ctx context.Context, path func() string, offset int64, emit func([]b
 			emit(text)
 			offset += int64(len(text))
 		}
-		select {
-		case <-time.After(200 * time.Millisecond):
-		case <-ctx.Done():
+		if clock.Sleep(ctx, 200*time.Millisecond) != nil {
 			return
 		}
 	}

@@ -51,6 +51,8 @@ func (r Runner) withServer(ctx context.Context, call func(Endpoint) error) error
 		}
 		err = call(server)
 		switch {
+		case errors.Is(err, ErrUnreachable) && ctx.Err() != nil:
+			return context.Cause(ctx)
 		case server.External && errors.Is(err, ErrUnreachable):
 			return fault.New(http.StatusBadGateway, "%w", err).
 				Fix("start it, correct LEMONADE_BASE_URL or lemonade_base_url, or run `gaiad init --gaia-lemonade` to use GAIA's own")

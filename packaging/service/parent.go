@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"gaiad/internal/clock"
 	"gaiad/internal/events"
 	"gaiad/internal/filelock"
 	"gaiad/internal/logfile"
@@ -83,10 +84,8 @@ func keepRunning(ctx context.Context, journal *events.Journal, run func() error)
 			return err
 		}
 		journal.Warn("service.restarting", "", "gaiad failed (%v), and starts again in %s", err, restartDelay)
-		select {
-		case <-time.After(restartDelay):
-		case <-ctx.Done():
-			return nil
+		if clock.Sleep(ctx, restartDelay) != nil {
+			return nil //nolint:nilerr // that is how it is told to end
 		}
 	}
 }

@@ -76,7 +76,8 @@ func (a *assistant) inspect(ctx context.Context, report *readiness) error {
 
 	config, _ := settings.LoadConfig(a.paths.Config) // Locate has read it
 	report.Model.ID = cmp.Or(modelserver.ChatModel(config, models), modelserver.DefaultModel)
-	_, report.Model.Present = modelserver.Find(models, report.Model.ID)
+	_, listed := modelserver.Find(models, report.Model.ID)
+	report.Model.Present = listed || (server.External && modelserver.SavedModel(config) != "") // as ChooseModel has it
 	switch {
 	case report.Lemonade.Compatible != nil && !*report.Lemonade.Compatible:
 		return errors.New("Lemonade " + health.Version + " is older than " + minLemonade + "; upgrade it")

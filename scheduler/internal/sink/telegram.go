@@ -77,10 +77,8 @@ func (t telegram) Deliver(ctx context.Context, message *Message) error {
 		}
 		waited += wait
 		if wait > 0 && waited <= maxRetryWait {
-			select {
-			case <-time.After(wait):
+			if clock.Sleep(ctx, wait) == nil {
 				continue
-			case <-ctx.Done():
 			}
 		}
 		return errors.New(plain.Cut(secret.Hide(err.Error(), t.token), 500))

@@ -48,6 +48,7 @@ func (c *Conversation) Ask(ctx context.Context, question string) (Answer, error)
 		c.agentSession = "" // the agent may still be winding that turn down
 		return answer, errors.Join(err, c.noServer)
 	}
+	c.noServer = nil
 	if answer.Cut {
 		c.user.Note("The answer was cut at the model's length limit.")
 	}

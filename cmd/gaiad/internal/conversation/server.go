@@ -6,10 +6,13 @@ import (
 	"net/http"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
 	"gaiad/packaging/service"
 )
+
+var errOtherServer = errors.New("the running daemon was started without this LEMONADE_BASE_URL")
 
 // prepare readies the model server. An agent of the user's own may need none, so only the built-in one is refused without it.
 func (c *Conversation) prepare(ctx context.Context) error {
@@ -17,7 +20,7 @@ func (c *Conversation) prepare(ctx context.Context) error {
 	switch {
 	case c.noServer == nil && c.options.Model != "":
 		return c.SetModel(ctx, c.options.Model)
-	case c.options.Agent == BuiltIn:
+	case c.options.Agent == BuiltIn, c.options.Agent == Flagship && errors.Is(c.noServer, errOtherServer):
 		return c.noServer
 	}
 	return nil
@@ -55,7 +58,7 @@ func (c *Conversation) checkSameServer(daemons *string) error {
 	ours, err := modelserver.Choose(c.paths)
 	if err == nil && ours.Source == modelserver.SourceEnv && (daemons == nil || *daemons != ours.BaseURL) {
 		installed, _ := service.Find(c.paths)
-		return errors.New("the running daemon was started without this LEMONADE_BASE_URL; " + remedy.UseServer(ours.BaseURL, installed != nil))
+		return fault.Errorf("%w", errOtherServer).Fix("%s", remedy.UseServer(ours.BaseURL, installed != nil))
 	}
 	return err
 }

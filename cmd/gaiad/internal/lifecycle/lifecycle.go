@@ -73,6 +73,14 @@ func askToStop(ctx context.Context, record instance.Record) error {
 	return err
 }
 
+// Connect returns a client of the daemon, after starting it if need be.
+func (h Home) Connect(ctx context.Context) (*client.Client, error) {
+	if _, err := h.Start(ctx); err != nil {
+		return nil, err
+	}
+	return client.Attach(ctx)
+}
+
 // Restart has the running daemon, if any, finish its work and exit with Lemonade left running, and starts the next.
 func (h Home) Restart(ctx context.Context, drain time.Duration) (Started, error) {
 	if err := h.checkSuccessor(ctx); err != nil {
