@@ -12,7 +12,7 @@ import (
 // layers ranks the top-level folders, and three packages that stand apart from theirs.
 // A package imports only from lower ranks, or from its own folder.
 var layers = map[string]int{
-	"internal": 0, "instance": 1, "packaging/service": 2, "internal/launch": 3, "client": 4, "internal/problem": 5,
+	"internal": 0, "instance": 1, "packaging/service": 2, "internal/launch": 3, "client": 4, "internal/problem": 5, "internal/slot": 5,
 	"broker": 6, "custody": 6, "leases": 6, "lemonade": 6, "packaging": 6, "relay": 6, "scheduler": 6, "sidecars": 6,
 	"docs": 6, "daemon": 7, "cmd": 8, "integration": 9,
 }

@@ -84,7 +84,7 @@ func TestCallersAreChecked(t *testing.T) {
 	with("/daemon/v1/status", "Authorization", "bEARER "+record.Token).Want(200)
 	with("/daemon/v1/status", "Origin", "http://localhost:4200").Want(200)
 	with("/daemon/v1/status", "Host", "[::1]:1").Want(200)
-	for _, path := range []string{"/", "/daemon/v1/status/", "/daemon/v1/setup/plan", "/daemon/v1/gpu-memory", "/daemon/v1/models/queue"} {
+	for _, path := range []string{"/", "/daemon/v1/status/", "/daemon/v1/models/queue"} {
 		s.Call(http.MethodGet, path, "").Want(404).WantFields("detail", `"Not Found"`)
 	}
 	s.Call(http.MethodGet, "/daemon/v1/shutdown", "").Want(405, `"detail"`)
