@@ -44,7 +44,7 @@ type PrepareRequest struct {
 	For   string `json:"for,omitempty"` // who waits, as ps shows it
 }
 
-// ModelDownload is a download that a request waits for.
+// ModelDownload is a model on its way to the server.
 type ModelDownload struct {
 	Model      string `json:"model"`
 	For        string `json:"for"`
@@ -75,6 +75,13 @@ type ModelChoices struct {
 // Models lists models in the server's order.
 type Models struct {
 	Models []Model `json:"models"`
+}
+
+// DownloadReport tells the daemon of a download that another process has asked of the server.
+type DownloadReport struct {
+	ModelDownload
+	PID   int  `json:"pid"` // the download is listed while this process lives, and until Ended
+	Ended bool `json:"ended,omitempty"`
 }
 
 // LoadRequest asks for a model to be loaded.
@@ -144,4 +151,10 @@ func (c *Client) SetModel(ctx context.Context, choices ModelChoices) (ModelDetai
 // SetDefaultModel chooses the model that answers when none is named.
 func (c *Client) SetDefaultModel(ctx context.Context, name string) (ModelDetails, error) {
 	return call[ModelDetails](ctx, c, http.MethodPost, hostV1+"/models/default", ModelRequest{name})
+}
+
+// ReportDownload has a download of the caller's own shown in the Overview.
+func (c *Client) ReportDownload(ctx context.Context, report DownloadReport) error {
+	_, err := call[ModelDownload](ctx, c, http.MethodPost, hostV1+"/models/downloads", report)
+	return err
 }

@@ -7,20 +7,26 @@ import (
 
 // Overview is what the daemon is doing.
 type Overview struct {
-	Daemon    Status         `json:"daemon"`
-	Problems  []Problem      `json:"problems"`
-	Lemonade  LemonadeStatus `json:"lemonade"`
-	Models    []ModelUse     `json:"models"`
-	Outlook   string         `json:"outlook"` // for a person: what holds the models, or when their memory comes back
-	Slot      Queue          `json:"slot"`
-	Apps      []Registrant   `json:"apps"`
-	Agents    []AgentUse     `json:"agents"` // those that are installed or have been started
-	Runs      []Run          `json:"runs"`
-	Schedules []DueSchedule  `json:"schedules"` // the next few, soonest first
-	OpenAI    OpenAIStatus   `json:"openai"`
-	Usage     []TokenUse     `json:"usage"` // of that port, by key and then by model
+	Daemon   Status         `json:"daemon"`
+	Problems []Problem      `json:"problems"`
+	Lemonade LemonadeStatus `json:"lemonade"`
+	Models   []ModelUse     `json:"models"`
+	Outlook  string         `json:"outlook"` // for a person: what holds the models, or when their memory comes back
 
-	Downloads []ModelDownload `json:"downloads,omitempty"` // those that a request waits for
+	External   *ExternalServer `json:"external,omitempty"` // the server in use, if that is not GAIA's own
+	Downloaded []Model         `json:"downloaded"`         // as the server last listed them; null if it has not yet
+	Downloads  []ModelDownload `json:"downloads,omitempty"`
+
+	ScheduleCount   int              `json:"schedule_count"`
+	ScheduleResults []ScheduleResult `json:"schedule_results"` // up to 200, the failing ones first and then by name
+
+	Slot      Queue         `json:"slot"`
+	Apps      []Registrant  `json:"apps"`
+	Agents    []AgentUse    `json:"agents"` // those that are installed or have been started
+	Runs      []Run         `json:"runs"`
+	Schedules []DueSchedule `json:"schedules"` // the next few, soonest first
+	OpenAI    OpenAIStatus  `json:"openai"`
+	Usage     []TokenUse    `json:"usage"` // of that port, by key and then by model
 }
 
 // TokenUse is what one of the OpenAI port's keys has had of one model since the daemon started.
@@ -37,17 +43,26 @@ type TokenUse struct {
 
 // Problem is something that is wrong now.
 type Problem struct {
-	Kind    string `json:"kind"` // slot, agent, config, lemonade, schedule or openai
+	Kind    string `json:"kind"` // slot, agent, config, lemonade, model, schedule or openai
 	Subject string `json:"subject,omitempty"`
 	Cause   string `json:"cause"`
 	Fix     string `json:"fix,omitempty"`      // absent when Cause ends in the fix
 	LogTail string `json:"log_tail,omitempty"` // the end of the log of a child that failed
 }
 
+// ExternalServer is how a model server that gaiad does not run answered just now.
+type ExternalServer struct {
+	URL   string `json:"url"`
+	State string `json:"state"` // up, busy, down, refusing (the key) or unknown
+}
+
 // ModelUse is a loaded model and its cost.
 type ModelUse struct {
 	LoadedModel
 	MemoryBytes int64 `json:"memory_bytes"` // resident, so without what a GPU holds; 0 if unknown
+
+	Kept           bool     `json:"kept,omitempty"`
+	FreedInSeconds *float64 `json:"freed_in_s,omitempty"` // until an idle rule unloads it or stops the server
 }
 
 // AgentUse is an agent and its cost.

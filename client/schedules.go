@@ -81,6 +81,25 @@ type DueSchedule struct {
 	Due  time.Time `json:"due"`
 }
 
+// ScheduleResult is how a schedule stands and how it last went, without its prompt or answers.
+type ScheduleResult struct {
+	Name       string        `json:"name"`
+	State      ScheduleState `json:"state"`
+	Running    bool          `json:"running"`
+	Due        time.Time     `json:"due,omitzero"`
+	FailedRuns int           `json:"failed_runs"`     // since the last answer
+	Error      string        `json:"error,omitempty"` // why it is invalid, or else why the last of those failed
+	Runs       []RunResult   `json:"runs"`            // up to five that have ended, the newest first
+}
+
+// RunResult is how one run ended.
+type RunResult struct {
+	StartedAt       time.Time  `json:"started_at"`
+	DurationSeconds float64    `json:"duration_s"`
+	Outcome         RunOutcome `json:"outcome"`
+	Error           string     `json:"error,omitempty"` // with the outcome ok, why the answer was not delivered
+}
+
 // RunOutcome is how a run ended.
 type RunOutcome string
 

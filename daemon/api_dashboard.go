@@ -12,6 +12,7 @@ import (
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/daemon/internal/dashboard"
+	"gaiad/daemon/internal/models"
 	"gaiad/daemon/internal/overview"
 	"gaiad/internal/clock"
 	"gaiad/internal/events"
@@ -19,24 +20,28 @@ import (
 	"gaiad/internal/home"
 	"gaiad/lemonade"
 	"gaiad/relay"
+	"gaiad/scheduler"
 	"gaiad/sidecars"
 )
 
 const (
-	dashboardEvents = 60 // of those that matter, and as many again of any level
+	dashboardEvents = 60              // of those that matter, and as many again of any level
+	listingAge      = 3 * time.Second // so that an open page is no burden to an external server
 	fromDashboard   = "someone asked for that on the dashboard"
 )
 
 type dashboardAPI struct {
-	paths    home.Paths
-	url      string
-	events   *events.Journal
-	access   *dashboard.Access
-	overview *overview.Reporter
-	agents   *sidecars.Supervisor
-	relay    *relay.Relay
-	broker   *broker.Broker
-	lemonade *lemonade.Server
+	paths     home.Paths
+	url       string
+	events    *events.Journal
+	access    *dashboard.Access
+	overview  *overview.Reporter
+	agents    *sidecars.Supervisor
+	relay     *relay.Relay
+	broker    *broker.Broker
+	lemonade  *lemonade.Server
+	models    *models.Manager
+	scheduler *scheduler.Scheduler
 }
 
 func (a dashboardAPI) routes() []route {
@@ -47,6 +52,7 @@ func (a dashboardAPI) routes() []route {
 		{http.MethodGet, "/dashboard/icon.svg", hostOnly, anyone, serveFile("icon.svg")},
 		{http.MethodGet, "/dashboard/app.js", hostOnly, anyone, serveFile("app.js")},
 		{http.MethodGet, "/dashboard/view.js", hostOnly, anyone, serveFile("view.js")},
+		{http.MethodGet, "/dashboard/modules/:name", hostOnly, anyone, serveModule},
 		{http.MethodPost, "/dashboard/session", hostOnly, dashboardLink, private(a.beginSession)},
 		{http.MethodGet, "/dashboard/state", hostOnly, dashboardSession, private(a.dashboardState)},
 		{http.MethodGet, "/dashboard/log", hostOnly, dashboardSession, private(a.dashboardLog)},
@@ -54,6 +60,12 @@ func (a dashboardAPI) routes() []route {
 		{http.MethodPost, "/dashboard/agents/:id/stop", hostOnly, dashboardSession, private(a.dashboardStop)},
 		{http.MethodPost, "/dashboard/agents/:id/restart", hostOnly, dashboardSession, private(a.dashboardRestart)},
 		{http.MethodPost, "/dashboard/runs/:id/cancel", hostOnly, dashboardSession, private(runAPI{a.overview}.cancel)},
+		{http.MethodPost, "/dashboard/models/load", hostOnly, dashboardSession, onNamed(a.loadModel(false))},
+		{http.MethodPost, "/dashboard/models/keep", hostOnly, dashboardSession, onNamed(a.loadModel(true))},
+		{http.MethodPost, "/dashboard/models/unload", hostOnly, dashboardSession, onNamed(a.unloadModel)},
+		{http.MethodPost, "/dashboard/schedules/run", hostOnly, dashboardSession, onNamed(a.scheduler.Start)},
+		{http.MethodPost, "/dashboard/schedules/pause", hostOnly, dashboardSession, onNamed(withoutResult(a.scheduler.Pause))},
+		{http.MethodPost, "/dashboard/schedules/resume", hostOnly, dashboardSession, onNamed(withoutResult(a.scheduler.Resume))},
 	}
 }
 
@@ -69,12 +81,15 @@ func serveFile(name string) gin.HandlerFunc {
 	return stream(func(c *gin.Context) error {
 		dashboard.SetSecurityHeaders(c.Writer.Header())
 		content, contentType, err := dashboard.File(name)
-		if err == nil {
-			c.Data(http.StatusOK, contentType, content)
+		if err != nil {
+			return fault.New(http.StatusNotFound, "the dashboard has no such file")
 		}
-		return err
+		c.Data(http.StatusOK, contentType, content)
+		return nil
 	})
 }
+
+func serveModule(c *gin.Context) { serveFile("modules/" + param(c, "name"))(c) }
 
 // issueLink puts the secret in the fragment, which a browser sends to no server.
 func (a dashboardAPI) issueLink(*gin.Context) (client.DashboardLink, error) {
@@ -98,7 +113,7 @@ type pageState struct {
 }
 
 func (a dashboardAPI) dashboardState(c *gin.Context) (pageState, error) {
-	view := a.overview.Overview(c.Request.Context())
+	view := a.overview.Recent(c.Request.Context(), listingAge)
 	latest, _ := (&subscription{levels: eventLevels, last: dashboardEvents}).next(a.events)
 	notable, _ := (&subscription{levels: eventLevels[1:], last: dashboardEvents}).next(a.events)
 	latest = append(latest, notable...)
@@ -112,44 +127,20 @@ type pageLog struct {
 }
 
 func (a dashboardAPI) dashboardLog(c *gin.Context) (log pageLog, err error) {
+	var paths []string
 	source := c.DefaultQuery("of", "daemon")
 	switch agent, isAgent := strings.CutPrefix(source, "agent:"); {
 	case isAgent:
-		log.Path, err = sidecars.NewestLog(a.paths, agent)
+		paths, err = sidecars.Logs(a.paths, agent)
 	case source == "daemon":
-		log.Path = a.paths.Log()
+		paths = []string{a.paths.Log()}
 	case source == "lemonade":
-		log.Path = a.lemonade.Status(c.Request.Context()).Embedded.LogPath
+		paths = []string{a.lemonade.Status(c.Request.Context()).Embedded.LogPath}
 	default:
 		err = fault.New(http.StatusUnprocessableEntity, "of must be daemon, lemonade or agent:ID")
 	}
 	if err != nil {
 		return log, err
 	}
-	log.Text = a.overview.WithoutSecrets(dashboard.LogTail(log.Path))
-	return log, nil
-}
-
-func (a dashboardAPI) dashboardUnload(c *gin.Context) (client.LemonadeUnload, error) {
-	unloaded, err := a.lemonade.Unload(c.Request.Context(), fromDashboard)
-	return client.LemonadeUnload{Unloaded: unloaded}, err
-}
-
-func (a dashboardAPI) dashboardStop(c *gin.Context) (client.StoppedAgent, error) {
-	id := param(c, "id")
-	return client.StoppedAgent{ID: id, State: "stopped"}, a.agents.Stop(id, fromDashboard)
-}
-
-// dashboardRestart keeps the agent's mode. Its answer leaves out the token that an ensure gives.
-func (a dashboardAPI) dashboardRestart(c *gin.Context) (client.Agent, error) {
-	id := param(c, "id")
-	request := client.EnsureRequest{Mode: a.agents.Wanted()[id]}
-	if err := a.agents.Stop(id, "someone restarted it on the dashboard"); err != nil {
-		return client.Agent{}, err
-	}
-	running, err := a.agents.Ensure(c.Request.Context(), id, request)
-	if err != nil {
-		return client.Agent{}, fault.New(fault.Status(err), "%s", a.overview.WithoutSecrets(err.Error())) // it may quote the log
-	}
-	return running.Agent, nil
+	return pageLog{Path: cmp.Or(paths...), Text: dashboard.LogText(paths, a.overview.WithoutSecrets)}, nil
 }

@@ -35,6 +35,7 @@ func (a modelAPI) routes() []route {
 		{http.MethodPost, "/models/alias", hostOnly, daemonToken, reply(a.alias)},
 		{http.MethodPost, "/models/set", hostOnly, daemonToken, reply(a.set)},
 		{http.MethodPost, "/models/default", hostOnly, daemonToken, reply(a.setDefault)},
+		{http.MethodPost, "/models/downloads", hostOnly, daemonToken, reply(a.reportDownload)},
 	}
 }
 
@@ -152,4 +153,16 @@ func (a modelAPI) setDefault(c *gin.Context) (none client.ModelDetails, err erro
 		return none, err
 	}
 	return a.models.SetDefault(c.Request.Context(), request.Model)
+}
+
+func (a modelAPI) reportDownload(c *gin.Context) (none client.ModelDownload, err error) {
+	report, err := decode[client.DownloadReport](c)
+	if err := cmp.Or(err, checkModelName("model", report.Model)); err != nil {
+		return none, err
+	}
+	report.For = plain.Name(report.For)
+	if min(report.DoneBytes, report.TotalBytes) < 0 {
+		return none, fault.New(http.StatusUnprocessableEntity, `"done_bytes" and "total_bytes" must not be negative`)
+	}
+	return report.ModelDownload, a.models.ReportDownload(report)
 }

@@ -228,6 +228,8 @@ func lemonadeTopic() topic {
 			takes(client.ModelChoices{}, "model"),
 		op("POST /models/default", "setDefaultModel", "Choose the model that answers when none is named", client.ModelDetails{}, 404, 409, 502, 503).
 			takes(client.ModelRequest{}, "model"),
+		op("POST /models/downloads", "reportDownload", "Have a download that the caller runs shown in the overview", client.ModelDownload{}, 429).
+			takes(client.DownloadReport{}, "model", "pid"),
 	}}
 }
 
@@ -320,12 +322,13 @@ func openAISetupTopic() topic {
 
 func dashboardTopic() topic {
 	return topic{"Dashboard", "The dashboard's page, and the routes that it calls.", []operation{
-		op("POST /dashboard/links", "createDashboardLink", "Make a link that signs one browser tab in", client.DashboardLink{}),
+		op("POST /dashboard/links", "createDashboardLink", "Make a link that signs a browser in", client.DashboardLink{}),
 		op("GET /dashboard", "getDashboardPage", "Get the page", content{"text/html": ""}),
 		op("GET /dashboard/style.css", "getDashboardStyle", "Get the page's style sheet", content{"text/css": ""}),
 		op("GET /dashboard/icon.svg", "getDashboardIcon", "Get the page's icon", content{"image/svg+xml": ""}),
 		op("GET /dashboard/app.js", "getDashboardApp", "Get the script that signs in and polls", content{"text/javascript": ""}),
 		op("GET /dashboard/view.js", "getDashboardView", "Get the script that draws the page", content{"text/javascript": ""}),
+		op("GET /dashboard/modules/:name", "getDashboardModule", "Get a script that those two import", content{"text/javascript": ""}, 404),
 		op("POST /dashboard/session", "beginDashboardSession", "Trade a link's secret for a session", pageSession{}),
 		op("GET /dashboard/state", "getDashboardState", "Get the overview, the slot's timeline and recent events", pageState{}),
 		op("GET /dashboard/log", "getDashboardLog", "Get the end of a log, with secrets masked", pageLog{}, 404, 422).
@@ -334,5 +337,11 @@ func dashboardTopic() topic {
 		op("POST /dashboard/agents/:id/stop", "stopFromDashboard", "Stop an agent", client.StoppedAgent{}, 404, 502),
 		op("POST /dashboard/agents/:id/restart", "restartFromDashboard", "Restart an agent in its present mode", client.Agent{}, 404, 409, 502, 503),
 		op("POST /dashboard/runs/:id/cancel", "cancelFromDashboard", "End a run", client.Run{}, 404, 409),
+		op("POST /dashboard/models/load", "loadFromDashboard", "Load a downloaded model", pageTarget{}, 404, 409, 429, 502, 503).takes(pageTarget{}, "name"),
+		op("POST /dashboard/models/keep", "keepFromDashboard", "Load a model and keep it", pageTarget{}, 404, 409, 429, 502, 503).takes(pageTarget{}, "name"),
+		op("POST /dashboard/models/unload", "unloadOneFromDashboard", "Unload a model", pageTarget{}, 409, 429, 502, 503).takes(pageTarget{}, "name"),
+		op("POST /dashboard/schedules/run", "runFromDashboard", "Start a run of a schedule", pageTarget{}, 404, 409, 503).takes(pageTarget{}, "name"),
+		op("POST /dashboard/schedules/pause", "pauseFromDashboard", "Pause a schedule", pageTarget{}, 404, 409, 503).takes(pageTarget{}, "name"),
+		op("POST /dashboard/schedules/resume", "resumeFromDashboard", "Resume a schedule", pageTarget{}, 404, 409, 503).takes(pageTarget{}, "name"),
 	}}
 }

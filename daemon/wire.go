@@ -178,7 +178,7 @@ func (d *daemon) routes() []route {
 		eventAPI{events: d.events, relay: d.relay}.routes(),
 		dashboardAPI{
 			paths: d.paths, url: d.record.URL(), events: d.events, access: d.dashboard, overview: d.overview,
-			agents: d.agents, relay: d.relay, broker: d.broker, lemonade: d.lemonade,
+			agents: d.agents, relay: d.relay, broker: d.broker, lemonade: d.lemonade, models: d.models, scheduler: d.scheduler,
 		}.routes(),
 	)
 }

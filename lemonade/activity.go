@@ -28,7 +28,10 @@ func (s *Server) Activity(ctx context.Context) Activity {
 	if found == nil || s.external() {
 		return Activity{}
 	}
-	activity, _ := found.activity(ctx)
+	activity, health := found.activity(ctx)
+	if health.Loaded != nil {
+		s.update(func() { s.lastLoaded = health.Models() })
+	}
 	return activity
 }
 
@@ -89,7 +92,7 @@ func (s *Server) Unload(ctx context.Context, reason string) ([]string, error) {
 		s.events.Warn("models.kept", "", "%v", err)
 		return nil, err
 	}
-	unloaded := modelNames(loadedIn(before))
+	unloaded := modelNames(before.Models())
 	if len(unloaded) > 0 {
 		s.events.Info("models.unloaded", strings.Join(unloaded, ", "), "unloaded %s: %s", strings.Join(unloaded, ", "), reason)
 	}
@@ -106,7 +109,7 @@ func (l *lemond) unloadAll(ctx context.Context) error {
 	if err != nil {
 		return unavailable("cannot confirm that Lemonade unloaded its models: %w", err).Fix(remedy)
 	}
-	if kept := modelNames(loadedIn(after)); len(kept) > 0 {
+	if kept := modelNames(after.Models()); len(kept) > 0 {
 		return unavailable("Lemonade reported success but kept %s loaded", strings.Join(kept, ", ")).Fix(remedy)
 	}
 	return nil

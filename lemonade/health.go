@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"gaiad/client"
@@ -16,14 +17,6 @@ const (
 	probeTimeout = 3 * time.Second
 	stuckAfter   = 5 * time.Minute // of a blocked health call during which no model process works
 )
-
-func loadedIn(health modelserver.Health) []client.LoadedModel {
-	models := []client.LoadedModel{}
-	for _, m := range health.Loaded {
-		models = append(models, client.LoadedModel{Name: m.Name, Type: m.Type, Device: m.Device, PID: m.PID, Busy: m.Busy || m.Streaming, ContextSize: max(m.Options.ContextSize, 0)})
-	}
-	return models
-}
 
 func (r record) health(ctx context.Context, limit time.Duration) (modelserver.Health, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -58,7 +51,7 @@ func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, live
 	h, err := found.health(ctx, healthLimit)
 	switch {
 	case err == nil:
-		s.update(func() { s.stall = stall{} })
+		s.update(func() { s.stall, s.lastLoaded = stall{}, h.Models() })
 		return client.LemonadeRunning, h
 	case loopback.IsDialError(err) && s.stillStarting(found):
 		return client.LemonadeStarting, h
@@ -66,6 +59,16 @@ func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, live
 		return client.LemonadeBusy, h
 	}
 	return client.LemonadeUnresponsive, h
+}
+
+// stillLoaded stands in for a health call that blocks: the models last seen whose processes still run.
+func (s *Server) stillLoaded(found *lemond) []client.LoadedModel {
+	models := []client.LoadedModel{}
+	s.update(func() { models = append(models, s.lastLoaded...) })
+	children := found.descendants()
+	return slices.DeleteFunc(models, func(model client.LoadedModel) bool {
+		return !slices.ContainsFunc(children, func(child proc.Process) bool { return child.PID == model.PID })
+	})
 }
 
 func (s *Server) stuck(found *lemond) (stuck bool) {

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"gaiad/client"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
@@ -45,6 +46,7 @@ type Server struct {
 	life     context.Context
 	endLife  context.CancelCauseFunc
 	workers  sync.WaitGroup
+	failures *modelFailures
 	changing *semaphore.Weighted // held while a start, a takeover or a stop is under way
 
 	mu         sync.Mutex      // guards the rest, and is never held across a wait
@@ -53,6 +55,7 @@ type Server struct {
 	ensuring   *attempt
 	supervised *supervised
 	stall      stall
+	lastLoaded []client.LoadedModel // at the last health call that was answered
 	history    history
 	upgrade    upgrade
 }
@@ -60,6 +63,7 @@ type Server struct {
 // New returns the home's server. It does no work until it is asked to. Close it when done.
 func New(paths home.Paths, journal *events.Journal, hooks Hooks) *Server {
 	s := &Server{paths: paths, events: journal, hooks: hooks, changing: semaphore.NewWeighted(1)}
+	s.failures = &modelFailures{path: s.logPath(), events: journal}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	s.starts, s.endStarts = context.WithCancelCause(s.life)
 	return s

@@ -52,7 +52,10 @@ func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
 		var h modelserver.Health
 		status.State, h = s.condition(ctx, found, statusTimeout, probeTimeout)
 		status.PID, status.Port, status.BaseURL = found.PID, found.Port, found.baseURL()
-		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, loadedIn(h)
+		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, h.Models()
+		if status.State == client.LemonadeBusy {
+			status.Models = s.stillLoaded(found)
+		}
 	case ensuring:
 		status.State = client.LemonadeStarting
 	case past.down && time.Now().Before(past.restartAt):

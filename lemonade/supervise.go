@@ -60,11 +60,13 @@ func (s *Server) supervisedServer() (held *supervised) {
 // supervise watches a process and caps its logs. child is nil unless we started it.
 func (s *Server) supervise(found lemond, child *exec.Cmd) *supervised {
 	held := &supervised{lemond: found, exitKnown: make(chan struct{}), exit: "its status is unknown"}
+	s.failures.begin()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.supervised, s.stall = held, stall{}
 	running, ended := context.WithCancel(s.life)
 	s.goLocked(func() { logfile.Watch(running, s.logPath()) })
+	s.goLocked(func() { s.failures.watch(running) })
 	s.goLocked(func() { s.followWanted(running, found.Version) })
 	if copied := runtimeLog(found.process); copied != "" {
 		s.goLocked(func() { logfile.Watch(running, copied) })

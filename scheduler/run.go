@@ -46,30 +46,36 @@ func (s *Scheduler) RunNow(ctx context.Context, name string) (client.ScheduleRun
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
 	run := &activeRun{done: make(chan struct{})}
-	err := s.inLoop(ctx, func() error {
-		j, err := s.findJob(name)
-		switch {
-		case err != nil:
-			return err
-		case j.Problem != nil:
-			return fault.New(http.StatusConflict, "%s", invalid(j.Entry, s.file.Path))
-		case s.options.Draining():
-			return fault.Stopping()
-		case s.running[name]:
-			return fault.New(http.StatusConflict, "schedule %q is running already", name).Fix("see `gaiad schedule history` for its result")
-		}
-		run.job, run.Run = j, store.Run{Schedule: name, StartedAt: s.now(), Outcome: store.Running}
-		if err := s.save(store.Batch{Runs: []*store.Run{&run.Run}}); err != nil {
-			return err
-		}
-		s.startRun(ctx, run)
-		return nil
-	})
-	if err != nil {
+	if err := s.inLoop(ctx, func() error { return s.startAsked(ctx, name, run) }); err != nil {
 		return client.ScheduleRun{}, err
 	}
 	<-run.done
 	return describeRun(run.Run), nil
+}
+
+// Start is RunNow for a caller that does not wait. The run goes on without it.
+func (s *Scheduler) Start(ctx context.Context, name string) error {
+	return s.inLoop(ctx, func() error { return s.startAsked(s.life, name, &activeRun{}) })
+}
+
+func (s *Scheduler) startAsked(ctx context.Context, name string, run *activeRun) error {
+	j, err := s.findJob(name)
+	switch {
+	case err != nil:
+		return err
+	case j.Problem != nil:
+		return fault.New(http.StatusConflict, "%s", invalid(j.Entry, s.file.Path))
+	case s.options.Draining():
+		return fault.Stopping()
+	case s.running[name]:
+		return fault.New(http.StatusConflict, "schedule %q is running already", name).Fix("see `gaiad schedule history` for its result")
+	}
+	run.job, run.Run = j, store.Run{Schedule: name, StartedAt: s.now(), Outcome: store.Running}
+	if err := s.save(store.Batch{Runs: []*store.Run{&run.Run}}); err != nil {
+		return err
+	}
+	s.startRun(ctx, run)
+	return nil
 }
 
 // startRun begins a run that is in the history already.

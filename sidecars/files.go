@@ -100,15 +100,21 @@ func logsIn(dir string) []string {
 
 // NewestLog is the path of an agent's latest log, or "" if it has none. It needs no daemon.
 func NewestLog(paths home.Paths, id string) (string, error) {
+	logs, err := Logs(paths, id)
+	return append(logs, "")[0], err
+}
+
+// Logs lists an agent's logs, one for each start, the newest first.
+func Logs(paths home.Paths, id string) ([]string, error) {
 	c, err := openCatalogue(paths)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	dir := filepath.Join(paths.Agents(), id, "logs") // the running daemon may know agents that we do not
 	if spec, err := c.find(id); err == nil {
 		dir = c.logDirOf(spec)
 	} else if !extraID.MatchString(id) || len(logsIn(dir)) == 0 {
-		return "", err
+		return nil, err
 	}
-	return append(logsIn(dir), "")[0], nil
+	return logsIn(dir), nil
 }

@@ -26,8 +26,9 @@ func overviewText(view client.Overview) string {
 	}
 	sections := []string{problems.String(), summaryTable(view).String()}
 	for _, list := range []table{
-		modelUseTable(view.Models), downloadTable(view.Downloads), slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents),
-		runTable(view.Runs), dueTable(view.Schedules), usageTable(view.Usage),
+		modelUseTable(view), downloadTable(view.Downloads),
+		slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents), runTable(view.Runs), scheduleResultTable(view),
+		usageTable(view.Usage),
 	} {
 		if more := len(list) - 1 - screenRows; more > 0 {
 			sections = append(sections, fmt.Sprintf("%sand %d more\n", list[:1+screenRows], more))
@@ -44,8 +45,8 @@ func summaryTable(view client.Overview) (rows table) {
 		daemon += ", finishing its work before a restart"
 	}
 	rows.row("gaiad", daemon)
-	if external := view.Lemonade.ExternalURL; external != "" {
-		rows.row("Server", external+", an external one that gaiad leaves alone")
+	if view.Lemonade.ExternalURL != "" {
+		rows.row("Server", externalState(view))
 	} else {
 		rows.row("Lemonade", lemonadeState(view.Lemonade))
 	}
@@ -67,18 +68,39 @@ func summaryTable(view client.Overview) (rows table) {
 	return rows
 }
 
-func modelUseTable(models []client.ModelUse) table {
+func externalState(view client.Overview) string {
+	text := "external, at " + view.Lemonade.ExternalURL
+	if view.External == nil { // an older daemon does not say
+		return text
+	}
+	text += ", " + view.External.State
+	if view.Downloaded != nil {
+		text += fmt.Sprintf(", models: %d", len(view.Downloaded))
+	}
+	return text
+}
+
+// modelUseTable lists the loaded models, and the others of an external server, which may not say what it has loaded.
+func modelUseTable(view client.Overview) table {
 	rows := table{{"MODEL", "TYPE", "DEVICE", "CONTEXT", "MEMORY", "STATE"}}
-	for _, model := range models {
+	for _, model := range view.Models {
 		state := "idle"
 		if model.Busy {
 			state = "working"
+		}
+		if model.Kept {
+			state += ", kept"
 		}
 		context := "-"
 		if model.ContextSize > 0 {
 			context = strconv.Itoa(model.ContextSize)
 		}
 		rows.row(model.Name, model.Type, cmp.Or(model.Device, "-"), context, memoryText(model.MemoryBytes), state)
+	}
+	for _, model := range view.Downloaded {
+		if view.External != nil && !model.Loaded {
+			rows.row(model.ID, "-", "-", "-", "-", "available")
+		}
 	}
 	return rows
 }
@@ -150,12 +172,27 @@ func agentUseTable(agents []client.AgentUse) table {
 	return rows
 }
 
-func dueTable(schedules []client.DueSchedule) table {
-	rows := table{{"SCHEDULE", "NEXT", "IN"}}
-	for _, schedule := range schedules {
-		rows.row(schedule.Name, schedule.Due.Local().Format("Mon 2 Jan 15:04"), plain.Duration(time.Until(schedule.Due)))
+func scheduleResultTable(view client.Overview) table {
+	rows := table{{"SCHEDULE", "NEXT", "IN", "LAST RESULT"}}
+	for _, schedule := range view.ScheduleResults {
+		next, wait := string(schedule.State), "-"
+		if !schedule.Due.IsZero() {
+			next, wait = schedule.Due.Local().Format("Mon 2 Jan 15:04"), plain.Duration(time.Until(schedule.Due))
+		}
+		rows.row(schedule.Name, next, wait, plain.Cut(lastResult(schedule), 80))
 	}
-	return rows
+	return append(rows, make(table, view.ScheduleCount-len(view.ScheduleResults))...) // counted, and never shown
+}
+
+func lastResult(schedule client.ScheduleResult) string {
+	switch {
+	case schedule.Running:
+		return "running"
+	case schedule.State == client.ScheduleInvalid, len(schedule.Runs) == 0:
+		return cmp.Or(schedule.Error, "-")
+	}
+	last := schedule.Runs[0]
+	return strings.TrimSuffix(fmt.Sprintf("%s %s ago: %s", last.Outcome, plain.Duration(time.Since(last.StartedAt)), last.Error), ": ")
 }
 
 func memoryText(bytes int64) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -78,40 +79,36 @@ func (a *app) gatherStatus(ctx context.Context) (statusReport, error) {
 	status, statusErr := daemon.Status(ctx)
 	agents, agentsErr := daemon.Agents(ctx)
 	report.Running, report.Status, report.URL, report.Agents = true, &status, loopback.URL(status.Port), agents.Agents
-	report.Problems = append(report.Problems, agents.Problems...)
-	for _, problem := range []string{status.AgentReadTimeoutError, status.Clock.Waiting} {
-		if problem != "" {
-			report.Problems = append(report.Problems, problem)
-		}
+	report.Next, report.ModelServer = `gaiad ask "a question"`, "unknown"
+	if view, err := daemon.Overview(ctx); err == nil { // GAIA's own daemon has none
+		report.addOverview(view)
 	}
 	if status.Version != "" && status.Version != build.Version {
 		report.Problems = append(report.Problems, "this binary is gaiad "+build.Version+"; run `gaiad restart` to switch to it")
 	}
-	report.addModelServer(ctx, daemon)
 	return report, cmp.Or(statusErr, agentsErr)
 }
 
-func (r *statusReport) addModelServer(ctx context.Context, daemon *client.Client) {
-	r.Next = `gaiad ask "a question"`
-	status, err := daemon.LemonadeStatus(ctx)
-	own := status.Embedded
+func (r *statusReport) addOverview(view client.Overview) {
+	r.Problems = nil // the overview has those of the settings too
+	for _, problem := range view.Problems {
+		r.Problems = append(r.Problems, strings.TrimSuffix(problem.Cause+"; "+problem.Fix, "; "))
+	}
+	own := view.Lemonade.Embedded
 	switch {
-	case err != nil || own.State == "":
-		r.ModelServer = "unknown"
-	case status.ConfigError != "":
-		r.ModelServer, r.Problems = "unknown", append(r.Problems, status.ConfigError)
-	case status.ExternalURL != "":
-		r.ModelServer = "external, at " + status.ExternalURL
+	case view.Lemonade.ConfigError != "":
+	case view.Lemonade.ExternalURL != "":
+		r.ModelServer = externalState(view)
 	case own.State == client.LemonadeNotInstalled:
 		r.ModelServer, r.Next = "none", "gaiad init, or set LEMONADE_BASE_URL and run gaiad restart"
 	default:
-		r.ModelServer = "Lemonade, " + lemonadeState(status)
-	}
-	if own.StartError != "" {
-		r.Problems = append(r.Problems, own.StartError)
+		r.ModelServer = "Lemonade, " + lemonadeState(view.Lemonade)
 	}
 	if own.Restarts > 0 || own.State == client.LemonadeRestarting {
 		r.ModelServer += fmt.Sprintf(", restarts after a crash: %d", own.Restarts)
+	}
+	if view.External != nil && view.External.State == "down" {
+		r.Next = "gaiad doctor"
 	}
 }
 

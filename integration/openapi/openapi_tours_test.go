@@ -45,6 +45,7 @@ func tourAgents(t *testing.T, v *tour) {
 	waiter := harness.Open(t, v.Request("POST", "/host/v1/models/lease", `{"model":"b","stream":true}`))
 	v.do("GET /models/queue", "").Want(200, `"model":"b"`)
 	v.do("POST /previews", fmt.Sprintf(`{"name":"tour","pid":%d}`, os.Getpid()))
+	v.do("POST /models/downloads", fmt.Sprintf(`{"model":"large","done_bytes":1,"total_bytes":2,"pid":%d}`, os.Getpid()))
 	v.do("GET /ps", "").Want(200, "tiny-a", "tea", first.RunID)
 	v.do("GET /runs", "").Want(200, first.RunID)
 	v.do("GET /agents", "")
@@ -52,7 +53,7 @@ func tourAgents(t *testing.T, v *tour) {
 	v.do("GET /events?follow=false&last=50&level=routine", "").Want(200, "data:")
 	v.do("POST /runs/"+first.RunID+"/cancel", "")
 
-	for _, file := range []string{"", "/style.css", "/icon.svg", "/app.js", "/view.js"} {
+	for _, file := range []string{"", "/style.css", "/icon.svg", "/app.js", "/view.js", "/modules/dom.js"} {
 		v.as("", "GET /dashboard"+file, "")
 	}
 	_, link, _ := strings.Cut(v.do("POST /dashboard/links", "").Text("url"), "#")
@@ -64,7 +65,13 @@ func tourAgents(t *testing.T, v *tour) {
 	testkit.Eventually(t, "the waiter has left", func() bool { return v.do("GET /models/queue", "").Field("waiting") == "[]" })
 	v.as(launchToken, "POST /models/lease/"+lease+"/renew", "")
 	v.as(launchToken, "POST /models/lease/"+lease+"/release", "")
+	for _, verb := range []string{"load", "keep", "unload"} {
+		v.as(session, "POST /dashboard/models/"+verb, `{"name":"tiny-a"}`)
+	}
 	v.as(session, "POST /dashboard/unload", "")
+	for _, verb := range []string{"pause", "resume", "run"} {
+		v.as(session, "POST /dashboard/schedules/"+verb, `{"name":"tea"}`)
+	}
 	v.do("POST /models/lease", `{"model":"b","stream":true,"timeout":null}`).Want(200, `"granted"`)
 	v.as(session, "POST /dashboard/agents/gaia/restart", "")
 	v.as(session, "POST /dashboard/agents/gaia/stop", "")

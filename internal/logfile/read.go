@@ -30,6 +30,21 @@ func LastLines(path string, count int) (lines []byte, end int64, err error) {
 	return text[start:], offset + int64(len(text)), nil
 }
 
+// LinesAfter returns the whole lines that follow offset, and the offset of the next. After a rotation it starts again.
+func LinesAfter(path string, offset int64) (lines string, next int64) {
+	size := sizeOf(path)
+	if size == offset {
+		return "", offset
+	}
+	if size < offset {
+		offset = 0
+	}
+	offset = max(offset, size-MaxSize)
+	text, _ := readFrom(path, offset)
+	text = text[:bytes.LastIndexByte(text, '\n')+1]
+	return string(text), offset + int64(len(text))
+}
+
 // Follow passes on what is added to a log after offset, until ctx ends. It survives a rotation,
 // and moves to another file when path names one, as it does after an agent restarts.
 func Follow(ctx context.Context, path func() string, offset int64, emit func([]byte)) {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+
+	"gaiad/client"
 )
 
 // Health is Lemonade's account of itself. Other servers leave it empty, or lack the route.
@@ -64,4 +66,13 @@ func (e Endpoint) Load(ctx context.Context, request LoadRequest) error {
 // Unload waits for the model's requests to end. The error has status 404 if it was not loaded.
 func (e Endpoint) Unload(ctx context.Context, model string) error {
 	return e.Call(ctx, http.MethodPost, "/unload", LoadRequest{Model: model}, nil)
+}
+
+// Models describes the loaded models to clients.
+func (h Health) Models() []client.LoadedModel {
+	models := []client.LoadedModel{}
+	for _, m := range h.Loaded {
+		models = append(models, client.LoadedModel{Name: m.Name, Type: m.Type, Device: m.Device, PID: m.PID, Busy: m.Busy || m.Streaming, ContextSize: max(m.Options.ContextSize, 0)})
+	}
+	return models
 }

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
+	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/hardware"
 	"gaiad/internal/home"
@@ -82,6 +85,8 @@ func (d Download) Model(ctx context.Context, paths home.Paths, asked PullRequest
 	if d.Beginning != nil {
 		d.Beginning(request.Name)
 	}
+	d, ended := d.reporting(request.Name)
+	defer ended()
 	body := struct {
 		PullRequest
 		Stream bool `json:"stream"`
@@ -93,6 +98,31 @@ func (d Download) Model(ctx context.Context, paths home.Paths, asked PullRequest
 		return true, err
 	}
 	return true, server.SaveOptions(ctx, paths, request.Name)
+}
+
+// reporting returns the download with its progress also passed to Report, and what reports its end.
+func (d Download) reporting(model string) (_ Download, ended func()) {
+	if d.Report == nil {
+		return d, func() {}
+	}
+	report := client.DownloadReport{ModelDownload: client.ModelDownload{Model: strings.TrimPrefix(model, "user.")}, PID: os.Getpid()}
+	d.Report(report)
+	var reported time.Time
+	progress := d.Progress
+	d.Progress = func(done, total int64) {
+		if progress != nil {
+			progress(done, total)
+		}
+		report.DoneBytes, report.TotalBytes = done, total
+		if done > 0 && time.Since(reported) >= 500*time.Millisecond {
+			reported = time.Now()
+			d.Report(report)
+		}
+	}
+	return d, func() {
+		report.Ended = true
+		d.Report(report)
+	}
 }
 
 // freeName removes the registration that a failed pull leaves behind, and refuses any other holder of the name.

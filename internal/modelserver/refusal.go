@@ -93,3 +93,8 @@ func IsServerError(err error) bool {
 	refusal, ok := errors.AsType[*Error](err)
 	return ok && (refusal.Status == http.StatusInternalServerError || refusal.Code == "500")
 }
+
+// RefusesKey reports whether a server wants a key, or another one.
+func RefusesKey(err error) bool {
+	return RefusalStatus(err) == http.StatusUnauthorized || RefusalStatus(err) == http.StatusForbidden
+}

@@ -33,12 +33,15 @@ func System(ctx context.Context, paths home.Paths) (server Endpoint, found bool)
 // Probe passes a Lemonade that is healthy, or alive but too busy to say.
 func (e Endpoint) Probe(ctx context.Context) error {
 	err := e.Within(ctx, probeLimit, http.MethodGet, "/health", new(json.RawMessage))
-	if errors.Is(err, context.DeadlineExceeded) {
-		address, _ := url.Parse(e.BaseURL)
-		e.BaseURL = address.Scheme + "://" + address.Host
-		if e.Within(ctx, probeLimit, http.MethodGet, "/live", nil) == nil {
-			return nil
-		}
+	if errors.Is(err, context.DeadlineExceeded) && e.Live(ctx, probeLimit) {
+		return nil
 	}
 	return err
+}
+
+// Live reports whether a Lemonade answers the one route that its work never blocks.
+func (e Endpoint) Live(ctx context.Context, limit time.Duration) bool {
+	address, _ := url.Parse(e.BaseURL)
+	e.BaseURL = address.Scheme + "://" + address.Host
+	return e.Within(ctx, limit, http.MethodGet, "/live", nil) == nil
 }

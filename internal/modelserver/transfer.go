@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/download"
 	"gaiad/internal/sse"
@@ -37,6 +38,7 @@ type Download struct {
 	Beginning func(model string)
 	Progress  func(done, total int64) // a total of 0 is unknown
 	Retrying  func(cause error, until time.Time)
+	Report    func(client.DownloadReport) // for the overview: as a model begins and ends, and twice a second between
 }
 
 // Backend installs one, named as in llamacpp:vulkan.

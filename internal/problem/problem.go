@@ -47,3 +47,16 @@ func InFile(path string, err error) client.Problem {
 	found.Fix = "correct the file, or go back to the defaults with `" + remedy.MoveAside(path) + "`"
 	return found
 }
+
+// OfServer is the problem of an external server that would not list its models.
+func OfServer(address string, err error) client.Problem {
+	found := client.Problem{
+		Kind: "lemonade", Subject: address, Cause: "the external server does not work: " + err.Error(),
+		Fix: "start it, or correct its address " + address + ", or use GAIA's own with `gaiad init --gaia-lemonade`",
+	}
+	if modelserver.RefusesKey(err) {
+		found.Cause = "the model server at " + address + " wants a key, or another one"
+		found.Fix = "set LEMONADE_API_KEY, or run `gaiad init --lemonade-url " + remedy.Quote(address) + " --api-key-stdin`"
+	}
+	return found
+}

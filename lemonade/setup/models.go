@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
@@ -65,6 +66,7 @@ func (r *run) pull(ctx context.Context, request modelserver.PullRequest, event s
 	var rate rateMeter
 	return modelserver.Download{
 		Server: r.server, KeepTrying: r.KeepTrying, Again: r.ForceModels,
+		Report:    func(report client.DownloadReport) { r.reportDownload(ctx, report) },
 		Beginning: func(model string) { r.console.Say("Downloading: %s", model) },
 		Progress: func(done, total int64) {
 			r.console.Bar(done, total)
@@ -92,4 +94,15 @@ func (m *rateMeter) update(done int64) int64 {
 		*m = rateMeter{time.Now(), done, int64(float64(done-m.bytes) / elapsed.Seconds())}
 	}
 	return m.rate
+}
+
+// reportDownload lets `gaiad ps` show the download, which goes on whether or not the daemon hears of it.
+func (r *run) reportDownload(ctx context.Context, report client.DownloadReport) {
+	if r.daemon == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	report.For = leaseName
+	_ = r.daemon.ReportDownload(ctx, report)
 }

@@ -5,11 +5,6 @@ import (
 	"embed"
 	"net/http"
 	"path"
-	"strings"
-	"unicode/utf8"
-
-	"gaiad/internal/logfile"
-	"gaiad/internal/plain"
 )
 
 //go:embed page
@@ -18,7 +13,6 @@ var files embed.FS
 const (
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
-	maxLog = 16 << 10 // bytes
 )
 
 // contentTypes are fixed, since Windows' registry can give others.
@@ -40,14 +34,4 @@ func SetSecurityHeaders(header http.Header) {
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
-}
-
-// LogTail returns the end of a log. A cut can fall inside a secret, which would then go
-// unrecognised, so the line that it falls in is dropped.
-func LogTail(path string) string {
-	text := logfile.Tail(path, maxLog)
-	if len(text) > maxLog-2*utf8.UTFMax {
-		_, text, _ = strings.Cut(text, "\n")
-	}
-	return plain.Text(text)
 }

@@ -3,25 +3,12 @@ package models
 import (
 	"context"
 	"net/http"
-	"slices"
-	"sync"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
 )
-
-// downloads are those that requests wait for.
-type downloads struct {
-	mu      sync.Mutex // guards running, and each one's progress
-	running []*download
-}
-
-type download struct {
-	client.ModelDownload
-	ended chan struct{}
-}
 
 // Prepare returns the model that a name means, once it can be used. Left to itself, Lemonade would download a
 // missing one unseen, while its caller held the slot. An external server decides for itself what a name means.
@@ -71,41 +58,4 @@ func (m *Manager) download(ctx context.Context, wanted client.ModelDownload) err
 		m.Events.Warn("model.failed", wanted.Model, "%v", err)
 	}
 	return err
-}
-
-// Downloads lists those in progress, oldest first.
-func (m *Manager) Downloads() (list []client.ModelDownload) {
-	m.downloads.mu.Lock()
-	defer m.downloads.mu.Unlock()
-	for _, running := range m.downloads.running {
-		list = append(list, running.ModelDownload)
-	}
-	return list
-}
-
-func (d *downloads) join(wanted client.ModelDownload) (current *download, ours bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if i := slices.IndexFunc(d.running, func(other *download) bool { return other.Model == wanted.Model }); i >= 0 {
-		return d.running[i], false
-	}
-	current = &download{wanted, make(chan struct{})}
-	d.running = append(d.running, current)
-	return current, true
-}
-
-func (d *downloads) advance(current *download, done, total int64) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	current.DoneBytes = done
-	if total > 0 {
-		current.TotalBytes = total
-	}
-}
-
-func (d *downloads) end(current *download) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.running = slices.DeleteFunc(d.running, func(other *download) bool { return other == current })
-	close(current.ended)
 }

@@ -39,7 +39,7 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 		models = append(models, client.ModelDetails{
 			Model: client.Model{
 				ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: entry.Bytes(),
-				Downloaded: entry.IsDownloaded(), Kept: !server.External && m.isKept(entry.ID), Loaded: isLoaded,
+				Downloaded: entry.IsDownloaded(), Kept: !server.External && m.IsKept(entry.ID), Loaded: isLoaded,
 				Default: entry.Is(chatModel), Aliases: prefs.AliasesOf(entry.ID),
 			},
 			Checkpoint: entry.Checkpoint, Device: loaded.Device, IdleMinutes: chosen.IdleMinutes, MaxContextSize: entry.MaxContext,

@@ -147,7 +147,7 @@ func (m *Manager) UnloadUnkept(ctx context.Context, reason string) (unloaded []s
 		return nil, err
 	}
 	for _, model := range health.Loaded {
-		if m.isKept(model.Name) {
+		if m.IsKept(model.Name) {
 			continue
 		}
 		names, err := m.unloadNow(ctx, model.Name, reason)

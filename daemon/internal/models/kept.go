@@ -45,7 +45,7 @@ func (m *Manager) Preload(ctx context.Context) {
 		m.preload(ctx, saved.PreloadModel, "preload_model names it")
 	}
 	for _, model := range m.keptNames() { // last, as they may share the preloaded model's place
-		if m.isKept(model) {
+		if m.IsKept(model) {
 			m.preload(ctx, model, "it is kept")
 		}
 	}
@@ -82,7 +82,8 @@ func (m *Manager) keptNames() []string {
 	return slices.Sorted(maps.Keys(m.kept.holds))
 }
 
-func (m *Manager) isKept(model string) bool {
+// IsKept reports whether a person wants a model left in memory.
+func (m *Manager) IsKept(model string) bool {
 	return slices.ContainsFunc(m.keptNames(), func(kept string) bool { return modelserver.SameModel(kept, model) })
 }
 

@@ -6,6 +6,7 @@ package overview
 import (
 	"cmp"
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -54,10 +55,13 @@ type Parts struct {
 type Reporter struct {
 	Parts
 	started time.Time
+	lister  lister
 }
 
 // New counts the daemon's uptime from now.
-func New(parts Parts) *Reporter { return &Reporter{Parts: parts, started: time.Now()} }
+func New(parts Parts) *Reporter {
+	return &Reporter{Parts: parts, started: time.Now(), lister: lister{paths: parts.Paths}}
+}
 
 // Status must not wait on a lock, a disk or a child: clients end a daemon that is slow to answer it.
 func (r *Reporter) Status() client.Status {
@@ -86,16 +90,20 @@ func (r *Reporter) LemonadeStatus(ctx context.Context) client.LemonadeStatus {
 }
 
 // Overview describes every part, and what is wrong.
-func (r *Reporter) Overview(ctx context.Context) client.Overview {
+func (r *Reporter) Overview(ctx context.Context) client.Overview { return r.Recent(ctx, 0) }
+
+// Recent is Overview for a caller that polls. It does not ask the model server for a list that is younger than maxAge.
+func (r *Reporter) Recent(ctx context.Context, maxAge time.Duration) client.Overview {
 	server := r.LemonadeStatus(ctx) // first, as it can take a second
 	openAI, _ := r.Port.State()     // faulty settings are a problem of their own
 	view := client.Overview{
-		Daemon: r.Status(), Lemonade: server, Models: modelUses(server.Embedded.Models), Outlook: outlook(server),
+		Daemon: r.Status(), Lemonade: server, Outlook: outlook(server),
 		Slot: r.Broker.Queue(), Apps: r.Leases.List().Clients, Agents: r.agentUses(r.Agents.List().Agents), Runs: r.Runs(),
 		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI, Usage: r.Port.Handler.Usage(),
-		Downloads: r.Models.Downloads(),
 	}
-	view.Problems = slices.Concat(problem.InSettings(r.Paths), problemsIn(view), r.partProblems(), r.Agents.DefinitionProblems())
+	view.ScheduleResults, view.ScheduleCount = r.scheduleResults()
+	modelProblems := r.addModels(ctx, &view, maxAge)
+	view.Problems = slices.Concat(problem.InSettings(r.Paths), modelProblems, problemsIn(view), r.partProblems(), r.Agents.DefinitionProblems())
 	view.Problems = append([]client.Problem{}, view.Problems...)
 	return view
 }
@@ -119,18 +127,33 @@ func (r *Reporter) partProblems() (problems []client.Problem) {
 }
 
 // WithoutSecrets masks text that a child wrote. The tokens of the daemon and its agents are known by their shape.
-func (r *Reporter) WithoutSecrets(text string) string {
+func (r *Reporter) WithoutSecrets(text string) string { return r.masker().Mask(text) }
+
+func (r *Reporter) masker() *secret.Masker {
 	var server modelserver.State
 	_ = textfile.ReadJSON(modelserver.StatePath(r.Paths), &server) // there is none unless Lemonade runs
-	return secret.Mask(text, server.APIKey)
+	var masker secret.Masker
+	masker.Add(server.APIKey)
+	masker.AddEnviron(os.Environ())
+	return &masker
 }
 
-func modelUses(models []client.LoadedModel) []client.ModelUse {
-	uses := []client.ModelUse{}
-	for _, model := range models {
-		uses = append(uses, client.ModelUse{LoadedModel: model, MemoryBytes: memoryOf(proc.Process{PID: model.PID})})
+// scheduleResults masks the errors, which can quote an agent.
+func (r *Reporter) scheduleResults() (results []client.ScheduleResult, total int) {
+	masker := sync.OnceValue(r.masker)
+	mask := func(text *string) {
+		if *text != "" {
+			*text = masker().Mask(*text)
+		}
 	}
-	return uses
+	results, total = r.Scheduler.Results()
+	for i := range results {
+		mask(&results[i].Error)
+		for j := range results[i].Runs {
+			mask(&results[i].Runs[j].Error)
+		}
+	}
+	return results, total
 }
 
 func (r *Reporter) agentUses(agents []client.Agent) []client.AgentUse {

@@ -18,6 +18,9 @@ const (
 	workingHolderPatience = 300 // while it does, or might
 )
 
+// namedSchedules is the most failing schedules that are each a problem. They often share a cause.
+const namedSchedules = 3
+
 // steadyAgent is the uptime, in seconds, after which earlier crashes are history.
 const steadyAgent = 60
 
@@ -28,10 +31,29 @@ func problemsIn(view client.Overview) []client.Problem {
 		found = append(found, agentProblem(agent))
 	}
 	found = append(found, client.Problem{Kind: "schedule", Cause: view.Daemon.Clock.Waiting})
-	if failed := view.Daemon.Clock.FailedJobs; failed > 0 {
-		found = append(found, client.Problem{Kind: "schedule", Cause: fmt.Sprintf("schedules that are failing: %d", failed), Fix: "`gaiad schedule list` says why"})
-	}
+	found = append(found, scheduleProblems(view.ScheduleResults)...)
 	return slices.DeleteFunc(found, func(problem client.Problem) bool { return problem.Cause == "" })
+}
+
+// scheduleProblems leaves out a schedule that is paused or done, as it will not fail again.
+func scheduleProblems(schedules []client.ScheduleResult) (found []client.Problem) {
+	for _, schedule := range schedules {
+		problem := client.Problem{Kind: "schedule", Subject: schedule.Name}
+		switch {
+		case schedule.State == client.ScheduleInvalid:
+			problem.Cause, problem.Fix = fmt.Sprintf("schedule %q cannot run: %s", schedule.Name, schedule.Error), "correct or remove it"
+		case schedule.State == client.ScheduleEnabled && schedule.FailedRuns > 0:
+			problem.Cause = fmt.Sprintf("the last run of schedule %q failed: %s", schedule.Name, schedule.Error)
+			problem.Fix = "fix that, then run `gaiad schedule run -- " + remedy.Quote(schedule.Name) + "`"
+		default:
+			continue
+		}
+		if len(found) == namedSchedules {
+			return append(found, client.Problem{Kind: "schedule", Cause: "more schedules are failing", Fix: "see `gaiad schedule list`"})
+		}
+		found = append(found, problem)
+	}
+	return found
 }
 
 func slotProblem(view client.Overview) (none client.Problem) {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"gaiad/integration/standin/lemond/script"
@@ -26,6 +28,7 @@ type model struct {
 	url         string
 	real        bool // the process is a real llama-server
 	exited      chan struct{}
+	stopped     atomic.Bool // on purpose
 
 	slots             int
 	seats             []*seat
@@ -37,6 +40,7 @@ var errLoad = errors.New("llama-server failed to start")
 
 func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 	behaviour := s.behaviour()
+	logLine("Info", "LlamaCpp", "Loading model: %s", wanted.ID)
 	port, err := loopback.FreePort()
 	if err != nil || wanted.Broken {
 		return nil, errLoad
@@ -65,8 +69,13 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 	if err := m.process.Start(); err != nil {
 		return nil, err
 	}
+	logLine("Info", "ProcessManager", "Process started successfully, PID: %d", m.process.Process.Pid)
 	go func() {
 		_ = m.process.Wait()
+		if !m.stopped.Load() {
+			logLine("Error", "BackendWatchdog", "llama-server backend marked unavailable: backend process exited while watchdog was active; "+
+				"reaped exited backend process PID %d (exit_code=137)", m.process.Process.Pid)
+		}
 		close(m.exited)
 	}()
 	if !m.real {
@@ -78,7 +87,13 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 		}
 		time.Sleep(poll)
 	}
+	logLine("Info", "WrappedServer", "llama-server is ready!")
 	return m, nil
+}
+
+// logLine prints as the real server logs.
+func logLine(level, source, format string, args ...any) {
+	fmt.Printf("%s [%s] (%s) %s\n", time.Now().Format("2006-01-02 15:04:05.000"), level, source, fmt.Sprintf(format, args...))
 }
 
 // ownBackend prepares this program, from where the real server keeps its backends.

@@ -118,6 +118,7 @@ func (s *server) obey(signals <-chan os.Signal) {
 
 func (s *server) exit(after time.Duration) {
 	for _, m := range s.running() {
+		m.stopped.Store(true)
 		m.kill()
 	}
 	s.pause(after)

@@ -113,6 +113,7 @@ func (s *server) acquire(c call, name string, contextSize int) *model {
 		var err error
 		if m, err = s.spawn(wanted, cmp.Or(contextSize, s.contextOf(wanted.ID))); err != nil {
 			s.unloadAll()
+			logLine("Error", "Router", "Failed to load model: %v", err)
 			modelError(c, http.StatusInternalServerError, "model_load_error", name, "Failed to load model '"+name+"': "+err.Error())
 			return nil
 		}
@@ -146,6 +147,7 @@ func (s *server) stopWhenIdle(m *model, why string) {
 		time.Sleep(time.Millisecond)
 	}
 	s.hold(nil, script.Unload)
+	m.stopped.Store(true)
 	m.kill()
 	s.record(why, m.ID)
 	s.pause(2 * time.Second)

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
 	"gaiad/client"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/problem"
 	"gaiad/internal/remedy"
 	"gaiad/internal/secret"
 	"gaiad/internal/settings"
@@ -108,13 +108,16 @@ func (e *examination) checkExternal(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err = server.Models(ctx)
-	if refusal, ok := errors.AsType[*modelserver.Error](err); ok && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden) {
-		e.problem(finding(address, "the model server at "+address+" wants a key, or another one",
-			"set LEMONADE_API_KEY, or "+run("gaiad init --lemonade-url "+remedy.Quote(address)+" --api-key-stdin")))
-	} else if err != nil {
-		e.problem(finding(address, "the external server does not work: "+err.Error(),
-			"start it, or correct its address "+address+", or use GAIA's own with `gaiad init --gaia-lemonade`"))
+	if _, err := server.Models(ctx); err != nil {
+		e.problem(Finding{Problem: problem.OfServer(address, err)})
+	} else {
+		for _, found := range e.reported("lemonade") { // the daemon may have another key or proxy than this shell
+			found.Cause = "for the daemon, " + found.Cause
+			found.Fix = "to give it this shell's key and proxy, " + run("gaiad restart")
+			if found.Subject == address {
+				e.problem(found)
+			}
+		}
 	}
 	e.saw("external, at %s", address)
 }
@@ -125,6 +128,16 @@ func (e *examination) serverWorks() bool {
 }
 
 func (e *examination) checkModel(ctx context.Context) {
+	e.inspectModels(ctx)
+	if !e.serverWorks() || e.failed("model") { // that is the root cause
+		return
+	}
+	for _, found := range e.reported("model") {
+		e.problem(found)
+	}
+}
+
+func (e *examination) inspectModels(ctx context.Context) {
 	choices, err := settings.LoadChoices(e.paths.Config)
 	if err != nil || !e.serverWorks() {
 		e.skip("there is no model server to ask")
@@ -161,9 +174,9 @@ func (e *examination) judgeModels(found setup.Inspection, profile string) {
 	}
 	switch {
 	case found.NoBackend != nil:
-		problem := fromError(found.NoBackend)
-		problem.Fix = run("gaiad init") + " and " + problem.Fix
-		e.problem(problem)
+		missing := fromError(found.NoBackend)
+		missing.Fix = run("gaiad init") + " and " + missing.Fix
+		e.problem(missing)
 	case found.Chat == "" && found.Foreign:
 		e.problem(finding("", "the model server lists no chat model", "add one there, or use GAIA's own server with `gaiad init --gaia-lemonade`"))
 	case found.Chat == "":
