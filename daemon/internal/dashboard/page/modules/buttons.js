@@ -1,0 +1,59 @@
+// Sends a button's request, once for each time that a person means it.
+import { call } from "./api.js";
+import { byID, patch } from "./dom.js";
+import { firstLine } from "./format.js";
+import { showLog } from "./log.js";
+import { actionOf, isSurprise } from "./pointer.js";
+import { prose } from "./widgets.js";
+
+const restTime = 1000; // ms after a press, which outlasts the slowest double click
+const maxPending = 4; // a browser has six connections, and the page needs two for its facts
+const main = document.querySelector("main");
+
+const pending = new Set(), resting = new Set();
+let toastTimer;
+
+const isOff = (button) =>
+  "unavailable" in button.dataset || resting.has(button) || pending.has(actionOf(button)) || Boolean(button.closest(".stale, .gone"));
+
+// They are marked and not disabled, which would take the focus from them.
+export function markButtons() {
+  for (const button of main.querySelectorAll("button")) button.setAttribute("aria-disabled", isOff(button));
+}
+
+function toast(text, seconds) {
+  patch(byID("toast"), prose(text));
+  clearTimeout(toastTimer);
+  if (seconds) toastTimer = setTimeout(() => toast(""), 1000 * seconds);
+}
+
+function rest(button) {
+  resting.add(button);
+  setTimeout(() => {
+    resting.delete(button);
+    markButtons();
+  }, restTime);
+}
+
+async function press(button, refresh) {
+  const { post, name, done } = button.dataset, action = actionOf(button);
+  pending.add(action);
+  rest(button);
+  markButtons();
+  toast("Working…");
+  await call("POST", post, name && { name }).then(() => toast(done, 4), (error) => toast(firstLine(error.message), 15));
+  await refresh();
+  pending.delete(action);
+  markButtons();
+}
+
+export function watchButtons(refresh) {
+  main.addEventListener("click", ({ target, detail: clicks }) => {
+    const button = target.closest("button");
+    if (!button || clicks > 1 || isOff(button)) return;
+    if (button.dataset.log) showLog(button.dataset.log);
+    else if (clicks && isSurprise(button)) toast("That button had only just appeared there, so nothing was done.", 4);
+    else if (pending.size >= maxPending) toast("Wait for the earlier requests to end.", 4);
+    else press(button, refresh);
+  });
+}

@@ -1,0 +1,65 @@
+// The model server, its models and its downloads.
+import { element } from "./dom.js";
+import { capital, count, duration, size } from "./format.js";
+import { badge, button, facts, headline, list, modelName, prose, quiet, row } from "./widgets.js";
+
+const maxRows = 50;
+const bare = (name) => name.replace(/^user\./, "");
+
+export const unload = ({ models, external }) =>
+  !external && button("Unload all", "models", { post: "unload", done: "The models are unloaded.", available: models.length > 0 });
+
+function ownServer({ lemonade: { embedded: own, config_error: faulty }, models, outlook }) {
+  const memory = models.reduce((sum, model) => sum + model.memory_bytes, 0);
+  const advice = { stopped: faulty ? "It cannot start until its settings are corrected" : "It starts when it is needed", not_installed: "Install it with `gaiad init`" };
+  let state = capital(own.state.replace("_", " "));
+  if (own.state === "running" && !models.length) state += ", with no model loaded";
+  if (memory) state += `, with ${size(memory)} of models`;
+  return [headline(state), quiet(prose(capital(outlook || advice[own.state] || "")))];
+}
+
+const externalServer = ({ url, state }) => [headline("External server ", badge(state)), quiet(url)];
+
+function modelButtons(name, { entry, use, kept }, external) {
+  if (entry?.recipe === "cloud" || (external && !entry?.recipe)) return []; // such a model loads by itself
+  const load = button("Load", name, { post: "models/load", name, done: `${name} is loaded.`, available: !use });
+  return external ? [load] : [
+    load,
+    button("Keep", name, { post: "models/keep", name, done: `${name} is loaded, and kept until you unload it.`, available: !kept }),
+    button("Unload", name, { post: "models/unload", name, done: `${name} is unloaded.`, available: Boolean(use || kept) }),
+  ];
+}
+
+function modelRow(name, { entry, use }, external) {
+  const kept = Boolean(use?.kept || entry?.kept);
+  const details = use
+    ? facts(use.type, use.ctx_size && `context of ${count(use.ctx_size)}`, use.memory_bytes > 0 && size(use.memory_bytes),
+      use.freed_in_s !== undefined && `unloads in ${duration(use.freed_in_s)}`)
+    : facts(external ? "available" : "downloaded", entry.size_bytes && size(entry.size_bytes));
+  return row(`model ${name}`, [modelName(name), use && badge(use.busy ? "working" : "loaded"), kept && badge("kept")],
+    details, modelButtons(name, { entry, use, kept }, external));
+}
+
+const downloadRow = ({ model, done_bytes: done, total_bytes: total }, i) => row(`download ${i}`, [model, badge("downloading")], [
+  element("progress", { max: total || undefined, value: total ? done : undefined, "aria-label": `Download of ${model}` }),
+  facts(total ? `${size(done)} of ${size(total)}` : size(done)),
+]);
+
+// The rows are in the order of their names, so that loading one moves none.
+function modelRows({ models, downloaded, external }) {
+  const byName = new Map(models.map((use) => [bare(use.name), { use }]));
+  for (const entry of downloaded ?? []) {
+    if (byName.has(bare(entry.id)) || byName.size < maxRows) byName.set(bare(entry.id), { ...byName.get(bare(entry.id)), entry });
+  }
+  return [...byName].sort(([a], [b]) => a.localeCompare(b)).map(([name, model]) => modelRow(name, model, external));
+}
+
+export function lemonade(state) {
+  const { external, downloaded, downloads } = state;
+  return [
+    external ? externalServer(external) : ownServer(state),
+    list([...modelRows(state), ...downloads.map(downloadRow)], downloaded?.length + downloads.length),
+    downloaded?.length === 0 && !external && quiet(prose("No model is downloaded. Get one with `gaiad init`.")),
+    !downloaded && !external && state.lemonade.embedded.state === "stopped" && quiet(prose("Its models are listed once it runs: `gaiad lemonade start`")),
+  ];
+}

@@ -1,0 +1,28 @@
+// What is wrong now, and what has happened.
+import { startButton, stopButton } from "./agents.js";
+import { element } from "./dom.js";
+import { capital, clock } from "./format.js";
+import { runButton } from "./schedules.js";
+import { list, logButton, prose, row } from "./widgets.js";
+
+// The page's own ways to deal with a problem. instead says that they replace the fix, which is for a terminal.
+function remedies({ kind, subject }, state) {
+  const agent = state.agents.find((candidate) => candidate.agent_id === subject);
+  const schedule = state.schedule_results.find((candidate) => candidate.name === subject);
+  if (kind === "agent" && agent) return { buttons: [logButton(`agent:${subject}`, subject), startButton(agent)], instead: true };
+  if (kind === "schedule" && schedule?.state === "enabled") return { buttons: [runButton(schedule)], instead: true };
+  if (kind === "slot" && agent) return { buttons: [stopButton(agent)], instead: true };
+  if (["model", "lemonade"].includes(kind) && !state.external) return { buttons: [logButton("lemonade", "Lemonade")] };
+  return { buttons: [] };
+}
+
+export const problems = (state) => list(state.problems.map((problem) => {
+  const { buttons, instead } = remedies(problem, state);
+  return row(JSON.stringify([problem.kind, problem.subject ?? problem.cause]), element("strong", {}, prose(problem.cause)),
+    problem.fix && !instead && element("p", {}, prose(capital(problem.fix))), buttons);
+}));
+
+export const events = (state, { routine }) => state.events.filter((event) => routine || event.level !== "routine").map((event) =>
+  element("li", { title: event.kind },
+    element("time", { datetime: event.time }, clock(event.time)),
+    element("span", { class: { warning: "bad", routine: "quiet" }[event.level] ?? "" }, event.message)));
