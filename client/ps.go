@@ -93,7 +93,7 @@ func (c *Client) Overview(ctx context.Context) (Overview, error) {
 	return call[Overview](ctx, c, http.MethodGet, hostV1+"/ps", nil)
 }
 
-// DashboardLink signs one browser tab in to the dashboard.
+// DashboardLink signs a browser in to the dashboard.
 type DashboardLink struct {
 	URL              string  `json:"url"`
 	ExpiresInSeconds float64 `json:"expires_in_s"`

@@ -16,7 +16,7 @@ func (a *app) dashboardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dashboard",
 		Short: "Open a live page of what the daemon is doing",
-		Long:  "Print a link that signs one browser tab in to the dashboard, and at a terminal open it. The page does not count as use.",
+		Long:  "Print a link that signs a browser in to the dashboard, and at a terminal open it. The page does not count as use.",
 		Args:  cobra.NoArgs,
 	}
 	asJSON := jsonFlag(cmd)

@@ -88,6 +88,22 @@ func TestDashboardSessionOpensOnlyWhatThePageNeeds(t *testing.T) {
 		testkit.Equal(t, "Cache-Control", got.Header.Get("Cache-Control"), "no-store")
 		shown.WriteString(got.Body)
 	}
+	s.Must(harness.ScheduleArgs("..", "--prompt", "a private prompt")...)
+	s.Must("schedule", "run", "..")
+	post := func(credential, route, body string) harness.Reply {
+		return harness.Send(t, harness.NewRequest(t, "POST", s.Record().URL()+harness.DashboardRoute+route, credential, body))
+	}
+	for _, call := range [][2]string{
+		{"/models/load", "tiny-a"}, {"/models/keep", "tiny-a"}, {"/models/unload", "tiny-a"}, {"/schedules/pause", ".."}, {"/schedules/resume", ".."}, {"/schedules/run", ".."},
+	} {
+		body := `{"name":"` + call[1] + `"}`
+		post("", call[0], body).Want(401)
+		post(session, call[0], `{}`).Want(422, "name")
+		shown.WriteString(post(session, call[0], body).Want(200).Body)
+	}
+	post(session, "/models/load", `{"name":"Qwen3-0.6B-GGUF"}`).Want(409, "not downloaded")
+	shown.WriteString(callWith(s, session, "GET "+harness.DashboardRoute+"/state").Want(200, `"outcome":"ok"`).Body)
+	testkit.Equal(t, "the page is given a prompt", strings.Contains(shown.String(), "a private prompt"), false)
 	for _, token := range []string{s.Record().Token, email.Ensure().Token, server.Endpoint().Key, app.Key} {
 		testkit.Equal(t, "the page is given a secret", strings.Contains(shown.String(), token), false)
 	}
@@ -95,6 +111,7 @@ func TestDashboardSessionOpensOnlyWhatThePageNeeds(t *testing.T) {
 	for _, route := range []string{
 		"GET /host/v1/status", "GET /host/v1/ps", "GET /host/v1/events", "GET /host/v1/metrics", "GET /host/v1/schedules",
 		"POST /host/v1/shutdown", "POST /host/v1/models/lease", "POST /daemon/v1/agents/email/ensure", "POST /daemon/v1/lemonade/ensure",
+		"POST /host/v1/models/load", "POST /host/v1/models/downloads", "POST /host/v1/schedules", "POST /host/v1/schedules/tea/run", "GET /host/v1/schedule-history",
 		"POST /v1/email/query", "POST " + harness.DashboardRoute + "/links", "POST " + harness.DashboardRoute + "/session",
 	} {
 		testkit.Equal(t, route, callWith(s, session, route).Status, http.StatusUnauthorized)
@@ -109,6 +126,7 @@ func TestDashboardSessionOpensOnlyWhatThePageNeeds(t *testing.T) {
 	callWith(s, session, "GET "+harness.DashboardRoute+"/log?of=agent:email").Want(200, "my token is [hidden]")
 	callWith(s, session, "GET "+harness.DashboardRoute+"/state").Want(200, "my token is [hidden]")
 
+	callWith(s, "", "GET "+harness.DashboardRoute+"/modules/..%2F..%2Fauth.go").Want(404)
 	page := callWith(s, "", "GET "+harness.DashboardRoute).Want(200, "<title>gaiad</title>")
 	testkit.Contains(t, page.Header.Get("Content-Security-Policy"), "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'")
 }

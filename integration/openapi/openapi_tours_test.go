@@ -45,7 +45,6 @@ func tourAgents(t *testing.T, v *tour) {
 	waiter := harness.Open(t, v.Request("POST", "/host/v1/models/lease", `{"model":"b","stream":true}`))
 	v.do("GET /models/queue", "").Want(200, `"model":"b"`)
 	v.do("POST /previews", fmt.Sprintf(`{"name":"tour","pid":%d}`, os.Getpid()))
-	v.do("POST /models/downloads", fmt.Sprintf(`{"model":"large","done_bytes":1,"total_bytes":2,"pid":%d}`, os.Getpid()))
 	v.do("GET /ps", "").Want(200, "tiny-a", "tea", first.RunID)
 	v.do("GET /runs", "").Want(200, first.RunID)
 	v.do("GET /agents", "")
@@ -93,6 +92,7 @@ func tourLemonade(t *testing.T, v *tour) {
 	v.do("POST /lemonade/launch", `{"timeout_s":60}`)
 	v.do("POST /lemonade/start", `{"ctx_size":4096}`)
 	id := v.do("POST /lemonade/clients", fmt.Sprintf(`{"kind":"app","pids":[%d],"name":"tour"}`, os.Getpid())).Text("client_id")
+	v.do("POST /models/downloads", fmt.Sprintf(`{"model":"large","done_bytes":1,"total_bytes":2,"pid":%d}`, os.Getpid()))
 	v.do("POST /models/load", `{"model":"tiny-a","keep":true,"ctx_size":4096}`)
 	for _, path := range []string{"/lemonade/clients", "/lemonade/status", "/lemonade/target", "/models?all=true"} {
 		v.do("GET "+path, "")

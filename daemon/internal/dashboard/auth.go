@@ -11,7 +11,7 @@ import (
 )
 
 // The dashboard uses no cookie, as browsers share those among all ports of a host. The page trades its link
-// for a session, keeps that in the tab's own storage, and sends it as a header.
+// for a session, keeps that in the storage of its origin, which includes the port, and sends it as a header.
 const (
 	LinkLife    = 5 * time.Minute
 	sessionLife = 24 * time.Hour // since it was last used

@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -20,9 +21,9 @@ import (
 // Tab is a page in headless Chromium. When the test ends, it fails if the page threw an exception,
 // broke its content security policy, or asked for anything but the daemon's dashboard.
 type Tab struct {
-	t                    testing.TB
-	Ctx                  context.Context
-	requests, complaints testkit.Buffer
+	t                           testing.TB
+	Ctx                         context.Context
+	requests, posts, complaints testkit.Buffer
 }
 
 // Browse starts a browser with a home of its own, and opens an address.
@@ -67,6 +68,10 @@ func (p *Tab) note(event any) {
 	switch event := event.(type) {
 	case *network.EventRequestWillBeSent:
 		fmt.Fprintln(&p.requests, event.Request.URL)
+		if event.Request.Method == http.MethodPost {
+			_, route, _ := strings.Cut(event.Request.URL, DashboardRoute+"/")
+			fmt.Fprintln(&p.posts, route)
+		}
 	case *runtime.EventExceptionThrown:
 		fmt.Fprintln(&p.complaints, event.ExceptionDetails.Text, event.ExceptionDetails.Exception.Description)
 	case *cdplog.EventEntryAdded:
@@ -111,6 +116,40 @@ func (p *Tab) Click(selector string) {
 	p.t.Helper()
 	p.Do(chromedp.Click(chromedp.CSS(selector)))
 }
+
+// Point is a place in the viewport.
+type Point struct{ X, Y float64 }
+
+// PointAt waits until a button is on, and brings the pointer to it from elsewhere.
+func (p *Tab) PointAt(selector string) (at Point) {
+	p.t.Helper()
+	p.Do(chromedp.MouseEvent(chromedp.MouseMoved, 1, 1))
+	testkit.Eventually(p.t, "the pointer is on "+selector, func() bool {
+		at = Parse[Point](p.t, p.Eval(`((e) => {
+			e?.scrollIntoView({block: "nearest"});
+			const box = e?.getBoundingClientRect() ?? {};
+			return JSON.stringify({X: box.x + box.width / 2, Y: box.y + box.height / 2});
+		})(document.querySelector(%q))`, selector+`[aria-disabled="false"]`))
+		p.Do(chromedp.MouseEvent(chromedp.MouseMoved, at.X, at.Y))
+		return p.Eval(`document.elementFromPoint(%f, %f).matches(%q)`, at.X, at.Y, selector) == "true"
+	})
+	return at
+}
+
+// ClickAt clicks for the count-th time in a row.
+func (p *Tab) ClickAt(at Point, count int) {
+	p.t.Helper()
+	p.Do(chromedp.MouseClickXY(at.X, at.Y, chromedp.ClickCount(count)))
+}
+
+// Press clicks the button that has this label, as a person would.
+func (p *Tab) Press(label string) {
+	p.t.Helper()
+	p.ClickAt(p.PointAt(fmt.Sprintf("[aria-label=%q]", label)), 1)
+}
+
+// Posts lists the routes that the page has posted to, a line each.
+func (p *Tab) Posts() string { return p.posts.String() }
 
 func (p *Tab) Choose(selector, value string) {
 	p.t.Helper()
