@@ -236,9 +236,14 @@ func TestDashboardSharing(t *testing.T) {
 	t.Parallel()
 	s, server := harness.RunningLemonade(t, script.Behaviour{Slots: 4})
 	editor, batch := s.EnableOpenAI(), s.NewOpenAIApp("batch", "--priority", "background")
-	editor.Chat().Want(200)
+	server.Hold(script.Answer)
+	answer := harness.Open(t, harness.NewRequest(t, "POST", editor.URL+"/v1/chat/completions", editor.Key,
+		`{"model":"tiny-a","messages":[],"stream":true,"stream_options":{"include_usage":true}}`))
 	page := s.Browse(s.DashboardLink())
-	page.Shows("#usage", "tiny-a", "requests: 1", "25 tokens in, 5 out")
+	page.Shows("#slot", "has it", "tiny-a")
+	server.LetGo()
+	harness.RestOf(t, answer)
+	page.Shows("#usage", "tokens/s", "tiny-a", "requests: 1", "25 tokens in, 5 out")
 
 	server.Hold(script.Answer)
 	batch.BeginChat("tiny-a")

@@ -4,8 +4,10 @@ package dashboard
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -34,7 +36,7 @@ func TestDashboardPictures(t *testing.T) {
 	}
 	const chat, small, embedder = "Gemma-4-E4B-it-GGUF", "Qwen3-0.6B-GGUF", "nomic-embed-text-v2"
 	s := harness.NewScratch(t)
-	behaviour := script.Behaviour{Slots: 4, Models: []script.Model{
+	behaviour := script.Behaviour{Slots: 4, Reply: slices.Repeat([]string{"word "}, 120), Models: []script.Model{
 		{ID: chat, Labels: []string{"chat"}, Downloaded: true, Size: 5.6, ResidentMiB: 900},
 		{ID: small, Labels: []string{"chat"}, Downloaded: true, Size: 0.36},
 		{ID: embedder, Labels: []string{"embeddings"}, Downloaded: true, Size: 0.48, ResidentMiB: 300},
@@ -55,6 +57,12 @@ func TestDashboardPictures(t *testing.T) {
 	email.Ensure()
 	s.Call("POST", harness.ClientsRoute, fmt.Sprintf(`{"kind":"app","pids":[%d],"name":"Agent UI"}`, os.Getpid())).Want(200)
 
+	page := s.Browse(s.DashboardLink())
+	page.Shows("#pulse", "live")
+	stream := func(app harness.OpenAIApp) *http.Response {
+		return harness.Open(t, harness.NewRequest(t, "POST", app.URL+"/v1/chat/completions", app.Key,
+			`{"model":"`+chat+`","messages":[{"role":"user","content":"Hi"}],"stream":true,"stream_options":{"include_usage":true}}`))
+	}
 	pause := func(seconds time.Duration) { time.Sleep(seconds * time.Second) }
 	server.Hold(script.Answer)
 	batch.BeginChat(chat)
@@ -65,18 +73,17 @@ func TestDashboardPictures(t *testing.T) {
 	pause(3)
 	release()
 	pause(1)
-	answer, _ := editor.BeginChat(chat)
+	answer := stream(editor)
 	pause(3)
 	server.LetGo()
-	<-answer
+	harness.RestOf(t, answer)
 	pause(1)
 	server.Hold(script.Answer)
-	editor.BeginChat(chat)
+	stream(editor)
 	pause(1)
 	s.QueueFor(fmt.Sprintf(`{"name":"email","model":%q,"stream":true}`, small))
 	flagship.Query(agentscript.Hold).Until("so far")
 
-	page := s.Browse(s.DashboardLink())
 	save := func(scheme string, width int64) {
 		page.Prefer(scheme)
 		page.Do(chromedp.EmulateViewport(width, 600))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"gaiad/client"
 	"gaiad/integration/internal/harness"
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/testkit"
@@ -40,7 +41,7 @@ func TestAnExternalServerIsUpOrDown(t *testing.T) {
 	s.Cure(s.WantProblem("lemonade", "for the daemon", "wants a key"))
 
 	s.Must("models", "load", "tiny-a")
-	wantRows(t, s.Must("ps"), `Server external, at \S+ up, models: 2`, `tiny-a llm \d+ - idle.*`, "tiny-b - - - available.*")
+	wantRows(t, s.Must("ps"), `Server external, at \S+ up, models: 2`, `tiny-a llm \S+ \d+ - idle.*`, "tiny-b - - - - available.*")
 	testkit.Contains(t, s.Must("status"), server.BaseURL+", up, models: 2")
 
 	s.Kill(running.Process.PID)
@@ -88,8 +89,8 @@ func TestPsShowsADownloadUntilItsCommandEnds(t *testing.T) {
 	s, _ := harness.RunningLemonade(t, script.Behaviour{Hold: []script.Step{script.Pull}})
 	pull := s.Command("models", "pull", "Qwen3-0.6B-GGUF")
 	s.Begin(pull)
-	wantRows(t, psShows(s, "MiB"), "DOWNLOAD DONE OF", `Qwen3-0.6B-GGUF [\d.]+ \w+ [\d.]+ MiB`)
+	wantRows(t, psShows(s, "MiB"), "DOWNLOADING FOR DONE OF", `Qwen3-0.6B-GGUF gaiad setup [\d.]+ \w+ [\d.]+ MiB`)
 	s.Kill(pull.Process.Pid)
-	s.Call("GET", "/host/v1/ps", "").Want(200).WantFields("downloads", "[]")
+	testkit.Equal(t, "downloads", len(harness.Parse[client.Overview](t, s.Must("ps", "--json")).Downloads), 0)
 	s.Call("POST", "/host/v1/models/downloads", `{"model":"m","pid":-1}`).Want(422, "running process")
 }

@@ -38,11 +38,25 @@ func (m *Manager) WatchIdle(ctx context.Context) {
 	}
 }
 
+// IdleSecondsLeft is the rest of a model's own idle time, as of the last reading, or nil if that is not running.
+func (m *Manager) IdleSecondsLeft(model string) *float64 {
+	deadlines := m.idleDeadlines.Load()
+	if deadlines == nil {
+		return nil
+	}
+	deadline, running := (*deadlines)[slot.Name(model)]
+	if !running {
+		return nil
+	}
+	return new(max(time.Until(deadline).Seconds(), 0))
+}
+
 func (w *idleWatcher) check(ctx context.Context) {
 	server, stopped := modelserver.Own(w.Paths)
 	target, err := modelserver.Choose(w.Paths)
 	if stopped != nil || err != nil || target.External() || w.clientHoldsLease() {
 		w.rules = idleRules{}
+		w.idleDeadlines.Store(nil)
 		w.holdServerFor(nil)
 		return
 	}
@@ -77,6 +91,7 @@ func (w *idleWatcher) unloadExpired(ctx context.Context, kept []string, prefs mo
 		}
 		return usual
 	}
+	w.idleDeadlines.Store(new(w.rules.deadlines(limitOf)))
 	expired := w.rules.expired(kept, limitOf)
 	w.holdServerFor(slices.DeleteFunc(slices.Collect(maps.Keys(w.rules.loaded)), func(name string) bool {
 		return usual == 0 || (limitOf(name) != 0 && limitOf(name) <= usual) || slices.Contains(expired, name)

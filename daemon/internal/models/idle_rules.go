@@ -65,6 +65,17 @@ func (r *idleRules) expired(kept []string, limitOf func(name string) time.Durati
 	})
 }
 
+// deadlines says when each idle model will have expired, if it stays unused.
+func (r *idleRules) deadlines(limitOf func(name string) time.Duration) map[string]time.Time {
+	deadlines := map[string]time.Time{}
+	for name, seen := range r.loaded {
+		if !seen.busy && limitOf(name) > 0 {
+			deadlines[name] = seen.idleSince.Add(limitOf(name))
+		}
+	}
+	return deadlines
+}
+
 // displaced lists the kept models that have been missing for a while.
 func (r *idleRules) displaced() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.missing)), func(name string) bool { return r.now.Sub(r.missing[name]) < quietTime })

@@ -37,6 +37,8 @@ func TestIdleRules(t *testing.T) {
 		r, all := &idleRules{}, []modelserver.LoadedModel{usedAt("chat", 1), usedAt("embed", 1), usedAt("never", 1)}
 		watch(r, 5*time.Minute-idleCheckEvery, nil, all...)
 		wantExpired(t, r, nil, "[]")
+		testkit.Equal(t, "the time left", r.deadlines(limits)["embed"].Sub(r.now), idleCheckEvery)
+		testkit.Equal(t, "models with a deadline", len(r.deadlines(limits)), 2)
 		watch(r, idleCheckEvery, nil, all...)
 		wantExpired(t, r, nil, "[embed]")
 		watch(r, 10*time.Minute, nil, all...)

@@ -50,6 +50,8 @@ type Manager struct {
 	kept      keptModels
 	woken     atomic.Pointer[modelserver.Endpoint] // the server as it was last found
 	surveyor  modelserver.Surveyor                 // only the broker's goroutine uses it
+
+	idleDeadlines atomic.Pointer[map[string]time.Time] // WatchIdle replaces it at each reading
 }
 
 // New returns a manager that keeps no model until Restore is called.

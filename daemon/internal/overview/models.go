@@ -53,7 +53,10 @@ func (l listing) state() string {
 
 func (r *Reporter) ownUse(model client.LoadedModel, server client.LemonadeUse) client.ModelUse {
 	use := client.ModelUse{LoadedModel: model, MemoryBytes: memoryOf(proc.Process{PID: model.PID}), Kept: r.Models.IsKept(model.Name)}
-	for _, seconds := range []*float64{server.UnloadInSeconds, server.StopInSeconds} {
+	if use.Kept || use.Busy {
+		return use
+	}
+	for _, seconds := range []*float64{r.Models.IdleSecondsLeft(model.Name), server.UnloadInSeconds, server.StopInSeconds} {
 		if seconds != nil && (use.FreedInSeconds == nil || *seconds < *use.FreedInSeconds) {
 			use.FreedInSeconds = seconds
 		}

@@ -40,9 +40,9 @@ function modelRow(name, { entry, use }, external) {
     details, modelButtons(name, { entry, use, kept }, external));
 }
 
-const downloadRow = ({ model, done_bytes: done, total_bytes: total }, i) => row(`download ${i}`, [model, badge("downloading")], [
+const downloadRow = ({ model, for: asker, done_bytes: done, total_bytes: total }, i) => row(`download ${i}`, [model, badge("downloading")], [
   element("progress", { max: total || undefined, value: total ? done : undefined, "aria-label": `Download of ${model}` }),
-  facts(total ? `${size(done)} of ${size(total)}` : size(done)),
+  facts(total ? `${size(done)} of ${size(total)}` : size(done), asker && `for ${asker}`),
 ]);
 
 // The rows are in the order of their names, so that loading one moves none.

@@ -18,12 +18,16 @@ export function slot({ slot: { active, holders = [], waiting } }) {
   return [headline(holders.length > 1 ? `${holders.length} share it` : `${who(active)} has it`), list(rows, holders.length + waiting.length)];
 }
 
+function usageRow(use, fastest) {
+  const speed = use.tokens_per_s;
+  return row(JSON.stringify([use.key, use.model]), [use.key, speed > 0 && element("span", { class: "figure" }, `${speed.toFixed(1)} tokens/s`)], [
+    speed > 0 && element("progress", { max: fastest, value: speed, "aria-hidden": true }),
+    facts(modelName(use.model), `requests: ${count(use.requests)}`, `${count(use.prompt_tokens)} tokens in, ${count(use.answer_tokens)} out`),
+  ]);
+}
+
 export function usage({ usage = [] }) {
   const latest = usage.toSorted((a, b) => b.last_used_at - a.last_used_at).slice(0, maxRows);
   const fastest = Math.max(1, ...latest.map((use) => use.tokens_per_s));
-  const speed = (use) => (use.tokens_per_s ? `${use.tokens_per_s.toFixed(1)} tokens/s` : "speed not reported");
-  return list(usage.filter((use) => latest.includes(use)).map((use) => row(JSON.stringify([use.key, use.model]), [use.key, element("span", { class: "figure" }, speed(use))], [
-    element("progress", { max: fastest, value: use.tokens_per_s, "aria-hidden": true }),
-    facts(modelName(use.model), `requests: ${count(use.requests)}`, `${count(use.prompt_tokens)} tokens in, ${count(use.answer_tokens)} out`),
-  ])), usage.length);
+  return list(usage.filter((use) => latest.includes(use)).map((use) => usageRow(use, fastest)), usage.length);
 }
