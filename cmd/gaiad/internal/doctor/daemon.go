@@ -27,7 +27,7 @@ const (
 )
 
 // elsewhere are the kinds of the daemon's problems that have a check of their own.
-var elsewhere = []string{"lemonade", "agent", "slot", "schedule"}
+var elsewhere = []string{"lemonade", "model", "agent", "slot", "schedule"}
 
 func (e *examination) checkDaemon(ctx context.Context) {
 	for range probes {
