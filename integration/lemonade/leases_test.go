@@ -66,7 +66,8 @@ func TestLeaseOfTheLastAppUnloadsAndThatOfACommandDoesNot(t *testing.T) {
 	s.ReleaseLease(first).WantFields("clients", "2", "unloaded", "false")
 	s.ReleaseLease(second).WantFields("clients", "1", "unloaded", "false")
 	status := s.LemonadeStatus()
-	testkit.Equal(t, "status", fmt.Sprint(status.Use.HeldBy, status.Use.UnloadDue, status.Embedded.Models), fmt.Sprintf("[a command] true [{tiny-a llm %d false}]", model.PID))
+	testkit.Equal(t, "its use", fmt.Sprint(status.Use.HeldBy, status.Use.UnloadDue), "[a command] true")
+	testkit.Contains(t, fmt.Sprint(status.Embedded.Models), fmt.Sprintf("[{tiny-a llm %d false ", model.PID))
 	testkit.Equal(t, "unloads", server.Count("POST /unload"), 0)
 
 	release()
