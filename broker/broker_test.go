@@ -174,7 +174,8 @@ func TestOneHolderAtATime(t *testing.T) {
 						ctx, cancel := context.WithTimeout(t.Context(), patience)
 						priority := []client.Priority{client.Interactive, client.Background}[caller%2]
 						release, err := b.Hold(ctx, Request{Model: fmt.Sprint(random.IntN(3)), Priority: priority}, nil)
-						if cancel(); err != nil {
+						cancel()
+						if err != nil {
 							testkit.Equal(t, "only an impatient caller goes unserved", impatient, true)
 							continue
 						}

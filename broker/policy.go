@@ -222,7 +222,7 @@ func (p *policy) regroup(now time.Time) {
 func (p *policy) awaitsLoad(now time.Time) bool {
 	return slices.ContainsFunc(p.firsts(now), func(w *waiter) bool {
 		return slices.ContainsFunc(p.blocks(w, now), func(b block) bool {
-			return b.reason == client.WaitLoad || (b.reason == client.WaitNPU && !p.isLoaded(b.use.key))
+			return b.reason == client.WaitLoad || b.reason == client.WaitUnknown || (b.reason == client.WaitNPU && !p.isLoaded(b.use.key))
 		})
 	})
 }

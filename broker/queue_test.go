@@ -105,7 +105,8 @@ func spendBudgets(t *testing.T, budget map[*waiter]int, byArrival []*waiter, nex
 			budget[w] = ahead
 		}
 		if left, aged := budget[w]; aged && w != next {
-			if budget[w] = left - 1; left == 0 {
+			budget[w] = left - 1
+			if left == 0 {
 				t.Fatal("an aged request was overtaken")
 			}
 		}

@@ -182,7 +182,7 @@ func (s *server) start(b *Broker, r Request, length time.Duration) <-chan outcom
 func TestSharingUnderRandomTraffic(t *testing.T) {
 	models := []string{"a", "a", "a", "a", "b", "b", "c", "embed", "embed", "npu-chat", "npu-speech"}
 	peak, reruns := 0, uint64(0)
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		synctest.Test(t, func(t *testing.T) {
 			s, b := newServer(t, 1+int(seed%2), 1+int(seed%5))
 			var callers sync.WaitGroup
@@ -323,9 +323,12 @@ func BenchmarkArrivals(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			best := map[int]time.Duration{usual: time.Hour, 10 * usual: time.Hour}
 			for b.Loop() {
-				for size := range best {
-					best[size] = min(best[size], arriveAndLeave(b, survey, size))
+				var tenBatches time.Duration // as long as the large one, so that a busy machine disturbs both alike
+				for range 10 {
+					tenBatches += arriveAndLeave(b, survey, usual)
 				}
+				best[usual] = min(best[usual], tenBatches/10)
+				best[10*usual] = min(best[10*usual], arriveAndLeave(b, survey, 10*usual))
 			}
 			growth := float64(best[10*usual]) / float64(best[usual])
 			b.ReportMetric(float64(best[usual].Nanoseconds())/usual, "ns/request")

@@ -127,7 +127,8 @@ func (b *Broker) wait(w *waiter, update client.QueueUpdate, onQueued func(client
 		case <-ticks:
 			update, queued = b.update(w)
 		case <-timeout:
-			if update, queued = b.update(w); queued {
+			update, queued = b.update(w)
+			if queued {
 				return timedOut(update)
 			}
 		}

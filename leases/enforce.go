@@ -46,7 +46,8 @@ func (r *Registry) close() {
 }
 
 func (r *Registry) enforce(ctx context.Context) outcome {
-	switch wanted, timeout := r.look(ctx); wanted {
+	wanted, timeout := r.look(ctx)
+	switch wanted {
 	case unload:
 		_, err := r.host.Unload(ctx, "the last app closed")
 		r.with(func(state *rules) { state.done(unload, err == nil) })
@@ -69,13 +70,15 @@ func (r *Registry) enforce(ctx context.Context) outcome {
 func (r *Registry) look(ctx context.Context) (wanted action, timeout time.Duration) {
 	timeout = r.refresh()
 	held := false
-	if r.with(func(state *rules) { held = state.held() }); held {
+	r.with(func(state *rules) { held = state.held() })
+	if held {
 		return wait, timeout
 	}
 	reading := r.host.Activity(ctx)
 	busy := r.host.Busy() // the reading may have taken seconds
 	r.with(func(state *rules) {
-		if state.setBusy(busy); ctx.Err() == nil {
+		state.setBusy(busy)
+		if ctx.Err() == nil {
 			state.observe(reading)
 			wanted = state.decide()
 		}

@@ -122,7 +122,7 @@ func (r *Registry) Register(request client.Registration) (reply client.Registere
 			err = fault.Stopping()
 		case len(state.leases) >= maxLeases:
 			err = fault.New(http.StatusTooManyRequests, "gaiad already holds its limit of %d client leases", maxLeases).
-				Fix("close some of the programs that `gaiad lemonade status` names").Retry(restEvery)
+				Fix("close some of the programs that `gaiad lemonade status` names").Retry(slowPollEvery)
 		default:
 			l.renewed = state.now
 			state.add(l)
@@ -196,7 +196,8 @@ func (r *Registry) Release(ctx context.Context, id string) (reply client.Deregis
 		}
 		state.remove(l)
 		r.ended(l, "it let go")
-		if reply.Clients = state.counted(); reply.Clients == 0 && state.unloadDue() && !l.Agent {
+		reply.Clients = state.counted()
+		if reply.Clients == 0 && state.unloadDue() && !l.Agent {
 			looked = make(chan outcome, 1)
 			r.releases = append(r.releases, looked)
 		}
@@ -206,7 +207,8 @@ func (r *Registry) Release(ctx context.Context, id string) (reply client.Deregis
 	}
 	select {
 	case result := <-looked:
-		if reply.Unloaded = result.unloaded; result.err != nil {
+		reply.Unloaded = result.unloaded
+		if result.err != nil {
 			reply.UnloadError = result.err.Error()
 		}
 	case <-time.After(releaseWait):
@@ -237,7 +239,8 @@ func (r *Registry) hold(name string, serverOnly bool) (release func()) {
 // Needed restarts the wait for idleness: someone has asked for the server, and is about to use it.
 func (r *Registry) Needed() {
 	r.with(func(state *rules) {
-		if state.neededAt = state.now; !state.reading.Running {
+		state.neededAt = state.now
+		if !state.reading.Running {
 			r.lookSoon()
 		}
 	})
@@ -246,7 +249,8 @@ func (r *Registry) Needed() {
 // IdleAgain is to be called when Host.Busy turns false. It does not block.
 func (r *Registry) IdleAgain() {
 	r.with(func(state *rules) {
-		if state.emptySince, state.busy = state.now, false; state.unloadDue() {
+		state.emptySince, state.busy = state.now, false
+		if state.unloadDue() {
 			r.lookSoon()
 		}
 	})

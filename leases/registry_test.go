@@ -67,7 +67,8 @@ func (w *world) host() Host {
 			var takes time.Duration
 			w.set(func() {
 				did("unload")
-				if err, takes = w.unloadError, w.unloadTakes; err == nil {
+				err, takes = w.unloadError, w.unloadTakes
+				if err == nil {
 					w.server.Traffic = ""
 				}
 			})
@@ -76,7 +77,8 @@ func (w *world) host() Host {
 		},
 		StopIf: func(_ context.Context, _ string, confirm func() bool) (stopped bool, _ error) {
 			w.set(func() { w.beforeStop() })
-			if stopped = confirm(); stopped {
+			stopped = confirm()
+			if stopped {
 				w.set(func() {
 					did("stop")
 					w.server = Activity{}

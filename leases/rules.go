@@ -12,10 +12,10 @@ const (
 	lapseAfter     = 2 * time.Minute  // without a renewal
 	quietTime      = time.Minute      // before an unload that work had put off
 	sleepGap       = time.Minute      // a longer gap between two looks at the clock means that the machine slept
-	lookEvery      = 5 * time.Second  // while no lease keeps a running server, and it is working or about to go
-	glanceEvery    = 12 * time.Second // while it is quiet, and its stop is further off than soon
-	restEvery      = 30 * time.Second // otherwise
-	soon           = 2 * time.Minute
+	fastPollEvery  = 5 * time.Second  // while no lease keeps a running server, and it is working or about to go
+	quietPollEvery = 12 * time.Second // while it is quiet, and its stop is not near
+	slowPollEvery  = 30 * time.Second // otherwise
+	stopIsNear     = 2 * time.Minute
 	unloadAttempts = 3
 )
 
@@ -164,7 +164,8 @@ func (r *rules) observe(reading Activity) {
 func (r *rules) free() bool { return !r.held() && r.reading.Running && r.reading.InFlight == "" }
 
 func (r *rules) unloadAt() (at time.Time, planned bool) {
-	if at = r.now; r.postponed {
+	at = r.now
+	if r.postponed {
 		at = latest(r.lastActivity, r.neededAt).Add(quietTime)
 	}
 	return at, r.free() && r.unloadDue()
@@ -204,7 +205,7 @@ func (r *rules) done(did action, succeeded bool) {
 
 // nextLook is when the rules next need the time or a reading.
 func (r *rules) nextLook() time.Time {
-	next := clock.NextTick(r.now, restEvery)
+	next := clock.NextTick(r.now, slowPollEvery)
 	consider := func(at time.Time, planned bool) {
 		if planned && at.Before(next) {
 			next = at
@@ -212,8 +213,8 @@ func (r *rules) nextLook() time.Time {
 	}
 	if !r.modelsHeld() && r.reading.Running {
 		stopAt, stopping := r.stopAt()
-		consider(r.now.Add(lookEvery), !r.free() || r.unloadDue() || (stopping && stopAt.Sub(r.now) <= soon))
-		consider(clock.NextTick(r.now, glanceEvery), true)
+		consider(r.now.Add(fastPollEvery), !r.free() || r.unloadDue() || (stopping && stopAt.Sub(r.now) <= stopIsNear))
+		consider(clock.NextTick(r.now, quietPollEvery), true)
 	}
 	consider(r.unloadAt())
 	consider(r.stopAt())

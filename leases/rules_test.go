@@ -58,7 +58,8 @@ func (s *simulation) pass(length time.Duration) {
 			s.t.Fatal("the rules ask to look again at once, which would spin")
 		}
 		next = slices.MinFunc([]time.Time{next, end}, time.Time.Compare)
-		if s.awake += next.Sub(s.now); s.inUse() {
+		s.awake += next.Sub(s.now)
+		if s.inUse() {
 			s.lastUse = s.awake
 		}
 		for _, l := range s.advance(next) {
@@ -70,12 +71,14 @@ func (s *simulation) pass(length time.Duration) {
 }
 
 func (s *simulation) look() {
-	if s.setBusy(s.working); s.held() {
+	s.setBusy(s.working)
+	if s.held() {
 		return
 	}
 	s.observe(s.server)
 	wanted := s.decide()
-	switch s.counts[wanted]++; {
+	s.counts[wanted]++
+	switch {
 	case wanted == wait:
 		return
 	case s.inUse() || !s.server.Running:

@@ -65,7 +65,8 @@ func envelopeOf(err error) (e envelope) {
 	default:
 		e.Error.Type = "invalid_request_error"
 	}
-	if e.Error.Message = err.Error(); fields.code != "" {
+	e.Error.Message = err.Error()
+	if fields.code != "" {
 		e.Error.Code = &fields.code
 	}
 	if fields.param != "" {

@@ -131,7 +131,8 @@ func errTooLarge() error {
 }
 
 func (u *upload) Write(piece []byte) (int, error) {
-	switch u.size += int64(len(piece)); {
+	u.size += int64(len(piece))
+	switch {
 	case u.size > maxUpload:
 		return 0, errTooLarge()
 	case u.size <= maxInMemory:

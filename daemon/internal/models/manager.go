@@ -150,10 +150,12 @@ func (m *Manager) Load(ctx context.Context, request client.LoadRequest, priority
 	if err != nil {
 		return model, err
 	}
-	err = m.Run(ctx, ownTurn(request.Model, priority), func(server modelserver.Endpoint, _ string) (err error) {
-		model, err = m.load(ctx, server, request, reason)
-		return err
-	})
+	if !model.Loaded || request.ContextSize != 0 { // a turn would interrupt or wait for the model's own users
+		err = m.Run(ctx, ownTurn(request.Model, priority), func(server modelserver.Endpoint, _ string) (err error) {
+			model, err = m.load(ctx, server, request, reason)
+			return err
+		})
+	}
 	if err == nil && request.Keep && !server.External {
 		model.Kept, err = true, m.keep(model.ID)
 	}
