@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/events"
+	"gaiad/internal/proc"
 	"gaiad/internal/slot"
 	"gaiad/internal/testkit"
 )
@@ -321,17 +323,13 @@ func BenchmarkArrivals(b *testing.B) {
 		"unlimited": {Whole: &slot.Loaded{Seats: slot.Unlimited}},
 	} {
 		b.Run(name, func(b *testing.B) {
-			best := map[int]time.Duration{usual: time.Hour, 10 * usual: time.Hour}
+			var small, large time.Duration
 			for b.Loop() {
-				var tenBatches time.Duration // as long as the large one, so that a busy machine disturbs both alike
-				for range 10 {
-					tenBatches += arriveAndLeave(b, survey, usual)
-				}
-				best[usual] = min(best[usual], tenBatches/10)
-				best[10*usual] = min(best[10*usual], arriveAndLeave(b, survey, 10*usual))
+				small += processorTime(b, 30, func() { arriveAndLeave(b, survey, usual) })
+				large += processorTime(b, 3, func() { arriveAndLeave(b, survey, 10*usual) })
 			}
-			growth := float64(best[10*usual]) / float64(best[usual])
-			b.ReportMetric(float64(best[usual].Nanoseconds())/usual, "ns/request")
+			growth := float64(large) / float64(small)
+			b.ReportMetric(float64(small.Nanoseconds())/usual/float64(b.N), "ns/request")
 			b.ReportMetric(growth, "growth")
 			if growth > allowed {
 				b.Errorf("ten times the requests took %.1f times as long", growth)
@@ -340,7 +338,20 @@ func BenchmarkArrivals(b *testing.B) {
 	}
 }
 
-func arriveAndLeave(b *testing.B, survey slot.Survey, size int) time.Duration {
+// processorTime is the mean of some runs. A busy machine disturbs it less than the clock.
+func processorTime(b *testing.B, runs int, run func()) time.Duration {
+	self := proc.Process{PID: os.Getpid()}
+	before, err := self.CPUTime()
+	testkit.Check(b, err)
+	for range runs {
+		run()
+	}
+	after, err := self.CPUTime()
+	testkit.Check(b, err)
+	return (after - before) / time.Duration(runs)
+}
+
+func arriveAndLeave(b *testing.B, survey slot.Survey, size int) {
 	broker, began := newBroker(b), time.Now()
 	broker.surveys.latest = began.Add(time.Hour)
 	broker.policy.observe(survey, broker.policy.moment(), began)
@@ -353,5 +364,4 @@ func arriveAndLeave(b *testing.B, survey slot.Survey, size int) time.Duration {
 	for broker.Busy() {
 		broker.leave(front(&broker.policy.holders))
 	}
-	return time.Since(began)
 }
