@@ -105,7 +105,7 @@ func (p *policy) conflict(w *waiter, u *use, now time.Time) client.WaitReason {
 		return client.WaitUnknown
 	case p.survey.Key(w.Model) == u.key:
 		return p.lackOfRoom(w, u.demand, now)
-	case bothNPU && !(p.isLoaded(w.Model) && p.isLoaded(u.key)):
+	case bothNPU && (!p.isLoaded(w.Model) || !p.isLoaded(u.key)):
 		return client.WaitNPU
 	case !samePool:
 		return ""

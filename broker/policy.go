@@ -111,7 +111,8 @@ func (p *policy) next(now time.Time) (ready *waiter, interrupt []interruption) {
 	var leaseWanted, npuWanted bool
 	for _, w := range p.firsts(now) {
 		kind, plain := p.survey.Kind(w.Model), w.Work == nil
-		if !(plain && leaseWanted) && !(kind.NPU && npuWanted) {
+		barred := (plain && leaseWanted) || (kind.NPU && npuWanted)
+		if !barred {
 			blocks := p.blocks(w, now)
 			if len(blocks) == 0 {
 				return w, nil

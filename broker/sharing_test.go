@@ -181,37 +181,41 @@ func (s *server) start(b *Broker, r Request, length time.Duration) <-chan outcom
 	return done
 }
 
-func TestSharingUnderRandomTraffic(t *testing.T) {
+const callerCount, longest = 16, 20 * time.Second
+
+// callAtRandom makes requests of every kind. Each must be answered once, unless its caller leaves.
+func (s *server) callAtRandom(b *Broker, seed, caller uint64) {
 	models := []string{"a", "a", "a", "a", "b", "b", "c", "embed", "embed", "npu-chat", "npu-speech"}
+	random := rand.New(rand.NewPCG(seed, caller))
+	upTo := func(limit time.Duration) time.Duration { return time.Duration(random.Int64N(int64(limit))) }
+	for i := range 12 {
+		time.Sleep(upTo(4 * longest))
+		r := shared(fmt.Sprint(seed, "/", caller, "/", i), models[random.IntN(len(models))], []client.Priority{client.Interactive, client.Background}[caller%2])
+		r.Work.Prompt = random.IntN(testContext * 2 / 3)
+		if random.IntN(8) == 0 {
+			r.Work = nil
+		}
+		patience, impatient := ageLimit+3*callerCount*longest, random.IntN(6) == 0
+		if impatient {
+			patience = upTo(longest)
+		}
+		ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+		o := s.run(ctx, b, r, upTo(longest), random.IntN(3) == 0)
+		cancel()
+		if served := o.err == nil && o.answers == 1; o.attempts > 1+maxInterruptions || (!served && (!impatient || o.answers > 0)) {
+			s.t.Errorf("%s: %+v", r.Name, o)
+		}
+	}
+}
+
+func TestSharingUnderRandomTraffic(t *testing.T) {
 	peak, reruns := 0, uint64(0)
 	for seed := range uint64(30) {
 		synctest.Test(t, func(t *testing.T) {
 			s, b := newServer(t, 1+int(seed%2), 1+int(seed%5))
 			var callers sync.WaitGroup
-			const count, longest = 16, 20 * time.Second
-			for caller := range uint64(count) {
-				random := rand.New(rand.NewPCG(seed, caller))
-				upTo := func(limit time.Duration) time.Duration { return time.Duration(random.Int64N(int64(limit))) }
-				callers.Go(func() {
-					for i := range 12 {
-						time.Sleep(upTo(4 * longest))
-						r := shared(fmt.Sprint(seed, "/", caller, "/", i), models[random.IntN(len(models))], []client.Priority{client.Interactive, client.Background}[caller%2])
-						r.Work.Prompt = random.IntN(testContext * 2 / 3)
-						if random.IntN(8) == 0 {
-							r.Work = nil
-						}
-						patience, impatient := ageLimit+3*count*longest, random.IntN(6) == 0
-						if impatient {
-							patience = upTo(longest)
-						}
-						ctx, cancel := context.WithTimeout(t.Context(), patience)
-						o := s.run(ctx, b, r, upTo(longest), random.IntN(3) == 0)
-						cancel()
-						if served := o.err == nil && o.answers == 1; o.attempts > 1+maxInterruptions || (!served && (!impatient || o.answers > 0)) {
-							t.Errorf("%s: %+v", r.Name, o)
-						}
-					}
-				})
+			for caller := range uint64(callerCount) {
+				callers.Go(func() { s.callAtRandom(b, seed, caller) })
 			}
 			callers.Wait()
 			testkit.Equal(t, "busy at the end", b.Busy(), false)

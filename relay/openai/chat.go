@@ -74,7 +74,7 @@ func (f fields) assemblable() bool {
 // rewritten is the body to send in place of the caller's, or nil.
 func (f fields) rewritten(asStream bool, serverSlot int) []byte {
 	pin := serverSlot > 0 && f["id_slot"] == nil
-	if f == nil || !(asStream || pin) {
+	if f == nil || (!asStream && !pin) {
 		return nil
 	}
 	changed := maps.Clone(f)

@@ -214,7 +214,7 @@ func (m *Manager) unloadNow(ctx context.Context, name, reason string) (unloaded 
 	}
 	switch {
 	case stopped != nil, modelserver.RefusalStatus(err) == http.StatusNotFound:
-		return []string{}, nil
+		return []string{}, nil //nolint:nilerr // it is not loaded
 	case err != nil:
 		return nil, serverFault("unload "+name, err)
 	}
