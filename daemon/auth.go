@@ -75,7 +75,7 @@ func (a authenticator) checkCustodySecret(token string) (agent string, err error
 		Fix("send `Authorization: Bearer <secret>` with this process's GAIA_HOST_CUSTODY_SECRET")
 }
 
-type callerKey struct{}
+const callerKey = "caller"
 
 func (a authenticator) require(wanted credential) gin.HandlerFunc {
 	return func(c *gin.Context) {
@@ -84,10 +84,10 @@ func (a authenticator) require(wanted credential) gin.HandlerFunc {
 			c.Abort()
 			fault.Write(c.Writer, err)
 		} else if agent != "" {
-			c.Set(callerKey{}, agent)
+			c.Set(callerKey, agent)
 		}
 	}
 }
 
 // caller is who the route's credential says is calling.
-func caller(c *gin.Context) string { return cmp.Or(c.GetString(callerKey{}), hostCaller) }
+func caller(c *gin.Context) string { return cmp.Or(c.GetString(callerKey), hostCaller) }

@@ -84,7 +84,7 @@ func TestOpenAPIAgreesWithTheRouteTable(t *testing.T) {
 	for _, row := range routeTable() {
 		rows += len(row.prefixes)
 	}
-	testkit.Equal(t, "the router's routes, which must all come from the table", len(newRouter(t.Context(), routeTable(), authenticator{}).Routes()), rows)
+	testkit.Equal(t, "the router's routes, which must all come from the table", len(newRouter(t.Context(), routeTable(), authenticator{}).engine.Routes()), rows)
 }
 
 func TestOpenAPIComparisonNoticesEachKindOfChange(t *testing.T) {

@@ -38,7 +38,7 @@ func (a previewAPI) newPort(holder string, owner proc.Process) previewPort {
 	for i, row := range routes {
 		routes[i].credential = anyone // serve has checked the token
 		routes[i].handle = func(c *gin.Context) {
-			c.Set(callerKey{}, holder)
+			c.Set(callerKey, holder)
 			row.handle(c)
 		}
 	}

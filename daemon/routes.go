@@ -66,12 +66,20 @@ func (d dispatcher) choose(w http.ResponseWriter, r *http.Request) (http.Handler
 	return d.controlPlane, nil
 }
 
-func newRouter(life context.Context, routes []route, auth authenticator) *gin.Engine {
+// escapedRouter routes on the escaped path, so that %2F does not split a parameter. See param.
+type escapedRouter struct{ engine *gin.Engine }
+
+func (e escapedRouter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	r.URL.RawPath = r.URL.EscapedPath() // where this is empty, gin takes the decoded path
+	e.engine.ServeHTTP(w, r)
+}
+
+func newRouter(life context.Context, routes []route, auth authenticator) escapedRouter {
 	ginmode.Restore()
 	router := gin.New()
 	router.RedirectTrailingSlash = false // it would answer before authentication
 	router.HandleMethodNotAllowed = true
-	router.UseEscapedPath, router.UnescapePathValues = true, false // see param
+	router.UseRawPath, router.UnescapePathValues = true, false
 	router.NoRoute(refuse(http.StatusNotFound))
 	router.NoMethod(refuse(http.StatusMethodNotAllowed))
 	for _, route := range routes {
@@ -79,7 +87,7 @@ func newRouter(life context.Context, routes []route, auth authenticator) *gin.En
 			router.Handle(route.method, prefix+route.path, auth.require(route.credential), untilStop(life), route.handle)
 		}
 	}
-	return router
+	return escapedRouter{router}
 }
 
 // untilStop ends a request's context when the daemon begins to stop, so that no handler holds that up.

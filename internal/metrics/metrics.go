@@ -1,15 +1,21 @@
-// Package metrics gathers a scrape for Prometheus' client library to write. Each part keeps its own
-// figures under its own lock, and reports them when it is asked.
+// Package metrics gathers a scrape in Prometheus' text format. Each part keeps its own figures under
+// its own lock, and reports them when it is asked.
+//
+// VictoriaMetrics' library writes the samples, because Prometheus' own brings protobuf, which the idle
+// daemon has no room for. It leaves help texts and the quoting of labels to its caller.
 package metrics
 
 import (
+	"bytes"
+	"fmt"
 	"io"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/common/expfmt"
+	victoria "github.com/VictoriaMetrics/metrics"
 )
 
 // ContentType names the format of a Page.
@@ -32,62 +38,77 @@ func (h *Histogram) Observe(d time.Duration) {
 }
 
 // Page is one scrape.
-type Page struct{ samples []prometheus.Metric }
+type Page struct{ families map[string]Family }
 
 // Family is a metric whose samples are being added. Labels are given as name, value, name, value.
 type Family struct {
-	page       *Page
-	name, help string
-	kind       prometheus.ValueType
+	name, kind, help string
+	samples          *bytes.Buffer
 }
 
 // Counter begins a figure that only rises. The prefix gaiad_ is added to every name.
-func (p *Page) Counter(name, help string) Family {
-	return Family{p, name, help, prometheus.CounterValue}
-}
+func (p *Page) Counter(name, help string) Family { return p.family(name, "counter", help) }
 
 // Gauge begins a figure that rises and falls.
-func (p *Page) Gauge(name, help string) Family { return Family{p, name, help, prometheus.GaugeValue} }
+func (p *Page) Gauge(name, help string) Family { return p.family(name, "gauge", help) }
 
 // Histogram begins a distribution of durations.
-func (p *Page) Histogram(name, help string) Family { return Family{page: p, name: name, help: help} }
+func (p *Page) Histogram(name, help string) Family { return p.family(name, "histogram", help) }
+
+func (p *Page) family(name, kind, help string) Family {
+	if p.families == nil {
+		p.families = map[string]Family{}
+	}
+	if _, begun := p.families[name]; !begun {
+		p.families[name] = Family{"gaiad_" + name, kind, help, new(bytes.Buffer)}
+	}
+	return p.families[name]
+}
 
 // Value adds a sample of a counter or a gauge.
 func (f Family) Value(value float64, labels ...string) {
-	f.page.samples = append(f.page.samples, prometheus.MustNewConstMetric(f.describe(labels), f.kind, value))
+	victoria.WriteGaugeFloat64(f.samples, series(f.name, labels), value) // a counter's line is the same
 }
 
 // Distribution adds a sample of a histogram.
 func (f Family) Distribution(h Histogram, labels ...string) {
-	buckets, total := map[float64]uint64{}, uint64(0)
-	for i, bound := range bounds {
+	var total uint64
+	for i, bound := range append(bounds[:], math.Inf(1)) {
 		total += h.counts[i]
-		buckets[bound] = total
+		bucket := slices.Concat(labels, []string{"le", fmt.Sprint(bound)})
+		victoria.WriteCounterUint64(f.samples, series(f.name+"_bucket", bucket), total)
 	}
-	f.page.samples = append(f.page.samples, prometheus.MustNewConstHistogram(f.describe(labels), total+h.counts[len(bounds)], h.sum, buckets))
+	victoria.WriteCounterFloat64(f.samples, series(f.name+"_sum", labels), h.sum)
+	victoria.WriteCounterUint64(f.samples, series(f.name+"_count", labels), total)
 }
 
-func (f Family) describe(pairs []string) *prometheus.Desc {
-	labels := prometheus.Labels{}
-	for pair := range slices.Chunk(pairs, 2) {
-		labels[pair[0]] = strings.ToValidUTF8(pair[1], "?")
+// The format knows only these escapes, so strconv.Quote would not do.
+var (
+	helpEscaper  = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
+	labelEscaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`, `"`, `\"`)
+)
+
+func series(name string, labels []string) string {
+	if len(labels) == 0 {
+		return name
 	}
-	return prometheus.NewDesc("gaiad_"+f.name, f.help, nil, labels)
+	var pairs []string
+	for pair := range slices.Chunk(labels, 2) {
+		pairs = append(pairs, pair[0]+`="`+labelEscaper.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
+	}
+	return name + "{" + strings.Join(pairs, ",") + "}"
 }
 
-// Write sends the page in the text format.
+// Write sends the metrics that have samples, in order of name.
 func (p *Page) Write(w io.Writer) error {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		for _, sample := range p.samples {
-			out <- sample
+	for _, name := range slices.Sorted(maps.Keys(p.families)) {
+		f := p.families[name]
+		if f.samples.Len() == 0 {
+			continue
 		}
-	}))
-	families, err := registry.Gather()
-	for _, family := range families {
-		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+		if _, err := fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s %[3]s\n%s", f.name, helpEscaper.Replace(f.help), f.kind, f.samples); err != nil {
 			return err
 		}
 	}
-	return err
+	return nil
 }
