@@ -55,7 +55,7 @@ var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
 // CheckOwnID says why id cannot name one of the user's own agents. An id also names a file,
 // so it must mean the same where file names ignore case.
 func CheckOwnID(id string) error {
-	if !extraID.MatchString(id) || id != strings.ToLower(id) {
+	if !extraID().MatchString(id) || id != strings.ToLower(id) {
 		return fmt.Errorf("%q cannot be an agent's id; use up to 64 lower-case letters, digits, - and _, the first a letter or digit", plain.Cut(id, 80))
 	}
 	if slices.Contains(reservedIDs, id) || windowsDevice.MatchString(id) {

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
@@ -118,7 +119,7 @@ func addExtraSpecs(specs map[string]spec, path string) error {
 }
 
 var (
-	extraID      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+	extraID      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`) })
 	variableName = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)?$`)
 )
 
@@ -146,7 +147,7 @@ func parseSpec(id string, entry []byte) (spec, error) {
 		}
 	}
 	switch {
-	case !extraID.MatchString(id) || slices.Contains(reservedIDs, id):
+	case !extraID().MatchString(id) || slices.Contains(reservedIDs, id):
 		return s, fmt.Errorf("an id is up to 64 letters, digits, - and _, and none of %q", reservedIDs)
 	case !installed.IsBareName(s.DirName):
 		return s, errors.New(`"cache_dir_name" must be a folder's name, not a path`)

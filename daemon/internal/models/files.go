@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
@@ -21,7 +22,7 @@ import (
 
 var (
 	// importName has no "--", which in the store's folder names separates an owner from a repository.
-	importName = regexp.MustCompile(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`)
+	importName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`) })
 	splitFile  = regexp.MustCompile(`-\d{5}-of-\d{5}\.gguf$`)
 )
 
@@ -114,7 +115,7 @@ func (m *Manager) checkNewName(ctx context.Context, name string) (modelserver.En
 	switch {
 	case server.External:
 		return server, errExternal(server, "add the model")
-	case !importName.MatchString(name) || strings.HasPrefix(name, "user.") || strings.HasPrefix(name, "extra."):
+	case !importName().MatchString(name) || strings.HasPrefix(name, "user.") || strings.HasPrefix(name, "extra."):
 		return server, fault.New(http.StatusUnprocessableEntity, "%q cannot be a model's name", plain.Cut(name, 200)).
 			Fix("give one with --name: up to 100 letters, digits, dots, _ and single -")
 	case taken || meant != name:

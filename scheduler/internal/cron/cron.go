@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 const maxLength = 1024
@@ -49,8 +50,10 @@ var (
 	month   = field{name: "month", min: 1, max: 12, names: strings.Fields("jan feb mar apr may jun jul aug sep oct nov dec")}
 	weekday = field{name: "weekday", max: 6, names: strings.Fields("mon tue wed thu fri sat sun")}
 
-	numbered = regexp.MustCompile(`^(?:\*|(\d{1,9})(?:-(\d{1,9}))?)(?:/(\d{1,9}))?$`)
-	named    = regexp.MustCompile(`^([a-z]+)(?:-([a-z]+))?`) // GAIA ignores what follows
+	numbered = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:\*|(\d{1,9})(?:-(\d{1,9}))?)(?:/(\d{1,9}))?$`)
+	})
+	named = regexp.MustCompile(`^([a-z]+)(?:-([a-z]+))?`) // GAIA ignores what follows
 )
 
 // Parse reads an expression as GAIA does.
@@ -89,7 +92,7 @@ func split(text string) ([]string, error) {
 var errBackwards = errors.New("runs backwards; write it as two ranges")
 
 func (f field) parse(item string) (set, error) {
-	if match := numbered.FindStringSubmatch(item); match != nil {
+	if match := numbered().FindStringSubmatch(item); match != nil {
 		return f.numbers(match[1], match[2], match[3])
 	}
 	if f.name == day.name && strings.HasPrefix(item, "last") {
