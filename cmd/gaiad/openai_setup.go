@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/template"
 
 	"github.com/spf13/cobra"
 
@@ -22,42 +21,61 @@ import (
 // appSetup is what one app needs to be told.
 type appSetup struct {
 	where    string // for stderr, so that stdout can be pasted or evaluated whole
-	settings string // a template over setupValues
+	settings func(setupValues) (lines []string)
 }
 
 var appSetups = map[string]appSetup{
-	"claude-code": {"Set these in the shell that runs `claude`.", `{{env "ANTHROPIC_BASE_URL" .Root}}
-{{env "ANTHROPIC_AUTH_TOKEN" .Key}}
-{{env "ANTHROPIC_MODEL" .Model}}
-{{env "ANTHROPIC_DEFAULT_OPUS_MODEL" .Model}}
-{{env "ANTHROPIC_DEFAULT_SONNET_MODEL" .Model}}
-{{env "ANTHROPIC_DEFAULT_HAIKU_MODEL" .Model}}
-{{env "CLAUDE_CODE_SUBAGENT_MODEL" .Model}}
-{{env "CLAUDE_CODE_ATTRIBUTION_HEADER" "0"}}`},
-	"codex": {"Put this at the top of ~/.codex/config.toml, and move the table below any other top-level settings.", `model = {{quote .Model}}
-model_provider = "gaiad"
-
-[model_providers.gaiad]
-name = "gaiad"
-base_url = "{{.Root}}/v1"
-wire_api = "responses"
-http_headers = { Authorization = "Bearer {{.Key}}" }
-stream_idle_timeout_ms = 3600000`},
-	"continue": {"Add this to ~/.continue/config.yaml.", `models:
-  - name: {{quote (print .Model " through gaiad")}}
-    provider: openai
-    model: {{quote .Model}}
-    apiBase: {{.Root}}/v1
-    apiKey: {{.Key}}`},
-	"open-webui": {"Save these for `docker run --env-file FILE --add-host host.docker.internal:host-gateway`, or enter them under Admin Settings, Connections.\n" +
-		"Outside a container, use 127.0.0.1 as the host. With Docker Engine on Linux, also run `gaiad openai enable --listen 172.17.0.1`.",
-		`OPENAI_API_BASE_URL={{.ContainerRoot}}/v1
-OPENAI_API_KEY={{.Key}}`},
-	"openai-sdk": {"OpenAI's SDKs read these.", `{{env "OPENAI_BASE_URL" (print .Root "/v1")}}
-{{env "OPENAI_API_KEY" .Key}}`},
-	"anthropic-sdk": {"Anthropic's SDKs read these.", `{{env "ANTHROPIC_BASE_URL" .Root}}
-{{env "ANTHROPIC_API_KEY" .Key}}`},
-	"ollama-sdk": {"Give these to the constructor of Ollama's client.", `{"host": "{{.Root}}", "headers": {"Authorization": "Bearer {{.Key}}"}}`},
+	"claude-code": {"Set these in the shell that runs `claude`.", func(v setupValues) []string {
+		return []string{
+			remedy.SetVariable("ANTHROPIC_BASE_URL", v.Root),
+			remedy.SetVariable("ANTHROPIC_AUTH_TOKEN", v.Key),
+			remedy.SetVariable("ANTHROPIC_MODEL", v.Model),
+			remedy.SetVariable("ANTHROPIC_DEFAULT_OPUS_MODEL", v.Model),
+			remedy.SetVariable("ANTHROPIC_DEFAULT_SONNET_MODEL", v.Model),
+			remedy.SetVariable("ANTHROPIC_DEFAULT_HAIKU_MODEL", v.Model),
+			remedy.SetVariable("CLAUDE_CODE_SUBAGENT_MODEL", v.Model),
+			remedy.SetVariable("CLAUDE_CODE_ATTRIBUTION_HEADER", "0"),
+		}
+	}},
+	"codex": {"Put this at the top of ~/.codex/config.toml, and move the table below any other top-level settings.", func(v setupValues) []string {
+		return []string{
+			`model = ` + quoted(v.Model),
+			`model_provider = "gaiad"`,
+			``,
+			`[model_providers.gaiad]`,
+			`name = "gaiad"`,
+			`base_url = "` + v.Root + `/v1"`,
+			`wire_api = "responses"`,
+			`http_headers = { Authorization = "Bearer ` + v.Key + `" }`,
+			`stream_idle_timeout_ms = 3600000`,
+		}
+	}},
+	"continue": {"Add this to ~/.continue/config.yaml.", func(v setupValues) []string {
+		return []string{
+			"models:",
+			"  - name: " + quoted(v.Model+" through gaiad"),
+			"    provider: openai",
+			"    model: " + quoted(v.Model),
+			"    apiBase: " + v.Root + "/v1",
+			"    apiKey: " + v.Key,
+		}
+	}},
+	"open-webui": {
+		"Save these for `docker run --env-file FILE --add-host host.docker.internal:host-gateway`, or enter them under Admin Settings, Connections.\n" +
+			"Outside a container, use 127.0.0.1 as the host. With Docker Engine on Linux, also run `gaiad openai enable --listen 172.17.0.1`.",
+		func(v setupValues) []string {
+			return []string{"OPENAI_API_BASE_URL=" + v.ContainerRoot + "/v1", "OPENAI_API_KEY=" + v.Key}
+		},
+	},
+	"openai-sdk": {"OpenAI's SDKs read these.", func(v setupValues) []string {
+		return []string{remedy.SetVariable("OPENAI_BASE_URL", v.Root+"/v1"), remedy.SetVariable("OPENAI_API_KEY", v.Key)}
+	}},
+	"anthropic-sdk": {"Anthropic's SDKs read these.", func(v setupValues) []string {
+		return []string{remedy.SetVariable("ANTHROPIC_BASE_URL", v.Root), remedy.SetVariable("ANTHROPIC_API_KEY", v.Key)}
+	}},
+	"ollama-sdk": {"Give these to the constructor of Ollama's client.", func(v setupValues) []string {
+		return []string{`{"host": "` + v.Root + `", "headers": {"Authorization": "Bearer ` + v.Key + `"}}`}
+	}},
 }
 
 type setupValues struct{ Root, ContainerRoot, Key, Model string }
@@ -83,15 +101,10 @@ func (a *app) openAISetupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var text strings.Builder
-		functions := template.FuncMap{"env": remedy.SetVariable, "quote": quoted}
-		if err := template.Must(template.New("").Funcs(functions).Parse(setup.settings)).Execute(&text, values); err != nil {
-			return err
-		}
 		for line := range strings.SplitSeq(setup.where, "\n") {
 			a.note("%s", line)
 		}
-		for line := range strings.SplitSeq(text.String(), "\n") {
+		for _, line := range setup.settings(values) {
 			a.say("%s", line)
 		}
 		return nil
