@@ -4,7 +4,9 @@ package long
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -59,6 +61,19 @@ func TestLeaseClocksInRealTime(t *testing.T) {
 	answerEnded := time.Now()
 	server.LetGo()
 
+	polled, _ := withTimeout("1")
+	frontEnd, polls := polled.EnableOpenAI(), make(chan []int, 1)
+	go func() {
+		var statuses []int
+		for range 18 { // well past the timeout
+			for _, path := range []string{"/v1/models", "/api/tags", "/api/ps"} {
+				statuses = append(statuses, frontEnd.Attempt(harness.NewRequest(t, "GET", frontEnd.URL+path, frontEnd.Key, "")).Status)
+			}
+			time.Sleep(5 * time.Second)
+		}
+		polls <- statuses
+	}()
+
 	used, server := withTimeout("1")
 	direct, lastRequest := server.Endpoint(), make(chan time.Time, 1)
 	time.AfterFunc(20*time.Second, func() {
@@ -85,6 +100,9 @@ func TestLeaseClocksInRealTime(t *testing.T) {
 		for what, s := range map[string]*harness.Scratch{"with no timeout": never, "in the middle of an answer": working} {
 			testkit.Equal(t, "models "+what, len(s.LemonadeStatus().Embedded.Models), 1)
 		}
+		testkit.Equal(t, "the statuses of the listings", fmt.Sprint(slices.Compact(<-polls)), "[200]")
+		testkit.Contains(t, polled.Log(), stopped)
+		testkit.Equal(t, "starts while an app polled", polled.Lemond().Count(script.Started), 1)
 		idle.EnsureLemonade().Want(200).WantFields("started", "true")
 	})
 }

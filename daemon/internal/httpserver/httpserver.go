@@ -3,6 +3,7 @@
 package httpserver
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log"
@@ -70,6 +71,10 @@ func logPanic(journal *events.Journal) {
 type serverLog struct{ events *events.Journal }
 
 func (l serverLog) Write(line []byte) (int, error) {
-	l.events.Warn("daemon.http", "", "%s", line)
+	record := l.events.Warn
+	if bytes.Contains(line, []byte("TLS handshake error")) { // which anyone on the network can cause
+		record = l.events.Routine
+	}
+	record("daemon.http", "", "%s", line)
 	return len(line), nil
 }
