@@ -37,7 +37,7 @@ func TestOpenAITwelveClientsShareTwoModelsWithFewLoads(t *testing.T) {
 
 func TestOpenAIInteractiveRequestPassesFiftyQueued(t *testing.T) {
 	s, server, app := harness.OpenAIHome(t)
-	batch := s.NewOpenAIApp("batch", "--priority", "background")
+	batch := s.NewOpenAIApp("batch", "--priority", "background", "--no-interrupt")
 	server.Hold(script.Answer)
 	var answers []<-chan harness.Reply
 	for range 51 {

@@ -39,6 +39,7 @@ func (x *exchange) passOn(server *server, response *http.Response, attempt slot.
 			return fault.New(http.StatusBadGateway, "the model server did not answer with the stream that was asked for")
 		}
 	}
+	pastFirstBlock := !events || x.target.dialect != anthropic
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	for {
@@ -51,6 +52,9 @@ func (x *exchange) passOn(server *server, response *http.Response, attempt slot.
 		if events {
 			piece, failure = x.cutAtError(server, piece)
 			last = last && failure == nil
+		}
+		if !pastFirstBlock {
+			piece, pastFirstBlock = withFirstBlock(piece)
 		}
 		if len(piece) > 0 || last {
 			if !x.answered && attempt.Commit != nil {

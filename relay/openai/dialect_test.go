@@ -113,6 +113,15 @@ func TestAnErrorThatLemonadeDropsFromAnOllamaStreamIsTold(t *testing.T) {
 	})
 }
 
+func TestAMessagesStreamChangesOnlyIfItLacksItsFirstBlock(t *testing.T) {
+	for recording, added := range map[string]string{"messages-stream.sse": "", "messages-tool-stream.sse": emptyBlock} {
+		withRig(t, replay(t, 200, recording), func(t *testing.T, r *rig) {
+			want := strings.Replace(testkit.ReadFile(t, "testdata/"+recording), blockStart, added+blockStart, 1)
+			testkit.Equal(t, recording, r.call("POST /v1/messages", streamBody).want(t, 200).body, want)
+		})
+	}
+}
+
 func TestKeepAliveZeroBecomesOurOwnUnload(t *testing.T) {
 	withRig(t, echo, func(t *testing.T, r *rig) {
 		host := r.manage()
