@@ -55,7 +55,7 @@ function modelRows({ models, downloaded, external }) {
 }
 
 export function lemonade(state) {
-  const { external, downloaded, downloads } = state;
+  const { external, downloaded, downloads = [] } = state;
   return [
     external ? externalServer(external) : ownServer(state),
     list([...modelRows(state), ...downloads.map(downloadRow)], downloaded?.length + downloads.length),

@@ -8,10 +8,12 @@ import { list, logButton, prose, row } from "./widgets.js";
 // The page's own ways to deal with a problem. instead says that they replace the fix, which is for a terminal.
 function remedies({ kind, subject }, state) {
   const agent = state.agents.find((candidate) => candidate.agent_id === subject);
+  // Any client can take an agent's name, so this goes by the holder, which the daemon sets.
+  const holder = state.agents.find(({ agent_id: id }) => id === subject && id === state.slot.active?.holder);
   const schedule = state.schedule_results.find((candidate) => candidate.name === subject);
   if (kind === "agent" && agent) return { buttons: [logButton(`agent:${subject}`, subject), startButton(agent)], instead: true };
   if (kind === "schedule" && schedule?.state === "enabled") return { buttons: [runButton(schedule)], instead: true };
-  if (kind === "slot" && agent) return { buttons: [stopButton(agent)], instead: true };
+  if (kind === "slot" && holder) return { buttons: [stopButton(holder)], instead: true };
   if (["model", "lemonade"].includes(kind) && !state.external) return { buttons: [logButton("lemonade", "Lemonade")] };
   return { buttons: [] };
 }
