@@ -44,10 +44,11 @@ func AddOwn(ctx context.Context, paths home.Paths, id string, agent OwnAgent) (p
 	if _, err := parseOwn(path, text.Bytes()); err != nil {
 		return "", err
 	}
-	return path, createOwn(ctx, path, id, text.Bytes())
+	return path, createOwn(ctx, paths, id, text.Bytes())
 }
 
-func createOwn(ctx context.Context, path, id string, text []byte) error {
+func createOwn(ctx context.Context, paths home.Paths, id string, text []byte) error {
+	path := ownPath(paths, id)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return fmt.Errorf("%w; fix the folder's permissions", err)
 	}
@@ -58,6 +59,13 @@ func createOwn(ctx context.Context, path, id string, text []byte) error {
 	defer lock.Release()
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("agent %q exists already; edit %s, or run `gaiad agents remove %s` first", id, path, id)
+	}
+	ids, err := ownIDs(paths)
+	if err != nil {
+		return err
+	}
+	if len(ids) >= maxDefinitions {
+		return fault.Errorf("you have %d agents of your own, and the limit is %d", len(ids), maxDefinitions).Fix("run `gaiad agents remove` on one first")
 	}
 	return safefile.Write(path, text)
 }
@@ -120,17 +128,33 @@ func (s *Supervisor) Autostart() {
 	}
 }
 
-// ownSpecs reads the user's own agents afresh, in the order of their ids.
-func (c catalogue) ownSpecs() (specs []spec, faults []error) {
-	entries, err := os.ReadDir(ownDir(c.paths))
+// ownIDs lists the names of the files that should each define an agent, without their suffix.
+func ownIDs(paths home.Paths) (ids []string, err error) {
+	entries, err := os.ReadDir(ownDir(paths))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		faults = append(faults, fault.Errorf("cannot list your own agents: %w", err).Fix("fix the folder's permissions"))
+		return nil, fault.Errorf("cannot list your own agents: %w", err).Fix("fix the folder's permissions")
 	}
 	for _, entry := range entries {
 		id, isTOML := strings.CutSuffix(entry.Name(), ownSuffix)
-		if !isTOML || strings.HasPrefix(id, ".") { // editors keep their drafts in hidden files
-			continue
+		if isTOML && !strings.HasPrefix(id, ".") { // editors keep their drafts in hidden files
+			ids = append(ids, id)
 		}
+	}
+	return ids, nil
+}
+
+// ownSpecs reads the user's own agents afresh, in the order of their ids.
+func (c catalogue) ownSpecs() (specs []spec, faults []error) {
+	ids, err := ownIDs(c.paths)
+	if err != nil {
+		return nil, []error{err}
+	}
+	if len(ids) > maxDefinitions {
+		faults = append(faults, fault.Errorf("%s has %d agents, and the limit is %d, so those from %.64q on are not listed or started with gaiad",
+			ownDir(c.paths), len(ids), maxDefinitions, ids[maxDefinitions]).Fix("delete some of the files"))
+		ids = ids[:maxDefinitions]
+	}
+	for _, id := range ids {
 		if err := c.checkOwnID(id); err != nil {
 			faults = append(faults, fmt.Errorf("%s is ignored: %w", ownPath(c.paths, id), err))
 		} else if found, err := readOwn(c.paths, id); err == nil {

@@ -23,6 +23,8 @@ const (
 	ownSuffix  = ".toml"
 	maxOwnFile = 64 << 10
 	maxService = 128
+
+	maxDefinitions = 256 // in agents.d, and again in GAIA_DAEMON_EXTRA_SPECS
 )
 
 // OwnAgent is an agent that the user has defined by a command.
@@ -66,7 +68,7 @@ func CheckOwnID(id string) error {
 
 func readOwn(paths home.Paths, id string) (spec, error) {
 	path := ownPath(paths, id)
-	text, err := textfile.Read(path)
+	text, err := textfile.ReadUpTo(path, maxOwnFile)
 	if err != nil {
 		return spec{}, err
 	}

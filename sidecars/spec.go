@@ -108,6 +108,9 @@ func addExtraSpecs(specs map[string]spec, path string) error {
 	if err := textfile.ReadJSON(path, &entries); err != nil {
 		return err
 	}
+	if len(entries) > maxDefinitions {
+		return fmt.Errorf("%s is over the limit of %d agents", path, maxDefinitions)
+	}
 	for id, entry := range entries {
 		extra, err := parseSpec(id, entry)
 		if err != nil {

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
 )
 
@@ -43,7 +43,10 @@ func (e *SyntaxError) Error() string {
 }
 
 // Read returns a file's text as UTF-8 without a byte-order mark. Line endings are kept.
-func Read(path string) ([]byte, error) {
+func Read(path string) ([]byte, error) { return ReadUpTo(path, MaxSize) }
+
+// ReadUpTo is Read with a lower limit on the file's size.
+func ReadUpTo(path string, limit int64) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, &SyntaxError{Path: path, Reason: "this is not a regular file"} // opening a pipe would block
 	}
@@ -52,12 +55,12 @@ func Read(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	raw, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(raw) > MaxSize {
-		return nil, &SyntaxError{Path: path, Reason: fmt.Sprintf("the file is over the limit of %d MiB", MaxSize>>20)}
+	if int64(len(raw)) > limit {
+		return nil, &SyntaxError{Path: path, Reason: "the file is over the limit of " + plain.Bytes(limit)}
 	}
 	return ToUTF8(path, raw)
 }
@@ -103,29 +106,6 @@ func ParseJSON(path string, text []byte, value any) error {
 		return &SyntaxError{Path: path, Reason: err.Error()}
 	}
 	return nil
-}
-
-// ParseTOML decodes the text of a file into value, ignoring keys that value does not have.
-func ParseTOML(path string, text []byte, value any) error {
-	return tomlError(path, toml.Unmarshal(text, value))
-}
-
-// ParseStrictTOML is ParseTOML for a file in which an unknown key is a mistake.
-func ParseStrictTOML(path string, text []byte, value any) error {
-	return tomlError(path, toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(value))
-}
-
-func tomlError(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	syntax := &SyntaxError{Path: path, Reason: err.Error()}
-	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
-		syntax.Line, syntax.Column = located.Position()
-		syntax.Key, syntax.Reason = strings.Join(located.Key(), "."), located.Error()
-	}
-	_, syntax.UnknownKey = errors.AsType[*toml.StrictMissingError](err)
-	return syntax
 }
 
 func describeType(goType string) string {

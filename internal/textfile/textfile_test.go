@@ -47,7 +47,7 @@ func TestErrorsNameThePlace(t *testing.T) {
 	testkit.ErrorContains(t, ReadJSON(testkit.WriteFile(t, path, `{"count": "3"}`), &sample{}), `"count" must be a whole number`)
 	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, "\n\nname = Zo\xeb"), &sample{}), "line 3", "save the file as UTF-8")
 	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, "\ncount = x"), &sample{}), "line 2")
-	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, `count = "3"`), &sample{}), `column 9, key "count"`, "string", "int")
+	testkit.ErrorContains(t, readTOML(testkit.WriteFile(t, path, `count = "3"`), &sample{}), `column 9, key "count"`, "must be a whole number")
 	testkit.ErrorContains(t, ReadJSON(testkit.WriteFile(t, path, "\r\n"), &sample{}), "the file is empty")
 	testkit.ErrorContains(t, ReadJSON(filepath.Dir(path), &sample{}), "not a regular file")
 }

@@ -176,7 +176,11 @@ func (d *decoder) tooLong(key *unstable.Node) error {
 }
 
 func (d *decoder) errorAt(offset int, reason string) error {
-	text := d.parser.Data()
+	line, column := position(d.parser.Data(), offset)
+	return &SyntaxError{Line: line, Column: column, Reason: reason}
+}
+
+func position(text []byte, offset int) (line, column int) {
 	before := text[:min(max(offset, 0), len(text))]
-	return &SyntaxError{Line: bytes.Count(before, []byte("\n")) + 1, Column: len(before) - bytes.LastIndexByte(before, '\n'), Reason: reason}
+	return bytes.Count(before, []byte("\n")) + 1, len(before) - bytes.LastIndexByte(before, '\n')
 }

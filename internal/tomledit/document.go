@@ -142,3 +142,19 @@ func (d *document) replace(old span, text string) []byte {
 func hasPrefix(path, prefix []string) bool {
 	return len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix)
 }
+
+// Locate returns the place of a top-level key's first value, or else of its header. It returns zeros if there is neither.
+func Locate(text []byte, key string) (line, column int) {
+	d, _ := parse(text)
+	for _, section := range d.sections {
+		for _, pair := range section.pairs {
+			if pair.path[0] == key {
+				return position(text, pair.value.from)
+			}
+		}
+		if hasPrefix(section.path, []string{key}) {
+			return position(text, d.lineStart(section.lines.to-1))
+		}
+	}
+	return 0, 0
+}

@@ -9,7 +9,6 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"gaiad/internal/textfile"
-	"gaiad/internal/tomledit"
 	"gaiad/scheduler/internal/cron"
 )
 
@@ -72,10 +71,7 @@ type Parsed struct {
 
 // parse reads an at that has no offset in zone.
 func parse(path string, text []byte, zone *time.Location) (Parsed, error) {
-	document, err := tomledit.Decode(text) // into a map, so that one entry's wrong type affects no other
-	if syntax, ok := errors.AsType[*tomledit.SyntaxError](err); ok {
-		err = &textfile.SyntaxError{Path: path, Line: syntax.Line, Column: syntax.Column, Reason: syntax.Reason}
-	}
+	document, err := textfile.DecodeTOML(path, text) // into a map, so that one entry's wrong type affects no other
 	tables, isTable := document["schedules"].(map[string]any)
 	switch {
 	case err != nil:

@@ -35,7 +35,9 @@ func secretsOf(paths home.Paths) *secret.Masker {
 		filepath.Join(paths.Root, "schedules.toml"), paths.InHost("gaiad-schedules.toml"),
 	}
 	// What a user hands to an agent or a tool may be a secret under any name.
-	type program struct{ Env map[string]string }
+	type program struct {
+		Env map[string]string `toml:"env"`
+	}
 	var tools struct{ MCPServers map[string]program }
 	_ = textfile.ReadJSON(servers, &tools)
 	for _, tool := range tools.MCPServers {
