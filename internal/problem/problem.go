@@ -3,6 +3,7 @@ package problem
 
 import (
 	"errors"
+	"fmt"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
@@ -38,6 +39,10 @@ func InSettings(paths home.Paths) []client.Problem {
 	add(paths.Settings(), err)
 	_, err = settings.LoadPolicy(paths)
 	add(settings.PolicyPath(paths), err)
+	for _, ignored := range settings.IgnoredKeys(paths) {
+		cause := fmt.Sprintf("the key %.64q in %s is ignored", ignored.Key, ignored.Path)
+		problems = append(problems, client.Problem{Kind: "config", Subject: ignored.Path, Cause: cause, Fix: ignored.Advice})
+	}
 	return problems
 }
 

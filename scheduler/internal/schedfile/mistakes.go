@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"gaiad/internal/spelling"
 )
 
 // maxReported bounds what is said of one entry, and of the rest of the file.
@@ -20,7 +22,7 @@ var (
 
 // adviceOn says what the writer of a key that no entry has probably meant, or nothing if it cannot tell.
 func adviceOn(key string) string {
-	switch key = normalize(key); key {
+	switch key = spelling.Normalize(key); key {
 	case "agent", "model", "timeout", "no_interrupt":
 		return "add the schedule with `gaiad schedule add --" + strings.ReplaceAll(key, "_", "-") + "`"
 	case "paused", "pause", "disabled", "disable", "active":
@@ -31,29 +33,7 @@ func adviceOn(key string) string {
 	if slices.Contains(sinkKeys, key) {
 		return "it belongs in the schedule's sink_args"
 	}
-	return suggest(key, entryKeys)
-}
-
-func suggest(key string, known []string) string {
-	for _, candidate := range known {
-		if withinOneEdit(normalize(key), candidate) {
-			return fmt.Sprintf("did you mean %q?", candidate)
-		}
-	}
-	return ""
-}
-
-func normalize(key string) string { return strings.ReplaceAll(strings.ToLower(key), "-", "_") }
-
-// withinOneEdit reports whether a and b differ by no more than one letter added, changed or swapped with the next.
-func withinOneEdit(a, b string) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
-		a, b = a[:len(a)-1], b[:len(b)-1]
-	}
-	return max(len(a), len(b)) <= 1 || (len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0])
+	return spelling.Suggest(key, entryKeys)
 }
 
 // unknownKeys returns a table's keys that are not among known, in order.
@@ -86,7 +66,7 @@ func review(e Entry, keys map[string]any) (mistakes, notes []string) {
 		report(fmt.Sprintf("the key %.64q", key), advice)
 	}
 	for _, key := range unknownKeys(e.SinkArgs, sinkKeys) {
-		report(fmt.Sprintf("the key %.64q of sink_args", key), suggest(key, sinkKeys))
+		report(fmt.Sprintf("the key %.64q of sink_args", key), spelling.Suggest(key, sinkKeys))
 	}
 	if strings.ContainsFunc(e.Sink+e.SinkArgs["path"], unicode.IsControl) {
 		mistakes = append(mistakes, `its sink has a control character, which is what \t or \n means in double quotes; put the path in single quotes`)
@@ -112,7 +92,7 @@ func reviewTop(document map[string]any) (mistakes []string) {
 		}
 		advice := "each schedule needs a header such as [schedules.NAME]"
 		names := slices.Sorted(maps.Keys(table))
-		if isEntry(table) && !withinOneEdit(normalize(key), "schedules") {
+		if isEntry(table) && !spelling.Resembles(key, "schedules") {
 			advice = fmt.Sprintf("did you mean [schedules.%.64s]?", key)
 		} else if len(names) > 0 && isEntry(table[names[0]]) {
 			advice = fmt.Sprintf("did you mean [schedules.%.64s]?", names[0])
