@@ -55,7 +55,11 @@ func Run(ctx context.Context, paths home.Paths, console *os.File) error {
 	if err := d.start(listener, owner, limits); err != nil {
 		return err
 	}
-	d.stop(d.awaitShutdown(ctx))
+	request := d.awaitShutdown(ctx)
+	if _, err := owner.Check(context.WithoutCancel(ctx)); err == nil {
+		d.writeBackState()
+	}
+	d.stop(request)
 	return nil
 }
 

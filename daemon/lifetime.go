@@ -62,6 +62,7 @@ type lifetimeWatcher struct {
 	activity *activity.Tracker
 	shutdown *shutdown
 	wanted   func() bool
+	repair   func() // writes back the state files that were lost
 }
 
 func (w lifetimeWatcher) run(ctx context.Context) {
@@ -79,8 +80,11 @@ func (w lifetimeWatcher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if w.checkHome(ctx) && checks%checksPerGAIALook == 0 {
-			w.followGAIA(&published)
+		if w.checkHome(ctx) {
+			w.repair()
+			if checks%checksPerGAIALook == 0 {
+				w.followGAIA(&published)
+			}
 		}
 		worked := w.activity.TakeUsed()
 		memory.tick(worked)

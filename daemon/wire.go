@@ -215,7 +215,7 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	d.background(d.models.WatchIdle)
 	d.background(lifetimeWatcher{
 		limits: limits, paths: d.paths, owner: owner, record: d.record, events: d.events,
-		activity: d.activity, shutdown: d.shutdown, wanted: d.wanted,
+		activity: d.activity, shutdown: d.shutdown, wanted: d.wanted, repair: d.writeBackState,
 	}.run)
 	return nil
 }
@@ -253,6 +253,15 @@ func (d *daemon) background(work func(context.Context)) {
 // wanted reports whether anything counts on the daemon while it has no work.
 func (d *daemon) wanted() bool {
 	return d.leases.Count() > 0 || d.scheduler.Clock().PendingJobs > 0 || d.port.Listening() || d.setup.Busy()
+}
+
+// writeBackState repairs the files whose content is in memory, and whose loss would otherwise show only after a restart.
+func (d *daemon) writeBackState() {
+	for _, writeBack := range []func() (string, error){d.port.Handler.WriteBackKeys, d.models.WriteBackKept} {
+		if report, err := writeBack(); err == nil && report != "" { // after a failure, the next check tries again
+			d.events.Warn("daemon.repaired", "", "%s", report)
+		}
+	}
 }
 
 func (d *daemon) saveRunningAgents() {

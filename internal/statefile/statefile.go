@@ -31,7 +31,7 @@ func (f File[T]) Path(paths home.Paths) string { return paths.InHost(f.Name) }
 // Exists tells a missing file from one whose content is the zero value.
 func (f File[T]) Exists(paths home.Paths) bool {
 	_, err := os.Lstat(f.Path(paths))
-	return err == nil
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // Load returns the content, which is the zero value if there is no file.
@@ -96,6 +96,30 @@ func (f File[T]) Save(paths home.Paths, content T) error {
 		return err
 	}
 	return safefile.WriteJSON(f.Path(paths), content)
+}
+
+// WriteBack is for a file whose content a daemon keeps in memory. If the file has been deleted or changed, it saves
+// content again, keeps the other file as .damaged, and returns a sentence that says so.
+func (f File[T]) WriteBack(paths home.Paths, content T, same func(found T) bool) (report string, err error) {
+	found, err := f.Load(paths)
+	if err != nil && !errors.Is(err, ErrDamaged) {
+		return "", err
+	}
+	if err == nil && same(found) {
+		return "", nil
+	}
+	what := "deleted while in use"
+	if f.Exists(paths) {
+		renamed, err := safefile.RenameDamaged(f.Path(paths))
+		if err != nil {
+			return "", err
+		}
+		what = "changed while in use, into what is now " + renamed
+	}
+	if err := f.Save(paths, content); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s was %s; it has been written back", f.Path(paths), what), nil
 }
 
 // damaged keeps the syntax error's own words.

@@ -119,6 +119,19 @@ func (s *keyStore) change(name string, edit func(keys []storedKey, named int) ([
 	return nil
 }
 
+// WriteBackKeys repairs the keys' file if it has been deleted or changed since it was read.
+func (h *Handler) WriteBackKeys() (report string, err error) { return h.keys.writeBack() }
+
+func (s *keyStore) writeBack() (report string, err error) {
+	s.changes.Lock()
+	defer s.changes.Unlock()
+	keys := s.current.Load()
+	if keys == nil || len(*keys) == 0 { // with nothing to lose, a file that someone has restored is left alone
+		return "", nil
+	}
+	return keysFile.WriteBack(s.paths, keyList{keysFile.Format, *keys}, func(found keyList) bool { return slices.Equal(found.Keys, *keys) })
+}
+
 func describeKey(request client.OpenAIKeyRequest) (key client.OpenAIKey, err error) {
 	key = client.OpenAIKey{Name: request.Name, Scope: cmp.Or(request.Scope, client.ScopeInference), CreatedAt: clock.Seconds(time.Now())}
 	if key.Scope == client.ScopeInference {

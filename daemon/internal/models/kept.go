@@ -127,6 +127,19 @@ func (m *Manager) stopKeeping(name string) ([]string, error) {
 	return released, nil
 }
 
+// WriteBackKept repairs the list of kept models if it has been deleted or changed on the disk.
+func (m *Manager) WriteBackKept() (report string, err error) {
+	m.kept.mu.Lock()
+	defer m.kept.mu.Unlock()
+	if len(m.kept.holds) == 0 {
+		return "", nil
+	}
+	models := slices.Sorted(maps.Keys(m.kept.holds))
+	return keptFile.WriteBack(m.Paths, keptList{keptFile.Format, models}, func(found keptList) bool {
+		return slices.Equal(slices.Sorted(slices.Values(found.Models)), models)
+	})
+}
+
 func (m *Manager) saveKept(models []string) error {
 	return keptFile.Save(m.Paths, keptList{keptFile.Format, models})
 }
