@@ -66,3 +66,13 @@ func TestAFullDisk(t *testing.T) {
 		})
 	}
 }
+
+func TestForgetDoesNotPassOverBackupsThatItCannotList(t *testing.T) {
+	s := fillSample(storeIn(t, t.TempDir()))
+	got(s.BackUp(t.Context()))
+	var err error
+	testkit.WithoutDescriptors(t, func() {
+		err = s.forgetInCopies(t.Context(), client.ForgetRequest{All: true}, nil, &client.Forgotten{})
+	})
+	testkit.ErrorContains(t, err, "too many open files")
+}

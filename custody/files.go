@@ -23,14 +23,23 @@ const (
 func (s *Store) folderPath(name string) string { return filepath.Join(s.paths.Host, folderName, name) }
 
 // filesWithPrefix lists the files in the folder whose names begin with prefix.
-func (s *Store) filesWithPrefix(prefix string) (paths []string) {
-	entries, _ := os.ReadDir(s.folderPath(""))
+func (s *Store) filesWithPrefix(prefix string) []string {
+	paths, _ := s.listFiles(prefix)
+	return paths
+}
+
+// listFiles is filesWithPrefix for a caller that must not miss one.
+func (s *Store) listFiles(prefix string) (paths []string, err error) {
+	entries, err := os.ReadDir(s.folderPath(""))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), prefix) {
 			paths = append(paths, s.folderPath(entry.Name()))
 		}
 	}
-	return paths
+	return paths, err
 }
 
 // tempPath is a name for work in progress. It is in our own folder, where forget can find what a crash leaves.

@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,8 +18,13 @@ import (
 
 // forgetInCopies rewrites the backups, and deletes the copies that cannot be searched.
 func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest, marks map[string]uint64, report *client.Forgotten) error {
-	unreadable := slices.Concat(s.filesWithPrefix(damagedPrefix), boltdb.StrayCopies(s.path))
-	for _, path := range s.filesWithPrefix(backupPrefix) {
+	damaged, damagedErr := s.listFiles(damagedPrefix)
+	backups, err := s.listFiles(backupPrefix)
+	if err := cmp.Or(damagedErr, err); err != nil {
+		return err
+	}
+	unreadable := slices.Concat(damaged, boltdb.StrayCopies(s.path))
+	for _, path := range backups {
 		count, err := s.forgetInBackup(ctx, request, path, marks)
 		switch {
 		case fault.Status(err) == http.StatusUnprocessableEntity:
@@ -33,7 +39,7 @@ func (s *Store) forgetInCopies(ctx context.Context, request client.ForgetRequest
 	if request.DryRun {
 		return nil
 	}
-	err := s.removeStaleTemps()
+	err = s.removeStaleTemps()
 	for _, path := range unreadable {
 		err = errors.Join(err, safefile.Remove(path))
 	}

@@ -93,8 +93,11 @@ func (o *Owner) Check(ctx context.Context) (repaired bool, err error) {
 	}
 	if !o.lock.Intact() {
 		lock, err := filelock.Try(o.paths.InHost(lifetimeLock))
+		if errors.Is(err, filelock.ErrHeld) || errors.Is(err, os.ErrNotExist) {
+			return false, ErrEvicted // the home is gone, or was made anew and belongs to someone else
+		}
 		if err != nil {
-			return false, ErrEvicted // the home was made anew, and belongs to someone else
+			return false, err
 		}
 		o.lock.Release()
 		o.lock = lock

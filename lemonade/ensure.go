@@ -63,7 +63,7 @@ func (s *Server) begin(wanted context.Context, request client.LaunchRequest, rea
 	if err := s.selected(); err != nil {
 		return nil, false, err
 	}
-	if len(Installed(s.paths)) == 0 {
+	if s.noneInstalled() {
 		return nil, false, errNotInstalled()
 	}
 	s.mu.Lock()
@@ -82,6 +82,12 @@ func (s *Server) begin(wanted context.Context, request client.LaunchRequest, rea
 		s.ensuring = run
 	}
 	return run, true, nil
+}
+
+// noneInstalled is true only with proof.
+func (s *Server) noneInstalled() bool {
+	versions, err := modelserver.ListInstalled(s.paths)
+	return err == nil && len(versions) == 0
 }
 
 func errNotInstalled() error {
@@ -118,12 +124,15 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 // findOrStart returns a server that is fit to use: the one that runs, or else a new one.
 func (s *Server) findOrStart(ctx context.Context, request client.LaunchRequest) (found *lemond, started bool, err error) {
 	limit := cmp.Or(clock.Duration(request.TimeoutSeconds), startTimeout)
-	found = s.searchAndCleanUp(ctx)
+	found, err = s.searchAndCleanUp(ctx)
+	if err != nil {
+		return nil, false, err
+	}
 	if found != nil {
 		replaceFor, err := s.checkRunning(ctx, found, request, limit)
 		switch {
 		case errors.Is(err, errExited):
-			s.searchAndCleanUp(ctx)
+			_, _ = s.searchAndCleanUp(ctx) // it has been seen to exit
 		case replaceFor == "":
 			return found, false, err
 		default:
@@ -137,7 +146,7 @@ func (s *Server) findOrStart(ctx context.Context, request client.LaunchRequest) 
 }
 
 // searchAndCleanUp is search for the holder of the lock, who also clears up after a server that has gone.
-func (s *Server) searchAndCleanUp(ctx context.Context) *lemond {
+func (s *Server) searchAndCleanUp(ctx context.Context) (*lemond, error) {
 	if held := s.supervisedServer(); held != nil && !held.process.Alive() {
 		<-held.exitKnown // which needs the record as it is
 	}
@@ -145,12 +154,12 @@ func (s *Server) searchAndCleanUp(ctx context.Context) *lemond {
 	if errors.Is(err, errDamaged) {
 		s.renameDamaged(modelserver.StatePath(s.paths))
 	}
-	found := s.search(ctx)
-	if found == nil && ctx.Err() == nil {
+	found, err := s.search(ctx)
+	if found == nil && err == nil && ctx.Err() == nil {
 		s.forget(stale.PID)
 		s.endOrphans()
 	}
-	return found
+	return found, err
 }
 
 // checkRunning decides about a live server. It names the flaw for which to replace it, if there is one.

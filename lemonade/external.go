@@ -23,7 +23,7 @@ func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 	case target.External():
 		ready.BaseURL = target.BaseURL
 		return ready, s.probeExternal(ctx)
-	case len(Installed(s.paths)) == 0:
+	case s.noneInstalled():
 		system, found := modelserver.System(ctx, s.paths)
 		if !found {
 			return ready, errNotInstalled()

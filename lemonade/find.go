@@ -3,6 +3,7 @@ package lemonade
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -28,7 +29,7 @@ func (l *lemond) watchable() bool { return l.process.StartID != "" }
 
 // Running reports whether the home's server is alive, answering or not, and its version.
 func Running(paths home.Paths) (version string, running bool) {
-	if found := Standalone(paths).search(context.Background()); found != nil {
+	if found, _ := Standalone(paths).search(context.Background()); found != nil {
 		return found.Version, true
 	}
 	return "", false
@@ -51,20 +52,24 @@ func (s *Server) find(ctx context.Context) *lemond {
 }
 
 // search is find, and also looks through the process table for a server whose record was lost.
-func (s *Server) search(ctx context.Context) *lemond {
+// It fails if it finds none and could not look everywhere.
+func (s *Server) search(ctx context.Context) (*lemond, error) {
 	if found := s.find(ctx); found != nil {
-		return found
+		return found, nil
 	}
-	if _, err := os.Stat(s.inRoot("cache")); err != nil {
-		return nil
+	if _, err := os.Stat(s.inRoot("cache")); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
-	table, _ := proc.Scan()
+	table, err := proc.Scan()
 	for _, entry := range table {
 		if found := s.recognise(entry); found != nil {
-			return found
+			return found, nil
 		}
 	}
-	return nil
+	if err != nil {
+		return nil, unavailable("cannot tell whether Lemonade is running: %w", err).Fix("try again")
+	}
+	return nil, nil
 }
 
 // identify returns the process that a record names, or nil if that is gone or its pid is now an unrelated process's.

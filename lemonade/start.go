@@ -32,7 +32,10 @@ func (s *Server) start(ctx context.Context, namedPort int, limit time.Duration) 
 	want := s.wanted()
 	versions := s.startOrder(want)
 	if len(versions) == 0 {
-		return nil, errNotInstalled()
+		if s.noneInstalled() {
+			return nil, errNotInstalled()
+		}
+		return nil, unavailable("cannot list %s", s.inRoot("dist")).Fix("check the folder's permissions, and try again")
 	}
 	if err := s.configure(); err != nil {
 		return nil, err

@@ -40,10 +40,10 @@ func (s *Server) StopIf(ctx context.Context, reason string, confirm func() bool)
 	}
 	s.announceStop(ctx)
 	err = s.exclusively(ctx, func() error {
-		found := s.searchAndCleanUp(ctx)
+		found, err := s.searchAndCleanUp(ctx)
 		stopped = found != nil && confirm()
 		if !stopped {
-			return nil
+			return err
 		}
 		return s.terminate(found, reason)
 	})
@@ -73,16 +73,16 @@ func (s *Server) isExternalTarget(found *lemond) bool {
 // stopOurs stops the server unless another daemon owns it. It waits little for the lock, and works
 // from memory in a home that has been deleted, where it creates nothing.
 func (s *Server) stopOurs(ctx context.Context, reason string) (stopped bool, err error) {
-	look := s.find
+	look := func(ctx context.Context) (*lemond, error) { return s.find(ctx), nil }
 	if _, err := os.Stat(s.lockPath()); err == nil {
 		if lock, err := filelock.Wait(ctx, s.lockPath(), closingLockCap); err == nil {
 			defer lock.Release()
 			look = s.searchAndCleanUp
 		}
 	}
-	found := look(ctx)
+	found, err := look(ctx)
 	if found == nil || found.ownedByAnotherDaemon() {
-		return false, nil
+		return false, err
 	}
 	err = s.terminate(found, reason)
 	return err == nil, err

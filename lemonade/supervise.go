@@ -130,8 +130,8 @@ func (s *Server) watch(held *supervised, child *exec.Cmd, ended func()) {
 	close(held.exitKnown)
 	if crashed {
 		_ = s.exclusively(s.life, func() error {
-			s.searchAndCleanUp(s.life)
-			return nil
+			_, err := s.searchAndCleanUp(s.life)
+			return err
 		})
 		s.restart(starts, time.Since(held.readySince))
 	}

@@ -64,7 +64,11 @@ func (l *pidFile) remove(mark string) {
 func (l *pidFile) change(edit func([]pidEntry) []pidEntry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	before := l.read()
+	before, err := l.read()
+	if err != nil {
+		l.events.Warn("ledger.unwritten", "", "the list of running agents is left as it is: %v", err)
+		return
+	}
 	after := append([]pidEntry{}, edit(slices.Clone(before))...)
 	if len(after) == len(before) {
 		return
@@ -74,18 +78,20 @@ func (l *pidFile) change(edit func([]pidEntry) []pidEntry) {
 	}
 }
 
-func (l *pidFile) read() (entries []pidEntry) {
-	err := textfile.ReadJSON(l.path, &entries)
+func (l *pidFile) read() (entries []pidEntry, err error) {
+	err = textfile.ReadJSON(l.path, &entries)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		return entries
+		return entries, nil
 	}
-	if _, damaged := errors.AsType[*textfile.SyntaxError](err); damaged {
-		if kept, moveErr := safefile.RenameDamaged(l.path); moveErr == nil {
-			err = fmt.Errorf("%w; it is renamed to %s", err, kept)
-		}
+	// A file that another user made stays unreadable, so it is set aside too.
+	if _, damaged := errors.AsType[*textfile.SyntaxError](err); !damaged && !errors.Is(err, fs.ErrPermission) {
+		return nil, err
+	}
+	if kept, moveErr := safefile.RenameDamaged(l.path); moveErr == nil {
+		err = fmt.Errorf("%w; it is renamed to %s", err, kept)
 	}
 	l.events.Warn("ledger.damaged", "", "the list of running agents is damaged, and starts afresh: %v", err)
-	return nil
+	return nil, nil
 }
 
 // Reap ends the sidecars that an earlier daemon left behind. The caller holds the home's lifetime lock.

@@ -15,7 +15,8 @@ func ledgerOf(t *testing.T, content string) *pidFile {
 }
 
 func TestLedgerFormat1(t *testing.T) {
-	entries := ledgerOf(t, testkit.ReadFile(t, "testdata/sidecars-1.json")).read()
+	entries, err := ledgerOf(t, testkit.ReadFile(t, "testdata/sidecars-1.json")).read()
+	testkit.Check(t, err)
 	testkit.Equal(t, "entries", len(entries), 2)
 	testkit.Equal(t, "ours", *entries[0].Ours, pidProof{1, "boot/1234", "mark", "/tmp/gaia-echo-secret-x/launch-secret"})
 	testkit.Equal(t, "GAIA's own", entries[1].Ours == nil && entries[1].Port == 40312, true)
@@ -28,7 +29,8 @@ func FuzzLedger(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content string) {
 		l := ledgerOf(t, content)
 		l.add(pidEntry{AgentID: "new"})
-		entries := l.read()
+		entries, err := l.read()
+		testkit.Check(t, err)
 		testkit.Equal(t, "the last entry", entries[len(entries)-1].AgentID, "new")
 	})
 }

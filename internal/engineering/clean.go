@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"gaiad/internal/engineering/private"
@@ -77,7 +78,11 @@ func (s *Store) removable(ctx context.Context, id string) ([]string, error) {
 	if err := private.NoLinks(s.in("handoffs")); err != nil {
 		return nil, err
 	}
-	if written, _ := os.ReadDir(s.in("handoffs", id)); len(written) > 0 {
+	written, err := os.ReadDir(s.in("handoffs", id))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if len(written) > 0 {
 		return nil, fmt.Errorf("the coding app has left files in %s", s.in("handoffs", id))
 	}
 	if len(status.Runs) > 0 {

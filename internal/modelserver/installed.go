@@ -1,6 +1,8 @@
 package modelserver
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,15 +14,23 @@ import (
 
 // Installed lists the versions that have a server program in the home, newest first.
 func Installed(paths home.Paths) []string {
-	entries, _ := os.ReadDir(filepath.Join(paths.Lemonade, "dist")) // no folder, no versions
-	var versions []string
+	versions, _ := ListInstalled(paths)
+	return versions
+}
+
+// ListInstalled is Installed for a caller that acts on finding none.
+func ListInstalled(paths home.Paths) (versions []string, err error) {
+	entries, err := os.ReadDir(filepath.Join(paths.Lemonade, "dist"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	for _, entry := range entries {
 		if version.Valid(entry.Name()) && HoldsServer(ReleaseFolder(paths, entry.Name())) {
 			versions = append(versions, entry.Name())
 		}
 	}
 	slices.SortStableFunc(versions, func(a, b string) int { return version.Compare(b, a) })
-	return versions
+	return versions, err
 }
 
 // ReleaseFolder is where a version is unpacked.

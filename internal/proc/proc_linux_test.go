@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"syscall"
 	"testing"
 
 	"gaiad/internal/testkit"
@@ -9,13 +8,9 @@ import (
 
 func TestAProcessIsNotTakenForDeadWhenDescriptorsRunOut(t *testing.T) {
 	child, _ := startChild(t)
-	var limit syscall.Rlimit
-	testkit.Check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	testkit.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}))
-	_, findErr := Find(child.PID)
-	alive := child.Alive()
-	testkit.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
-
-	testkit.ErrorContains(t, findErr, "too many open files")
-	testkit.Equal(t, "alive", alive, true)
+	testkit.WithoutDescriptors(t, func() {
+		_, err := Find(child.PID)
+		testkit.ErrorContains(t, err, "too many open files")
+		testkit.Equal(t, "alive", child.Alive(), true)
+	})
 }

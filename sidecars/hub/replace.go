@@ -90,7 +90,10 @@ func checkUnused(s installSite) error {
 	if !exists(s.dir) {
 		return nil
 	}
-	table, _ := proc.Scan()
+	table, err := proc.Scan()
+	if err != nil {
+		return fmt.Errorf("cannot tell whether a program is running from %s: %w", s.dir, err)
+	}
 	for _, entry := range table {
 		exe, _ := entry.Exe()
 		args, _ := entry.Args()
