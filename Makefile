@@ -4,7 +4,7 @@ TAGS := -tags nomsgpack
 TESTFLAGS ?=
 FUZZTIME ?= 2m
 
-.PHONY: build run test test-all lint check chaos fuzz bench bench-sharing openapi dist test-systemd test-windows clean
+.PHONY: build run test test-all lint check chaos soak fuzz bench bench-sharing openapi dist test-systemd test-windows clean
 
 build:
 	CGO_ENABLED=0 go build $(TAGS) -ldflags '-s -w' -o bin/gaiad ./cmd/gaiad
@@ -29,7 +29,10 @@ check: lint
 	$(MAKE) test-all TESTFLAGS=-race
 
 chaos:
-	go test $(TAGS),long -count=1 -timeout 2h -v -run 'TestChaos|TestSoak' ./integration/long -chaos.faults 1000 -soak.restarts 1000
+	go test $(TAGS),long -count=1 -timeout 2h -v -parallel 5 -run TestChaos ./integration/long -chaos.seeds 5 -chaos.faults 2000
+
+soak:
+	go test $(TAGS),long -count=1 -timeout 2h -v -run TestSoak ./integration/long -soak.restarts 1000
 
 # Runs each fuzz target in turn. A finding is saved under testdata/fuzz, where it becomes a test.
 fuzz:
@@ -43,7 +46,7 @@ bench: bench-sharing
 	go test $(TAGS) -run '^$$' -bench ProcessTreeEnds -benchtime 5x ./integration/agents
 	go test $(TAGS) -p 1 -run '^$$' -bench . -benchtime 1x ./custody
 	go test $(TAGS) -p 1 -run '^$$' -bench . ./broker ./relay
-	go test $(TAGS) -run '^$$' -bench Growth -benchtime 1x ./scheduler
+	go test $(TAGS) -p 1 -run '^$$' -bench Growth -benchtime 1x ./scheduler ./sidecars
 
 # A person's waits with and without gaiad, in under three minutes. It needs llama-server on the PATH.
 bench-sharing:

@@ -29,8 +29,9 @@ import (
 )
 
 var (
-	chaosFaults = flag.Int("chaos.faults", 40, "how many faults TestChaos injects")
-	chaosSeed   = flag.Uint64("chaos.seed", 1, "the seed of TestChaos")
+	chaosFaults = flag.Int("chaos.faults", 40, "how many faults TestChaos injects for each seed")
+	chaosSeed   = flag.Uint64("chaos.seed", 1, "the first seed of TestChaos")
+	chaosSeeds  = flag.Uint64("chaos.seeds", 1, "how many seeds TestChaos runs, side by side")
 )
 
 // chaos is a home under load, and what the test has seen and done to it.
@@ -39,9 +40,12 @@ type chaos struct {
 	random   *rand.Rand
 	stranger proc.Process // its pid is planted in records, and any signal would end it
 
-	killed  sync.Map // the tokens of daemons that were given SIGKILL
-	records sync.Map // every record seen, by token
-	holders sync.Map // a count of slot holders, by the daemon's token
+	app harness.OpenAIApp
+
+	acknowledged sync.Map // the texts that custody has said it stored
+	killed       sync.Map // the tokens of daemons that were given SIGKILL
+	records      sync.Map // every record seen, by token
+	holders      sync.Map // a count of slot holders, by the daemon's token
 
 	streams, cutStreams, grants atomic.Int64
 	answers                     map[string]*atomic.Int64 // by agent, and of the port
@@ -50,15 +54,27 @@ type chaos struct {
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	harness.OnlyOn(t, "it freezes processes", "linux", "darwin")
+	for seed := *chaosSeed; seed < *chaosSeed+*chaosSeeds; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			if !ranIsolated(t, seed) {
+				runChaos(t, seed)
+			}
+		})
+	}
+}
+
+func runChaos(t *testing.T, seed uint64) {
 	c := &chaos{
-		Scratch: harness.NewScratch(t), random: rand.New(rand.NewPCG(*chaosSeed, 0)),
+		Scratch: harness.NewScratch(t), random: rand.New(rand.NewPCG(seed, 0)),
 		answers: map[string]*atomic.Int64{"gaia": {}, "assistant": {}, "the port": {}},
 	}
 	c.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{Slots: chaosSeats})
 	c.InstallAgent("gaia")
 	c.stranger = c.Begin(c.CommandOf(harness.Standin(t, "agent"), "--linger")).Process
 	c.Start()
-	person, batch := c.EnableOpenAI(), c.NewOpenAIApp("batch", "--priority", "background")
+	c.prepareState()
+	batch := c.NewOpenAIApp("batch", "--priority", "background")
 
 	ctx, stopLoad := context.WithCancel(context.Background())
 	var load sync.WaitGroup
@@ -66,13 +82,13 @@ func TestChaos(t *testing.T) {
 	defer stopLoad()
 	for _, work := range []func(context.Context, instance.Record){
 		c.asker("gaia"), c.asker("gaia"), c.asker("assistant"), c.asker("assistant"), c.useSlot, c.useSlot, c.inspect,
-		c.chatter(person), c.chatter(batch), c.chatter(batch), c.inspectSlot,
+		c.chatter(c.app), c.chatter(batch), c.chatter(batch), c.inspectSlot, c.writeSlowly,
 	} {
 		load.Go(func() { c.repeat(ctx, work) })
 	}
 
-	faults, done := c.faults(), map[string]int{}
-	names := slices.Sorted(maps.Keys(faults))
+	faults, names := c.weightedFaults()
+	done := map[string]int{}
 	for i := 0; i < *chaosFaults && !t.Failed(); i++ {
 		name := names[c.random.IntN(len(names))]
 		done[name]++
@@ -85,21 +101,41 @@ func TestChaos(t *testing.T) {
 	c.awaitAnswers("the last fault")
 	stopLoad()
 	load.Wait()
+	writes := c.checkState()
 
 	testkit.Equal(t, "the stranger lives", c.stranger.Alive(), true)
 	c.Kill(c.stranger.PID)
 	c.Must("stop")
 	testkit.Eventually(t, "no process is left", func() bool { return len(c.Processes()) == 0 })
-	t.Logf("seed %d, %d faults: %v", *chaosSeed, *chaosFaults, done)
-	t.Logf("%d streams ended in one terminal event, %d were cut by the SIGKILL of their daemon, %d slot grants, %d whole answers on the port",
-		c.streams.Load(), c.cutStreams.Load(), c.grants.Load(), c.answers["the port"].Load())
+	t.Logf("seed %d, %d faults: %v", seed, *chaosFaults, done)
+	t.Logf("%d streams ended in one terminal event, %d were cut by the SIGKILL of their daemon, %d slot grants, %d whole answers on the port, %d custody writes",
+		c.streams.Load(), c.cutStreams.Load(), c.grants.Load(), c.answers["the port"].Load(), writes)
+}
+
+// weightedFaults lists a hang-up several times, as it is the commonest fault in use and the quickest to recover from.
+func (c *chaos) weightedFaults() (faults map[string]func(), names []string) {
+	const hangUpWeight = 4
+	faults = c.faults()
+	maps.Copy(faults, c.stateFaults())
+	maps.Copy(faults, c.shortageFaults())
+	names = slices.Collect(maps.Keys(faults))
+	for name, fault := range c.hangUpFaults() {
+		faults[name], names = fault, append(names, slices.Repeat([]string{name}, hangUpWeight)...)
+	}
+	slices.Sort(names)
+	return faults, names
 }
 
 func (c *chaos) awaitAnswers(after string) {
+	before, grants := map[string]int64{}, c.grants.Load()
 	for agent, count := range c.answers {
-		before := count.Load()
-		testkit.Eventually(c.T, agent+" answers again after "+after, func() bool { return count.Load() > before })
+		before[agent] = count.Load()
 	}
+	c.mustWrite(after)
+	for agent, count := range c.answers {
+		testkit.Eventually(c.T, agent+" answers again after "+after, func() bool { return count.Load() > before[agent] })
+	}
+	testkit.Eventually(c.T, "the slot is granted again after "+after, func() bool { return c.grants.Load() > grants })
 }
 
 func (c *chaos) repeat(ctx context.Context, work func(context.Context, instance.Record)) {
