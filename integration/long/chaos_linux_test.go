@@ -44,7 +44,7 @@ func ranIsolated(t *testing.T, seed uint64) bool {
 	again := exec.Command("unshare", slices.Concat(isolate, []string{
 		"sh", "-c", `"$@"; exit $?`, "sh", // as process 1, the shell collects the orphans
 		os.Args[0], "-test.v", "-test.run=^TestChaos$", "-test.timeout=" + flag.Lookup("test.timeout").Value.String(),
-		fmt.Sprint("-chaos.seed=", seed), fmt.Sprint("-chaos.faults=", *chaosFaults),
+		fmt.Sprint("-chaos.seed=", seed), fmt.Sprint("-chaos.faults=", *chaosFaults), "-chaos.only=" + *chaosOnly,
 	})...)
 	again.Env = append(os.Environ(), diskVariable+"="+disk, "TMPDIR="+disk, "GOTMPDIR="+disk, "GAIAD_TEST_PROGRAMS="+programs)
 	output, err := again.CombinedOutput()

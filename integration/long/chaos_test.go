@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +33,7 @@ var (
 	chaosFaults = flag.Int("chaos.faults", 40, "how many faults TestChaos injects for each seed")
 	chaosSeed   = flag.Uint64("chaos.seed", 1, "the first seed of TestChaos")
 	chaosSeeds  = flag.Uint64("chaos.seeds", 1, "how many seeds TestChaos runs, side by side")
+	chaosOnly   = flag.String("chaos.only", "", "a regular expression for the names of the faults that TestChaos injects")
 )
 
 // chaos is a home under load, and what the test has seen and done to it.
@@ -122,6 +124,8 @@ func (c *chaos) weightedFaults() (faults map[string]func(), names []string) {
 	for name, fault := range c.hangUpFaults() {
 		faults[name], names = fault, append(names, slices.Repeat([]string{name}, hangUpWeight)...)
 	}
+	only := regexp.MustCompile(*chaosOnly)
+	names = slices.DeleteFunc(names, func(name string) bool { return !only.MatchString(name) })
 	slices.Sort(names)
 	return faults, names
 }
