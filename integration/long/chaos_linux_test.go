@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -47,9 +48,12 @@ func ranIsolated(t *testing.T, seed uint64) bool {
 		fmt.Sprint("-chaos.seed=", seed), fmt.Sprint("-chaos.faults=", *chaosFaults), "-chaos.only=" + *chaosOnly,
 	})...)
 	again.Env = append(os.Environ(), diskVariable+"="+disk, "TMPDIR="+disk, "GOTMPDIR="+disk, "GAIAD_TEST_PROGRAMS="+programs)
-	output, err := again.CombinedOutput()
-	t.Logf("%s", output)
-	testkit.Check(t, err)
+	again.Stdout = t.Output()
+	again.Stderr = again.Stdout
+	again.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // as when this process times out
+	runtime.LockOSThread()                                               // that signal follows the thread
+	defer runtime.UnlockOSThread()
+	testkit.Check(t, again.Run())
 	return true
 }
 

@@ -82,6 +82,12 @@ func runChaos(t *testing.T, seed uint64) {
 	var load sync.WaitGroup
 	defer load.Wait()
 	defer stopLoad()
+	defer func() {
+		if t.Failed() {
+			t.Logf("gaiad ps:\n%s", c.Run("ps").Stdout)
+			c.Run("stop") // which ends the requests that are stuck
+		}
+	}()
 	for _, work := range []func(context.Context, instance.Record){
 		c.asker("gaia"), c.asker("gaia"), c.asker("assistant"), c.asker("assistant"), c.useSlot, c.useSlot, c.inspect,
 		c.chatter(c.app), c.chatter(batch), c.chatter(batch), c.inspectSlot, c.writeSlowly,
