@@ -79,7 +79,8 @@ func (a slotAPI) acquireSlot(c *gin.Context) error {
 	err = withCause(c, err)
 	switch {
 	case err == nil:
-		if send(c, granted) != nil {
+		// A write to a caller that has just closed its socket succeeds.
+		if httpserver.HungUp(c.Request) || send(c, granted) != nil {
 			_ = a.broker.Release(request.Holder, granted.LeaseID) // nobody else could
 		}
 	case c.Writer.Written() || (streaming && fault.Status(err) == http.StatusGatewayTimeout):

@@ -2,10 +2,13 @@
 
 package httpserver
 
-import "syscall"
+import (
+	"errors"
+	"syscall"
+)
 
 // atEOF peeks. Go's sockets do not block.
 func atEOF(socket uintptr) bool {
 	size, _, err := syscall.Recvfrom(int(socket), make([]byte, 1), syscall.MSG_PEEK)
-	return size == 0 && err == nil
+	return (size == 0 && err == nil) || errors.Is(err, syscall.ECONNRESET)
 }
