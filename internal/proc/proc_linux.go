@@ -86,9 +86,12 @@ func (p Process) waitNatively(ctx context.Context) bool {
 		return false
 	}
 	defer context.AfterFunc(ctx, func() { _ = pidfd.Close() })()
-	return raw.Read(func(uintptr) bool {
+	var pollErr error
+	err = raw.Read(func(uintptr) bool {
 		// The pidfd needs no other descriptor to tell of an exit. Alive tells whether it is the right process's.
-		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-		return ready > 0 || !p.Alive()
-	}) == nil
+		var ready int
+		ready, pollErr = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		return ready > 0 || pollErr != nil || !p.Alive() // an exit wakes us only once, so a failed look cannot wait for another
+	})
+	return err == nil && pollErr == nil
 }
