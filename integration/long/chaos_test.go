@@ -149,7 +149,7 @@ func (c *chaos) awaitAnswers(after string) {
 }
 
 func (c *chaos) repeat(ctx context.Context, work func(context.Context, instance.Record)) {
-	for pace := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-pace {
+	for pace := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-pace {
 		if record, err := instance.Read(c.Paths); err == nil && record.PID != c.stranger.PID {
 			c.records.Store(record.Token, record)
 			limited, cancel := context.WithTimeout(context.Background(), 2*testkit.Patience)
