@@ -96,15 +96,17 @@ func runChaos(t *testing.T, seed uint64) {
 	}
 
 	faults, names := c.weightedFaults()
-	done := map[string]int{}
+	done, took := map[string]int{}, map[string]time.Duration{}
 	for i := 0; i < *chaosFaults && !t.Failed(); i++ {
 		name := names[c.random.IntN(len(names))]
-		done[name]++
+		began := time.Now()
 		faults[name]()
 		c.Must("start")
 		if c.random.IntN(3) > 0 { // at other times the next fault lands on the recovery from this one
 			c.awaitAnswers(fmt.Sprintf("fault %d, %s", i, name))
 		}
+		done[name]++
+		took[name] += time.Since(began)
 	}
 	c.awaitAnswers("the last fault")
 	stopLoad()
@@ -115,9 +117,11 @@ func runChaos(t *testing.T, seed uint64) {
 	c.Kill(c.stranger.PID)
 	c.Must("stop")
 	testkit.Eventually(t, "no process is left", func() bool { return len(c.Processes()) == 0 })
-	t.Logf("seed %d, %d faults: %v", seed, *chaosFaults, done)
-	t.Logf("%d streams ended in one terminal event, %d were cut by the SIGKILL of their daemon, %d slot grants, %d whole answers on the port, %d custody writes",
-		c.streams.Load(), c.cutStreams.Load(), c.grants.Load(), c.answers["the port"].Load(), writes)
+	for _, name := range slices.Sorted(maps.Keys(done)) {
+		t.Logf("%5d times, with recovery in %s: %s", done[name], took[name].Round(time.Millisecond), name)
+	}
+	t.Logf("seed %d, %d faults: %d streams ended in one terminal event, %d were cut by the SIGKILL of their daemon, %d slot grants, %d whole answers on the port, %d custody writes",
+		seed, *chaosFaults, c.streams.Load(), c.cutStreams.Load(), c.grants.Load(), c.answers["the port"].Load(), writes)
 }
 
 // weightedFaults lists a hang-up several times, as it is the commonest fault in use and the quickest to recover from.
