@@ -30,7 +30,7 @@ import (
 )
 
 var (
-	chaosFaults = flag.Int("chaos.faults", 40, "how many faults TestChaos injects for each seed")
+	chaosFaults = flag.Int("chaos.faults", 80, "how many faults TestChaos injects for each seed")
 	chaosSeed   = flag.Uint64("chaos.seed", 1, "the first seed of TestChaos")
 	chaosSeeds  = flag.Uint64("chaos.seeds", 1, "how many seeds TestChaos runs, side by side")
 	chaosOnly   = flag.String("chaos.only", "", "a regular expression for the names of the faults that TestChaos injects")
@@ -101,8 +101,12 @@ func runChaos(t *testing.T, seed uint64) {
 		name := names[c.random.IntN(len(names))]
 		began := time.Now()
 		faults[name]()
-		c.Must("start")
-		if c.random.IntN(3) > 0 { // at other times the next fault lands on the recovery from this one
+		awaited := 0.2 // at other times the next fault lands on the recovery from this one
+		if !strings.HasPrefix(name, "hang up") {
+			c.Must("start")
+			awaited = 0.7
+		}
+		if c.random.Float64() < awaited {
 			c.awaitAnswers(fmt.Sprintf("fault %d, %s", i, name))
 		}
 		done[name]++
@@ -126,7 +130,7 @@ func runChaos(t *testing.T, seed uint64) {
 
 // weightedFaults lists a hang-up several times, as it is the commonest fault in use and the quickest to recover from.
 func (c *chaos) weightedFaults() (faults map[string]func(), names []string) {
-	const hangUpWeight = 4
+	const hangUpWeight = 10
 	faults = c.faults()
 	maps.Copy(faults, c.stateFaults())
 	maps.Copy(faults, c.shortageFaults())
@@ -153,7 +157,7 @@ func (c *chaos) awaitAnswers(after string) {
 }
 
 func (c *chaos) repeat(ctx context.Context, work func(context.Context, instance.Record)) {
-	for pace := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-pace {
+	for pace := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-pace {
 		if record, err := instance.Read(c.Paths); err == nil && record.PID != c.stranger.PID {
 			c.records.Store(record.Token, record)
 			limited, cancel := context.WithTimeout(context.Background(), 2*testkit.Patience)
