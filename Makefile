@@ -4,7 +4,7 @@ TAGS := -tags nomsgpack
 TESTFLAGS ?=
 FUZZTIME ?= 2m
 
-.PHONY: build run test test-all lint check chaos soak fuzz bench bench-sharing openapi dist test-systemd test-windows clean
+.PHONY: build run test test-all lint check chaos soak fuzz bench bench-sharing docs openapi dist test-systemd test-windows clean
 
 build:
 	CGO_ENABLED=0 go build $(TAGS) -ldflags '-s -w' -o bin/gaiad ./cmd/gaiad
@@ -52,9 +52,9 @@ bench: bench-sharing
 bench-sharing:
 	go test $(TAGS) -run '^$$' -bench '^BenchmarkSharing$$' -benchtime 1x ./integration/bench
 
-# Rewrites docs/openapi.json after a change to a route or a wire type.
-openapi:
-	go generate ./daemon
+# Rewrites docs/openapi.json and docs/commands.md after a change to a route, a wire type or a command.
+docs openapi:
+	go generate ./daemon ./cmd/gaiad
 
 dist:
 	go run ./packaging/dist

@@ -11,7 +11,7 @@ type Overview struct {
 	Problems []Problem      `json:"problems"`
 	Lemonade LemonadeStatus `json:"lemonade"`
 	Models   []ModelUse     `json:"models"`
-	Outlook  string         `json:"outlook"` // for a person: what holds the models, or when their memory comes back
+	Outlook  string         `json:"outlook"` // for a person: what holds the models, or when they will be unloaded
 
 	External   *ExternalServer `json:"external,omitempty"` // the server in use, if that is not GAIA's own
 	Downloaded []Model         `json:"downloaded"`         // as the server last listed them; null if it has not yet

@@ -137,7 +137,8 @@ func (g generator) add(about topic, prefix string, o operation, tokens []string)
 	}
 	status := cmp.Or(o.status, http.StatusOK)
 	added := &openapi3.Operation{
-		Tags: []string{about.name}, OperationID: o.id, Summary: o.summary, Parameters: o.parameters, Security: &openapi3.SecurityRequirements{},
+		Tags: []string{about.name}, OperationID: o.id, Summary: o.summary, Description: notes[o.id],
+		Parameters: o.parameters, Security: &openapi3.SecurityRequirements{},
 		Responses: openapi3.NewResponses(openapi3.WithStatus(status, g.response(http.StatusText(status), o.reply))),
 	}
 	for _, name := range tokens {

@@ -64,10 +64,15 @@ func (s *Server) supervise(found lemond, child *exec.Cmd) *supervised {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.supervised, s.stall = held, stall{}
-	running, ended := context.WithCancel(s.life)
+	running, endRunning := context.WithCancel(s.life)
+	wanted, endWanted := context.WithCancel(s.starts) // ends as a stop begins, so that no swap undoes the stop
+	ended := func() {
+		endWanted()
+		endRunning()
+	}
 	s.goLocked(func() { logfile.Watch(running, s.logPath()) })
 	s.goLocked(func() { s.failures.watch(running) })
-	s.goLocked(func() { s.followWanted(running, found.Version) })
+	s.goLocked(func() { s.followWanted(wanted, found.Version) })
 	if copied := runtimeLog(found.process); copied != "" {
 		s.goLocked(func() { logfile.Watch(running, copied) })
 	}

@@ -2,11 +2,15 @@ package main
 
 import (
 	"bytes"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 
+	"gaiad/cmd/gaiad/internal/reference"
 	"gaiad/internal/testkit"
 )
 
@@ -92,4 +96,37 @@ func TestMeterPrintsEachTenthOnceForPrograms(t *testing.T) {
 	}
 	testkit.Equal(t, "the lines", stderr.String(), "  [                              ] 0%  0 B of 1.0 KiB\n"+
 		"  [###############               ] 50%  512 B of 1.0 KiB\n  [##############################] 100%  1.0 KiB of 1.0 KiB\n")
+}
+
+func TestTheCommandReferenceIsCurrent(t *testing.T) {
+	if testkit.ReadFile(t, "../../docs/commands.md") != reference.Markdown(newApp(nil, nil, nil).newRoot()) {
+		t.Error("docs/commands.md is stale; run `make docs`")
+	}
+}
+
+func TestEveryCommandInTheManualExists(t *testing.T) {
+	pages, err := filepath.Glob("../../docs/*.md")
+	testkit.Check(t, err)
+	pages = slices.DeleteFunc(pages, func(page string) bool { return filepath.Base(page) == "commands.md" })
+	commandLine, flagName := regexp.MustCompile("(?m)(?:^|`|\\$ |\\| )gaiad ([a-z][^`#\n|]*)"), regexp.MustCompile(` --([a-z][a-z0-9-]*)`)
+	for _, page := range append(pages, "../../README.md") {
+		for _, example := range regexp.MustCompile("(?s)```sh\n.*?```|`gaiad [^`]*`").FindAllString(testkit.ReadFile(t, page), -1) {
+			for _, line := range commandLine.FindAllStringSubmatch(example, -1) {
+				ours, _, _ := strings.Cut(line[1], " -- ")
+				if strings.HasPrefix(ours, "keeper") { // main starts it before any command is parsed
+					continue
+				}
+				cmd, rest, err := newApp(nil, nil, nil).newRoot().Find(strings.Fields(ours))
+				if err != nil || (cmd.HasSubCommands() && len(rest) > 0 && !strings.HasPrefix(rest[0], "-")) {
+					t.Errorf("%s: there is no command %q", page, ours)
+					continue
+				}
+				for _, flag := range flagName.FindAllStringSubmatch(" "+ours, -1) {
+					if cmd.Flag(flag[1]) == nil {
+						t.Errorf("%s: %s has no --%s", page, cmd.CommandPath(), flag[1])
+					}
+				}
+			}
+		}
+	}
 }

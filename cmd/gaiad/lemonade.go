@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/cmd/gaiad/internal/reference"
 	"gaiad/lemonade"
 )
 
@@ -16,7 +17,7 @@ func (a *app) lemonadeCommand() *cobra.Command {
 			a.lemonadeStartCommand(), a.lemonadeStopCommand(), a.lemonadeStatusCommand(), a.lemonadeUnloadCommand(),
 		}, a.lemonadeInstallCommands()...)
 	}
-	embedded := parent("embedded", "The same commands, under the name that GAIA gives them", verbs()...)
+	embedded := reference.Repeats(parent("embedded", "The same commands, under the name that GAIA gives them", verbs()...))
 	return parent("lemonade", "Control GAIA's model server", append(verbs(), embedded)...)
 }
 

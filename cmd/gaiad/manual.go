@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"gaiad/cmd/gaiad/internal/reference"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,17 +16,26 @@ import (
 )
 
 // Built with the manual tag, the program writes its man pages and completions into the folder
-// that its argument names, and does nothing else. The tag keeps the generator out of the release.
+// that its argument names, or its command reference into a .md file, and does nothing else.
+// The tag keeps the generators out of the release.
 func init() {
 	if len(os.Args) != 2 {
-		fmt.Fprintln(os.Stderr, "usage: go run -tags manual ./cmd/gaiad FOLDER")
+		fmt.Fprintln(os.Stderr, "usage: go run -tags manual ./cmd/gaiad FOLDER|FILE.md")
 		os.Exit(exitUsage)
 	}
-	if err := writeManual(os.Args[1]); err != nil {
+	write := writeManual
+	if filepath.Ext(os.Args[1]) == ".md" {
+		write = writeReference
+	}
+	if err := write(os.Args[1]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(exitFailure)
 	}
 	os.Exit(0)
+}
+
+func writeReference(path string) error {
+	return os.WriteFile(path, []byte(reference.Markdown(newApp(os.Stdin, os.Stdout, os.Stderr).newRoot())), 0o644)
 }
 
 func writeManual(dir string) error {

@@ -18,8 +18,8 @@ import (
 func (a *app) psCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ps",
-		Short: "Show who has the model, who is waiting, and when the memory comes back",
-		Long:  "Show who has the model, who is waiting, and when the memory comes back. This starts nothing, and does not count as use.",
+		Short: "Show the loaded models, who is using them, who is waiting, and when they will be unloaded",
+		Long:  "Show the loaded models, who is using them, who is waiting, and when they will be unloaded. This starts nothing, and does not count as use.",
 		Args:  cobra.NoArgs,
 	}
 	asJSON := jsonFlag(cmd)

@@ -1,8 +1,11 @@
 package main
 
+//go:generate go run -tags nomsgpack,manual . ../../docs/commands.md
+
 import (
 	"github.com/spf13/cobra"
 
+	"gaiad/cmd/gaiad/internal/reference"
 	"gaiad/internal/build"
 )
 
@@ -20,11 +23,11 @@ func (a *app) newRoot() *cobra.Command {
 	addGroup(root, "Daemon", a.daemonVerbs(exitOther)...)
 	addGroup(root, "Parts", a.lemonadeCommand(), a.modelsCommand(), a.hubCommand(), a.scheduleCommand(), a.custodyCommand(), a.openAICommand())
 	addGroup(root, "Install", a.serviceCommand(), a.shimCommand(), a.uninstallCommand())
-	addGroup(root, "Look inside", a.psCommand(), a.dashboardCommand(), a.eventsCommand(), a.runsCommand(), a.cancelCommand(),
+	addGroup(root, "Inspect", a.psCommand(), a.dashboardCommand(), a.eventsCommand(), a.runsCommand(), a.cancelCommand(),
 		a.doctorCommand(), a.diagnosticsCommand(), a.killCommand())
 	addGroup(root, "Develop GAIA", a.engineeringCommand(), a.mcpCommand())
 	root.AddCommand(
-		parent("daemon", "The daemon verbs again, as GAIA spells them and with its exit codes", a.daemonVerbs(0)...),
+		reference.Repeats(parent("daemon", "The daemon's commands, such as start and status, with GAIA's spelling and exit codes", a.daemonVerbs(0)...)),
 		a.versionCommand(), assistantCommand(),
 	)
 	root.AddCommand(pointers()...)

@@ -94,7 +94,7 @@ func wantAsDocumented(t testing.TB, request *http.Request, got Reply) {
 		return
 	}
 	if err := OperationFor(request, false).CheckReply(got); err != nil {
-		t.Errorf("%s %.200s disagrees with docs/openapi.json: %.1000v\nSee \"The OpenAPI document\" in docs/api.md. The answer was %d %.2000s",
+		t.Errorf("%s %.200s disagrees with docs/openapi.json: %.1000v\nSee \"Adding a route\" in docs/architecture.md. The answer was %d %.2000s",
 			request.Method, path, err, got.Status, got.Body)
 	}
 }
