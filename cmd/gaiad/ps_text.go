@@ -82,7 +82,7 @@ func externalState(view client.Overview) string {
 
 // modelUseTable lists the loaded models, and the others of an external server, which may not say what it has loaded.
 func modelUseTable(view client.Overview) table {
-	rows := table{{"MODEL", "TYPE", "DEVICE", "CONTEXT", "MEMORY", "STATE"}}
+	rows := table{{"MODEL", "TYPE", "DEVICE", "CONTEXT", "MEMORY", "STATE", "UNLOAD IN"}}
 	for _, model := range view.Models {
 		state := "idle"
 		if model.Busy {
@@ -95,7 +95,11 @@ func modelUseTable(view client.Overview) table {
 		if model.ContextSize > 0 {
 			context = strconv.Itoa(model.ContextSize)
 		}
-		rows.row(model.Name, model.Type, cmp.Or(model.Device, "-"), context, memoryText(model.MemoryBytes), state)
+		unload := ""
+		if model.FreedInSeconds != nil {
+			unload = plain.Seconds(*model.FreedInSeconds)
+		}
+		rows.row(model.Name, model.Type, cmp.Or(model.Device, "-"), context, memoryText(model.MemoryBytes), state, unload)
 	}
 	for _, model := range view.Downloaded {
 		if view.External != nil && !model.Loaded {

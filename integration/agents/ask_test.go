@@ -2,6 +2,7 @@ package agents
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -66,7 +67,9 @@ func TestTheAssistantQueuesHoldsTheSlotAndLetsGoOnCtrlC(t *testing.T) {
 	testkit.Equal(t, "chats while it waits", server.Count(harness.ChatRequest), 0)
 	release()
 	testkit.Eventually(t, "the first token is shown", func() bool { return ask.Stdout.Has("Hello") })
-	testkit.Equal(t, "the holder", s.SlotQueue().Active.SlotUser, client.SlotUser{Model: "tiny-a", Holder: "assistant", Priority: client.Interactive})
+	testkit.Equal(t, "the holder", s.SlotQueue().Active.SlotUser, client.SlotUser{
+		Model: "tiny-a", Holder: "assistant", Name: fmt.Sprintf("gaiad ask (pid %d)", ask.Process.PID), Priority: client.Interactive,
+	})
 
 	harness.PressCtrlC(t, ask.Process)
 	testkit.Equal(t, "exit code", ask.Wait().Code, 130)
