@@ -31,39 +31,25 @@ func (x *exchange) passOnAssembled(server *server, response *http.Response) erro
 // passOn forwards each piece of the answer as it arrives. The status waits for the first piece,
 // because Lemonade refuses a stream with a 200 and an error event.
 func (x *exchange) passOn(server *server, response *http.Response, attempt slot.Attempt) error {
-	events := x.target.dialect.isStream(response)
-	if !events {
-		x.caller.stopKeepalives()
-		events = x.caller.begun
-		if events && x.target.dialect.framing != jsonLines { // in which a plain reply is a stream of one line
-			return fault.New(http.StatusBadGateway, "the model server did not answer with the stream that was asked for")
-		}
+	events, err := x.passesAsStream(response)
+	if err != nil {
+		return err
 	}
-	pastFirstBlock := !events || x.target.dialect != anthropic
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	for {
 		size, err := response.Body.Read(buffer[:])
-		piece, last := buffer[:size], errors.Is(err, io.EOF)
-		if events && !x.answered {
-			piece = withoutComments(piece) // they are no part of the answer, so it can still be run again
-		}
-		var failure error
+		piece, failure := buffer[:size], error(nil)
 		if events {
-			piece, failure = x.cutAtError(server, piece)
-			last = last && failure == nil
+			piece, failure = x.inspect(server, piece)
 		}
-		if !pastFirstBlock {
-			piece, pastFirstBlock = withFirstBlock(piece)
-		}
-		if len(piece) > 0 || last {
-			if !x.answered && attempt.Commit != nil {
-				if err := attempt.Commit(); err != nil {
-					return err
-				}
+		if last := errors.Is(err, io.EOF) && failure == nil; len(piece) > 0 || last {
+			if err := x.commit(attempt); err != nil {
+				return err
 			}
 			x.note(response, events, piece)
-			if left := x.caller.send(piece, !last) != nil; left || last { // net/http flushes as the handler returns
+			left := x.caller.send(piece, !last) != nil // net/http flushes as the handler returns
+			if left || last {
 				return nil // a caller that takes no more cannot be told anything
 			}
 		}
@@ -74,6 +60,37 @@ func (x *exchange) passOn(server *server, response *http.Response, attempt slot.
 			return server.gone("broke off its answer", err)
 		}
 	}
+}
+
+// passesAsStream fails if a keepalive has promised a stream that the reply is not.
+func (x *exchange) passesAsStream(response *http.Response) (bool, error) {
+	if x.target.dialect.isStream(response) {
+		return true, nil
+	}
+	x.caller.stopKeepalives()
+	if x.caller.begun && x.target.dialect.framing != jsonLines { // in which a plain reply is a stream of one line
+		return false, fault.New(http.StatusBadGateway, "the model server did not answer with the stream that was asked for")
+	}
+	return x.caller.begun, nil
+}
+
+func (x *exchange) commit(attempt slot.Attempt) error {
+	if x.answered || attempt.Commit == nil {
+		return nil
+	}
+	return attempt.Commit()
+}
+
+// inspect returns what is to be passed on of a piece of a stream, and the error that ends the stream there, if any.
+func (x *exchange) inspect(server *server, piece []byte) (passed []byte, failure error) {
+	if !x.answered {
+		piece = withoutComments(piece) // they are no part of the answer, so it can still be run again
+	}
+	piece, failure = x.cutAtError(server, piece)
+	if x.target.dialect == anthropic && !x.pastFirstBlock {
+		piece, x.pastFirstBlock = withFirstBlock(piece)
+	}
+	return piece, failure
 }
 
 // cutAtError returns the events of a piece that come before any error event, and that error.

@@ -54,6 +54,8 @@ type exchange struct {
 
 	turn     slot.Turn // nil unless the slot is held
 	answered bool      // part of the server's answer has been passed on
+
+	pastFirstBlock bool // of a stream of Anthropic's
 }
 
 func (x *exchange) serve() {

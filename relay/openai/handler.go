@@ -142,7 +142,8 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, target target) e
 		return err
 	}
 	if target.path == healthPath && r.Method == http.MethodGet && !beyondLoopback(r) {
-		return writeHealth(w)
+		writeHealth(w)
+		return nil
 	}
 	key, err := h.authenticate(r)
 	if err == nil {
@@ -152,7 +153,8 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, target target) e
 	case err != nil:
 		return err
 	case target.path == healthPath:
-		return writeHealth(w)
+		writeHealth(w)
+		return nil
 	case target.scope() == client.ScopeMetrics:
 		h.options.Metrics.ServeHTTP(w, r)
 		return nil
@@ -174,9 +176,8 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, target target) e
 }
 
 // writeHealth speaks for the port, which is ready while it answers: a stopped server starts when it is needed.
-func writeHealth(w http.ResponseWriter) error {
+func writeHealth(w http.ResponseWriter) {
 	newCaller(w, openAI).sendWhole([]byte(`{"status":"ok"}`))
-	return nil
 }
 
 func (h *Handler) counterOf(x *exchange) *inflight.Counter {
