@@ -99,7 +99,7 @@ func (b *Broker) Evict(holder string) {
 	b.mu.Lock()
 	defer b.unlock()
 	its := func(w *waiter) bool { return w.Holder == holder }
-	b.turnAwayLocked(fault.New(http.StatusConflict, "agent %q ended while it waited for the model", holder), its)
+	b.rejectWaitersLocked(fault.New(http.StatusConflict, "agent %q ended while it waited for the model", holder), its)
 	b.revokeLocked("its process ended", its)
 }
 
@@ -108,7 +108,7 @@ func (b *Broker) Drain() {
 	b.mu.Lock()
 	defer b.unlock()
 	b.draining = true
-	b.turnAwayLocked(fault.Stopping(), func(w *waiter) bool { return w.lease == nil })
+	b.rejectWaitersLocked(fault.Stopping(), func(w *waiter) bool { return w.lease == nil })
 	b.advanceLocked()
 }
 
@@ -118,7 +118,7 @@ func (b *Broker) Close() {
 	everyone := func(*waiter) bool { return true }
 	b.draining = true
 	b.endLife()
-	b.turnAwayLocked(fault.Stopping(), everyone)
+	b.rejectWaitersLocked(fault.Stopping(), everyone)
 	b.revokeLocked("gaiad is stopping", everyone)
 	b.unlock()
 	b.workers.Wait()
@@ -219,13 +219,13 @@ func (b *Broker) revokeLocked(reason string, unwanted func(*waiter) bool) {
 			b.afterUnlock = append(b.afterUnlock, func() {
 				b.events.Warn("slot.revoked", w.who(), "%s lost the slot for %s: %s", w.who(), w.Model, reason)
 			})
-			b.vacateLocked(w, revoked)
+			b.endLeaseLocked(w, revoked)
 		}
 	}
 	b.advanceLocked()
 }
 
-func (b *Broker) vacateLocked(w *waiter, ending string) {
+func (b *Broker) endLeaseLocked(w *waiter, ending string) {
 	b.record.end(w, time.Now(), ending)
 	b.policy.leave(w)
 	delete(b.leases, sha256.Sum256([]byte(w.lease.id)))
@@ -233,7 +233,7 @@ func (b *Broker) vacateLocked(w *waiter, ending string) {
 	w.endHold()
 }
 
-func (b *Broker) turnAwayLocked(refusal error, unwanted func(*waiter) bool) {
+func (b *Broker) rejectWaitersLocked(refusal error, unwanted func(*waiter) bool) {
 	for _, w := range b.policy.ranked(time.Now()) {
 		if unwanted(w) {
 			b.policy.leave(w)

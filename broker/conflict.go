@@ -11,10 +11,10 @@ import (
 
 const (
 	maxInterruptions = 2
-	// longAnswer is the most tokens that are set aside for an answer with no limit.
+	// longAnswer is the most tokens that are reserved for an answer with no limit.
 	longAnswer = 8192
-	// crowdedFor is how long such answers run alone after a model's context has overflowed.
-	crowdedFor = 10 * time.Minute
+	// overflowCooldown is how long such answers run alone after a model's context has overflowed.
+	overflowCooldown = 10 * time.Minute
 )
 
 // use is the holders of one model.
@@ -238,8 +238,8 @@ func (p *policy) overflowed(holder *waiter, now time.Time) bool {
 	if !holder.overlapped || model.Context == 0 {
 		return false
 	}
-	p.crowded[p.survey.Key(holder.Model)] = now.Add(crowdedFor)
-	p.distrust() // it may have been loaded again, with a smaller context
+	p.crowded[p.survey.Key(holder.Model)] = now.Add(overflowCooldown)
+	p.invalidateSurvey() // it may have been loaded again, with a smaller context
 	return true
 }
 

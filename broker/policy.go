@@ -101,7 +101,7 @@ func (p *policy) leave(w *waiter) {
 	p.dropUse(w)
 	p.move(w.pool)
 	if _, listed := p.survey.Find(w.Model); !listed || w.Work == nil {
-		p.distrust()
+		p.invalidateSurvey()
 	}
 }
 
@@ -176,8 +176,8 @@ func (p *policy) grant(w *waiter) (switched bool) {
 	return switched
 }
 
-// distrust has each pool run one request at a time until the next survey.
-func (p *policy) distrust() { p.changes++ }
+// invalidateSurvey has each pool run one request at a time until the next survey.
+func (p *policy) invalidateSurvey() { p.changes++ }
 
 func (p *policy) trusted() bool { return p.covered == p.changes }
 

@@ -53,7 +53,8 @@ type wireRequest struct {
 func ParseRequest(holder string, body []byte) (request Request, stream bool, err error) {
 	var wire wireRequest
 	if jsonbody.IsObject(body) {
-		if wire, err = jsonbody.Parse[wireRequest](body); err != nil {
+		wire, err = jsonbody.Parse[wireRequest](body)
+		if err != nil {
 			return request, false, err
 		}
 	}
@@ -74,10 +75,12 @@ func ParseRequest(holder string, body []byte) (request Request, stream bool, err
 	if wire.Share {
 		request.Work = &slot.Work{Prompt: min(wire.Tokens, maxTokens), Answer: slot.NoLimit}
 	}
-	if request.Priority, err = parsePriority(wire.Priority); err != nil {
+	request.Priority, err = parsePriority(wire.Priority)
+	if err != nil {
 		return request, false, err
 	}
-	if request.Wait, err = parseWait(wire.Timeout, stream); err != nil {
+	request.Wait, err = parseWait(wire.Timeout, stream)
+	if err != nil {
 		return request, false, err
 	}
 	if wire.PID != nil {

@@ -294,7 +294,7 @@ func TestSharing(t *testing.T) {
 		turn.Release()
 		s.start(b, unlimited("next"), time.Second)
 		testkit.Equal(t, "reason", b.Queue().Waiting[0].WaitsFor, client.WaitContext)
-		time.Sleep(crowdedFor)
+		time.Sleep(overflowCooldown)
 		s.start(b, unlimited("later"), time.Minute)
 		testkit.Equal(t, "waiters later", len(b.Queue().Waiting), 0)
 	})

@@ -39,7 +39,7 @@ func (t turn) Do(ctx context.Context, attempt func(slot.Attempt) error) error {
 		}
 		passedOn := false
 		err := attempt(t.begin(&passedOn))
-		ending := t.judge(err, passedOn)
+		ending := t.rerunReason(err, passedOn)
 		if ending == "" {
 			return err
 		}
@@ -74,8 +74,8 @@ func (t turn) Protect() error {
 	return nil
 }
 
-// judge returns how the turn ends if the request is to run again, or else "".
-func (t turn) judge(err error, passedOn bool) (ending string) {
+// rerunReason returns how the turn ends if the request is to run again, or else "".
+func (t turn) rerunReason(err error, passedOn bool) (ending string) {
 	if err == nil {
 		return ""
 	}

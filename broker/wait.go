@@ -82,13 +82,13 @@ func (b *Broker) join(ctx context.Context, w *waiter, ending string) (first clie
 	}
 	now := time.Now()
 	if w.holding != nil {
-		b.vacateLocked(w, ending)
+		b.endLeaseLocked(w, ending)
 	}
 	if ending == overflowed {
 		w.Work = &slot.Work{Alone: true, Interruptible: w.Work.Interruptible}
 	}
 	if b.policy.holders.Len() == 0 && now.Sub(b.surveys.latest) > surveyLife {
-		b.policy.distrust()
+		b.policy.invalidateSurvey()
 	}
 	w.ctx, w.answered, w.queuedAt, w.waitedFor = ctx, make(chan struct{}), now, ""
 	b.policy.join(w, now)
@@ -145,7 +145,7 @@ func (b *Broker) leave(w *waiter) {
 func (b *Broker) leaveLocked(w *waiter) {
 	if w.holding != nil {
 		b.events.Routine("slot.released", w.who(), "%s released the slot after %s", w.who(), plain.Duration(time.Since(w.lease.granted)))
-		b.vacateLocked(w, released)
+		b.endLeaseLocked(w, released)
 	}
 	b.policy.leave(w)
 	b.advanceLocked()

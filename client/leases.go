@@ -83,7 +83,7 @@ func (c *Client) HoldAppLease(ctx context.Context, name string) (release func(),
 }
 
 func (c *Client) holdLease(ctx context.Context, kind, name string) (release func(), err error) {
-	const renewEvery, patience = 30 * time.Second, 10 * time.Second
+	const renewEvery, callTimeout = 30 * time.Second, 10 * time.Second
 	registration := Registration{Kind: kind, PIDs: []int{os.Getpid()}, Name: name}
 	registered, err := c.RegisterClient(ctx, registration)
 	if err != nil {
@@ -96,7 +96,7 @@ func (c *Client) holdLease(ctx context.Context, kind, name string) (release func
 		for ticks := time.Tick(renewEvery); ; {
 			select {
 			case <-ticks:
-				attempt, cancel := context.WithTimeout(renewing, patience)
+				attempt, cancel := context.WithTimeout(renewing, callTimeout)
 				_, _ = c.RegisterClient(attempt, registration) // a lease outlasts three failed renewals
 				cancel()
 			case <-renewing.Done():
@@ -107,7 +107,7 @@ func (c *Client) holdLease(ctx context.Context, kind, name string) (release func
 	return sync.OnceFunc(func() {
 		stop()
 		renewer.Wait()
-		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 		defer cancel()
 		_, _ = c.ReleaseClient(attempt, registration.ClientID) // our exit ends it in any case
 	}), nil

@@ -32,7 +32,7 @@ func (a lemonadeAPI) routes() []route {
 		{http.MethodGet, "/lemonade/target", both, daemonToken, reply(a.lemonadeTarget)},
 		{http.MethodPost, "/lemonade/reconfigure", both, daemonToken, reply(a.reconfigureLemonade)},
 		{http.MethodPost, "/lemonade/launch", hostOnly, daemonToken, reply(a.launchLemonade)},
-		{http.MethodPost, "/lemonade/stop", hostOnly, daemonToken, reply(a.haltLemonade)},
+		{http.MethodPost, "/lemonade/stop", hostOnly, daemonToken, reply(a.stopLemonadeNow)},
 		{http.MethodPost, "/lemonade/unload", hostOnly, daemonToken, reply(a.unloadModels)},
 	}
 }
@@ -78,7 +78,7 @@ func (a lemonadeAPI) lemonadeStatus(c *gin.Context) (client.LemonadeStatus, erro
 	return a.overview.LemonadeStatus(c.Request.Context()), nil
 }
 
-func (a lemonadeAPI) haltLemonade(c *gin.Context) (client.LemonadeStop, error) {
+func (a lemonadeAPI) stopLemonadeNow(c *gin.Context) (client.LemonadeStop, error) {
 	stopped, err := a.lemonade.Stop(c.Request.Context(), clientAsked)
 	return client.LemonadeStop{Stopped: stopped}, err
 }
@@ -125,6 +125,7 @@ func (a lemonadeAPI) lemonadeTarget(*gin.Context) (client.LemonadeTarget, error)
 }
 
 func (a lemonadeAPI) reconfigureLemonade(c *gin.Context) (client.Reconfigured, error) {
+	a.models.ForgetServer()
 	choice, err := a.lemonadeChoice()
 	result := client.Reconfigured{LemonadeChoice: choice, Action: "none"}
 	if err != nil {

@@ -190,7 +190,8 @@ func (d *daemon) handler() http.Handler {
 
 // start serves, publishes the record, and begins the work that nobody asked for.
 func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits lifetime) error {
-	d.port.Bind() // so that an app can connect once `gaiad start` returns
+	d.models.Restore() // before any request can change what is kept
+	d.port.Bind()      // so that an app can connect once `gaiad start` returns
 	go func() { _ = d.server.Serve(listener) }()
 	d.resumeAgents() // so that the relay never finds them missing
 	if err := owner.Publish(d.record); err != nil {
@@ -210,7 +211,6 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	d.agents.Autostart()
 	d.workers.Go(d.scheduler.Run)
 	d.port.Serve()
-	d.models.Restore()
 	d.background(d.models.Preload)
 	d.background(d.models.WatchIdle)
 	d.background(lifetimeWatcher{

@@ -29,7 +29,7 @@ const (
 	probeLimit = 1500 * time.Millisecond
 	busyRetry  = 10 * time.Second
 	hungAfter  = 120 * time.Second
-	busyMemory = 60 * time.Second // misses further apart than this are separate spells
+	busyMemory = 60 * time.Second // misses further apart than this are separate periods
 
 	busyName = "busy_since.json"
 )

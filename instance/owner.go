@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
@@ -55,7 +56,8 @@ func Claim(ctx context.Context, paths home.Paths) (*Owner, error) {
 			return &Owner{paths: paths, lock: lock}, nil
 		}
 		if time.Now().After(deadline) {
-			return nil, fmt.Errorf("%w, yet no daemon answers; run `gaiad stop`, then start again", lockErr)
+			return nil, fault.Errorf("%w, yet no daemon answers", lockErr).
+				Fix("run `gaiad stop`, then start again")
 		}
 	}
 }
@@ -72,7 +74,8 @@ func NewRecord(port int) Record {
 func (o *Owner) Publish(record Record) (err error) {
 	o.record = record
 	if err := safefile.WriteJSON(o.paths.InHost(recordName), record); err != nil {
-		return fmt.Errorf("%w; free some disk space or fix the folder's permissions", err)
+		return fault.Errorf("%w", err).
+			Fix("free some disk space or fix the folder's permissions")
 	}
 	o.published, _ = os.Stat(o.paths.InHost(recordName))
 	return nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/logfile"
@@ -33,7 +34,8 @@ func Spawn(paths home.Paths, program string) Launcher {
 	return func(context.Context) (<-chan error, error) {
 		log, err := logfile.Append(paths.Log())
 		if err != nil {
-			return nil, fmt.Errorf("cannot open the daemon's log: %w; fix the folder's permissions", err)
+			return nil, fault.Errorf("cannot open the daemon's log: %w", err).
+				Fix("fix the folder's permissions")
 		}
 		defer log.Close()
 		cmd := exec.Command(program, "serve", "-m", proc.DaemonModule) //nolint:noctx // it must outlive the caller
@@ -93,7 +95,8 @@ func findWithRetry(ctx context.Context, paths home.Paths) (Record, error) {
 			continue
 		}
 		if silent := busyFor(paths, record.PID); silent < hungAfter {
-			return record, fmt.Errorf("%w: silent for %s; try again, or run `gaiad restart` to replace it", err, plain.Duration(silent))
+			return record, fault.Errorf("%w: silent for %s", err, plain.Duration(silent)).
+				Fix("try again, or run `gaiad restart` to replace it")
 		}
 		if err := forceStop(record); err != nil {
 			return record, err

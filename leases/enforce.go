@@ -24,7 +24,7 @@ func (r *Registry) Run(ctx context.Context) {
 			release <- result
 		}
 		var next time.Time
-		r.with(func(state *rules) { next = state.nextLook() })
+		r.with(func(state *rules) { next = state.nextCheck() })
 		select {
 		case <-time.After(time.Until(next)):
 		case <-r.wake:
@@ -46,7 +46,7 @@ func (r *Registry) close() {
 }
 
 func (r *Registry) enforce(ctx context.Context) outcome {
-	wanted, timeout := r.look(ctx)
+	wanted, timeout := r.evaluate(ctx)
 	switch wanted {
 	case unload:
 		_, err := r.host.Unload(ctx, "the last app closed")
@@ -54,7 +54,7 @@ func (r *Registry) enforce(ctx context.Context) outcome {
 		return outcome{unloaded: err == nil, err: err}
 	case stop:
 		stopped, err := r.host.StopIf(ctx, "nothing used it for "+plain.Duration(timeout), func() bool {
-			again, _ := r.look(ctx)
+			again, _ := r.evaluate(ctx)
 			return again == stop
 		})
 		r.with(func(state *rules) { state.done(stop, stopped) })
@@ -66,8 +66,8 @@ func (r *Registry) enforce(ctx context.Context) outcome {
 	return outcome{}
 }
 
-// look gathers the facts and asks the rules. The server is not asked while it is held in any case.
-func (r *Registry) look(ctx context.Context) (wanted action, timeout time.Duration) {
+// evaluate gathers the facts and asks the rules. The server is not asked while it is held in any case.
+func (r *Registry) evaluate(ctx context.Context) (wanted action, timeout time.Duration) {
 	timeout = r.refresh()
 	held := false
 	r.with(func(state *rules) { held = state.held() })

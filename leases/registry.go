@@ -71,7 +71,7 @@ func (r *Registry) with(change func(*rules)) {
 	r.mu.Lock()
 	defer r.unlock()
 	for _, l := range r.rules.advance(time.Now()) {
-		r.ended(l, "it was not renewed for "+plain.Duration(lapseAfter))
+		r.ended(l, "it was not renewed for "+plain.Duration(leaseTTL))
 	}
 	change(r.rules)
 }
@@ -90,7 +90,7 @@ func (r *Registry) logLocked(write func(kind, subject, format string, args ...an
 	r.unlogged = append(r.unlogged, func() { write(kind, subject, format, args...) })
 }
 
-func (r *Registry) lookSoon() {
+func (r *Registry) wakeLoop() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
@@ -117,7 +117,7 @@ func (r *Registry) Register(request client.Registration) (reply client.Registere
 	r.with(func(state *rules) {
 		renew(state)
 		switch {
-		case reply.ClientID != "": // a twin of this request came first
+		case reply.ClientID != "": // a duplicate of this request came first
 		case r.closed:
 			err = fault.Stopping()
 		case len(state.leases) >= maxLeases:
@@ -181,7 +181,7 @@ func (r *Registry) watch(l *lease, processes map[int]process) {
 func (r *Registry) ended(l *lease, why string) {
 	l.unwatch()
 	r.logLocked(r.events.Info, "client.left", l.Name, "%s (%s, pid %d) no longer holds Lemonade: %s", l.Name, l.Kind, l.PIDs[0], why)
-	r.lookSoon()
+	r.wakeLoop()
 }
 
 // Release ends a lease. If that lets the models go, it waits a moment to say whether they did.
@@ -195,7 +195,7 @@ func (r *Registry) Release(ctx context.Context, id string) (reply client.Deregis
 			return
 		}
 		state.remove(l)
-		r.ended(l, "it let go")
+		r.ended(l, "it released its lease")
 		reply.Clients = state.counted()
 		if reply.Clients == 0 && state.unloadDue() && !l.Agent {
 			looked = make(chan outcome, 1)
@@ -230,7 +230,7 @@ func (r *Registry) hold(name string, serverOnly bool) (release func()) {
 	return func() {
 		r.with(func(state *rules) {
 			if state.remove(l) && state.unloadDue() {
-				r.lookSoon()
+				r.wakeLoop()
 			}
 		})
 	}
@@ -241,7 +241,7 @@ func (r *Registry) Needed() {
 	r.with(func(state *rules) {
 		state.neededAt = state.now
 		if !state.reading.Running {
-			r.lookSoon()
+			r.wakeLoop()
 		}
 	})
 }
@@ -251,7 +251,7 @@ func (r *Registry) IdleAgain() {
 	r.with(func(state *rules) {
 		state.emptySince, state.busy = state.now, false
 		if state.unloadDue() {
-			r.lookSoon()
+			r.wakeLoop()
 		}
 	})
 }

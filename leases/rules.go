@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	lapseAfter     = 2 * time.Minute  // without a renewal
+	leaseTTL       = 2 * time.Minute  // without a renewal
 	quietTime      = time.Minute      // before an unload that work had put off
 	sleepGap       = time.Minute      // a longer gap between two looks at the clock means that the machine slept
 	fastPollEvery  = 5 * time.Second  // while no lease keeps a running server, and it is working or about to go
@@ -75,7 +75,7 @@ func (r *rules) advance(now time.Time) (lapsed []*lease) {
 	}
 	r.now = now
 	for _, l := range r.leases {
-		if !l.renewed.IsZero() && now.Sub(l.renewed) >= lapseAfter {
+		if !l.renewed.IsZero() && now.Sub(l.renewed) >= leaseTTL {
 			lapsed = append(lapsed, l)
 		}
 	}
@@ -203,8 +203,8 @@ func (r *rules) done(did action, succeeded bool) {
 	}
 }
 
-// nextLook is when the rules next need the time or a reading.
-func (r *rules) nextLook() time.Time {
+// nextCheck is when the rules next need the time or a reading.
+func (r *rules) nextCheck() time.Time {
 	next := clock.NextTick(r.now, slowPollEvery)
 	consider := func(at time.Time, planned bool) {
 		if planned && at.Before(next) {
@@ -219,7 +219,7 @@ func (r *rules) nextLook() time.Time {
 	consider(r.unloadAt())
 	consider(r.stopAt())
 	for _, l := range r.leases {
-		consider(l.renewed.Add(lapseAfter), !l.renewed.IsZero())
+		consider(l.renewed.Add(leaseTTL), !l.renewed.IsZero())
 	}
 	return next
 }

@@ -53,7 +53,7 @@ func (s *simulation) inUse() bool {
 // pass lets time go by, looking whenever the rules ask to.
 func (s *simulation) pass(length time.Duration) {
 	for end := s.now.Add(length); s.now.Before(end); {
-		next := s.nextLook()
+		next := s.nextCheck()
 		if !next.After(s.now) {
 			s.t.Fatal("the rules ask to look again at once, which would spin")
 		}
@@ -63,14 +63,14 @@ func (s *simulation) pass(length time.Duration) {
 			s.lastUse = s.awake
 		}
 		for _, l := range s.advance(next) {
-			testkit.Equal(s.t, "time without renewal at the lapse", next.Sub(l.renewed), lapseAfter)
+			testkit.Equal(s.t, "time without renewal at the lapse", next.Sub(l.renewed), leaseTTL)
 			s.end(l)
 		}
-		s.look()
+		s.evaluate()
 	}
 }
 
-func (s *simulation) look() {
+func (s *simulation) evaluate() {
 	s.setBusy(s.working)
 	if s.held() {
 		return
@@ -126,20 +126,20 @@ func (s *simulation) step() {
 	default:
 		s.pass(time.Duration(s.random.Int64N(int64(4 * time.Minute))))
 	}
-	s.look()
+	s.evaluate()
 }
 
 func TestRulesNeverBreakWorkAndAlwaysFreeTheMemory(t *testing.T) {
 	counts := map[action]int{}
 	for seed := range uint64(300) {
 		s := &simulation{rules: newRules(time.Unix(1e9, 0)), t: t, random: rand.New(rand.NewPCG(seed, 0)), counts: counts}
-		s.look()
+		s.evaluate()
 		for range 200 {
 			s.step()
 		}
 		s.working, s.server.InFlight, s.timeout = false, "", 5*time.Minute
-		s.look()
-		s.pass(lapseAfter + quietTime)
+		s.evaluate()
+		s.pass(leaseTTL + quietTime)
 		testkit.Equal(t, "an unload is still due", s.unloadDue(), false)
 		s.pass(s.timeout)
 		if s.server.Running || t.Failed() {

@@ -174,11 +174,11 @@ func (s *Server) checkRunning(ctx context.Context, found *lemond, request client
 	if found.APIKey == "" {
 		return "its record, and with that its key, was lost", nil
 	}
-	orphaned, patience := found.orphaned(), probeTimeout
+	orphaned, healthTimeout := found.orphaned(), probeTimeout
 	if orphaned {
-		patience = orphanProbeTimeout
+		healthTimeout = orphanProbeTimeout
 	}
-	state, _ := s.condition(ctx, found, probeTimeout, patience)
+	state, _ := s.condition(ctx, found, probeTimeout, healthTimeout)
 	if state == client.LemonadeStarting {
 		if s.awaitHealth(ctx, found, min(limit, time.Until(found.startDeadline()))) == nil {
 			return "", nil

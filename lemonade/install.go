@@ -159,7 +159,8 @@ func lockServer(ctx context.Context, paths home.Paths) (*filelock.Lock, error) {
 
 func (r Release) refuseWhileRunning(paths home.Paths) error {
 	if running, up := Running(paths); up && (r.Force || running == r.Version) {
-		return errors.New("cannot reinstall Lemonade while it is running; run `gaiad lemonade stop` first")
+		return fault.Errorf("cannot reinstall Lemonade while it is running").
+			Fix("run `gaiad lemonade stop` first")
 	}
 	return nil
 }
@@ -239,7 +240,8 @@ func Uninstall(ctx context.Context, paths home.Paths, progress InstallProgress) 
 	}
 	for _, kept := range []string{paths.Root, paths.User} {
 		if kept != "" && (home.Real(kept) == paths.Lemonade || home.Contains(paths.Lemonade, kept)) {
-			return false, fmt.Errorf("Lemonade's folder is a link to %s, which holds your home; remove its files by hand", paths.Lemonade)
+			return false, fault.Errorf("Lemonade's folder is a link to %s, which holds your home", paths.Lemonade).
+				Fix("remove its files by hand")
 		}
 	}
 	removed, err = emptyFolder(ctx, paths, progress)
@@ -268,7 +270,8 @@ func emptyFolder(ctx context.Context, paths home.Paths, progress InstallProgress
 	}
 	defer serverLock.Release()
 	if _, up := Running(paths); up {
-		return false, errors.New("cannot uninstall Lemonade while it is running; run `gaiad lemonade stop` first")
+		return false, fault.Errorf("cannot uninstall Lemonade while it is running").
+			Fix("run `gaiad lemonade stop` first")
 	}
 	entries, err := os.ReadDir(paths.Lemonade)
 	for _, entry := range entries {

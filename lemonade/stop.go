@@ -133,6 +133,6 @@ func (l *lemond) exitsOnRequest() bool {
 
 // exitsOnSignal signals the server alone: if its model died first, it would start another.
 func (l *lemond) exitsOnSignal() bool {
-	_ = l.process.Terminate() // the wait is the judge
+	_ = l.process.Terminate() // the wait below checks the result
 	return l.process.EndsWithin(signalGrace)
 }

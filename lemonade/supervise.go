@@ -25,7 +25,7 @@ const (
 type supervised struct {
 	lemond
 	exitKnown chan struct{} // closed once it is known how the process ended, or the Server closes
-	exit      string        // how; set before judged closes
+	exit      string        // how; set before exitKnown closes
 
 	// Server.mu guards these.
 	readySince time.Time // zero until it has been healthy

@@ -66,11 +66,11 @@ func (x *exchange) run() (err error) {
 	if err != nil {
 		return cmp.Or(context.Cause(x.ctx), err)
 	}
-	return x.converse()
+	return x.exchangeOverConn()
 }
 
-// converse sends the request over the connection, forwards the response, and keeps or closes the connection.
-func (x *exchange) converse() error {
+// exchangeOverConn sends the request over the connection, forwards the response, and keeps or closes the connection.
+func (x *exchange) exchangeOverConn() error {
 	reusable := false
 	stopWatching := context.AfterFunc(x.ctx, x.unblock)
 	defer func() {
@@ -108,7 +108,7 @@ func (x *exchange) converse() error {
 		"the sidecar for agent %q dropped the connection mid-response", x.agent).Fix("see its logs in %s", x.peer.LogDir)))
 }
 
-// watchForFreeze makes up for the health probe that a request to a recently heard agent is spared.
+// watchForFreeze makes up for the health probe that a request to a recently heard agent skips.
 // Without it, one that had frozen since would keep its client waiting for the whole idle limit.
 func (x *exchange) watchForFreeze() (answered func()) {
 	var done atomic.Bool
@@ -133,8 +133,8 @@ func (x *exchange) watchForFreeze() (answered func()) {
 // unblock wakes whatever waits on the sidecar, and leaves the connection open for now.
 func (x *exchange) unblock() { _ = x.conn.SetDeadline(time.Unix(1, 0)) }
 
-// allowSilence starts the idle limit afresh.
-func (x *exchange) allowSilence() error {
+// resetIdleDeadline starts the idle limit afresh.
+func (x *exchange) resetIdleDeadline() error {
 	_ = x.conn.SetDeadline(time.Now().Add(x.idleLimit))
 	if err := x.ctx.Err(); err != nil {
 		x.unblock() // the line above may have undone it
@@ -144,7 +144,7 @@ func (x *exchange) allowSilence() error {
 }
 
 func (x *exchange) roundTrip() (*http.Response, error) {
-	if err := x.allowSilence(); err != nil {
+	if err := x.resetIdleDeadline(); err != nil {
 		return nil, err
 	}
 	if err := x.startUpload(); err != nil {
@@ -205,7 +205,7 @@ func (x *exchange) copyBody(response *http.Response, watcher *watcher) error {
 		}
 	}
 	for {
-		if err := x.allowSilence(); err != nil {
+		if err := x.resetIdleDeadline(); err != nil {
 			return err
 		}
 		if _, err := x.conn.reader.Peek(1); err != nil && !errors.Is(err, io.EOF) {
@@ -249,8 +249,8 @@ func (x *exchange) flush() error {
 	return err
 }
 
-// whyCut explains, to the person who asked, a response that ended early with err.
-func (x *exchange) whyCut(err error) string {
+// truncationReason explains, to the person who asked, a response that ended early with err.
+func (x *exchange) truncationReason(err error) string {
 	switch {
 	case x.ctx.Err() != nil:
 		return "The reply was cut short: " + context.Cause(x.ctx).Error() + "."

@@ -48,7 +48,7 @@ func (x *exchange) copyQuery(response *http.Response) error {
 // endRun tells both sides about a run that has no terminal event.
 func (x *exchange) endRun(runID string, err error) {
 	if clientLeft := errors.Is(context.Cause(x.ctx), context.Canceled); !clientLeft {
-		detail := x.whyCut(err)
+		detail := x.truncationReason(err)
 		_, _ = x.writer.Write(sse.Frame(syntheticError{Type: "error", Detail: detail, Source: "daemon_relay"}))
 		_ = x.client.Flush()
 		if !errors.Is(context.Cause(x.ctx), errCancelled) {

@@ -3,7 +3,7 @@
 // A request is held, connecting, open or ended. It runs on net/http's goroutine, with one more only for
 // a body that streams. Relay.mu guards the open requests, the holds and the metrics, and each peer's
 // own lock guards its idle connections. Neither is held across I/O.
-// On POST /v1/<agent>/query it also sees to it that the client gets a terminal event,
+// On POST /v1/<agent>/query it also ensures that the client gets a terminal event,
 // and that the agent hears when the client leaves.
 package relay
 
@@ -247,7 +247,7 @@ func noAnswer(agent string, target Target) error {
 	return fault.New(http.StatusBadGateway, "the sidecar for agent %q did not answer", agent).Fix("see its logs in %s", target.LogDir)
 }
 
-// isGone tells a sidecar that closed or refused the connection from one that is slow or unwell.
+// isGone tells a sidecar that closed or refused the connection from one that is slow or unhealthy.
 func isGone(err error) bool {
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return !failure.Timeout() && !errors.Is(err, syscall.EMFILE)

@@ -33,7 +33,7 @@ func TestSilenceEndsAQueryAfterFiveMinutesAndKeepalivesPutThatOff(t *testing.T) 
 		x.peer, x.conn = newPeer(Target{}), &upstreamConn{Conn: ours, reader: bufio.NewReader(ours)}
 
 		start := time.Now()
-		testkit.Check(t, x.converse())
+		testkit.Check(t, x.exchangeOverConn())
 		testkit.Equal(t, "the stream's length", time.Since(start), 599*time.Second)
 		testkit.Equal(t, "error events", strings.Count(recorder.Body.String(), "said nothing for 5m0s"), 1)
 	})

@@ -128,7 +128,7 @@ func (r bodyReader) Read(buffer []byte) (int, error) {
 	case err != nil:
 		r.cancel(fault.New(http.StatusBadRequest, "cannot read the request body: %w", err))
 	default:
-		err = r.allowSilence()
+		err = r.resetIdleDeadline()
 	}
 	return size, err
 }

@@ -16,8 +16,8 @@ import (
 	"gaiad/internal/settings"
 )
 
-// deathNotice is how long a sidecar that refuses connections gets to be seen dying.
-const deathNotice = 2 * time.Second
+// exitWait is how long a sidecar that refuses connections gets to be seen dying.
+const exitWait = 2 * time.Second
 
 // Ensure starts an agent unless it is running, and waits until it is ready. Callers share one start and its result.
 func (s *Supervisor) Ensure(ctx context.Context, id string, request client.EnsureRequest) (client.RunningAgent, error) {
@@ -187,7 +187,7 @@ func (s *Supervisor) Route(ctx context.Context, id string, refusedPort int) (fou
 var errNotRunning = errors.New("not running")
 
 func (s *Supervisor) awaitDeath(ctx context.Context, id string, port int) bool {
-	ctx, cancel := context.WithTimeout(ctx, deathNotice)
+	ctx, cancel := context.WithTimeout(ctx, exitWait)
 	defer cancel()
 	err := s.await(ctx, func() (bool, error) {
 		run := s.runs[id]

@@ -40,7 +40,7 @@ type agentRun struct {
 	process      *process // nil unless it is ready
 	ended        bool
 	restarts     int
-	failedStarts int // of restarts; a first start that fails ends the tenure
+	failedStarts int // of restarts; a first start that fails ends the run
 	lastErr      error
 }
 

@@ -1,5 +1,5 @@
 // Package sidecars supervises agents. It starts each one on demand, brings it back when it
-// crashes or hangs, and sees to it that nothing it started outlives it.
+// crashes or hangs, and ensures that nothing it started outlives it.
 //
 // An agent is stopped, starting, running, unresponsive, restarting or failed. From an ensure until
 // it is stopped or has failed it has an agentRun, whose one goroutine starts and ends its processes.
@@ -56,7 +56,7 @@ type Supervisor struct {
 	credentials credentials
 	launchFn    func(ctx context.Context, spec spec, mode string) (*process, error)
 
-	mu      sync.Mutex           // guards the rest, and the changing fields of every tenure
+	mu      sync.Mutex           // guards the rest, and the changing fields of every run
 	runs    map[string]*agentRun // the latest of each agent that was ever started
 	paused  map[string]bool
 	closed  bool
@@ -226,7 +226,7 @@ func (s *Supervisor) Owns(pid int) bool {
 		var parent proc.Entry
 		parent, err = proc.Find(child.Parent)
 		if parent.Started.After(child.Started) || parent.PID == child.PID {
-			return false // the parent's pid has changed hands
+			return false // the parent's pid has been reused
 		}
 		child = parent
 	}

@@ -34,7 +34,7 @@ func (a *app) agentsCommand() *cobra.Command {
 }
 
 func (a *app) listAgents(ctx context.Context) (client.Agents, error) {
-	ctx, cancel := context.WithTimeout(ctx, glanceLimit)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	daemon, err := a.attach(ctx)
 	if err != nil {

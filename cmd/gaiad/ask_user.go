@@ -36,7 +36,7 @@ func (a *app) newConsoleUser() *consoleUser {
 	}
 }
 
-func (u *consoleUser) Present() bool { return u.personPresent() }
+func (u *consoleUser) Present() bool { return u.isInteractive() }
 
 func (u *consoleUser) Init(ctx context.Context) error { return u.runDefaultInit(ctx) }
 

@@ -51,7 +51,7 @@ func (a *app) chatCommand() *cobra.Command {
 		if err := flags.check(cmd); err != nil {
 			return err
 		}
-		if !a.personPresent() {
+		if !a.isInteractive() {
 			return usageError("chat needs a terminal; in a script, use `gaiad ask --session NAME`")
 		}
 		flags.IsApp = true
@@ -118,7 +118,7 @@ func (c *chat) turn(ctx context.Context) (more bool, err error) {
 	case verb != nil && (verb[1] == "bye" || verb[1] == "exit"):
 		return false, nil
 	case verb != nil:
-		err = c.obey(ctx, verb[1], verb[2])
+		err = c.runCommand(ctx, verb[1], verb[2])
 	case strings.TrimSpace(message) != "":
 		err = c.answer(ctx, message)
 	}
@@ -142,7 +142,7 @@ func (c *chat) answer(ctx context.Context, question string) error {
 	return err
 }
 
-func (c *chat) obey(ctx context.Context, verb, argument string) (err error) {
+func (c *chat) runCommand(ctx context.Context, verb, argument string) (err error) {
 	switch verb {
 	case "model":
 		if argument != "" {

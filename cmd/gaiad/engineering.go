@@ -146,7 +146,7 @@ func readContext(file string) (string, error) {
 
 // consent takes no answer from a pipe, which the coding app's own shell could fill.
 func (e *engineeringApp) consent(ctx context.Context, text, word string) error {
-	if !e.personPresent() {
+	if !e.isInteractive() {
 		return fmt.Errorf("a person must read the text and type %s; run this command in a terminal, without redirecting stdin or stderr", word)
 	}
 	e.note("%s", text)

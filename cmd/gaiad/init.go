@@ -84,7 +84,7 @@ func (f *initFlags) run(ctx context.Context, a *app) error {
 		}
 		f.ServerKey = key
 	}
-	console := &setupConsole{meter: a.newMeter(), events: f.progressJSON, ask: !f.yes && a.personPresent()}
+	console := &setupConsole{meter: a.newMeter(), events: f.progressJSON, ask: !f.yes && a.isInteractive()}
 	defer console.endBar()
 	f.Flagship, f.VerifyFlagship = hubFlagship{console.meter}, a.verifyFlagship
 	if f.plan {
@@ -160,7 +160,7 @@ func (f *initFlags) describe(a *app, found setup.Readiness) {
 
 func (a *app) readServerKey(ctx context.Context) (key string, err error) {
 	const limit = 8192
-	if a.personPresent() {
+	if a.isInteractive() {
 		key, err = a.promptSecret(ctx, "The server's key:")
 	} else {
 		var raw []byte

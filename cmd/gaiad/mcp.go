@@ -24,7 +24,8 @@ func (a *app) mcpCommand() *cobra.Command {
 	cmd.RunE = a.engineeringFlags(cmd).run(func(cmd *cobra.Command, store *engineering.Store, _ []string) (err error) {
 		token := os.Getenv(engineering.TokenVariable)
 		if pairingFile != "" {
-			if token, err = engineering.TokenIn(pairingFile); err != nil {
+			token, err = engineering.TokenIn(pairingFile)
+			if err != nil {
 				return err
 			}
 		}

@@ -60,7 +60,7 @@ func (a *app) modelsRemoveCommand() *cobra.Command {
 		case model.ID != args[0] && slices.Contains(model.Aliases, args[0]):
 			return fmt.Errorf("%s is an alias; remove it with `gaiad models alias --rm %[1]s`, or its model with `gaiad models rm %s`", args[0], model.ID)
 		case *yes, model.External: // which the daemon refuses
-		case !a.personPresent():
+		case !a.isInteractive():
 			return usageError("this deletes the files of %s; add --yes to do that without being asked", model.ID)
 		case !a.confirm(ctx, "Delete "+model.ID+inParentheses(sizeOnDisk(model.Model))+"?"):
 			return errors.New("nothing was removed")

@@ -17,8 +17,8 @@ func isTerminal[Stream any](stream Stream) bool {
 	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
-// personPresent reports whether someone can see a question and type an answer.
-func (a *app) personPresent() bool { return isTerminal(a.stdin) && isTerminal(a.stderr) }
+// isInteractive reports whether someone can see a question and type an answer.
+func (a *app) isInteractive() bool { return isTerminal(a.stdin) && isTerminal(a.stderr) }
 
 // promptLine asks on stderr and returns the trimmed answer. Ctrl+C ends the wait.
 func (a *app) promptLine(ctx context.Context, question string) (string, error) {

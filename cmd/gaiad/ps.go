@@ -42,7 +42,7 @@ func (a *app) psCommand() *cobra.Command {
 
 // query asks the running daemon one quick question.
 func query[T any](ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, glanceLimit)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	daemon, err := a.attach(ctx)
 	if err != nil {

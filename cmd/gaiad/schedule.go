@@ -76,7 +76,7 @@ func (a *app) scheduleRunCommand() *cobra.Command {
 
 // completeSchedule offers the names that the running daemon knows.
 func (a *app) completeSchedule(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), glanceLimit)
+	ctx, cancel := context.WithTimeout(cmd.Context(), queryTimeout)
 	defer cancel()
 	if daemon, err := a.attach(ctx); err == nil && len(args) == 0 {
 		list, _ := daemon.Schedules(ctx)

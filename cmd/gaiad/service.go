@@ -73,7 +73,7 @@ func (a *app) offerShim(ctx context.Context, paths home.Paths, program string) e
 		return nil
 	}
 	a.note("GAIA in %s starts its own daemon whenever it replaces this one.", gaia.Python)
-	if !a.personPresent() || !a.confirm(ctx, "Have it start gaiad instead?") {
+	if !a.isInteractive() || !a.confirm(ctx, "Have it start gaiad instead?") {
 		a.note("To have it start gaiad, run `gaiad shim install`.")
 		return nil
 	}

@@ -17,8 +17,8 @@ import (
 	"gaiad/internal/settings"
 )
 
-// glanceLimit bounds a command that only looks.
-const glanceLimit = 10 * time.Second
+// queryTimeout bounds a command that only looks.
+const queryTimeout = 10 * time.Second
 
 // statusReport is the daemon's own status, and what else `gaiad status` shows.
 type statusReport struct {
@@ -42,7 +42,7 @@ func (a *app) statusCommand(notRunning int) *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), glanceLimit)
+		ctx, cancel := context.WithTimeout(cmd.Context(), queryTimeout)
 		defer cancel()
 		report, err := a.gatherStatus(ctx)
 		if errors.Is(err, client.ErrBusy) {

@@ -54,7 +54,7 @@ func (a *app) askToPurge(ctx context.Context, paths home.Paths) error {
 	if a.confirm(ctx, "Delete them for good?") {
 		return nil
 	}
-	if !a.personPresent() {
+	if !a.isInteractive() {
 		a.note("")
 	}
 	return errors.New("nothing was removed; answer y, or pass --yes")

@@ -30,7 +30,7 @@ func withShout(t *testing.T, source string) *harness.Scratch {
 
 func TestCheckPassesTheManualsExample(t *testing.T) {
 	t.Parallel()
-	harness.OnlyOn(t, "the manual is not at hand", "linux", "darwin")
+	harness.OnlyOn(t, "the manual is not available", "linux", "darwin")
 	source := exampleAgent(t)
 	if lines := strings.Count(source, "\n"); lines >= 80 {
 		t.Errorf("the example has %d lines, want under 80", lines)
@@ -58,7 +58,7 @@ func TestCheckPassesTheAssistant(t *testing.T) {
 
 func TestCheckNamesEachFault(t *testing.T) {
 	t.Parallel()
-	harness.OnlyOn(t, "the manual is not at hand", "linux", "darwin")
+	harness.OnlyOn(t, "the manual is not available", "linux", "darwin")
 	source := exampleAgent(t)
 	s := withShout(t, source)
 	for _, fault := range []struct{ good, bad, says string }{

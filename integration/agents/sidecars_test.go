@@ -101,7 +101,7 @@ func TestEveryWayThatAnEnsureFails(t *testing.T) {
 	s.Call(http.MethodPost, "/daemon/v1/agents/nobody/stop", "").Want(404, "nobody")
 	s.Call(http.MethodGet, "/v1/nobody/init", "").Want(404, "nobody")
 
-	refused(echo.Set(agentscript.Behaviour{Service: "a-stranger"}), "", 502, "start_failed", "a-stranger")
+	refused(echo.Set(agentscript.Behaviour{Service: "another-service"}), "", 502, "start_failed", "another-service")
 	refused(echo.Set(agentscript.Behaviour{APIVersion: "3.0"}), "", 502, "out_of_date", "3.0")
 	refused(echo.Set(agentscript.Behaviour{APIVersion: "-"}), "", 502, "out_of_date")
 	refused(echo.Set(agentscript.Behaviour{ExitAtStart: "no such module", ExitTimes: 5}), "", 502, "start_failed", "exit status 1", "no such module [hidden]")

@@ -45,7 +45,8 @@ func (c *connection) open(method, path, body string) io.Reader {
 	fmt.Fprintf(c, "%s %s HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
 		method, path, c.token, len(body), body)
 	var err error
-	if c.response, err = http.ReadResponse(c.reader, nil); err != nil || c.response.StatusCode != http.StatusOK {
+	c.response, err = http.ReadResponse(c.reader, nil)
+	if err != nil || c.response.StatusCode != http.StatusOK {
 		c.t.Fatalf("%s: %v, %v", path, c.response, err)
 	}
 	return c.response.Body

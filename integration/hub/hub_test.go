@@ -202,16 +202,16 @@ func TestHubNeverRunsADamagedInstallButListsRemovesAndReplacesIt(t *testing.T) {
 	}
 }
 
-func TestHubLeavesAFolderAloneWhileAStrangerRunsFromIt(t *testing.T) {
+func TestHubLeavesAFolderAloneWhileAnotherProcessRunsFromIt(t *testing.T) {
 	t.Parallel()
 	s, _, gaia := runningFromHub(t)
-	stranger := s.Begin(s.CommandOf(gaia.Executable, "--host", "127.0.0.1", "--port", "0"))
-	s.Fails(1, installGAIA, fmt.Sprint("process ", stranger.Process.PID))
+	unrelated := s.Begin(s.CommandOf(gaia.Executable, "--host", "127.0.0.1", "--port", "0"))
+	s.Fails(1, installGAIA, fmt.Sprint("process ", unrelated.Process.PID))
 	s.Call(http.MethodDelete, "/daemon/v1/agents/gaia", "").Want(500, "still running from")
 	testkit.Equal(t, "its state", gaia.Entry().State, "running")
 	s.Must("stop-agent", "gaia")
 	gaia.BeginInstall("").Want(500, "still running from")
-	s.Kill(stranger.Process.PID)
+	s.Kill(unrelated.Process.PID)
 	s.Must("hub", "uninstall", "gaia")
 }
 

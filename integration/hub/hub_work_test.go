@@ -40,7 +40,7 @@ func TestHubWorkFolder(t *testing.T) {
 		testkit.Equal(t, "the version", gaia.Listed().PreviousVersion, "1.1.0")
 	})
 	t.Run("is on the agents' disk", func(t *testing.T) {
-		harness.OnlyOn(t, "there is no second file system at hand", "linux")
+		harness.OnlyOn(t, "there is no second file system available", "linux")
 		otherDisk, err := os.MkdirTemp("/dev/shm", "gaiad-test-")
 		if err != nil {
 			t.Skip(err)

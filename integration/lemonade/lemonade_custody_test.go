@@ -82,24 +82,24 @@ func TestLemonadeRecordNamingAReusedPidSignalsNobody(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	server := s.InstallLemonade(harness.PinnedLemonade)
-	elsewhere, stranger := s.RunLemond(harness.Standin(t, "lemond"), "their key", filepath.Join(s.Dir, "their cache"))
+	elsewhere, unrelated := s.RunLemond(harness.Standin(t, "lemond"), "their key", filepath.Join(s.Dir, "their cache"))
 	twin, otherKey := s.RunLemond(lemonadeFile(s, "dist", "2026.44.1", harness.ExeName("lemond")), "their key", filepath.Join(s.Dir, "their cache"))
 	theirs := &harness.Lemond{S: s, Cache: filepath.Join(s.Dir, "their cache")}
-	for pid, url := range map[int]string{stranger.Process.PID: elsewhere.BaseURL, otherKey.Process.PID: twin.BaseURL} {
+	for pid, url := range map[int]string{unrelated.Process.PID: elsewhere.BaseURL, otherKey.Process.PID: twin.BaseURL} {
 		recordLemonade(s, pid, portOf(t, url), "old key")
 		testkit.Contains(t, s.Must("lemonade", "stop"), "not running")
 		recordLemonade(s, pid, portOf(t, url), "old key")
 		s.Start()
 		s.EnsureLemonade().Want(200)
-		testkit.Equal(t, "the stranger was taken for ours", server.State().PID == pid, false)
+		testkit.Equal(t, "the unrelated process was taken for ours", server.State().PID == pid, false)
 		s.Must("stop")
 	}
 
 	// Even a server that answers to the recorded key is not signalled without proof.
-	recordLemonade(s, stranger.Process.PID, portOf(t, elsewhere.BaseURL), "their key")
+	recordLemonade(s, unrelated.Process.PID, portOf(t, elsewhere.BaseURL), "their key")
 	s.Fails(1, []string{"lemonade", "stop"}, "cannot prove", "left alone")
 	testkit.Check(t, os.Remove(lemonadeFile(s, "state.json")))
-	testkit.Equal(t, "the strangers live", stranger.Process.Alive() && otherKey.Process.Alive(), true)
+	testkit.Equal(t, "the unrelated processes live", unrelated.Process.Alive() && otherKey.Process.Alive(), true)
 	testkit.Equal(t, "attempts on them", theirs.Count(script.Signalled)+theirs.Count("POST /internal/shutdown"), 0)
 }
 
@@ -220,7 +220,7 @@ func TestLemonadeOfAnotherDaemonOutlivesOurStop(t *testing.T) {
 	s.Setenv("GAIA_DAEMON_HOME=" + filepath.Join(s.Dir, "newer"))
 }
 
-func TestLemonadeDamagedFilesAreSetAsideAndItsLogIsCapped(t *testing.T) {
+func TestLemonadeDamagedFilesAreRenamedAndItsLogIsCapped(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	s.InstallLemonade(harness.PinnedLemonade)

@@ -120,14 +120,14 @@ func TestLemonadeKeepsItsPortUnlessThatIsTaken(t *testing.T) {
 	testkit.Equal(t, "the key is the same", server.State().APIKey == first.APIKey, false)
 
 	s.Call("POST", "/host/v1/lemonade/stop", "").Want(200)
-	stranger, err := loopback.Listen(port)
+	unrelated, err := loopback.Listen(port)
 	testkit.Check(t, err)
-	defer stranger.Close()
+	defer unrelated.Close()
 	s.Call("POST", "/host/v1/lemonade/launch", fmt.Sprintf(`{"port":%d}`, port)).Want(503, "is not free")
 	server.Set(script.Behaviour{LosePorts: 4})
 	s.EnsureLemonade().Want(200)
 	testkit.Equal(t, "starts, two of which lost their port", server.Count(script.Started), 5)
-	testkit.Equal(t, "it has the stranger's port", server.State().Port == port, false)
+	testkit.Equal(t, "it has the unrelated process's port", server.State().Port == port, false)
 }
 
 // quietPort finds a free port below the range from which the OS hands them to other tests.

@@ -132,12 +132,12 @@ func TestCommandsWithNoDaemon(t *testing.T) {
 	testkit.Equal(t, "looking made a home", testkit.Exists(s.Paths.Root), false)
 }
 
-func TestAStaleRecordNeverGetsAStrangerSignalled(t *testing.T) {
+func TestAStaleRecordNeverGetsAnotherProcessSignalled(t *testing.T) {
 	t.Parallel()
 	other, s := harness.NewScratch(t), harness.NewScratch(t)
-	stranger := other.Start() // even its command line is a daemon's
+	unrelated := other.Start() // even its command line is a daemon's
 	testkit.WriteFile(t, s.Paths.InHost("instance.json"), fmt.Sprintf(
-		`{"pid": %d, "port": %d, "token": "old", "api_version": "1.5", "started_at": %d}`, stranger.PID, stranger.Port, time.Now().Add(-time.Hour).Unix()))
+		`{"pid": %d, "port": %d, "token": "old", "api_version": "1.5", "started_at": %d}`, unrelated.PID, unrelated.Port, time.Now().Add(-time.Hour).Unix()))
 	stale := testkit.ReadFile(t, s.Paths.InHost("instance.json"))
 	s.Must("start")
 	s.Must("stop")
@@ -251,7 +251,7 @@ func TestABadVariableFailsTheStartAndIsNamed(t *testing.T) {
 	}
 }
 
-func TestDamagedRecordsAreSetAsideAndSettingsAreKept(t *testing.T) {
+func TestDamagedRecordsAreRenamedAndSettingsAreKept(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	for _, name := range []string{"instance.json", "sidecars.json", "resume.json", "busy_since.json", "gaiad.toml"} {

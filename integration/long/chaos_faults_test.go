@@ -93,7 +93,7 @@ func (c *chaos) raceStarts() {
 // plantStranger has every record name a pid that now belongs to someone else.
 func (c *chaos) plantStranger() {
 	c.killDaemon()
-	pid := c.stranger.PID
+	pid := c.unrelated.PID
 	for path, content := range map[string]string{
 		c.Paths.InHost("instance.json"): `{"pid": %d, "port": 1, "token": "t", "api_version": "1.5"}`,
 		c.Paths.InHost("sidecars.json"): `[{"agent_id": "gaia", "pid": %d, "port": 1, "argv": ["x"], "gaiad": {"format": 1, "birth": "b", "mark": "m"}}]`,

@@ -39,8 +39,8 @@ var (
 // chaos is a home under load, and what the test has seen and done to it.
 type chaos struct {
 	*harness.Scratch
-	random   *rand.Rand
-	stranger proc.Process // its pid is planted in records, and any signal would end it
+	random    *rand.Rand
+	unrelated proc.Process // its pid is planted in records, and any signal would end it
 
 	app harness.OpenAIApp
 
@@ -73,7 +73,7 @@ func runChaos(t *testing.T, seed uint64) {
 	}
 	c.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{Slots: chaosSeats})
 	c.InstallAgent("gaia")
-	c.stranger = c.Begin(c.CommandOf(harness.Standin(t, "agent"), "--linger")).Process
+	c.unrelated = c.Begin(c.CommandOf(harness.Standin(t, "agent"), "--linger")).Process
 	c.Start()
 	c.prepareState()
 	batch := c.NewOpenAIApp("batch", "--priority", "background")
@@ -117,8 +117,8 @@ func runChaos(t *testing.T, seed uint64) {
 	load.Wait()
 	writes := c.checkState()
 
-	testkit.Equal(t, "the stranger lives", c.stranger.Alive(), true)
-	c.Kill(c.stranger.PID)
+	testkit.Equal(t, "the unrelated process lives", c.unrelated.Alive(), true)
+	c.Kill(c.unrelated.PID)
 	c.Must("stop")
 	testkit.Eventually(t, "no process is left", func() bool { return len(c.Processes()) == 0 })
 	for _, name := range slices.Sorted(maps.Keys(done)) {
@@ -158,7 +158,7 @@ func (c *chaos) awaitAnswers(after string) {
 
 func (c *chaos) repeat(ctx context.Context, work func(context.Context, instance.Record)) {
 	for pace := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-pace {
-		if record, err := instance.Read(c.Paths); err == nil && record.PID != c.stranger.PID {
+		if record, err := instance.Read(c.Paths); err == nil && record.PID != c.unrelated.PID {
 			c.records.Store(record.Token, record)
 			limited, cancel := context.WithTimeout(context.Background(), 2*testkit.Patience)
 			work(limited, record)

@@ -132,7 +132,8 @@ func TestOpenAILargeUploadStaysOutOfMemory(t *testing.T) {
 
 	status := testkit.ReadFile(t, fmt.Sprintf("/proc/%d/status", s.Record().PID))
 	peak, _ := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(status)[1])
-	if t.Logf("peak memory: %d KiB", peak); peak > 50<<10 {
+	t.Logf("peak memory: %d KiB", peak)
+	if peak > 50<<10 {
 		t.Error("that is over half of the upload")
 	}
 	left, _ := filepath.Glob(s.Paths.InHost("gaiad-openai-upload*"))

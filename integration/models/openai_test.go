@@ -30,7 +30,8 @@ func TestOpenAITwelveClientsShareTwoModelsWithFewLoads(t *testing.T) {
 	testkit.Equal(t, "requests that Lemonade got", server.Count("POST /chat/completions"), clients*rounds)
 	testkit.Equal(t, "answers that ran to their end", server.Count(script.Answered), clients*rounds)
 	loads := server.Count(script.Loaded)
-	if t.Logf("%d loads for %d requests", loads, clients*rounds); loads > clients*rounds/4 {
+	t.Logf("%d loads for %d requests", loads, clients*rounds)
+	if loads > clients*rounds/4 {
 		t.Error("want at most a quarter as many")
 	}
 }

@@ -110,7 +110,8 @@ func (s *Store) readPair(backend Backend) (auth clientAuth, err error) {
 	if s.isUnpaired(backend) {
 		return auth, fmt.Errorf("%s is not paired; the developer must %s", backend.title(), connect)
 	}
-	if err = readRecord(s.configFile(backend), &Fields{}); err == nil {
+	err = readRecord(s.configFile(backend), &Fields{})
+	if err == nil {
 		err = readRecord(s.authFile(backend), &auth)
 	}
 	if errors.Is(err, fs.ErrNotExist) {

@@ -169,7 +169,8 @@ func (s *Session) RegisterPreview(ctx context.Context, id, target, commit, instr
 	if !isHex(commit, 40, 64) {
 		return preview, errors.New("commit must be a full hash, of 40 or 64 lower-case hex digits")
 	}
-	if instructions, err = cleanText("text of the instructions", instructions, s.token); err != nil {
+	instructions, err = cleanText("text of the instructions", instructions, s.token)
+	if err != nil {
 		return preview, err
 	}
 	_, err = s.update(ctx, id, func(j *job) error {

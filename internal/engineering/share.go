@@ -38,13 +38,15 @@ func (s *Store) Share(ctx context.Context, backend Backend, summary, text string
 	if err := backend.check(); err != nil {
 		return nil, err
 	}
-	if summary, err = cleanText("summary", summary); err != nil {
+	summary, err = cleanText("summary", summary)
+	if err != nil {
 		return nil, err
 	}
 	if utf8.RuneCountInString(summary) > maxSummary {
 		return nil, fmt.Errorf("the summary is over the limit of %d characters; move the details to the context file", maxSummary)
 	}
-	if text, err = cleanText("context", text); err != nil {
+	text, err = cleanText("context", text)
+	if err != nil {
 		return nil, err
 	}
 	shown := section("Summary", summary) + section("Context", text)
@@ -121,7 +123,8 @@ func (s *Store) Append(ctx context.Context, id, text string, consent Consent) (F
 	if err != nil {
 		return nil, err
 	}
-	if text, err = cleanText("context", text); err != nil {
+	text, err = cleanText("context", text)
+	if err != nil {
 		return nil, err
 	}
 	recipient := j.Backend

@@ -151,7 +151,8 @@ func (s split) describe(asked float64) *Details {
 	if d.RecommendedGB != nil {
 		target = *d.RecommendedGB
 	}
-	if target = cmp.Or(asked, target); target >= minGB {
+	target = cmp.Or(asked, target)
+	if target >= minGB {
 		value, steps := guide(s.system, target)
 		d.GuidedValue, d.GuidedSteps = &value, steps
 	}

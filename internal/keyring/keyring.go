@@ -143,7 +143,7 @@ func (s Store) use(caller context.Context, operation func(session) error) error 
 	if err := context.Cause(caller); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(caller, patience)
+	ctx, cancel := context.WithTimeout(caller, callTimeout)
 	defer cancel()
 	err := s.inTurn(ctx, operation)
 	switch {
@@ -152,7 +152,7 @@ func (s Store) use(caller context.Context, operation func(session) error) error 
 	case caller.Err() != nil:
 		return context.Cause(caller)
 	case ctx.Err() != nil:
-		return fmt.Errorf("%w: it did not answer within %s, and may be locked", ErrUnavailable, patience)
+		return fmt.Errorf("%w: it did not answer within %s, and may be locked", ErrUnavailable, callTimeout)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

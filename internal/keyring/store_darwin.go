@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// patience leaves a person time to notice the keychain's dialog. GAIA allows as much.
-const patience = 300 * time.Second
+// callTimeout leaves a person time to notice the keychain's dialog. GAIA allows as much.
+const callTimeout = 300 * time.Second
 
 var cache = keychainCache{}
 

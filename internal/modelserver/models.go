@@ -12,6 +12,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/settings"
+	"gaiad/internal/slot"
 )
 
 // DefaultModel is the chat model that GAIA uses unless told otherwise.
@@ -33,7 +34,7 @@ type Model struct {
 func SameModel(a, b string) bool { return shortName(a) == shortName(b) }
 
 func shortName(name string) string {
-	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(name, "user."), "extra."), ":latest")
+	return strings.TrimSuffix(slot.Name(name), ":latest")
 }
 
 // Is reports whether name means this model.

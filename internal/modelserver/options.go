@@ -121,18 +121,22 @@ type optionsRule struct {
 }
 
 func (e Endpoint) readRule(ctx context.Context, paths home.Paths) (rule optionsRule, err error) {
-	if rule.fromEnv, err = envvar.Int("GAIA_CTX_SIZE", 0, 1); err != nil {
+	rule.fromEnv, err = envvar.Int("GAIA_CTX_SIZE", 0, 1)
+	if err != nil {
 		return rule, err
 	}
-	if rule.prefs, err = LoadPrefs(paths); err != nil {
+	rule.prefs, err = LoadPrefs(paths)
+	if err != nil {
 		return rule, err
 	}
 	choices, _ := settings.LoadChoices(paths.Config) // a fault is reported as a problem of its own
 	rule.backend = choices.LlamaCppBackend
-	if rule.models, err = e.Models(ctx); err != nil {
+	rule.models, err = e.Models(ctx)
+	if err != nil {
 		return rule, err
 	}
-	if rule.health, err = e.Health(ctx); err != nil {
+	rule.health, err = e.Health(ctx)
+	if err != nil {
 		return rule, err
 	}
 	rule.machine, err = e.Machine(ctx)

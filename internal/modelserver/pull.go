@@ -43,7 +43,8 @@ func (r PullRequest) Complete() PullRequest {
 	case r.Checkpoint == "" && strings.Contains(r.Name, "/"):
 		repo, variant, _ := strings.Cut(r.Name, ":")
 		r.Checkpoint, r.Name = r.Name, path.Base(repo)
-		if variant = strings.TrimSuffix(variant, ".gguf"); variant != "" && variant != "*" {
+		variant = strings.TrimSuffix(variant, ".gguf")
+		if variant != "" && variant != "*" {
 			r.Name += "-" + strings.ReplaceAll(strings.TrimPrefix(variant, r.Name+"-"), "/", "-")
 		}
 	}
@@ -94,7 +95,8 @@ func (d Download) Model(ctx context.Context, paths home.Paths, asked PullRequest
 	if err := (transfer{d, "/pull", body, pullSilence}).run(ctx); err != nil {
 		return false, explainPull(asked.Name, err)
 	}
-	if server, err = d.Server(ctx); err != nil {
+	server, err = d.Server(ctx)
+	if err != nil {
 		return true, err
 	}
 	return true, server.SaveOptions(ctx, paths, request.Name)

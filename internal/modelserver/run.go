@@ -11,8 +11,8 @@ import (
 	"gaiad/internal/home"
 )
 
-// wakePatience waits out a Lemonade that is slow to answer after the machine has slept.
-const wakePatience = time.Minute
+// wakeTimeout waits out a Lemonade that is slow to answer after the machine has slept.
+const wakeTimeout = time.Minute
 
 // Runner gets a model ready and uses it. The daemon, the built-in agent and init each give it
 // their own way to reach the server and the model slot.
@@ -65,7 +65,7 @@ func (r Runner) withServer(ctx context.Context, call func(Endpoint) error) error
 }
 
 func (r Runner) wake(ctx context.Context, failed bool) (Endpoint, error) {
-	for deadline := time.Now().Add(wakePatience); ; {
+	for deadline := time.Now().Add(wakeTimeout); ; {
 		server, err := r.Wake(ctx, failed)
 		refusal, _ := errors.AsType[*fault.Error](err)
 		if refusal == nil || refusal.RetryAfter == 0 || time.Now().After(deadline) {

@@ -35,7 +35,8 @@ func TakeSurvey(ctx context.Context, server modelserver.Endpoint, choices settin
 	defer cancel()
 	s := Survey{Choices: choices, Server: server}
 	var err error
-	if s.Catalogue, err = server.Catalogue(ctx); err != nil {
+	s.Catalogue, err = server.Catalogue(ctx)
+	if err != nil {
 		return s, explainServer(server, err)
 	}
 	s.Reachable = true

@@ -133,7 +133,8 @@ func (r *run) loadModels(ctx context.Context, found *Readiness) {
 		}
 		if installed && m.Downloaded {
 			err := r.testModel(ctx, m)
-			if report.Loaded = err == nil; err != nil {
+			report.Loaded = err == nil
+			if err != nil {
 				report.Error, report.Kind = new(err.Error()), new(failureKind(err))
 				found.lacks(StageLoad, m.ID+" does not work: "+err.Error())
 			}

@@ -50,7 +50,8 @@ func (r *run) checkFlagship(found *Readiness) {
 		return
 	}
 	found.AgentMissing = true
-	if found.NoAgentBuild = runtime.GOARCH != "amd64" && runtime.GOOS != "darwin"; found.NoAgentBuild {
+	found.NoAgentBuild = runtime.GOARCH != "amd64" && runtime.GOOS != "darwin"
+	if found.NoAgentBuild {
 		found.Warnings = append(found.Warnings, "the flagship agent has no build for this platform, so "+builtInAnswers)
 	} else {
 		found.lacks(StageSetup, "the flagship agent is not installed")

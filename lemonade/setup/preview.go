@@ -19,7 +19,8 @@ func Preview(ctx context.Context, paths home.Paths, options Options, connect Con
 		return setupplan.Preview{}, err
 	}
 	defer r.close()
-	if r.survey.Choices, err = settings.LoadChoices(paths.Config); err != nil {
+	r.survey.Choices, err = settings.LoadChoices(paths.Config)
+	if err != nil {
 		return setupplan.Preview{}, err
 	}
 	if err := r.pickServer(ctx); err != nil {

@@ -48,7 +48,8 @@ func (s *session) server(ctx context.Context) (modelserver.Endpoint, error) {
 		if _, err := daemon.EnsureLemonade(ctx); err != nil {
 			return modelserver.Endpoint{}, err
 		}
-		if s.release, err = daemon.HoldLease(ctx, leaseName); err != nil {
+		s.release, err = daemon.HoldLease(ctx, leaseName)
+		if err != nil {
 			return modelserver.Endpoint{}, err
 		}
 		s.daemon = daemon

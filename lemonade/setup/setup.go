@@ -118,11 +118,13 @@ func Run(ctx context.Context, paths home.Paths, options Options, connect Connect
 	for i, step := range steps {
 		console.Say("Step %d/%d: %s", i+1, len(steps), step.title)
 		console.Event("step", setupplan.StepEvent{Step: i + 1, Total: len(steps), Message: step.title, Stage: step.stage})
-		if err = step.do(ctx); err != nil {
+		err = step.do(ctx)
+		if err != nil {
 			break
 		}
 	}
-	if err = cmp.Or(err, r.flagshipErr); err != nil {
+	err = cmp.Or(err, r.flagshipErr)
+	if err != nil {
 		console.Event("error", setupplan.ErrorEvent{Message: err.Error(), Err: err})
 	}
 	return err
@@ -169,7 +171,8 @@ func (r *run) pickServer(ctx context.Context) error {
 
 func (r *run) startServer(ctx context.Context) error {
 	return r.component("server", func() (err error) {
-		if r.survey.Choices, err = settings.LoadChoices(r.paths.Config); err != nil {
+		r.survey.Choices, err = settings.LoadChoices(r.paths.Config)
+		if err != nil {
 			return err
 		}
 		if err := r.pickServer(ctx); err != nil {

@@ -33,15 +33,15 @@ func newCaller(w http.ResponseWriter, d *dialect) *caller {
 	return &caller{dialect: d, writer: w, control: http.NewResponseController(w)}
 }
 
-// patientReader reads the caller's body.
-type patientReader struct {
+// deadlineReader reads the caller's body.
+type deadlineReader struct {
 	ctx     context.Context
 	body    io.Reader
 	control *http.ResponseController
 }
 
 // Read leaves no deadline behind: net/http clears it at the end of the body.
-func (r patientReader) Read(buffer []byte) (int, error) {
+func (r deadlineReader) Read(buffer []byte) (int, error) {
 	if r.ctx.Err() != nil {
 		return 0, context.Cause(r.ctx)
 	}

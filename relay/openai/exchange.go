@@ -96,7 +96,7 @@ func (x *exchange) run() error {
 // receive reads the request, and begins the keepalives if it wants a stream.
 func (x *exchange) receive() error {
 	x.upload.dir = x.handler.options.Paths.InHost("")
-	body, err := decompressed(patientReader{x.life, x.request.Body, x.caller.control}, x.request.Header.Get("Content-Encoding"))
+	body, err := decompressed(deadlineReader{x.life, x.request.Body, x.caller.control}, x.request.Header.Get("Content-Encoding"))
 	if err == nil {
 		err = x.upload.receive(body, x.request.ContentLength, x.request.Header.Get("Content-Type"))
 	}
@@ -156,7 +156,7 @@ func (x *exchange) attempt() error {
 		return err
 	}
 	if x.turn == nil && (x.target.purpose == counting || server.inCloud(x.life, x.model)) {
-		return x.judge(server, x.ask(server, slot.Attempt{}, false))
+		return x.classifyError(server, x.ask(server, slot.Attempt{}, false))
 	}
 	if x.turn == nil {
 		x.progress.waiting.Store(true)
@@ -170,7 +170,7 @@ func (x *exchange) attempt() error {
 			if err != nil {
 				return err
 			}
-			return x.judge(server, x.askInTurn(server, attempt))
+			return x.classifyError(server, x.askInTurn(server, attempt))
 		})
 	}
 	x.progress.waiting.Store(false)
@@ -190,8 +190,8 @@ func (x *exchange) findServer() (*server, error) {
 	return server, cmp.Or(context.Cause(x.waiting), err)
 }
 
-// judge draws the consequences of a failure for the next attempt.
-func (x *exchange) judge(server *server, err error) error {
+// classifyError draws the consequences of a failure for the next attempt.
+func (x *exchange) classifyError(server *server, err error) error {
 	if code := codeOf(err); code == codeGone || code == codeKeyRefused {
 		x.handler.servers.forget(server)
 	}

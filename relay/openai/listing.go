@@ -179,7 +179,7 @@ func (x *exchange) fetchList(server *server, path, name string, limit time.Durat
 	if ctx.Err() != nil { // which says nothing of where the server is
 		return list, err
 	}
-	return list, x.judge(server, err)
+	return list, x.classifyError(server, err)
 }
 
 // lastListLacks reports whether the last list is known, and does not have a model.

@@ -163,7 +163,8 @@ func (s *server) relist(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, listLimit)
 	defer cancel()
 	response, err := s.transport.RoundTrip(s.request(ctx, http.MethodGet, modelsPath))
-	if s.listed = time.Now(); err != nil {
+	s.listed = time.Now()
+	if err != nil {
 		return
 	}
 	defer response.Body.Close()

@@ -147,7 +147,8 @@ func (u *upload) Write(piece []byte) (int, error) {
 
 func (u *upload) spill(piece []byte) (err error) {
 	if u.file == nil {
-		if u.file, err = createSpool(u.dir); err != nil {
+		u.file, err = createSpool(u.dir)
+		if err != nil {
 			return err
 		}
 		piece, u.memory = append(u.memory, piece...), nil

@@ -59,7 +59,8 @@ func readQuery(w http.ResponseWriter, r *http.Request) (query, error) {
 	}
 	q, err := parseQuery(body)
 	q.asker = plain.Name(r.Header.Get(client.ClientHeader))
-	if q.priority = client.Interactive; strings.EqualFold(r.Header.Get(client.PriorityHeader), string(client.Background)) {
+	q.priority = client.Interactive
+	if strings.EqualFold(r.Header.Get(client.PriorityHeader), string(client.Background)) {
 		q.priority = client.Background
 	}
 	return q, err

@@ -91,19 +91,19 @@ func (f *feed) withdrawForNow(ctx context.Context) error {
 // look brings the sidecar in line with the grant and the connection, and sets the time of the next look.
 // It returns nil if the sidecar then has a good token.
 func (f *feed) look(ctx context.Context, resend bool) error {
-	current, trouble := f.entitlement(ctx)
+	current, failure := f.entitlement(ctx)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	outcome := trouble
+	outcome := failure
 	switch {
 	case current.value != "":
 		outcome = f.send(ctx, current, resend)
-		trouble = cmp.Or(outcome, trouble)
-	case f.mayHold && !errors.Is(trouble, errLedger):
-		trouble = cmp.Or(f.withdraw(ctx, trouble), trouble)
+		failure = cmp.Or(outcome, failure)
+	case f.mayHold && !errors.Is(failure, errGrantsUnreadable):
+		failure = cmp.Or(f.withdraw(ctx, failure), failure)
 	}
-	f.schedule(current, trouble)
+	f.schedule(current, failure)
 	return outcome
 }
 
@@ -125,22 +125,22 @@ func (f *feed) entitlement(ctx context.Context) (token, error) {
 	return f.account.token(ctx, required)
 }
 
-func (f *feed) schedule(current token, trouble error) {
+func (f *feed) schedule(current token, failure error) {
 	f.looked, f.pause = time.Now(), storeEvery
 	switch {
-	case trouble == nil:
+	case failure == nil:
 		f.failures, f.pause = 0, min(storeEvery, current.renewIn())
-	case errors.Is(trouble, errNotGranted), errors.Is(trouble, errNotConnected):
+	case errors.Is(failure, errNotGranted), errors.Is(failure, errNotConnected):
 		f.failures = 0
 	default:
 		longest := longestRetry
-		if errors.Is(trouble, keyring.ErrUnavailable) {
+		if errors.Is(failure, keyring.ErrUnavailable) {
 			longest = longestStoreRetry
 		}
 		f.pause = min(firstRetry<<min(f.failures, 10), longest)
 		f.failures++
 		if f.failures == 1 {
-			f.forwarder.Events.Warn("connection.failed", f.sidecar.ID, "cannot keep the %s token of %s up to date: %v", f.account.name, f.sidecar.ID, trouble)
+			f.forwarder.Events.Warn("connection.failed", f.sidecar.ID, "cannot keep the %s token of %s up to date: %v", f.account.name, f.sidecar.ID, failure)
 		}
 	}
 	f.pause = min(f.pause, f.forwarder.resendEvery)

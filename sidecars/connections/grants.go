@@ -13,7 +13,7 @@ import (
 
 // grantFile is GAIA's record of which agent may use which connection. gaiad only reads it.
 //
-// The credential store is shared by all of a user's homes, so the ledger is all that keeps a scratch
+// The credential store is shared by all of a user's homes, so the grants file is all that keeps a scratch
 // home from the real mailbox. It is therefore the one beside the home's own agents.
 type grantFile struct {
 	path  string
@@ -25,14 +25,14 @@ func grantFileOf(paths home.Paths) grantFile {
 	return grantFile{path: filepath.Join(paths.State, name), usual: filepath.Join(paths.User, ".gaia", name)}
 }
 
-// errLedger is no sign that a grant was removed: the sidecar keeps its token, and gets no new one.
-var errLedger = errors.New("cannot read the grants")
+// errGrantsUnreadable is no sign that a grant was removed: the sidecar keeps its token, and gets no new one.
+var errGrantsUnreadable = errors.New("cannot read the grants")
 
 // granted returns the scopes of a grant, or none if there is no such grant.
 func (l grantFile) granted(provider, grantID string) ([]string, error) {
 	var grants map[string]map[string][]string
 	if err := textfile.ReadJSON(l.path, &grants); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: %w; correct the file, or delete it and grant again with `gaia connectors`", errLedger, err)
+		return nil, fmt.Errorf("%w: %w; correct the file, or delete it and grant again with `gaia connectors`", errGrantsUnreadable, err)
 	}
 	return grants[provider][grantID], nil
 }

@@ -73,7 +73,8 @@ func (s *Service) beingDownloaded(survey setupplan.Survey) (models []setupplan.M
 
 // findOnServer is for a job on one model of the catalog, which needs the server.
 func (s *Service) findOnServer(ctx context.Context, id string) (preview setupplan.Preview, m setupplan.Model, err error) {
-	if preview, err = s.previewOnServer(ctx); err != nil {
+	preview, err = s.previewOnServer(ctx)
+	if err != nil {
 		return preview, m, err
 	}
 	entry, err := findEntry(preview.Catalog(), id)

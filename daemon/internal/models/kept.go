@@ -52,7 +52,7 @@ func (m *Manager) Preload(ctx context.Context) {
 }
 
 func (m *Manager) preload(ctx context.Context, model, reason string) {
-	if target, _ := modelserver.Choose(m.Paths); target.External() {
+	if m.usesExternal(ctx) {
 		m.Events.Info("model.skipped", model, "not loading %s: gaiad leaves an external server alone", model)
 		return
 	}
@@ -63,7 +63,7 @@ func (m *Manager) preload(ctx context.Context, model, reason string) {
 
 // UnloadUnlessKept is an app's wish, which gives way to a person's and interrupts nobody.
 func (m *Manager) UnloadUnlessKept(ctx context.Context, name, reason string) error {
-	if target, _ := modelserver.Choose(m.Paths); target.External() || m.IsKept(name) {
+	if m.usesExternal(ctx) || m.IsKept(name) {
 		return nil
 	}
 	_, err := m.unload(ctx, ownTurn(name, client.Background), name, reason)

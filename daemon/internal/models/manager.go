@@ -89,6 +89,18 @@ func (m *Manager) wake(ctx context.Context) (modelserver.Endpoint, error) {
 	return modelserver.Locate(m.Paths)
 }
 
+// usesExternal reports whether the settings name a server, or the machine's Lemonade serves a home that has none.
+func (m *Manager) usesExternal(ctx context.Context) bool {
+	if target, _ := modelserver.Choose(m.Paths); target.External() {
+		return true
+	}
+	_, found := modelserver.System(ctx, m.Paths)
+	return found
+}
+
+// ForgetServer is for a change of server, after which the old one may still answer the broker's surveys.
+func (m *Manager) ForgetServer() { m.woken.Store(nil) }
+
 // EnsureOwn returns GAIA's own Lemonade once it is healthy, and begins its idle time again.
 func (m *Manager) EnsureOwn(ctx context.Context, request client.LaunchRequest, reason string) (client.Lemonade, error) {
 	m.Leases.Needed()
@@ -157,7 +169,8 @@ func (m *Manager) Load(ctx context.Context, request client.LoadRequest, priority
 		})
 	}
 	if err == nil && request.Keep && !server.External {
-		model.Kept, err = true, m.keep(model.ID)
+		err = m.keep(model.ID)
+		model.Kept = err == nil
 	}
 	return model, err
 }
@@ -193,6 +206,9 @@ func (m *Manager) Unload(ctx context.Context, name, reason string) (result clien
 func (m *Manager) unload(ctx context.Context, turn broker.Request, name, reason string) ([]string, error) {
 	if target, _ := modelserver.Choose(m.Paths); target.External() {
 		return m.Lemonade.Unload(ctx, reason) // which refuses, and says why
+	}
+	if system, found := modelserver.System(ctx, m.Paths); found {
+		return nil, fault.New(http.StatusConflict, "gaiad unloads nothing on the external server at %s", system.BaseURL)
 	}
 	release, err := m.Broker.Hold(ctx, turn, nil)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 
 // The seconds for which a holder may keep others waiting before it is named as a problem.
 const (
-	idleHolderPatience    = 10  // while Lemonade does no work
-	workingHolderPatience = 300 // while it does, or might
+	idleHolderLimit    = 10  // while Lemonade does no work
+	workingHolderLimit = 300 // while it does, or might
 )
 
 // namedSchedules is the most failing schedules that are each a problem. They often share a cause.
@@ -61,11 +61,11 @@ func slotProblem(view client.Overview) (none client.Problem) {
 	for _, waiter := range view.Slot.Waiting {
 		waited = max(waited, waiter.WaitedSeconds)
 	}
-	patience, evidence := float64(idleHolderPatience), ", and no model is working"
+	limit, evidence := float64(idleHolderLimit), ", and no model is working"
 	if holder != nil && mayBeWorking(view.Lemonade, holder.Model) {
-		patience, evidence = workingHolderPatience, ""
+		limit, evidence = workingHolderLimit, ""
 	}
-	if holder == nil || min(holder.HeldForSeconds, waited) < patience {
+	if holder == nil || min(holder.HeldForSeconds, waited) < limit {
 		return none
 	}
 	who, command := cmp.Or(holder.Name, holder.Holder), "gaiad restart --now"

@@ -111,7 +111,8 @@ func (s *server) acquire(c call, name string, contextSize int) *model {
 		s.hold(nil, script.Load)
 		s.markDownloaded(wanted)
 		var err error
-		if m, err = s.spawn(wanted, cmp.Or(contextSize, s.contextOf(wanted.ID))); err != nil {
+		m, err = s.spawn(wanted, cmp.Or(contextSize, s.contextOf(wanted.ID)))
+		if err != nil {
 			s.unloadAll()
 			logLine("Error", "Router", "Failed to load model: %v", err)
 			modelError(c, http.StatusInternalServerError, "model_load_error", name, "Failed to load model '"+name+"': "+err.Error())

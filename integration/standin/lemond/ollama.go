@@ -32,7 +32,8 @@ func (s *server) ollamaModel(c call) (request ollamaRequest, known bool) {
 		return request, false
 	}
 	request.Model = strings.TrimSuffix(request.Model, ":latest")
-	if _, known = s.find(request.Model); !known {
+	_, known = s.find(request.Model)
+	if !known {
 		c.refuse(http.StatusNotFound, "model '"+request.Model+"' not found, try pulling it first")
 	}
 	return request, known

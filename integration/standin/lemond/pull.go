@@ -180,7 +180,8 @@ func (s *server) install(c call) {
 	case behaviour.Offline:
 		err = errors.New("Cannot install " + spec + ": offline mode")
 	default:
-		if err = s.download(c, request, request.Backend+".tar.gz", 30e6); err == nil {
+		err = s.download(c, request, request.Backend+".tar.gz", 30e6)
+		if err == nil {
 			err = errors.Join(os.MkdirAll(filepath.Dir(s.versionFile(spec)), 0o700), os.WriteFile(s.versionFile(spec), []byte("b10375"), 0o600))
 		}
 	}

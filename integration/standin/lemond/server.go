@@ -152,7 +152,8 @@ func (s *server) handler() http.Handler {
 		method, path, _ := strings.Cut(pattern, " ")
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
 			c := w.(call)
-			if c.request = r; r.Method != method {
+			c.request = r
+			if r.Method != method {
 				c.refuse(http.StatusMethodNotAllowed, "Method Not Allowed. Use "+method+" for this endpoint")
 				return
 			}

@@ -72,7 +72,8 @@ func (f Folder) Start(ctx context.Context, worktree Worktree, command []string, 
 	if err != nil {
 		return none, err
 	}
-	if run.Commit, run.Dirty, err = worktree.Head(ctx); err != nil {
+	run.Commit, run.Dirty, err = worktree.Head(ctx)
+	if err != nil {
 		return none, err
 	}
 	if err := errors.Join(private.MakeDirs(filepath.Dir(f.Dir), f.Dir, f.home()), safefile.Remove(f.log())); err != nil {
@@ -119,10 +120,12 @@ type supervisor struct {
 func spawn(command []string) (s supervisor, err error) {
 	cmd := exec.Command(command[0], command[1:]...) //nolint:noctx // it outlives us
 	cmd.Env, cmd.Dir = secret.ForeignEnv(), os.TempDir()
-	if s.orders, err = cmd.StdinPipe(); err != nil {
+	s.orders, err = cmd.StdinPipe()
+	if err != nil {
 		return s, err
 	}
-	if s.answer, err = cmd.StdoutPipe(); err != nil {
+	s.answer, err = cmd.StdoutPipe()
+	if err != nil {
 		return s, err
 	}
 	if err := proc.StartDetached(cmd); err != nil {

@@ -48,7 +48,8 @@ func (c Cache) lock(ctx context.Context) (*filelock.Lock, error) {
 // Fetch clones the repository, or brings the clone up to date.
 func (c Cache) Fetch(ctx context.Context) (Clone, error) {
 	_, err := findGit()
-	if err = errors.Join(err, c.noLinks()); err != nil {
+	err = errors.Join(err, c.noLinks())
+	if err != nil {
 		return Clone{}, err
 	}
 	if err := private.MakeDirs(c.Dir, c.repos()); err != nil {
@@ -99,7 +100,8 @@ func (c Cache) update(ctx context.Context) error {
 // check refuses a cache that has no clone, or a clone of something else.
 func (c Cache) check(ctx context.Context) error {
 	_, err := findGit()
-	if err = errors.Join(err, c.noLinks()); err != nil {
+	err = errors.Join(err, c.noLinks())
+	if err != nil {
 		return err
 	}
 	if !private.Exists(c.clone()) {

@@ -87,7 +87,8 @@ func gitError(ctx context.Context, verb, reason, printed string) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("git %s: %w", verb, context.Cause(ctx))
 	}
-	if printed = strings.TrimSpace(printed); printed != "" {
+	printed = strings.TrimSpace(printed)
+	if printed != "" {
 		var masker secret.Masker
 		masker.AddEnviron(gitEnv())
 		reason = plain.Cut(plain.Line(masker.Redact(printed)), 1000)

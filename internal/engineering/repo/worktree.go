@@ -135,7 +135,8 @@ func (k Checkout) Head(ctx context.Context) (commit string, dirty bool, err erro
 	if err := k.check(ctx); err != nil {
 		return "", false, err
 	}
-	if commit, err = k.git().output(ctx, "rev-parse", "HEAD"); err != nil {
+	commit, err = k.git().output(ctx, "rev-parse", "HEAD")
+	if err != nil {
 		return "", false, err
 	}
 	changes, err := k.git().output(ctx, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")

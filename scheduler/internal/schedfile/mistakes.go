@@ -22,7 +22,8 @@ var (
 
 // adviceOn says what the writer of a key that no entry has probably meant, or nothing if it cannot tell.
 func adviceOn(key string) string {
-	switch key = spelling.Normalize(key); key {
+	key = spelling.Normalize(key)
+	switch key {
 	case "agent", "model", "timeout", "no_interrupt":
 		return "add the schedule with `gaiad schedule add --" + strings.ReplaceAll(key, "_", "-") + "`"
 	case "paused", "pause", "disabled", "disable", "active":

@@ -29,10 +29,10 @@ import (
 )
 
 const (
-	systemName = "system.txt"
-	uiPort     = 4200 // where GAIA's Agent UI listens unless told otherwise
-	patience   = 10 * time.Second
-	withheld   = "(left out with the logs, which it may quote)"
+	systemName  = "system.txt"
+	uiPort      = 4200 // where GAIA's Agent UI listens unless told otherwise
+	callTimeout = 10 * time.Second
+	withheld    = "(left out with the logs, which it may quote)"
 )
 
 func (b *bundle) addFacts(ctx context.Context) error {
@@ -43,7 +43,7 @@ func (b *bundle) addFacts(ctx context.Context) error {
 	if err != nil {
 		return ctx.Err() // doctor.json says why there is no daemon
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	view, err := client.New(record.URL(), record.Token).Overview(ctx)
 	if err != nil {
@@ -97,7 +97,7 @@ func (b *bundle) system(ctx context.Context) string {
 // writeListeners reads the system's table, and connects to nothing. It names programs, but not
 // their arguments, which can hold anything.
 func (b *bundle) writeListeners(ctx context.Context, w io.Writer) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	listeners, err := proc.Listeners(ctx)
 	on := func(port int) string {
