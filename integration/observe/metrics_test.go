@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"gaiad/integration/internal/harness"
@@ -122,8 +123,11 @@ func TestMetricsOnTheOpenAIPortTakeTheirOwnKey(t *testing.T) {
 func TestTheManualListsEveryMetric(t *testing.T) {
 	t.Parallel()
 	harness.OnlyWithGo(t) // and so with the source
-	s := harness.NewScratch(t)
-	s.Start()
+	s, _, app := harness.OpenAIHome(t)
+	app.Chat().Want(200) // a metric with labels is served once it has a sample
+	testkit.Eventually(t, "the request is counted", func() bool {
+		return strings.Contains(s.Call("GET", "/host/v1/metrics", "").Body, "gaiad_openai_requests_total")
+	})
 	names := func(pattern, text string) map[string]bool {
 		found := map[string]bool{}
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
