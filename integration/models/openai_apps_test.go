@@ -139,8 +139,9 @@ func TestOpenAIRefusalsAndDamagedKeysAreProblems(t *testing.T) {
 	testkit.Eventually(t, "that name may call", func() bool { return call("desktop.local:80", "") == 200 })
 	testkit.Equal(t, "the problem stays", strings.Contains(s.Must("ps"), "Problem"), false)
 
+	s.Must("stop") // a running daemon would write the file back
 	testkit.WriteFile(t, s.Paths.InHost("gaiad-openai-keys.json"), "{")
-	s.Must("restart")
+	s.Must("start")
 	testkit.Contains(t, s.Run("doctor").Stdout, "cannot read the keys", "restore the file")
 	s.AwaitLog("openai.keys_unreadable")
 }
