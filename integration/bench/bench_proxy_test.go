@@ -139,22 +139,24 @@ func eventRate(b *testing.B) func(contender) float64 {
 }
 
 func tokenDelay(b *testing.B) func(contender) float64 {
-	return func(via contender) float64 {
-		var mu sync.Mutex
-		var delays samples
-		streams(b, via, 4, "/v1/gaia/query?tokens=100&gap=5ms", func(body io.Reader) {
-			for lines := bufio.NewScanner(body); lines.Scan(); {
-				arrived := time.Now().UnixNano()
-				_, stamp, _ := bytes.Cut(lines.Bytes(), []byte(`"delta": "`))
-				if sent, err := strconv.ParseInt(string(bytes.TrimSuffix(stamp, []byte(`"}`))), 10, 64); err == nil {
-					mu.Lock()
-					delays = append(delays, float64(arrived-sent)/1000)
-					mu.Unlock()
-				}
+	return func(via contender) float64 { return tokenDelays(b, via).median() }
+}
+
+// tokenDelays are those of half a second of paced streams, in microseconds.
+func tokenDelays(b *testing.B, via contender) (delays samples) {
+	var mu sync.Mutex
+	streams(b, via, 4, "/v1/gaia/query?tokens=100&gap=5ms", func(body io.Reader) {
+		for lines := bufio.NewScanner(body); lines.Scan(); {
+			arrived := time.Now().UnixNano()
+			_, stamp, _ := bytes.Cut(lines.Bytes(), []byte(`"delta": "`))
+			if sent, err := strconv.ParseInt(string(bytes.TrimSuffix(stamp, []byte(`"}`))), 10, 64); err == nil {
+				mu.Lock()
+				delays = append(delays, float64(arrived-sent)/1000)
+				mu.Unlock()
 			}
-		})
-		return delays.median()
-	}
+		}
+	})
+	return delays
 }
 
 func benchRelay(b *testing.B) {

@@ -79,6 +79,7 @@ func BenchmarkReport(b *testing.B) {
 	harness.OnlyOn(b, "it reads /proc", "linux")
 	fmt.Printf("\n%d cores. Each figure is a median, with the range of the middle half.\n\n", runtime.NumCPU())
 	b.Run("relay", benchRelay)
+	b.Run("busy", benchBusyRelay)
 	b.Run("openai", benchOpenAI)
 	b.Run("commands", benchCommands)
 	b.Run("slot", benchSlot)

@@ -15,9 +15,10 @@ import (
 // layers ranks the top-level folders, and three packages that stand apart from theirs.
 // A package imports only from lower ranks, or from its own folder.
 var layers = map[string]int{
-	"internal": 0, "instance": 1, "packaging/service": 2, "internal/launch": 3, "client": 4, "internal/problem": 5, "internal/slot": 5,
-	"broker": 6, "custody": 6, "leases": 6, "lemonade": 6, "packaging": 6, "relay": 6, "scheduler": 6, "sidecars": 6,
-	"docs": 6, "daemon": 7, "cmd": 8, "integration": 9,
+	"internal": 0, "instance": 1, "packaging/service": 2, "internal/launch": 3, "client": 4,
+	"internal/slot": 5, "internal/modelserver": 6, "internal/problem": 7, "internal/setupplan": 7,
+	"broker": 8, "custody": 8, "leases": 8, "lemonade": 8, "packaging": 8, "relay": 8, "scheduler": 8, "sidecars": 8,
+	"docs": 8, "daemon": 9, "cmd": 10, "integration": 11,
 }
 
 // soleImporters are the libraries that one package wraps for all the others.
