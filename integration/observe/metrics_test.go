@@ -121,7 +121,6 @@ func TestMetricsOnTheOpenAIPortTakeTheirOwnKey(t *testing.T) {
 }
 
 func TestTheManualListsEveryMetric(t *testing.T) {
-	t.Parallel()
 	harness.OnlyWithGo(t) // and so with the source
 	s, _, app := harness.OpenAIHome(t)
 	app.Chat().Want(200) // a metric with labels is served once it has a sample

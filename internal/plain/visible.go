@@ -12,10 +12,10 @@ var escapeSequence = regexp.MustCompile(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]|\x1b
 // Visible is Text for what a person must approve. It also drops whole escape sequences, and the
 // characters that a terminal would not show or that reorder a line. The joiners stay, as some scripts need them.
 func Visible(text string) string {
-	return strings.Map(func(char rune) rune {
+	return Text(strings.Map(func(char rune) rune {
 		if unicode.Is(unicode.Cf, char) && !unicode.Is(unicode.Join_Control, char) {
 			return -1
 		}
 		return char
-	}, Text(escapeSequence.ReplaceAllString(text, "")))
+	}, escapeSequence.ReplaceAllString(text, "")))
 }
