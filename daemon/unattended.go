@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+
 	"gaiad/client"
 	"gaiad/internal/contract"
 	"gaiad/internal/fault"

@@ -51,7 +51,7 @@ func writePrivately(path, token string) error {
 }
 
 func secretFileError(err error) error {
-	return fmt.Errorf("cannot write its token file: %w; point TMPDIR (TEMP on Windows) at a private folder, then run `gaiad restart`", err)
+	return fmt.Errorf("cannot write its token file: %w; free some disk space, or point TMPDIR (TEMP on Windows) at a private folder and run `gaiad restart`", err)
 }
 
 // removeSecretFile may be given a path from the pid file, so it removes nothing but such a file and its emptied folder.

@@ -25,7 +25,7 @@ func (f hubFlagship) Install(ctx context.Context) error {
 	}
 	status, err := followInstall(ctx, daemon, flagship, f.meter)
 	if err == nil {
-		f.meter.Say("Installed the flagship agent %s", orDash(status.Version))
+		f.Say("Installed the flagship agent %s", orDash(status.Version))
 	}
 	return err
 }

@@ -5,10 +5,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"gaiad/cmd/gaiad/internal/reference"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"gaiad/cmd/gaiad/internal/reference"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"

@@ -1,8 +1,9 @@
 package agents
 
 import (
-	"gaiad/integration/internal/harness"
 	"testing"
+
+	"gaiad/integration/internal/harness"
 )
 
 func TestAskRefusesADaemonThatUsesAnotherServerThanTheShell(t *testing.T) {

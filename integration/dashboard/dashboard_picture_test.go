@@ -63,7 +63,7 @@ func TestDashboardPictures(t *testing.T) {
 		return harness.Open(t, harness.NewRequest(t, "POST", app.URL+"/v1/chat/completions", app.Key,
 			`{"model":"`+chat+`","messages":[{"role":"user","content":"Hi"}],"stream":true,"stream_options":{"include_usage":true}}`))
 	}
-	pause := func(seconds time.Duration) { time.Sleep(seconds * time.Second) }
+	pause := func(seconds int) { time.Sleep(time.Duration(seconds) * time.Second) }
 	server.Hold(script.Answer)
 	batch.BeginChat(chat)
 	pause(1)

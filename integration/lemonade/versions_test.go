@@ -102,7 +102,7 @@ func TestLemonadeVersion(t *testing.T) {
 		s.Kill(initialising.Process.PID)
 		wantServing(s, "2026.40.0")
 	})
-	claim("an explicit version stays the user's choice", func(t *testing.T, s *harness.Scratch) {
+	claim("an explicit version stays the user's choice", func(_ *testing.T, s *harness.Scratch) {
 		mirror := workingMirror(s)
 		s.InstallLemonade(harness.PinnedLemonade)
 		installGAIA(s, "0.25.4", harness.PinnedLemonade, mirror)
@@ -112,7 +112,7 @@ func TestLemonadeVersion(t *testing.T) {
 		s.Apply(s.WantProblem("lemonade", "lemonade_version names "+harness.MirrorVersion))
 		awaitVersions(s, "the pin serves", func(own client.EmbeddedStatus) bool { return own.Version == harness.PinnedLemonade })
 	})
-	claim("init replaces a running older version before it tests", func(t *testing.T, s *harness.Scratch) {
+	claim("init replaces a running older version before it tests", func(_ *testing.T, s *harness.Scratch) {
 		mirror := workingMirror(s)
 		s.InstallLemonade(harness.PinnedLemonade)
 		s.Must("lemonade", "start")

@@ -24,16 +24,17 @@ var layers = map[string]int{
 // soleImporters are the libraries that one package wraps for all the others.
 var soleImporters = map[string]string{"github.com/gin-gonic/": "gaiad/daemon", "github.com/shirou/gopsutil/": "gaiad/internal/proc"}
 
+func folder(path string) string {
+	path = strings.TrimPrefix(path, "gaiad/")
+	if _, apart := layers[path]; apart {
+		return path
+	}
+	return strings.Split(path, "/")[0]
+}
+
 func TestImportsPointOneWay(t *testing.T) {
 	t.Parallel()
 	harness.OnlyWithGo(t)
-	folder := func(path string) string {
-		path = strings.TrimPrefix(path, "gaiad/")
-		if _, apart := layers[path]; apart {
-			return path
-		}
-		return strings.Split(path, "/")[0]
-	}
 	for _, system := range []string{"linux", "windows", "darwin"} {
 		list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "gaiad/...")
 		list.Env = append(list.Environ(), "GOOS="+system)

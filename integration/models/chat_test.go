@@ -44,13 +44,13 @@ func TestChatWithARealModel(t *testing.T) {
 	testkit.Contains(t, chat.Type(ctrlC).Until(chatPrompt), "Stopped.")
 	thaw()
 
-	var long string // a character is a token, so these five are twice the context
+	var long strings.Builder // a character is a token, so these five are twice the context
 	for range 5 {
 		screen := send(chat, strings.Repeat("x", 400))
 		testkit.Contains(t, screen, answer)
-		long += screen
+		long.WriteString(screen)
 	}
-	testkit.Contains(t, long, "longer than the model's context")
+	testkit.Contains(t, long.String(), "longer than the model's context")
 	testkit.Equal(t, "exit code", chat.Type("/bye\r").ExitCode(), 0)
 
 	kept, err := s.Client().Conversation(t.Context(), "tea")

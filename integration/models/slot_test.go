@@ -67,7 +67,7 @@ func TestALeaseRequestWhoseSocketClosesAtOnceIsNotKept(t *testing.T) {
 		began := time.Now()
 		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", harness.LeasePath, record.Token, len(body), body)
 		testkit.Check(t, conn.(*net.TCPConn).CloseWrite()) // as a close does, but the reply can still be read
-		prompt := time.Since(began) < time.Millisecond // a busy machine can hold up this test
+		prompt := time.Since(began) < time.Millisecond     // a busy machine can hold up this test
 		reply, _ := io.ReadAll(conn)
 		testkit.Check(t, conn.Close())
 		if _, id, granted := strings.Cut(string(reply), `"lease_id":"`); granted {

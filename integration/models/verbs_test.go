@@ -100,7 +100,7 @@ func TestDownloadOnDemand(t *testing.T) {
 	server := s.InstallLemonade(harness.PinnedLemonade).Hold(script.Pull)
 	downloading := func() bool { return strings.Contains(s.Must("ps"), "DOWNLOADING") }
 
-	t.Run("a setting refuses it", func(t *testing.T) {
+	t.Run("a setting refuses it", func(*testing.T) {
 		s.Must("config", "set", "download_on_demand", "false")
 		s.Fails(1, []string{"ask", "-m", missing, "q"}, "download_on_demand", "gaiad models pull "+missing)
 		s.Must("config", "set", "download_on_demand", "true")

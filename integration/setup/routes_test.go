@@ -103,9 +103,9 @@ func (u tui) awaitEnd(want string) tuiStatus {
 	return status
 }
 
-func (u tui) awaitModel(id, state string) tuiModel {
+func (u tui) awaitModel(id, state string) {
 	u.T.Helper()
-	return u.await(id+" is "+state, func(s tuiStatus) bool { return s.model(id).State == state }).model(id)
+	u.await(id+" is "+state, func(s tuiStatus) bool { return s.model(id).State == state })
 }
 
 func TestSetupRoutesFromAnEmptyHomeToReady(t *testing.T) {
@@ -189,7 +189,7 @@ func TestSetupRoutesForSingleModels(t *testing.T) {
 	u := tui{s}
 	const added = "user.ggml-gpt-oss-20b-MXFP4-GGUF"
 
-	t.Run("choices are checked and saved", func(t *testing.T) {
+	t.Run("choices are checked and saved", func(*testing.T) {
 		u.post("/models/skip", `{"model_id":%q}`, huge).Want(422)
 		u.post("/models/skip", `{"model_id":%q}`, qwen).Want(200, `"chat_model":{"id":"`+gemma+`"`).WantFields("skipped_models", `["`+qwen+`"]`)
 		u.post("/vision-model", `{"model_id":%q}`, huge).Want(422, "reads no images")
@@ -217,7 +217,7 @@ func TestSetupRoutesForSingleModels(t *testing.T) {
 			`"checkpoint":"ggml-org/gpt-oss-20b-GGUF:gpt-oss-20b-MXFP4.gguf","recipe":"llamacpp","reasoning":true`)
 		u.get("/plan").WantFields("skipped_models", "[]")
 	})
-	t.Run("a removal says what it freed", func(t *testing.T) {
+	t.Run("a removal says what it freed", func(*testing.T) {
 		u.post("/models/remove", `{"model_id":%q}`, gemma).Want(422, "not downloaded")
 		u.post("/models/remove", `{"model_id":%q}`, qwen).Want(200).WantFields("freed_gb", "23.3", "skipped_models", `["`+qwen+`"]`)
 	})

@@ -195,7 +195,7 @@ func unsupported(reason string) GPUMemory {
 func Advise(machine hardware.Machine) *fault.Error {
 	s, err := splitOf(machine)
 	if err != nil {
-		return nil
+		return nil //nolint:nilerr // this machine has no such setting
 	}
 	d := s.describe(0)
 	for _, model := range d.Models {

@@ -57,10 +57,11 @@ func summary(d GPUMemory) string {
 	if !d.Applies {
 		return *d.HiddenReason
 	}
-	text := fmt.Sprintf("pool %g, setting %g of %g, presets", d.GPUGB, d.Setting.CurrentGB, d.Setting.MaxGB)
+	words := []string{fmt.Sprintf("pool %g, setting %g of %g, presets", d.GPUGB, d.Setting.CurrentGB, d.Setting.MaxGB)}
 	for _, preset := range d.Presets {
-		text += fmt.Sprint(" ", preset.SettingGB)
+		words = append(words, fmt.Sprint(preset.SettingGB))
 	}
+	text := strings.Join(words, " ")
 	if d.ShowInSetup {
 		text += fmt.Sprintf(", Qwen at %g, recommends %g", *d.Models[0].FitsAtGB, *d.RecommendedGB)
 	}

@@ -3,11 +3,12 @@ package logfile
 import (
 	"bytes"
 	"context"
-	"gaiad/internal/clock"
 	"io"
 	"os"
 	"strings"
 	"time"
+
+	"gaiad/internal/clock"
 )
 
 // Tail returns up to the last limit bytes of a log, or "" if it cannot be read.

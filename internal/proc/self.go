@@ -20,7 +20,7 @@ func OwnProgram() (string, error) {
 	if runtime.GOOS == "linux" {
 		running, unknown := os.Stat(runningProgram)
 		if unknown == nil && (err != nil || !os.SameFile(file, running)) {
-			return runningProgram, nil
+			return runningProgram, nil //nolint:nilerr // the file is not needed
 		}
 	}
 	if err != nil {

@@ -110,7 +110,7 @@ func (l *lineage) killAll(grace time.Duration, isMember func(proc.Entry) bool) e
 }
 
 // partition sorts the members and their descendants into those to end and those that are exempt.
-func partition(table proc.Table, isMember func(proc.Entry) bool) (targets, exempt []proc.Process) { //nolint:unparam // Windows needs the exempt
+func partition(table proc.Table, isMember func(proc.Entry) bool) (targets, exempt []proc.Process) {
 	for _, entry := range table {
 		if entry.PID != os.Getpid() && !slices.Contains(targets, entry.Process) && isMember(entry) {
 			targets = append(append(targets, entry.Process), table.Descendants(entry.Process)...)

@@ -3,13 +3,14 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"net/http"
+	"slices"
+	"time"
+
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/sidecars"
 	"gaiad/sidecars/conformance"
-	"net/http"
-	"slices"
-	"time"
 )
 
 // EnsureLimit is how long a command waits for an agent to start.

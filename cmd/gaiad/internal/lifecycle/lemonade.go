@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
 	"gaiad/client"
 	"gaiad/lemonade"
-	"time"
 )
 
 // StartLemonade starts the daemon and Lemonade. It calls install first, unless that is nil or another server is in use.

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+
 	"gaiad/packaging/shim"
 )
 
