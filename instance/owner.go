@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"gaiad/internal/clock"
@@ -22,9 +23,11 @@ var ErrRunning = errors.New("another daemon is running")
 // handoverLimit is how long a daemon that is starting or stopping may hold the lock without answering.
 const handoverLimit = 45 * time.Second
 
-// Owner is the one daemon's hold on its home.
+// Owner is the one daemon's hold on its home. It is safe for concurrent use.
 type Owner struct {
-	paths     home.Paths
+	paths home.Paths
+
+	mu        sync.Mutex // guards the rest, and the writing of instance.json
 	lock      *filelock.Lock
 	record    Record
 	published os.FileInfo
@@ -71,7 +74,13 @@ func NewRecord(port int) Record {
 }
 
 // Publish writes instance.json. The port must be serving already.
-func (o *Owner) Publish(record Record) (err error) {
+func (o *Owner) Publish(record Record) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.publishLocked(record)
+}
+
+func (o *Owner) publishLocked(record Record) error {
 	o.record = record
 	if err := safefile.WriteJSON(o.paths.InHost(recordName), record); err != nil {
 		return fault.Errorf("%w", err).
@@ -87,6 +96,8 @@ var ErrEvicted = errors.New("its home or instance.json was deleted")
 // Check confirms that the home is still ours, and rewrites a record that was garbled.
 // It returns ErrEvicted, ErrRunning if another daemon has taken over, or the failure to repair.
 func (o *Owner) Check(ctx context.Context) (repaired bool, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	now, err := os.Stat(o.paths.InHost(recordName))
 	if errors.Is(err, os.ErrNotExist) || (err == nil && !now.Mode().IsRegular()) {
 		return false, ErrEvicted
@@ -116,11 +127,13 @@ func (o *Owner) Check(ctx context.Context) (repaired bool, err error) {
 	if found.PID != o.record.PID && probe(ctx, found) == nil {
 		return false, fmt.Errorf("%w (pid %d)", ErrRunning, found.PID)
 	}
-	return true, o.Publish(o.record)
+	return true, o.publishLocked(o.record)
 }
 
 // Release withdraws the record, unless it names another daemon, and frees the lock.
 func (o *Owner) Release() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	if o.published != nil {
 		Withdraw(o.paths, o.record.PID)
 	}
