@@ -25,8 +25,8 @@ func manyEntries(format string, n int) string {
 }
 
 func TestInputPastALimitIsRefusedQuickly(t *testing.T) {
-	// The bounds are many times what any case needs, and far below what a quadratic one does.
-	const maxTime, maxAllocated = 20 * time.Second, 512 << 20
+	// The bounds are above what any case needs with the race detector, and far below what a quadratic one does.
+	const maxTime, maxAllocated = 20 * time.Second, 1 << 30
 	refused := func(t *testing.T, want string, try func(*rig) string) {
 		r := newRig(t)
 		var before, after runtime.MemStats
