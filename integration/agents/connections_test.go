@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -70,7 +71,9 @@ func TestConnectorTokensAreRotatedAndRevoked(t *testing.T) {
 	testkit.Contains(t, stored.Field("refresh_token"), strings.Repeat("r", 1500))
 
 	m.Tokens.Set("revoked")
-	testkit.Eventually(t, "the refusal is reported", func() bool { return strings.Contains(m.Log(), "AADSTS700082") })
+	testkit.Eventually(t, "the refusal is reported", func() bool {
+		return regexp.MustCompile(`connection\.failed.*AADSTS700082`).MatchString(m.Log())
+	})
 	m.AwaitCall("microsoft", "DELETE")
 	testkit.Contains(t, m.Store.Get("microsoft:default#0"), "REFRESH-") // Conditional Access gives the same refusal, and may pass
 	m.WantNoLeak("")

@@ -39,7 +39,8 @@ type feed struct {
 	granted  []string            // the grant at the last look
 	looked   time.Time           // the next look is due pause after this
 	pause    time.Duration
-	failures int // in a row
+	failures int  // in a row
+	blocked  bool // the last one was the provider's refusal
 	mayHold  bool
 	holds    delivery // what the sidecar is known to have
 	sent     time.Time
@@ -127,6 +128,8 @@ func (f *feed) entitlement(ctx context.Context) (token, error) {
 
 func (f *feed) schedule(current token, failure error) {
 	f.looked, f.pause = time.Now(), storeEvery
+	wasBlocked := f.blocked
+	f.blocked = errors.Is(failure, errBlocked)
 	switch {
 	case failure == nil:
 		f.failures, f.pause = 0, min(storeEvery, current.renewIn())
@@ -139,7 +142,7 @@ func (f *feed) schedule(current token, failure error) {
 		}
 		f.pause = min(firstRetry<<min(f.failures, 10), longest)
 		f.failures++
-		if f.failures == 1 {
+		if f.failures == 1 || (f.blocked && !wasBlocked) { // a refusal needs a person, even after a network fault
 			f.forwarder.Events.Warn("connection.failed", f.sidecar.ID, "cannot keep the %s token of %s up to date: %v", f.account.name, f.sidecar.ID, failure)
 		}
 	}
