@@ -32,9 +32,10 @@ func New(status int, format string, args ...any) *Error {
 	return &Error{Status: status, Cause: fmt.Errorf(format, args...)}
 }
 
-// Errorf is New for a failure of gaiad's own, or one that never crosses the API.
+// Errorf is New for a failure of gaiad's own, or one that never crosses the API. It keeps the status of an error that it wraps.
 func Errorf(format string, args ...any) *Error {
-	return New(http.StatusInternalServerError, format, args...)
+	cause := fmt.Errorf(format, args...)
+	return &Error{Status: Status(cause), Cause: cause}
 }
 
 // Fix adds the next step, formatted as fmt.Sprintf does.
