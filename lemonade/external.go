@@ -12,24 +12,21 @@ import (
 // Ready returns whichever server is in use once it answers. It starts none but GAIA's own.
 func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 	ready := client.ServerReady{Status: "already_running"}
-	target, err := modelserver.Choose(s.paths)
+	target, err := modelserver.InUse(ctx, s.paths)
 	if err == nil {
 		ready.ContextSize, err = ContextSize(target.Config)
 	}
 	if err != nil {
 		return ready, err
 	}
+	ready.BaseURL = target.BaseURL
 	switch {
-	case target.External():
-		ready.BaseURL = target.BaseURL
-		return ready, s.probeExternal(ctx)
-	case s.noneInstalled():
-		system, found := modelserver.System(ctx, s.paths)
-		if !found {
-			return ready, errNotInstalled()
-		}
-		ready.BaseURL = system.BaseURL
+	case target.Source == modelserver.SourceSystem: // which has just answered
 		return ready, nil
+	case target.External():
+		return ready, s.probeExternal(ctx, target)
+	case s.noneInstalled():
+		return ready, errNotInstalled()
 	}
 	own, err := s.Ensure(ctx, "a client needs a model server")
 	ready.BaseURL, ready.Supervised, ready.PID = own.BaseURL, true, &own.PID
@@ -39,8 +36,8 @@ func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 	return ready, err
 }
 
-func (s *Server) probeExternal(ctx context.Context) error {
-	server, err := modelserver.Locate(s.paths)
+func (s *Server) probeExternal(ctx context.Context, target modelserver.Target) error {
+	server, err := target.Locate(s.paths)
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (r Release) Validate() error {
 	case r.SHA256 != "" && r.Version == "":
 		return errors.New("--sha256 needs the --version that it belongs to, or a --from archive that is named for it")
 	case r.SHA256 != "" && pinned != "" && !strings.EqualFold(r.SHA256, pinned):
-		return fmt.Errorf("the SHA-256 of Lemonade %s is known to be %s; leave out --sha256", r.Version, pinned)
+		return fault.Errorf("the SHA-256 of Lemonade %s is known to be %s", r.Version, pinned).Fix("leave out --sha256")
 	}
 	return nil
 }
@@ -172,11 +172,13 @@ func (r Release) fetch(ctx context.Context, work string, progress InstallProgres
 		return "", err
 	}
 	if r.SHA256 == "" {
-		return "", fmt.Errorf("gaiad does not know the SHA-256 of Lemonade %s; give it with --sha256, from the release's page", r.Version)
+		return "", fault.Errorf("gaiad does not know the SHA-256 of Lemonade %s", r.Version).
+			Fix("give it with --sha256, from the release's page")
 	}
 	if r.From != "" {
 		if err := download.Verify(r.From, r.SHA256); err != nil {
-			return "", fmt.Errorf("cannot install %s as Lemonade %s: %w; for another release, give its --version and --sha256", r.From, r.Version, err)
+			return "", fault.Errorf("cannot install %s as Lemonade %s: %w", r.From, r.Version, err).
+				Fix("for another release, give its --version and --sha256")
 		}
 		return r.From, nil
 	}
@@ -202,7 +204,8 @@ func unpackRelease(ctx context.Context, file, dir string) (string, error) {
 		return "", err
 	}
 	if !modelserver.HoldsServer(top) {
-		return "", fmt.Errorf("%s holds no %s; use the lemonade-embeddable archive for this system", filepath.Base(file), modelserver.ReleaseProgram("", "lemond"))
+		return "", fault.Errorf("%s holds no %s", filepath.Base(file), modelserver.ReleaseProgram("", "lemond")).
+			Fix("use the lemonade-embeddable archive for this system")
 	}
 	for _, name := range []string{"lemond", "lemonade"} {
 		if err := os.Chmod(modelserver.ReleaseProgram(top, name), 0o755); err != nil && !errors.Is(err, fs.ErrNotExist) {

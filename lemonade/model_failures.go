@@ -14,6 +14,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/events"
+	"gaiad/internal/hardware"
 	"gaiad/internal/logfile"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
@@ -97,7 +98,7 @@ func (f *modelFailures) readLocked(source, message string) {
 	pid, spawned := strings.CutPrefix(message, "Process started successfully, PID: ")
 	switch {
 	case begins:
-		f.loading = plain.Name(strings.TrimPrefix(model, "user."))
+		f.loading = plain.Name(hardware.BareID(model))
 	case spawned && f.loading != "":
 		f.pids[f.loading] = pid
 	case source == "WrappedServer" && strings.HasSuffix(message, " is ready!"), source == "Router" && strings.HasPrefix(message, "Model loaded successfully"):

@@ -6,6 +6,8 @@ import (
 	"os"
 	"runtime"
 	"strings"
+
+	"gaiad/internal/fault"
 )
 
 // pin is a release whose archives have known SHA-256 digests.
@@ -81,8 +83,8 @@ func pinnedRelease(digest, platform string) string {
 func assetURL(release, platform string) (string, error) {
 	suffix, _ := pin{}.asset(platform)
 	if suffix == "" {
-		return "", fmt.Errorf("Lemonade has no build for %s, only for Windows on x64, Linux on x64 and arm64, and macOS on arm64; "+
-			"use a server on another machine with `gaiad init --lemonade-url URL`", platform)
+		return "", fault.Errorf("Lemonade has no build for %s, only for Windows on x64, Linux on x64 and arm64, and macOS on arm64", platform).
+			Fix("use a server on another machine with `gaiad init --lemonade-url URL`")
 	}
 	base := cmp.Or(strings.TrimRight(strings.TrimSpace(os.Getenv("GAIA_LEMONADE_RELEASE_URL")), "/"), releasesURL)
 	return fmt.Sprintf("%s/v%s/%s", base, release, assetName(release, platform)), nil

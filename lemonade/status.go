@@ -23,15 +23,10 @@ func (s *Server) Status(ctx context.Context) client.LemonadeStatus {
 		LogPath:  filepath.Join(filepath.Dir(s.paths.Config), "logs", "lemonade.log"),
 		Embedded: s.embeddedStatus(ctx),
 	}
-	target, err := modelserver.Choose(s.paths)
+	target, err := modelserver.InUse(ctx, s.paths)
 	status.ExternalURL = target.BaseURL
 	if err != nil {
 		status.ConfigError = err.Error()
-	}
-	if err == nil && !target.External() && status.Embedded.State == client.LemonadeNotInstalled {
-		if system, found := modelserver.System(ctx, s.paths); found {
-			status.ExternalURL = system.BaseURL
-		}
 	}
 	return status
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/hardware"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/lemonade/setup"
@@ -175,7 +176,7 @@ func (a *app) modelsPullCommand() *cobra.Command {
 			fetched, err := setup.Pull(cmd.Context(), a.paths, wanted, a.connect, console)
 			console.endBar()
 			if wanted.Checkpoint == "" && strings.Contains(wanted.Name, "/") {
-				wanted.Name = strings.TrimPrefix(modelserver.PullRequest{Name: wanted.Name}.Complete().Name, "user.")
+				wanted.Name = hardware.BareID(modelserver.PullRequest{Name: wanted.Name}.Complete().Name)
 			}
 			switch {
 			case err != nil:

@@ -42,10 +42,17 @@ var (
 	}
 )
 
+// userPrefix begins the id of a model that is not in Lemonade's own catalogue. Lemonade lists it without.
+const userPrefix = "user."
+
+// BareID is an id without a leading "user.".
+func BareID(id string) string { return strings.TrimPrefix(id, userPrefix) }
+
+// UserID is the id under which Lemonade registers a model that its catalogue lacks.
+func UserID(id string) string { return userPrefix + BareID(id) }
+
 // SameID compares two ids as GAIA's apps do: without case, and without a leading "user.".
-func SameID(a, b string) bool {
-	return strings.TrimPrefix(strings.ToLower(a), "user.") == strings.TrimPrefix(strings.ToLower(b), "user.")
-}
+func SameID(a, b string) bool { return BareID(strings.ToLower(a)) == BareID(strings.ToLower(b)) }
 
 // Find returns the model that GAIA knows by an id, or else one with only that id.
 func Find(id string) (model Model, known bool) {

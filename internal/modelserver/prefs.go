@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gaiad/internal/filelock"
+	"gaiad/internal/hardware"
 	"gaiad/internal/home"
 	"gaiad/internal/statefile"
 )
@@ -57,11 +58,11 @@ func (p Prefs) AliasesOf(model string) (aliases []string) {
 func PrefsPath(paths home.Paths) string { return prefsFile.Path(paths) }
 
 // Of returns the choices for a model.
-func (p Prefs) Of(model string) ModelPrefs { return p.Models[strings.TrimPrefix(model, "user.")] }
+func (p Prefs) Of(model string) ModelPrefs { return p.Models[hardware.BareID(model)] }
 
 // Set replaces the choices for a model.
 func (p *Prefs) Set(model string, chosen ModelPrefs) {
-	model = strings.TrimPrefix(model, "user.")
+	model = hardware.BareID(model)
 	p.Models[model] = chosen
 	if chosen == (ModelPrefs{}) {
 		delete(p.Models, model)

@@ -49,7 +49,7 @@ func (r PullRequest) Complete() PullRequest {
 		}
 	}
 	if r.Checkpoint != "" {
-		r.Name, r.Recipe = "user."+strings.TrimPrefix(r.Name, "user."), cmp.Or(r.Recipe, "llamacpp")
+		r.Name, r.Recipe = hardware.UserID(r.Name), cmp.Or(r.Recipe, "llamacpp")
 	}
 	return r
 }
@@ -107,7 +107,7 @@ func (d Download) reporting(model string) (_ Download, ended func()) {
 	if d.Report == nil {
 		return d, func() {}
 	}
-	report := client.DownloadReport{ModelDownload: client.ModelDownload{Model: strings.TrimPrefix(model, "user.")}, PID: os.Getpid()}
+	report := client.DownloadReport{ModelDownload: client.ModelDownload{Model: hardware.BareID(model)}, PID: os.Getpid()}
 	d.Report(report)
 	var reported time.Time
 	progress := d.Progress
@@ -136,7 +136,7 @@ func (e Endpoint) freeName(ctx context.Context, holder Model) error {
 	case holder.IsDownloaded():
 		return taken.Fix("choose another name, or remove that model with `gaiad models rm %s`", holder.ID)
 	}
-	return e.Delete(ctx, "user."+holder.ID)
+	return e.Delete(ctx, hardware.UserID(holder.ID))
 }
 
 // Delete removes a model's files, and a custom model's name.

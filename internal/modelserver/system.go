@@ -9,25 +9,18 @@ import (
 	"net/url"
 	"os"
 	"time"
-
-	"gaiad/internal/home"
 )
 
 const probeLimit = 5 * time.Second // the server may be across a network
 
-// System returns the Lemonade that serves a home with none of its own, if one answers there.
-// GAIA's clients turn to it in the same case.
-func System(ctx context.Context, paths home.Paths) (server Endpoint, found bool) {
-	if len(Installed(paths)) > 0 {
-		return Endpoint{}, false
-	}
+// systemLemonade is where a Lemonade that is installed for the whole machine would be.
+func systemLemonade() Endpoint {
 	address := os.Getenv("GAIA_SYSTEM_LEMONADE_URL")
 	if os.Getenv("GAIA_LEMONADE_EMBEDDED") == "1" { // the env file of another home's Lemonade
 		address = cmp.Or(os.Getenv("LEMONADE_BASE_URL"), address)
 	}
 	address, _ = NormalizeURL(address)
-	server = Endpoint{BaseURL: cmp.Or(address, "http://localhost:13305/api/v1"), Key: os.Getenv("LEMONADE_API_KEY"), External: true}
-	return server, server.Probe(ctx) == nil
+	return Endpoint{BaseURL: cmp.Or(address, "http://localhost:13305/api/v1"), Key: os.Getenv("LEMONADE_API_KEY"), External: true}
 }
 
 // Probe passes a Lemonade that is healthy, or alive but too busy to say.

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,6 +24,7 @@ const (
 	SourceGAIA   = "gaia"
 	SourceEnv    = "env"
 	SourceConfig = "config"
+	SourceSystem = "system" // only from InUse
 )
 
 // Target is the choice between GAIA's own Lemonade and an external server.
@@ -62,6 +62,27 @@ func Choose(paths home.Paths) (Target, error) {
 	return Target{Source: SourceConfig, BaseURL: base, Config: config}, nil
 }
 
+// InUse is Choose, except that a home with no Lemonade of its own gets the machine's, if that answers.
+// GAIA's clients turn to it in the same case.
+func InUse(ctx context.Context, paths home.Paths) (Target, error) {
+	target, err := Choose(paths)
+	if err != nil || target.External() || hasOwn(paths) {
+		return target, err
+	}
+	if system := systemLemonade(); system.Probe(ctx) == nil {
+		target.Source, target.BaseURL = SourceSystem, system.BaseURL
+	}
+	return target, nil
+}
+
+func hasOwn(paths home.Paths) bool {
+	if len(Installed(paths)) > 0 {
+		return true
+	}
+	_, stopped := Own(paths)
+	return stopped == nil
+}
+
 // NormalizeURL writes a server's address as GAIA does. Its errors follow the name of the setting.
 func NormalizeURL(raw string) (string, error) { return settings.NormalizeURL(raw) }
 
@@ -73,8 +94,8 @@ func (t Target) StoredKey(ctx context.Context, paths home.Paths) (string, error)
 	}
 	key, err := keyring.For(paths).Get(ctx, keyring.ServerKey)
 	if err != nil {
-		return "", fmt.Errorf("cannot read the stored key of %s: %w; store it again with `gaiad init --lemonade-url URL --api-key-stdin`, "+
-			"or run `gaiad config set lemonade_api_key_stored false` and use LEMONADE_API_KEY", t.BaseURL, err)
+		return "", fault.Errorf("cannot read the stored key of %s: %w", t.BaseURL, err).
+			Fix("store it again with `gaiad init --lemonade-url URL --api-key-stdin`, or run `gaiad config set lemonade_api_key_stored false` and use LEMONADE_API_KEY")
 	}
 	return key, nil
 }
@@ -92,29 +113,26 @@ var ErrStopped = errors.New("GAIA's Lemonade is not running")
 
 // Locate returns the address and key of the server in use, or ErrStopped.
 func Locate(paths home.Paths) (Endpoint, error) {
-	target, err := Choose(paths)
+	target, err := InUse(context.Background(), paths) // the probe bounds its own wait
 	if err != nil {
 		return Endpoint{}, err
 	}
-	if !target.External() {
-		return ownOrSystem(paths)
-	}
-	key, err := target.StoredKey(context.Background(), paths) // the store bounds its own waits
-	if err != nil {
-		return Endpoint{}, err
-	}
-	return Endpoint{BaseURL: target.BaseURL, Key: cmp.Or(key, EnvKey()), External: true}, nil
+	return target.Locate(paths)
 }
 
-func ownOrSystem(paths home.Paths) (Endpoint, error) {
-	own, err := Own(paths)
-	if err == nil {
-		return own, nil
+// Locate returns the target's address and key, or ErrStopped.
+func (t Target) Locate(paths home.Paths) (Endpoint, error) {
+	switch t.Source {
+	case SourceGAIA:
+		return Own(paths)
+	case SourceSystem:
+		return systemLemonade(), nil
 	}
-	if system, found := System(context.Background(), paths); found {
-		return system, nil
+	key, err := t.StoredKey(context.Background(), paths) // the store bounds its own waits
+	if err != nil {
+		return Endpoint{}, err
 	}
-	return own, err
+	return Endpoint{BaseURL: t.BaseURL, Key: cmp.Or(key, EnvKey()), External: true}, nil
 }
 
 // State is the part of Lemonade's state.json that a client needs.

@@ -90,7 +90,7 @@ func (p Preview) entry(m Model) SetupModel {
 	recommended, _ := s.Recommended()
 	_, isExtra := findExtra(m.ID)
 	entry := SetupModel{
-		ID: m.ID, Name: strings.TrimSuffix(strings.TrimPrefix(m.ID, "user."), "-GGUF"), Roles: roles, Recipe: m.Recipe, FeatureTier: "full",
+		ID: m.ID, Name: strings.TrimSuffix(hardware.BareID(m.ID), "-GGUF"), Roles: roles, Recipe: m.Recipe, FeatureTier: "full",
 		Purpose: jobTexts[roles[0]].purpose, IfSkipped: OrNull(jobTexts[roles[0]].ifSkipped), Source: OrNull(m.Checkpoint),
 		Partial: m.PartialBytes > 0, PartialGB: inGB(m.PartialBytes), InLemonade: m.Listed,
 		Planned:     slices.ContainsFunc(slices.Concat(p.Plan.Models, p.Plan.Skipped), func(planned Model) bool { return planned.ID == m.ID }),

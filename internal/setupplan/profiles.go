@@ -1,10 +1,10 @@
 package setupplan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/hardware"
 	"gaiad/internal/plain"
 )
@@ -66,7 +66,7 @@ func ProfileNames() (names []string) {
 func FindProfile(name string) (Profile, error) {
 	i := slices.Index(ProfileNames(), name)
 	if i < 0 {
-		return Profile{}, fmt.Errorf("unknown profile %q; use one of %s", plain.Cut(name, 80), strings.Join(ProfileNames(), ", "))
+		return Profile{}, fault.Errorf("unknown profile %q", plain.Cut(name, 80)).Fix("use one of %s", strings.Join(ProfileNames(), ", "))
 	}
 	return Profiles[i], nil
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"gaiad/internal/hardware"
 )
 
 // Unlimited is the number of seats of a server that does its own scheduling.
@@ -37,7 +39,7 @@ type Loaded struct {
 
 // Name is how Lemonade lists a model.
 func Name(model string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(model, "user."), "extra.")
+	return strings.TrimPrefix(hardware.BareID(model), "extra.")
 }
 
 // Key is the same for names that use the same seats.

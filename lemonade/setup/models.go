@@ -33,7 +33,7 @@ func (r *run) agreePlan(ctx context.Context) error {
 		return fault.Errorf("%w", low).Fix("free some, try --profile minimal, or add --allow-low-disk to go on regardless")
 	}
 	if len(r.plan.Missing()) > 0 && !r.console.Confirm(ctx, fmt.Sprintf("Download about %s?", plain.Bytes(bytes))) {
-		return errors.New("no model was downloaded; run `gaiad init` again when you are ready")
+		return fault.Errorf("no model was downloaded").Fix("run `gaiad init` again when you are ready")
 	}
 	return nil
 }

@@ -25,7 +25,8 @@ func Pull(ctx context.Context, paths home.Paths, wanted Wanted, connect Connect,
 	if err := r.useCurrent(); err != nil {
 		return false, err
 	}
-	if system, found := modelserver.System(ctx, paths); found && r.external == nil {
+	if target, _ := modelserver.InUse(ctx, paths); target.Source == modelserver.SourceSystem {
+		system, _ := target.Locate(paths) // which cannot fail for that source
 		r.external = &system
 	}
 	request := modelserver.PullRequest{Name: wanted.Name, Checkpoint: wanted.Checkpoint, Recipe: wanted.Recipe, Embedding: wanted.Embedding}

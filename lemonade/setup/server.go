@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/keyring"
 	"gaiad/internal/modelserver"
@@ -166,9 +167,10 @@ func save(paths home.Paths, changes settings.Changes) (notes []string, err error
 	case unreadable != nil && (setsAddress || mode == "external"):
 		return nil, unreadable
 	case (setsMode || setsAddress) && mode == "external" && address == "":
-		return nil, errors.New("lemonade_mode cannot be external without a lemonade_base_url; `gaiad init --lemonade-url URL` sets both")
+		return nil, fault.Errorf("lemonade_mode cannot be external without a lemonade_base_url").Fix("`gaiad init --lemonade-url URL` sets both")
 	case setsMode && (mode == "gaia" || (mode == "" && before.LemonadeMode == "external")) && len(lemonade.Installed(paths)) == 0:
-		return nil, cmp.Or(unreadable, errors.New("GAIA's own Lemonade is not installed; `gaiad init --gaia-lemonade` installs it and switches to it"))
+		return nil, cmp.Or[error](unreadable, fault.Errorf("GAIA's own Lemonade is not installed").
+			Fix("`gaiad init --gaia-lemonade` installs it and switches to it"))
 	case setsAddress && address != oldAddress && before.LemonadeAPIKeyStored && !setsKey:
 		changes["lemonade_api_key_stored"] = false
 		notes = append(notes, "The stored key belongs to the previous server and is no longer used")
@@ -194,7 +196,7 @@ func Announce(ctx context.Context) (notes []string, err error) {
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("the change is saved, but the running daemon did not take it up: %w; run `gaiad restart`", err)
+		return nil, fault.Errorf("the change is saved, but the running daemon did not take it up: %w", err).Fix("run `gaiad restart`")
 	case outcome.Source == modelserver.SourceEnv:
 		return []string{"The running daemon has LEMONADE_BASE_URL set, which overrides this; unset it and run `gaiad restart`"}, nil
 	case outcome.Action == "stopped_gaia_lemonade":
@@ -212,9 +214,10 @@ func InstallBackend(ctx context.Context, paths home.Paths, spec string, connect 
 	case err != nil:
 		return err
 	case target.External():
-		return fmt.Errorf("the server in use is %s, and gaiad installs nothing on an external one; install the backend there", target.BaseURL)
+		return fault.Errorf("the server in use is %s, and gaiad installs nothing on an external one", target.BaseURL).
+			Fix("install the backend there")
 	case len(lemonade.Installed(paths)) == 0:
-		return errors.New("Lemonade is not installed; run `gaiad lemonade install` first")
+		return fault.Errorf("Lemonade is not installed").Fix("run `gaiad lemonade install` first")
 	}
 	s := &session{paths: paths, console: console, connect: connect}
 	defer s.close()

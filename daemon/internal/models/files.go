@@ -15,9 +15,11 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/hardware"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
+	"gaiad/internal/slot"
 )
 
 var (
@@ -115,7 +117,7 @@ func (m *Manager) checkNewName(ctx context.Context, name string) (modelserver.En
 	switch {
 	case server.External:
 		return server, errExternal(server, "add the model")
-	case !importName().MatchString(name) || strings.HasPrefix(name, "user.") || strings.HasPrefix(name, "extra."):
+	case !importName().MatchString(name) || slot.Name(name) != name:
 		return server, fault.New(http.StatusUnprocessableEntity, "%q cannot be a model's name", plain.Cut(name, 200)).
 			Fix("give one with --name: up to 100 letters, digits, dots, _ and single -")
 	case taken || meant != name:
@@ -163,5 +165,5 @@ func (m *Manager) register(server modelserver.Endpoint, name string, embedding b
 	return server.Call(ctx, http.MethodPost, "/pull", struct {
 		modelserver.PullRequest
 		Local bool `json:"local_import"`
-	}{modelserver.PullRequest{Name: "user." + name, Recipe: "llamacpp", Embedding: embedding}, true}, nil)
+	}{modelserver.PullRequest{Name: hardware.UserID(name), Recipe: "llamacpp", Embedding: embedding}, true}, nil)
 }

@@ -74,28 +74,19 @@ func (m *Manager) Wake(ctx context.Context) (modelserver.Endpoint, error) {
 }
 
 func (m *Manager) wake(ctx context.Context) (modelserver.Endpoint, error) {
-	target, err := modelserver.Choose(m.Paths)
+	target, err := modelserver.InUse(ctx, m.Paths)
+	if err == nil && !target.External() {
+		_, err = m.EnsureOwn(ctx, client.LaunchRequest{}, "a request for a model needs it")
+	}
 	if err != nil {
 		return modelserver.Endpoint{}, err
 	}
-	if !target.External() {
-		if system, found := modelserver.System(ctx, m.Paths); found {
-			return system, nil
-		}
-		if _, err := m.EnsureOwn(ctx, client.LaunchRequest{}, "a request for a model needs it"); err != nil {
-			return modelserver.Endpoint{}, err
-		}
-	}
-	return modelserver.Locate(m.Paths)
+	return target.Locate(m.Paths)
 }
 
-// usesExternal reports whether the settings name a server, or the machine's Lemonade serves a home that has none.
 func (m *Manager) usesExternal(ctx context.Context) bool {
-	if target, _ := modelserver.Choose(m.Paths); target.External() {
-		return true
-	}
-	_, found := modelserver.System(ctx, m.Paths)
-	return found
+	target, _ := modelserver.InUse(ctx, m.Paths)
+	return target.External()
 }
 
 // ForgetServer is for a change of server, after which the old one may still answer the broker's surveys.
@@ -204,11 +195,12 @@ func (m *Manager) Unload(ctx context.Context, name, reason string) (result clien
 }
 
 func (m *Manager) unload(ctx context.Context, turn broker.Request, name, reason string) ([]string, error) {
-	if target, _ := modelserver.Choose(m.Paths); target.External() {
-		return m.Lemonade.Unload(ctx, reason) // which refuses, and says why
+	target, _ := modelserver.InUse(ctx, m.Paths)
+	if target.Source == modelserver.SourceSystem {
+		return nil, fault.New(http.StatusConflict, "gaiad unloads nothing on the external server at %s", target.BaseURL)
 	}
-	if system, found := modelserver.System(ctx, m.Paths); found {
-		return nil, fault.New(http.StatusConflict, "gaiad unloads nothing on the external server at %s", system.BaseURL)
+	if target.External() {
+		return m.Lemonade.Unload(ctx, reason) // which refuses, and names the setting
 	}
 	release, err := m.Broker.Hold(ctx, turn, nil)
 	if err != nil {
