@@ -34,11 +34,12 @@ var (
 
 // previewAPI gives each preview of engineering mode a port of its own, which is the only place where its token is known.
 type previewAPI struct {
-	life   context.Context
-	events *events.Journal
-	slot   slotAPI
-	models *models.Manager
-	leases *leases.Registry
+	life       context.Context
+	background func(work func(life context.Context))
+	events     *events.Journal
+	slot       slotAPI
+	models     *models.Manager
+	leases     *leases.Registry
 }
 
 func (a previewAPI) routes() []route {
@@ -64,14 +65,14 @@ func (a previewAPI) openPort(c *gin.Context) (none preview.Access, err error) {
 	port := a.newPort("preview:"+request.Name, owner.Process)
 	server := httpserver.New(port, a.events)
 	a.events.Info("preview.started", port.holder, "%s may use the model while process %d runs", port.holder, owner.PID)
-	go func() { _ = server.Serve(listener) }()
-	go func() {
-		ended := owner.Wait(a.life) == nil
+	a.background(func(context.Context) { _ = server.Serve(listener) })
+	a.background(func(life context.Context) {
+		ended := owner.Wait(life) == nil
 		_ = server.Close()
 		a.slot.broker.Evict(port.holder)
 		if ended {
 			a.events.Info("preview.ended", port.holder, "%s has ended, and its token with it", port.holder)
 		}
-	}()
+	})
 	return preview.Access{URL: loopback.URL(loopback.Port(listener)), Token: port.token}, nil
 }

@@ -158,14 +158,15 @@ func (d *daemon) client() *client.Client { return client.New(d.record.URL(), d.r
 // routes is the whole control plane. Each group of handlers gets only the parts that it uses.
 func (d *daemon) routes() []route {
 	verifier := agentVerifier{agents: d.agents, models: d.models, leases: d.leases, proxy: d.modelProxy, self: d.client()}
+	slots := slotAPI{broker: d.broker, relay: d.relay}
 	return slices.Concat(
 		statusAPI{overview: d.overview, shutdown: d.shutdown, record: d.record}.routes(),
 		agentAPI{agents: d.agents, activity: d.activity, verifier: verifier}.routes(),
 		runAPI{overview: d.overview}.routes(),
 		connectionAPI{agents: d.agents, connections: d.connections}.routes(),
 		hubAPI{hub: d.hub}.routes(),
-		slotAPI{broker: d.broker, relay: d.relay}.routes(),
-		previewAPI{life: d.life, events: d.events, slot: slotAPI{broker: d.broker, relay: d.relay}, models: d.models, leases: d.leases}.routes(),
+		slots.routes(),
+		previewAPI{life: d.life, background: d.background, events: d.events, slot: slots, models: d.models, leases: d.leases}.routes(),
 		lemonadeAPI{paths: d.paths, lemonade: d.lemonade, leases: d.leases, models: d.models, overview: d.overview}.routes(),
 		leaseAPI{leases: d.leases, lemonade: d.lemonade}.routes(),
 		keyAPI{keys: d.keys(), models: d.models}.routes(),
