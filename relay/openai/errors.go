@@ -120,7 +120,7 @@ func translate(said *modelserver.Error, body []byte, retryAfter time.Duration) e
 	switch { // Lemonade's Anthropic and Ollama routes keep only an error's words
 	case said.Type == codeSwappedOut, strings.HasPrefix(said.Message, "No model loaded: "): // by a program that goes to the server directly
 		failure.Status, failure.RetryAfter, translated.code = http.StatusServiceUnavailable, time.Second, codeSwappedOut
-	case said.Type == "exceed_context_size_error", strings.Contains(said.Message, "exceeds the available context size"):
+	case modelserver.IsOverflow(said):
 		failure.Status, translated.code = http.StatusBadRequest, codeOverflow
 	case failure.Status == 0 && strings.HasPrefix(said.Message, "Context size has been exceeded"):
 		failure.Status = http.StatusInternalServerError
