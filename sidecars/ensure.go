@@ -69,6 +69,7 @@ func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureR
 		return nil, 0, err
 	}
 	limits, limitsErr := settings.Load(s.Paths.Settings())
+	wish := modeWish{mode: request.Mode, ifDev: checkCheckout(spec, request.DevSourceDir)}
 	err = s.await(ctx, func() (joined bool, err error) {
 		run = s.runs[id]
 		switch {
@@ -77,23 +78,23 @@ func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureR
 		case run.wanted():
 			failed = run.failedStarts
 			run.signalNeeded()
-			return true, checkMode(run.spec, run.mode, request)
+			return true, wish.check(id, run.mode)
 		case limitsErr != nil:
 			return false, startFailed(id, limitsErr)
 		}
-		run, err = s.startLocked(spec, request, limits.MaxAgents)
+		run, err = s.startLocked(spec, wish, limits.MaxAgents)
 		return true, err
 	})
 	return run, failed, err
 }
 
-func (s *Supervisor) startLocked(spec spec, request client.EnsureRequest, capacity int) (*agentRun, error) {
-	mode := cmp.Or(request.Mode, strings.ToLower(strings.TrimSpace(os.Getenv(spec.ModeVariable))), userMode)
+func (s *Supervisor) startLocked(spec spec, wish modeWish, capacity int) (*agentRun, error) {
+	mode := cmp.Or(wish.mode, strings.ToLower(strings.TrimSpace(os.Getenv(spec.ModeVariable))), userMode)
 	if mode != userMode && mode != devMode {
 		return nil, fault.New(http.StatusBadGateway, `cannot start agent %q: %s must be "user" or "dev", found %q`, spec.id, spec.ModeVariable, mode).
 			Fix("correct it, then run `gaiad restart`").OfKind("start_failed")
 	}
-	if err := checkMode(spec, mode, request); err != nil {
+	if err := wish.check(spec.id, mode); err != nil {
 		return nil, err
 	}
 	active := 0
@@ -119,18 +120,32 @@ func checkRequest(request client.EnsureRequest) error {
 	return nil
 }
 
-// checkMode compares a request with how the agent runs, or is about to. The caller's folder is never executed.
-func checkMode(spec spec, mode string, request client.EnsureRequest) error {
-	if request.Mode != "" && request.Mode != mode {
-		return fault.New(http.StatusConflict, "agent %q is running in %s mode", spec.id, mode).
-			Fix("run `gaiad stop-agent %s` first", spec.id).OfKind("mode_conflict")
+// modeWish is how a caller wants an agent to run.
+type modeWish struct {
+	mode  string // empty for any
+	ifDev error  // the verdict on the caller's checkout, reached before the lock as it reads the disk
+}
+
+// check compares the wish with how the agent runs, or is about to.
+func (w modeWish) check(id, mode string) error {
+	if w.mode != "" && w.mode != mode {
+		return fault.New(http.StatusConflict, "agent %q is running in %s mode", id, mode).
+			Fix("run `gaiad stop-agent %s` first", id).OfKind("mode_conflict")
 	}
-	if mode == devMode && request.DevSourceDir != "" && home.Real(request.DevSourceDir) != home.Real(spec.DevSourceDir) {
-		return fault.New(http.StatusConflict, "agent %q runs from %s, not from %s", spec.id, cmp.Or(spec.DevSourceDir, "no checkout"), request.DevSourceDir).
-			Fix("run `gaiad restart` with GAIA_SOURCE_DIR set to your checkout, or start gaiad from a Python environment rooted at %s.",
-				checkoutOf(home.Real(request.DevSourceDir))).OfKind("mode_conflict")
+	if mode == devMode {
+		return w.ifDev
 	}
 	return nil
+}
+
+// checkCheckout refuses any source folder but the agent's own. The caller's is never executed.
+func checkCheckout(spec spec, callers string) error {
+	if callers == "" || home.Real(callers) == home.Real(spec.DevSourceDir) {
+		return nil
+	}
+	return fault.New(http.StatusConflict, "agent %q runs from %s, not from %s", spec.id, cmp.Or(spec.DevSourceDir, "no checkout"), callers).
+		Fix("run `gaiad restart` with GAIA_SOURCE_DIR set to your checkout, or start gaiad from a Python environment rooted at %s.",
+			checkoutOf(home.Real(callers))).OfKind("mode_conflict")
 }
 
 func startFailed(id string, err error) error {

@@ -92,10 +92,11 @@ func (s *Supervisor) update(change func()) {
 func (s *Supervisor) await(ctx context.Context, settled func() (bool, error)) error {
 	for {
 		s.mu.Lock()
-		done, err := false, error(fault.Stopping())
-		if !s.closed {
-			done, err = settled()
+		if s.closed {
+			s.mu.Unlock()
+			return fault.Stopping()
 		}
+		done, err := settled()
 		changed := s.changed
 		s.mu.Unlock()
 		if done || err != nil {
