@@ -11,15 +11,8 @@ import (
 // gaiaVerbs mean in gaiad what they mean in GAIA. `uninstall`, for one, does not.
 var gaiaVerbs = []string{"daemon", "hub", "init", "config", "lemonade", "schedule", "kill", "engineering", "mcp"}
 
-// ownVerbs stay, unlisted, because the binary runs itself with them.
-var ownVerbs = []string{"serve", "assistant", "version"}
-
-// rootFor returns the commands that the binary serves under the name it was started as.
-func (a *app) rootFor(program string) *cobra.Command {
-	if strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe") == "gaia" {
-		return a.gaiaRoot()
-	}
-	return a.newRoot()
+func isNamedGAIA(program string) bool {
+	return strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe") == "gaia"
 }
 
 // gaiaRoot stands in for GAIA's command line on a machine that has its terminal UI and no Python.
@@ -46,10 +39,13 @@ func (a *app) gaiaRoot() *cobra.Command {
 	}
 	root.Flags().SetInterspersed(false) // an unknown verb is the news, not its flags
 	for _, cmd := range slices.Clone(full.Commands()) {
-		if own := slices.Contains(ownVerbs, cmd.Name()); own || slices.Contains(gaiaVerbs, cmd.Name()) {
-			cmd.GroupID, cmd.Hidden = "", own
+		if slices.Contains(gaiaVerbs, cmd.Name()) {
+			cmd.GroupID = ""
 			root.AddCommand(cmd)
 		}
 	}
+	version := a.versionCommand() // unlisted, since only gaiad itself asks for it
+	version.Hidden = true
+	root.AddCommand(version)
 	return root
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/internal/localzone"
 	"gaiad/internal/plain"
 	"gaiad/internal/proctree"
@@ -62,7 +63,7 @@ func needsHome(cmd *cobra.Command) bool {
 
 // run executes a command line, and returns its exit code.
 func (a *app) run(ctx context.Context, args []string) int {
-	root := a.rootFor(args[0])
+	root := a.rootFor(args)
 	root.SetArgs(args[1:])
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -87,7 +88,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	case ctx.Err() != nil:
 		exit = exitError{code: exitInterrupted}
 	case errors.Is(err, client.ErrNotRunning):
-		exit = exitError{exitFailure, fmt.Errorf("%w; start it with `gaiad start`", err)}
+		exit = exitError{exitFailure, fault.Errorf("%w", err).Fix("start it with `gaiad start`")}
 	default:
 		exit = exitError{exitFailure, err}
 	}
