@@ -18,6 +18,7 @@ import (
 )
 
 // doubleClick lets the first click have its effect, and the page draw that and whatever else changeRows does, before the second.
+// The route is empty for a button that posts nothing.
 func doubleClick(t *testing.T, page *harness.Tab, selector, route string, changeRows func()) {
 	t.Helper()
 	at, before := page.PointAt(selector), page.Posts()
@@ -29,7 +30,7 @@ func doubleClick(t *testing.T, page *harness.Tab, selector, route string, change
 		page.Eval(`[document.elementFromPoint(%f, %f), document.activeElement].map((e) => e === aimedAt)`, at.X, at.Y), "true,true")
 	page.ClickAt(at, 2)
 	page.AwaitRefresh()
-	testkit.Equal(t, "the requests of "+selector, strings.TrimPrefix(page.Posts(), before), route+"\n")
+	testkit.Equal(t, "the requests of "+selector, strings.TrimSpace(strings.TrimPrefix(page.Posts(), before)), route)
 }
 
 func TestDashboardDoubleClickOnAgents(t *testing.T) {
@@ -68,6 +69,42 @@ func TestDashboardDoubleClickOnAgents(t *testing.T) {
 		s.Must("cancel", was[0].ID)
 	})
 	testkit.Equal(t, "the run that is left", listed()[0].ID, was[2].ID)
+}
+
+func TestDashboardDoubleClickOnProblems(t *testing.T) {
+	t.Parallel()
+	s, server := harness.RunningLemonade(t, script.Behaviour{})
+	email, gaia := s.InstallAgent("email"), s.InstallAgent("gaia")
+	crash := func(agent *harness.Agent) {
+		agent.Set(agentscript.Behaviour{ExitAtStart: "no inbox"}).TryEnsure("").Want(502)
+	}
+	crash(gaia)
+	page := s.Browse(s.DashboardLink())
+
+	doubleClick(t, page, `[aria-label="Show the log of gaia"]`, "", func() { crash(email) }) // a banner above it
+	page.Shows("#log", "no inbox")
+	testkit.Equal(t, "whose log", page.Eval(`document.querySelector("#source").value`), "agent:gaia")
+	s.Must("stop-agent", "gaia")
+	s.Must("stop-agent", "email")
+
+	server.Set(script.Behaviour{Fault: script.Overflow})
+	for _, name := range []string{"tea", "walk"} {
+		s.Must(harness.ScheduleArgs(name)...)
+		s.Fails(1, []string{"schedule", "run", name})
+	}
+	server.Set(script.Behaviour{})
+	page.Shows("#problems", "tea", "walk")
+	doubleClick(t, page, `#problems [aria-label="Run now tea"]`, "schedules/run", func() { page.Shows(`[data-key="tea"] .badge`, "ok") })
+	testkit.Equal(t, "answers", server.Count(script.Answered), 1)
+
+	healthy := *gaia.Set(agentscript.Behaviour{}).Ensure().PID
+	token := email.Set(agentscript.Behaviour{}).Ensure().Token
+	harness.Send(t, harness.NewRequest(t, "POST", s.Record().URL()+harness.LeasePath, token, `{"model":"tiny-a"}`)).Want(200)
+	waiter := s.QueueFor(`{"model":"tiny-a","stream":true}`)
+	page.Shows("#problems", "email may be stuck")
+	doubleClick(t, page, `#problems [aria-label="Stop email"]`, "agents/email/stop", func() { waiter.Until("lease_id") })
+	email.Await(client.AgentStopped)
+	testkit.Equal(t, "the other agent's process", *gaia.Entry().PID, healthy)
 }
 
 func TestDashboardDoubleClickOnModels(t *testing.T) {
