@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 )
 
 // CatalogRequest says what Catalog should list.
@@ -127,7 +128,7 @@ func (c *Client) AwaitInstall(ctx context.Context, id string, watch func(Install
 		var err error
 		status, err = c.InstallStatus(ctx, id)
 		if refusal, refused := errors.AsType[*Error](err); err != nil && ctx.Err() == nil && (!refused || refusal.Status == http.StatusNotFound) {
-			return status, fmt.Errorf("gaiad stopped before %s was installed; run the command again, and the download resumes", id)
+			return status, fault.Errorf("gaiad stopped before %s was installed", id).Fix("run the command again, and the download resumes")
 		}
 		if err != nil {
 			return status, err

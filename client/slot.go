@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 )
 
 // Priority decides who gets the model slot first.
@@ -134,7 +135,7 @@ const (
 	slotCallTime = 10 * time.Second
 )
 
-var errQueueSilent = fmt.Errorf("gaiad said nothing about the model queue for %s; run `gaiad status`", queueSilence)
+var errQueueSilent = fault.Errorf("gaiad said nothing about the model queue for %s", queueSilence).Fix("run `gaiad status`")
 
 // Queue shows the model slot.
 func (c *Client) Queue(ctx context.Context) (Queue, error) {

@@ -13,6 +13,7 @@ import (
 
 	"gaiad/instance"
 	"gaiad/internal/events"
+	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/internal/logfile"
@@ -34,7 +35,7 @@ func Run(ctx context.Context, paths home.Paths, console *os.File) error {
 	defer owner.Release()
 	logFile, err := logfile.Open(paths.Log())
 	if err != nil {
-		return fmt.Errorf("cannot open the log: %w; fix the folder's permissions", err)
+		return fault.Errorf("cannot open the log: %w", err).Fix("fix the folder's permissions")
 	}
 	defer logFile.Close()
 	listener, err := loopback.Listen(0)

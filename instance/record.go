@@ -4,13 +4,13 @@ package instance
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"strconv"
 	"strings"
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
@@ -66,8 +66,8 @@ func (r Record) process() (proc.Process, bool) {
 
 func (r Record) checkVersion() error {
 	if major, _, _ := strings.Cut(r.APIVersion, "."); major != "1" && r.APIVersion != "" {
-		return fmt.Errorf("%w: the daemon (pid %d) speaks API %q, and this gaiad speaks 1.x; run `gaiad restart` to replace it",
-			errIncompatible, r.PID, r.APIVersion)
+		return fault.Errorf("%w: the daemon (pid %d) speaks API %q, and this gaiad speaks 1.x", errIncompatible, r.PID, r.APIVersion).
+			Fix("run `gaiad restart` to replace it")
 	}
 	return nil
 }

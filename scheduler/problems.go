@@ -8,6 +8,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/events"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/remedy"
 	"gaiad/scheduler/internal/schedfile"
@@ -56,7 +57,7 @@ func invalid(entry schedfile.Entry, path string) string {
 }
 
 func unknownZone(err error) error {
-	return fmt.Errorf("in the daemon, %w; set it to a name such as Europe/Berlin or unset it, then run `gaiad restart`", err)
+	return fault.Errorf("in the daemon, %w", err).Fix("set it to a name such as Europe/Berlin or unset it, then run `gaiad restart`")
 }
 
 // mistakesIn lists what is wrong in a file that parses.

@@ -13,6 +13,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/scheduler/internal/cron"
 	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
@@ -31,7 +32,7 @@ func (s *Scheduler) accept(r client.ScheduleRequest, now time.Time) (entry sched
 		return entry, state, err
 	}
 	if known := s.options.Agents(); r.Agent != "" && !slices.Contains(known, r.Agent) {
-		return entry, state, fmt.Errorf("there is no agent %q; choose from %s", r.Agent, strings.Join(known, ", "))
+		return entry, state, fault.Errorf("there is no agent %q", r.Agent).Fix("choose from %s", strings.Join(known, ", "))
 	}
 	if s.zoneErr != nil && dependsOnZone(r, now) {
 		return entry, state, unknownZone(s.zoneErr)
@@ -67,7 +68,7 @@ func checkFields(r client.ScheduleRequest) error {
 	case len(r.Model) > maxName:
 		return fmt.Errorf("the model's name is over the limit of %d bytes", maxName)
 	case r.Skill != "":
-		return errors.New("a skill cannot be scheduled; give a prompt, and name an agent that has the skill")
+		return fault.Errorf("a skill cannot be scheduled").Fix("give a prompt, and name an agent that has the skill")
 	case strings.TrimSpace(r.Prompt) == "" || len(r.Prompt) > maxPrompt:
 		return fmt.Errorf("a schedule needs a prompt, of up to %d KiB", maxPrompt>>10)
 	case (r.Cron == "") == (r.At == ""):
@@ -112,11 +113,11 @@ func parseAt(text string, now time.Time, zone *time.Location) (time.Time, error)
 	}
 	switch {
 	case !valid:
-		return at, fmt.Errorf("cannot read the time %.100q; write it as 2027-03-01T09:00, or as a delay such as +1d12h", text)
+		return at, fault.Errorf("cannot read the time %.100q", text).Fix("write it as 2027-03-01T09:00, or as a delay such as +1d12h")
 	case !at.After(now):
 		return at, fmt.Errorf("%q is not in the future; it is now %s", text, now.In(zone).Format("2006-01-02T15:04:05 MST"))
 	case at.After(now.AddDate(maxYears, 0, 0)):
-		return at, fmt.Errorf("%q is more than %d years away; choose an earlier time", text, maxYears)
+		return at, fault.Errorf("%q is more than %d years away", text, maxYears).Fix("choose an earlier time")
 	}
 	return at, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -97,7 +96,7 @@ func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
 // ask returns the answer, or as much of it as came before the error.
 func (s *Scheduler) ask(ctx context.Context, task Task) (string, error) {
 	if task.Prompt == "" {
-		return "", errors.New("a skill cannot be scheduled; give the schedule a prompt")
+		return "", fault.Errorf("a skill cannot be scheduled").Fix("give the schedule a prompt")
 	}
 	select {
 	case s.askSlots <- struct{}{}:
@@ -119,7 +118,7 @@ func (s *Scheduler) ask(ctx context.Context, task Task) (string, error) {
 	}
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-		err = fmt.Errorf("it did not finish within its limit of %s; add it again with a longer --timeout", plain.Duration(task.Limit))
+		err = fault.Errorf("it did not finish within its limit of %s", plain.Duration(task.Limit)).Fix("add it again with a longer --timeout")
 	case err == nil && strings.TrimSpace(output) == "":
 		err = errors.New("the answer was empty")
 	case err == nil && task.Details.Cut:

@@ -2,7 +2,6 @@ package sidecars
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 
 	"gaiad/internal/fault"
@@ -60,13 +59,13 @@ func (c catalogue) verifiedBinary(spec spec) (installed.Binary, error) {
 	}
 	binary, err := c.findBinary(spec)
 	if errors.Is(err, installed.ErrNotInstalled) {
-		return binary, fmt.Errorf("%w; run `gaiad hub install %s`", err, spec.id)
+		return binary, fault.Errorf("%w", err).Fix("run `gaiad hub install %s`", spec.id)
 	}
 	if err == nil {
 		err = binary.Verify()
 	}
 	if err != nil {
-		return binary, fmt.Errorf("its install is damaged: %w; run `gaiad hub install %s` to replace it", err, spec.id)
+		return binary, fault.Errorf("its install is damaged: %w", err).Fix("run `gaiad hub install %s` to replace it", spec.id)
 	}
 	return binary, nil
 }

@@ -2,8 +2,6 @@ package sidecars
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
@@ -52,8 +51,8 @@ func (c catalogue) programOf(spec spec, mode, flagship string) (program, error) 
 	found.modelProxy = spec.modelProxyUpTo != "" && version.Compare(binary.Version, spec.modelProxyUpTo) <= 0
 	if spec.TokenFileVariable != "" && spec.SecretFileMinVersion != "" {
 		if !version.Valid(binary.Version) {
-			return program{}, fmt.Errorf("its install record has the version %q, so gaiad cannot tell how to hand it its token; run `gaiad hub install %s`",
-				binary.Version, spec.id)
+			return program{}, fault.Errorf("its install record has the version %q, so gaiad cannot tell how to hand it its token", binary.Version).
+				Fix("run `gaiad hub install %s`", spec.id)
 		}
 		found.tokenInFile = version.Compare(binary.Version, spec.SecretFileMinVersion) >= 0
 	}
@@ -63,9 +62,9 @@ func (c catalogue) programOf(spec spec, mode, flagship string) (program, error) 
 func (c catalogue) commandProgram(spec spec, mode string) (program, error) {
 	switch {
 	case mode == devMode:
-		return program{}, errors.New("it has no dev mode; start it in user mode")
+		return program{}, fault.Errorf("it has no dev mode").Fix("start it in user mode")
 	case spec.dir != "" && !isFolder(spec.dir):
-		return program{}, fmt.Errorf("its folder %s is missing; restore it, or correct %s", spec.dir, ownPath(c.paths, spec.id))
+		return program{}, fault.Errorf("its folder %s is missing", spec.dir).Fix("restore it, or correct %s", ownPath(c.paths, spec.id))
 	}
 	found := program{args: slices.Clone(spec.command), dir: cmp.Or(spec.dir, c.workingDir()), tokenInFile: true, modelProxy: spec.modelProxy}
 	var err error
@@ -85,11 +84,11 @@ func (c catalogue) workingDir() string {
 
 func (c catalogue) devProgram(spec spec) (program, error) {
 	if spec.DevSourceDir == "" {
-		return program{}, errors.New("dev mode needs its source; set GAIA_SOURCE_DIR to a GAIA checkout, then run `gaiad restart`")
+		return program{}, fault.Errorf("dev mode needs its source").Fix("set GAIA_SOURCE_DIR to a GAIA checkout, then run `gaiad restart`")
 	}
 	source, _ := filepath.Abs(spec.DevSourceDir)
 	if !isFolder(source) {
-		return program{}, fmt.Errorf("its source folder %s is missing; correct GAIA_SOURCE_DIR, then run `gaiad restart`", source)
+		return program{}, fault.Errorf("its source folder %s is missing", source).Fix("correct GAIA_SOURCE_DIR, then run `gaiad restart`")
 	}
 	python, err := c.python()
 	if err != nil {
@@ -125,7 +124,7 @@ func (c catalogue) python() (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	return "", fmt.Errorf("no Python was found at %q; set GAIA_PYTHON to one that has GAIA, then run `gaiad restart`", candidates)
+	return "", fault.Errorf("no Python was found at %q", candidates).Fix("set GAIA_PYTHON to one that has GAIA, then run `gaiad restart`")
 }
 
 func (p program) argsFor(port int) []string {

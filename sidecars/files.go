@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/logfile"
 	"gaiad/internal/safefile"
@@ -51,7 +52,8 @@ func writePrivately(path, token string) error {
 }
 
 func secretFileError(err error) error {
-	return fmt.Errorf("cannot write its token file: %w; free some disk space, or point TMPDIR (TEMP on Windows) at a private folder and run `gaiad restart`", err)
+	return fault.Errorf("cannot write its token file: %w", err).
+		Fix("free some disk space, or point TMPDIR (TEMP on Windows) at a private folder and run `gaiad restart`")
 }
 
 // removeSecretFile may be given a path from the pid file, so it removes nothing but such a file and its emptied folder.

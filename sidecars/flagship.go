@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
@@ -107,7 +106,7 @@ func (c catalogue) verifiedNative() (installed.Binary, error) {
 		err = binary.Verify()
 	}
 	if err != nil && !errors.Is(err, errFlagshipMissing) {
-		err = fmt.Errorf("its install is damaged: %w; delete %s, and choose it again in the Agent UI", err, c.nativePath())
+		err = fault.Errorf("its install is damaged: %w", err).Fix("delete %s, and choose it again in the Agent UI", c.nativePath())
 	}
 	return binary, err
 }
@@ -124,11 +123,12 @@ func (c catalogue) nativeProgram() (program, error) {
 	proc.HideWindow(cmd)
 	output, err := cmd.Output()
 	if err != nil || !regexp.MustCompile(`(?m)^gaiacpp \d+\.\d+\.\d+`).Match(output) {
-		return program{}, fmt.Errorf("%s does not answer --version as %s does; replace it", binary.Path, nativeFlagship)
+		return program{}, fault.Errorf("%s does not answer --version as %s does", binary.Path, nativeFlagship).Fix("replace it")
 	}
 	return program{args: []string{binary.Path}, dir: c.workingDir(), tokenInFile: true}, nil
 }
 
 func unknownFlagship(name string) error {
-	return fmt.Errorf("flagship_agent names %.64q, which %w; run `gaiad config set flagship_agent %s`", name, errFlagshipUnknown, pythonFlagship)
+	return fault.Errorf("flagship_agent names %.64q, which %w", name, errFlagshipUnknown).
+		Fix("run `gaiad config set flagship_agent %s`", pythonFlagship)
 }

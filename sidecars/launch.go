@@ -69,7 +69,7 @@ var (
 // launch starts an agent and waits until it has proved who it is.
 func (s *Supervisor) launch(ctx context.Context, spec spec, mode string) (*process, error) {
 	if inhibited := os.Getenv("GAIA_TEST_INHIBIT_SIDECAR"); inhibited == "*" || inhibited == spec.id {
-		return nil, errors.New("GAIA_TEST_INHIBIT_SIDECAR forbids it; unset that, then run `gaiad restart`")
+		return nil, fault.Errorf("GAIA_TEST_INHIBIT_SIDECAR forbids it").Fix("unset that, then run `gaiad restart`")
 	}
 	for attempt := 1; ; attempt++ {
 		p, err := s.spawn(spec, mode)
@@ -107,7 +107,7 @@ func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
 	}
 	log, logPath, err := openLog(s.catalogue.logDirOf(spec), p.port)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open its log: %w; free some disk space or fix the folder's permissions", err)
+		return nil, fault.Errorf("cannot open its log: %w", err).Fix("free some disk space or fix the folder's permissions")
 	}
 	cleanUp := func() {
 		s.credentials.revoke(spec.id)

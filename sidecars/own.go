@@ -50,7 +50,7 @@ func AddOwn(ctx context.Context, paths home.Paths, id string, agent OwnAgent) (p
 func createOwn(ctx context.Context, paths home.Paths, id string, text []byte) error {
 	path := ownPath(paths, id)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return fmt.Errorf("%w; fix the folder's permissions", err)
+		return fault.Errorf("%w", err).Fix("fix the folder's permissions")
 	}
 	lock, err := filelock.Wait(ctx, filepath.Dir(path)+".lock", 10*time.Second)
 	if err != nil {
@@ -58,7 +58,7 @@ func createOwn(ctx context.Context, paths home.Paths, id string, text []byte) er
 	}
 	defer lock.Release()
 	if _, err := os.Lstat(path); err == nil {
-		return fmt.Errorf("agent %q exists already; edit %s, or run `gaiad agents remove %s` first", id, path, id)
+		return fault.Errorf("agent %q exists already", id).Fix("edit %s, or run `gaiad agents remove %s` first", path, id)
 	}
 	ids, err := ownIDs(paths)
 	if err != nil {
@@ -74,8 +74,8 @@ func createOwn(ctx context.Context, paths home.Paths, id string, text []byte) er
 func RemoveOwn(paths home.Paths, id string) error {
 	path := ownPath(paths, id)
 	if _, err := os.Lstat(path); !extraID().MatchString(id) || errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%q is not one of your own agents, which are the files in %s; "+
-			"`gaiad stop-agent` stops any agent, and `gaiad hub uninstall` removes an installed one", id, ownDir(paths))
+		return fault.Errorf("%q is not one of your own agents, which are the files in %s", id, ownDir(paths)).
+			Fix("`gaiad stop-agent` stops any agent, and `gaiad hub uninstall` removes an installed one")
 	}
 	return safefile.Remove(path)
 }
@@ -87,7 +87,7 @@ func (a *OwnAgent) resolve() (err error) {
 		return err
 	}
 	if !isFolder(a.Dir) {
-		return fmt.Errorf("%s is not a folder; create it, or name another", a.Dir)
+		return fault.Errorf("%s is not a folder", a.Dir).Fix("create it, or name another")
 	}
 	if len(a.Command) == 0 {
 		return errNoCommand
@@ -101,7 +101,8 @@ func (a *OwnAgent) resolve() (err error) {
 		program, err = filepath.Abs(program) // links stay: a venv's python is one
 	}
 	if err != nil {
-		return fmt.Errorf("cannot run %q: %w; give the path of a program, and its arguments as separate words", a.Command[0], cmp.Or(errors.Unwrap(err), err))
+		return fault.Errorf("cannot run %q: %w", a.Command[0], cmp.Or(errors.Unwrap(err), err)).
+			Fix("give the path of a program, and its arguments as separate words")
 	}
 	a.Command = append([]string{program}, a.Command[1:]...)
 	return nil
@@ -170,7 +171,7 @@ func ownRemedy(id string) string { return "correct the file, or run `gaiad agent
 
 func (c catalogue) checkOwnID(id string) error {
 	if _, taken := c.fixed[id]; taken {
-		return fmt.Errorf("gaiad has an agent %q already; choose another id", id)
+		return fault.Errorf("gaiad has an agent %q already", id).Fix("choose another id")
 	}
 	return CheckOwnID(id)
 }

@@ -12,6 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/plain"
 	"gaiad/internal/statefile"
@@ -58,10 +59,11 @@ var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
 // so it must mean the same where file names ignore case.
 func CheckOwnID(id string) error {
 	if !extraID().MatchString(id) || id != strings.ToLower(id) {
-		return fmt.Errorf("%q cannot be an agent's id; use up to 64 lower-case letters, digits, - and _, the first a letter or digit", plain.Cut(id, 80))
+		return fault.Errorf("%q cannot be an agent's id", plain.Cut(id, 80)).
+			Fix("use up to 64 lower-case letters, digits, - and _, the first a letter or digit")
 	}
 	if slices.Contains(reservedIDs, id) || windowsDevice.MatchString(id) {
-		return fmt.Errorf("the id %q is reserved; choose another", id)
+		return fault.Errorf("the id %q is reserved", id).Fix("choose another")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/cmd/gaiad/internal/conversation"
+	"gaiad/internal/fault"
 	"gaiad/internal/textfile"
 )
 
@@ -119,7 +120,8 @@ func (f askFlags) withTimeout(ctx context.Context) (context.Context, context.Can
 	if f.timeout == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("timed out: no complete answer within %s; allow more with --timeout", f.timeout))
+	return context.WithTimeoutCause(ctx, f.timeout, fault.Errorf("timed out: no complete answer within %s", f.timeout).
+		Fix("allow more with --timeout"))
 }
 
 // orCause replaces a failure with the reason that ctx ended, if it has.
@@ -186,7 +188,7 @@ func (a *app) readStdin() (string, error) {
 	defer time.AfterFunc(3*time.Second, func() { a.note("Waiting for the end of stdin...") }).Stop()
 	raw, _ := io.ReadAll(io.LimitReader(a.stdin, maxStdin+1)) // a closed stdin is an empty one
 	if len(raw) > maxStdin {
-		return "", fmt.Errorf("stdin is over the limit of %d MiB; send less", maxStdin>>20)
+		return "", fault.Errorf("stdin is over the limit of %d MiB", maxStdin>>20).Fix("send less")
 	}
 	return strings.ReplaceAll(string(textfile.Decode(raw)), "\r\n", "\n"), nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/settings"
 	"gaiad/lemonade/setup"
@@ -127,7 +128,7 @@ func (a *app) configSetCommand() *cobra.Command {
 	}
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && strings.ContainsAny(unknown.GetSpecifiedShortnames(), "0123456789") {
-			return exitError{exitFailure, errors.New("no setting takes a negative number; use 0 or more")}
+			return exitError{exitFailure, fault.Errorf("no setting takes a negative number").Fix("use 0 or more")}
 		}
 		return err
 	})

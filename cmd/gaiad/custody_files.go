@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
 )
@@ -33,7 +34,7 @@ func (a *app) exportTo(ctx context.Context, daemon *client.Client, agent, path s
 		return daemon.ExportCustody(ctx, agent, a.stdout)
 	}
 	if _, err := os.Lstat(path); err == nil {
-		return fmt.Errorf("%s already exists; choose another name, or delete it first", path)
+		return fault.Errorf("%s already exists", path).Fix("choose another name, or delete it first")
 	}
 	if err := safefile.WriteFrom(path, func(w io.Writer) error { return daemon.ExportCustody(ctx, agent, w) }); err != nil {
 		return err
@@ -65,7 +66,7 @@ func sendExport[T any](ctx context.Context, a *app, path string, send func(conte
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return result, fmt.Errorf("%s is a folder; name a file that `gaiad custody export` wrote", path)
+		return result, fault.Errorf("%s is a folder", path).Fix("name a file that `gaiad custody export` wrote")
 	}
 	result, err = send(ctx, file)
 	if err != nil {
@@ -127,7 +128,7 @@ func (a *app) custodyRestoreCommand() *cobra.Command {
 	yes, asJSON := cmd.Flags().BoolP("yes", "y", false, "do not ask"), jsonFlag(cmd)
 	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		if !*yes && !a.confirmRestore(ctx, daemon) {
-			return errors.New("nothing was restored; answer y, or pass --yes")
+			return fault.Errorf("nothing was restored").Fix("answer y, or pass --yes")
 		}
 		restored, err := a.restoreCustody(ctx, daemon, args)
 		if err != nil || *asJSON {
@@ -158,7 +159,7 @@ func (a *app) restoreCustody(ctx context.Context, daemon *client.Client, args []
 	}
 	restored, err := sendExport(ctx, a, args[0], daemon.ReplaceCustody)
 	if errors.Is(err, os.ErrNotExist) {
-		err = fmt.Errorf("there is no backup or file named %q; see `gaiad custody backups`", args[0])
+		err = fault.Errorf("there is no backup or file named %q", args[0]).Fix("see `gaiad custody backups`")
 	}
 	return restored, err
 }
@@ -193,7 +194,7 @@ func (a *app) custodyVerifyCommand() *cobra.Command {
 type unseekable struct{ io.Reader }
 
 func (unseekable) Seek(int64, int) (int64, error) {
-	return 0, errors.New("gaiad restarted, and stdin cannot be read again; run the command again")
+	return 0, fault.Errorf("gaiad restarted, and stdin cannot be read again").Fix("run the command again")
 }
 
 func (a *app) confirmRestore(ctx context.Context, daemon *client.Client) bool {

@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 )
 
 func (a *app) custodyForgetCommand() *cobra.Command {
@@ -63,7 +63,7 @@ func (a *app) confirmForget(ctx context.Context, daemon *client.Client, request 
 		return err
 	}
 	if !a.confirm(ctx, "Erase "+describeForgotten(report)+"? This cannot be undone.") {
-		return errors.New("nothing was erased; answer y, or pass --yes")
+		return fault.Errorf("nothing was erased").Fix("answer y, or pass --yes")
 	}
 	return nil
 }

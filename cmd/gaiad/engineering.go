@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/internal/engineering"
+	"gaiad/internal/fault"
 	"gaiad/internal/textfile"
 )
 
@@ -147,7 +148,8 @@ func readContext(file string) (string, error) {
 // consent takes no answer from a pipe, which the coding app's own shell could fill.
 func (e *engineeringApp) consent(ctx context.Context, text, word string) error {
 	if !e.isInteractive() {
-		return fmt.Errorf("a person must read the text and type %s; run this command in a terminal, without redirecting stdin or stderr", word)
+		return fault.Errorf("a person must read the text and type %s", word).
+			Fix("run this command in a terminal, without redirecting stdin or stderr")
 	}
 	e.note("%s", text)
 	answer, _ := e.promptLine(ctx, "Type "+word+" to go on:")

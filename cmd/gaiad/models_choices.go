@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 )
@@ -79,7 +80,7 @@ func (a *app) modelsDefaultCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case i < 0:
-			return errors.New("none of the server's models is the default; choose one with `gaiad models default MODEL`")
+			return fault.Errorf("none of the server's models is the default").Fix("choose one with `gaiad models default MODEL`")
 		case *asJSON:
 			return a.printJSON(list.Models[i])
 		}

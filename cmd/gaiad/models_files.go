@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 )
 
@@ -58,7 +58,8 @@ func (a *app) modelsRemoveCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case model.ID != args[0] && slices.Contains(model.Aliases, args[0]):
-			return fmt.Errorf("%s is an alias; remove it with `gaiad models alias --rm %[1]s`, or its model with `gaiad models rm %s`", args[0], model.ID)
+			return fault.Errorf("%s is an alias", args[0]).
+				Fix("remove it with `gaiad models alias --rm %s`, or its model with `gaiad models rm %s`", args[0], model.ID)
 		case *yes, model.External: // which the daemon refuses
 		case !a.isInteractive():
 			return usageError("this deletes the files of %s; add --yes to do that without being asked", model.ID)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 )
 
 func (a *app) scheduleAddCommand() *cobra.Command {
@@ -105,7 +105,7 @@ func (a *app) readBotToken(ctx context.Context) (token string, err error) {
 		})
 	}
 	if err == nil && token == "" {
-		err = errors.New("stdin held no token; pipe it in, or leave out --token-stdin")
+		err = fault.Errorf("stdin held no token").Fix("pipe it in, or leave out --token-stdin")
 	}
 	return token, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/build"
+	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
 	"gaiad/internal/settings"
@@ -46,7 +47,7 @@ func (a *app) statusCommand(notRunning int) *cobra.Command {
 		defer cancel()
 		report, err := a.gatherStatus(ctx)
 		if errors.Is(err, client.ErrBusy) {
-			return fmt.Errorf("%w; try again, or run `gaiad restart` to replace it", err)
+			return fault.Errorf("%w", err).Fix("try again, or run `gaiad restart` to replace it")
 		}
 		if err != nil {
 			return err

@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/cmd/gaiad/internal/lifecycle"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/packaging/uninstall"
 )
@@ -57,7 +57,7 @@ func (a *app) askToPurge(ctx context.Context, paths home.Paths) error {
 	if !a.isInteractive() {
 		a.note("")
 	}
-	return errors.New("nothing was removed; answer y, or pass --yes")
+	return fault.Errorf("nothing was removed").Fix("answer y, or pass --yes")
 }
 
 func (a *app) sayUninstalled(removed lifecycle.Removed, err error) error {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
@@ -74,7 +75,7 @@ func File(ctx context.Context, request Request) error {
 		return nil
 	}
 	if IsDiskFull(err) && !errors.Is(err, ErrDiskFull) {
-		err = fmt.Errorf("%w in %s; free some and try again", ErrDiskFull, filepath.Dir(partial))
+		err = fault.Errorf("%w in %s", ErrDiskFull, filepath.Dir(partial)).Fix("free some and try again")
 	}
 	if errors.Is(err, ErrMismatch) || errors.Is(err, ErrDiskFull) || sizeOf(partial) == 0 {
 		_ = safefile.Remove(partial)
@@ -231,8 +232,8 @@ func Verify(path, want string) error {
 // CheckSpace returns ErrDiskFull if dir is known to have no room for size more bytes.
 func CheckSpace(dir string, size int64) error {
 	if free, err := proc.FreeDisk(dir); err == nil && free < size {
-		return fmt.Errorf("%w in %s: %s is needed and %s is free; free some and try again",
-			ErrDiskFull, dir, plain.Bytes(size), plain.Bytes(free))
+		return fault.Errorf("%w in %s: %s is needed and %s is free", ErrDiskFull, dir, plain.Bytes(size), plain.Bytes(free)).
+			Fix("free some and try again")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"gaiad/internal/engineering/private"
 	"gaiad/internal/engineering/repo"
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/secret"
 )
@@ -96,8 +97,8 @@ func (s *Store) OpenApp(ctx context.Context, id string) (Handoff, error) {
 
 	app := findApp(j.Backend).App
 	if app == nil {
-		return handoff, fmt.Errorf("the desktop app of %s is not in /Applications; install it, or start `%s` in %s and give it this prompt: %s",
-			j.Backend.title(), j.Backend, handoff.Directory, handoff.Prompt)
+		return handoff, fault.Errorf("the desktop app of %s is not in /Applications", j.Backend.title()).
+			Fix("install it, or start `%s` in %s and give it this prompt: %s", j.Backend, handoff.Directory, handoff.Prompt)
 	}
 	ctx, cancel := context.WithTimeout(ctx, openLimit)
 	defer cancel()

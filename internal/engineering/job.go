@@ -16,6 +16,7 @@ import (
 	"gaiad/internal/clock"
 	"gaiad/internal/engineering/private"
 	"gaiad/internal/engineering/repo"
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
@@ -109,17 +110,17 @@ func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(
 // allows checks the grant for one coding app.
 func (j *job) allows(backend Backend) error {
 	if j.Backend != backend {
-		return fmt.Errorf("job %s is not shared with %s; the developer must share the problem with it", j.ID, backend.title())
+		return fault.Errorf("job %s is not shared with %s", j.ID, backend.title()).Fix("the developer must share the problem with it")
 	}
 	if state := j.Grant.state(); state != active {
-		return fmt.Errorf("the grant of job %s is %s; the developer must share the problem again", j.ID, state)
+		return fault.Errorf("the grant of job %s is %s", j.ID, state).Fix("the developer must share the problem again")
 	}
 	return nil
 }
 
 func (j *job) isAt(revision int) error {
 	if j.Revision != revision {
-		return fmt.Errorf("job %s has changed, from revision %d to %d; read it again, then try again", j.ID, revision, j.Revision)
+		return fault.Errorf("job %s has changed, from revision %d to %d", j.ID, revision, j.Revision).Fix("read it again, then try again")
 	}
 	return nil
 }
@@ -144,7 +145,8 @@ func (s *Store) find(id string) (string, error) {
 		return "", err
 	}
 	if !private.Exists(path) {
-		return "", fmt.Errorf("%w %s in %s; the developer can see the jobs with `gaiad engineering --developer-mode list`", errNoJob, id, s.root)
+		return "", fault.Errorf("%w %s in %s", errNoJob, id, s.root).
+			Fix("the developer can see the jobs with `gaiad engineering --developer-mode list`")
 	}
 	return path, nil
 }
@@ -157,13 +159,13 @@ func (s *Store) read(id string) (*job, error) {
 	j := &job{}
 	err = readRecord(path, &j.fields, j)
 	if j.Schema > jobSchema { // GAIA's number, so statefile's words about a newer gaiad would mislead
-		return nil, fmt.Errorf("%s has schema %d, and this gaiad reads %d; upgrade gaiad", path, j.Schema, jobSchema)
+		return nil, fault.Errorf("%s has schema %d, and this gaiad reads %d", path, j.Schema, jobSchema).Fix("upgrade gaiad")
 	}
 	if err == nil && (j.Schema != jobSchema || j.ID != id || j.Backend.check() != nil) {
 		err = fmt.Errorf("%s has the wrong schema, id or backend", path)
 	}
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		err = fmt.Errorf("%w; repair it, or give the job up with `%s`", err, remedy.MoveAside(filepath.Dir(path)))
+		err = fault.Errorf("%w", err).Fix("repair it, or give the job up with `%s`", remedy.MoveAside(filepath.Dir(path)))
 	}
 	return j, err
 }
@@ -204,7 +206,8 @@ func (s *Store) update(ctx context.Context, id string, change func(*job) error) 
 	j.fields.set("updated_at", now())
 	text := encode(j.fields)
 	if len(text) > limit {
-		return nil, fmt.Errorf("job %s is full, as a record holds %s; the developer must share the problem as a new job", id, plain.Bytes(maxRecord))
+		return nil, fault.Errorf("job %s is full, as a record holds %s", id, plain.Bytes(maxRecord)).
+			Fix("the developer must share the problem as a new job")
 	}
 	private.RemoveLeftovers(s.in("jobs", id), "."+jobFile+".*.tmp")
 	return j, safefile.Write(s.in("jobs", id, jobFile), text)

@@ -3,12 +3,12 @@ package engineering
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
 
 	"gaiad/internal/engineering/private"
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/remedy"
 	"gaiad/internal/safefile"
@@ -108,7 +108,7 @@ func (s *Store) readPair(backend Backend) (auth clientAuth, err error) {
 	}
 	connect := "run `gaiad engineering --developer-mode connect " + string(backend) + "`"
 	if s.isUnpaired(backend) {
-		return auth, fmt.Errorf("%s is not paired; the developer must %s", backend.title(), connect)
+		return auth, fault.Errorf("%s is not paired", backend.title()).Fix("the developer must %s", connect)
 	}
 	err = readRecord(s.configFile(backend), &Fields{})
 	if err == nil {
@@ -118,8 +118,8 @@ func (s *Store) readPair(backend Backend) (auth clientAuth, err error) {
 		err = errors.New("one of its two files is missing")
 	}
 	if err != nil {
-		return auth, fmt.Errorf("the pairing of %s is damaged: %w; delete %s and %s, then %s",
-			backend.title(), err, s.configFile(backend), s.authFile(backend), connect)
+		return auth, fault.Errorf("the pairing of %s is damaged: %w", backend.title(), err).
+			Fix("delete %s and %s, then %s", s.configFile(backend), s.authFile(backend), connect)
 	}
 	return auth, nil
 }
@@ -142,7 +142,7 @@ func (s *Store) addCommand(backend Backend) string {
 func TokenIn(path string) (string, error) {
 	var config clientConfig
 	if err := readRecord(path, &config); err != nil {
-		return "", fmt.Errorf("cannot read the pairing: %w; run `gaiad engineering --developer-mode connect`", err)
+		return "", fault.Errorf("cannot read the pairing: %w", err).Fix("run `gaiad engineering --developer-mode connect`")
 	}
 	return config.Servers[ServerName].Env[TokenVariable], nil
 }

@@ -2,10 +2,10 @@ package engineering
 
 import (
 	"context"
-	"fmt"
 
 	"gaiad/internal/engineering/preview"
 	"gaiad/internal/engineering/private"
+	"gaiad/internal/fault"
 )
 
 func (s *Store) previewsOf(id string) (preview.Folder, error) {
@@ -32,7 +32,8 @@ func (s *Store) StartPreview(ctx context.Context, id string, command []string, h
 		return none, err
 	}
 	if j.Worktree == nil {
-		return none, fmt.Errorf("job %s has no worktree; approve its diagnosis, then have %s call prepare_worktree", id, j.Backend.title())
+		return none, fault.Errorf("job %s has no worktree", id).
+			Fix("approve its diagnosis, then have %s call prepare_worktree", j.Backend.title())
 	}
 	return previews.Start(ctx, s.cache.Checkout(id, j.Worktree), command, host)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/secret"
 )
 
@@ -52,10 +53,10 @@ func (s *Session) Check() error {
 	case err != nil:
 		return err
 	case s.token == "":
-		return fmt.Errorf("there is no pairing token; give --pairing-file, or set %s", TokenVariable)
+		return fault.Errorf("there is no pairing token").Fix("give --pairing-file, or set %s", TokenVariable)
 	case !secret.Equal(digest(s.token), auth.TokenSHA256):
-		return fmt.Errorf("this is not the token that %s is paired with; add the server again as `gaiad engineering --developer-mode connect %s` says, and restart the app",
-			s.backend.title(), s.backend)
+		return fault.Errorf("this is not the token that %s is paired with", s.backend.title()).
+			Fix("add the server again as `gaiad engineering --developer-mode connect %s` says, and restart the app", s.backend)
 	}
 	return nil
 }
@@ -142,8 +143,8 @@ func (s *Session) PrepareWorktree(ctx context.Context, id, operationID string, r
 			return errUnchanged
 		}
 		if j.Diagnosis == nil || !j.CodeApproved {
-			return fmt.Errorf("a worktree needs a diagnosis and the developer's approval of it; call report_diagnosis, "+
-				"then ask the developer to run `gaiad engineering --developer-mode approve-code %s`", id)
+			return fault.Errorf("a worktree needs a diagnosis and the developer's approval of it").
+				Fix("call report_diagnosis, then ask the developer to run `gaiad engineering --developer-mode approve-code %s`", id)
 		}
 		if err := j.isAt(revision); err != nil {
 			return err
@@ -175,7 +176,7 @@ func (s *Session) RegisterPreview(ctx context.Context, id, target, commit, instr
 	}
 	_, err = s.update(ctx, id, func(j *job) error {
 		if j.Worktree == nil {
-			return fmt.Errorf("job %s has no worktree; call prepare_worktree first", id)
+			return fault.Errorf("job %s has no worktree", id).Fix("call prepare_worktree first")
 		}
 		preview = ReportedPreview{len(j.Previews) + 1, target, commit, instructions, reported, "coding_app"}
 		return j.addReport("previews", preview)
@@ -195,7 +196,8 @@ func (s *Session) ReportResult(ctx context.Context, id, text string) error {
 
 func (j *job) addReport(list string, item any) error {
 	if len(j.fields.items(list)) >= maxReports {
-		return fmt.Errorf("job %s has reached the limit of %d %s; the developer must share the problem as a new job", j.ID, maxReports, list)
+		return fault.Errorf("job %s has reached the limit of %d %s", j.ID, maxReports, list).
+			Fix("the developer must share the problem as a new job")
 	}
 	j.fields.add(list, item)
 	return nil

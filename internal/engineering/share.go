@@ -5,12 +5,12 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
@@ -43,7 +43,7 @@ func (s *Store) Share(ctx context.Context, backend Backend, summary, text string
 		return nil, err
 	}
 	if utf8.RuneCountInString(summary) > maxSummary {
-		return nil, fmt.Errorf("the summary is over the limit of %d characters; move the details to the context file", maxSummary)
+		return nil, fault.Errorf("the summary is over the limit of %d characters", maxSummary).Fix("move the details to the context file")
 	}
 	text, err = cleanText("context", text)
 	if err != nil {
@@ -144,7 +144,7 @@ func (s *Store) ApproveCode(ctx context.Context, id string, consent Consent) (Fi
 		return nil, err
 	}
 	if seen.Diagnosis == nil {
-		return nil, fmt.Errorf("job %s has no diagnosis yet; ask %s to report one", id, seen.Backend.title())
+		return nil, fault.Errorf("job %s has no diagnosis yet", id).Fix("ask %s to report one", seen.Backend.title())
 	}
 	shown := section("Summary", seen.Summary) + section("Diagnosis, as reported and not verified", seen.Diagnosis.Report) +
 		seen.Backend.title() + " will get a git worktree of GAIA's source to change. Your installed GAIA stays as it is.\n"

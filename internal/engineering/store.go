@@ -7,14 +7,13 @@ package engineering
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
 	"gaiad/internal/engineering/private"
 	"gaiad/internal/engineering/repo"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 )
 
@@ -40,7 +39,7 @@ type Store struct {
 // Open makes no folder. The first change does.
 func Open(options Options) (*Store, error) {
 	if !options.DeveloperMode {
-		return nil, errors.New("engineering mode is only for developers; add --developer-mode")
+		return nil, fault.Errorf("engineering mode is only for developers").Fix("add --developer-mode")
 	}
 	user, usual := options.Paths.User, ""
 	if user != "" {
@@ -48,7 +47,7 @@ func Open(options Options) (*Store, error) {
 	}
 	root := cmp.Or(options.Root, os.Getenv("GAIA_ENGINEERING_HOME"), usual)
 	if root == "" {
-		return nil, errors.New("cannot find your home folder; name a folder with --root")
+		return nil, fault.Errorf("cannot find your home folder").Fix("name a folder with --root")
 	}
 	root, err := filepath.Abs(home.ExpandTilde(root, user))
 	if err == nil {
@@ -90,7 +89,7 @@ const (
 
 func (b Backend) check() error {
 	if b != Claude && b != Codex {
-		return fmt.Errorf("there is no backend %.40q; choose claude or codex", string(b))
+		return fault.Errorf("there is no backend %.40q", string(b)).Fix("choose claude or codex")
 	}
 	return nil
 }

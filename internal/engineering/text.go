@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/secret"
 )
@@ -24,7 +25,7 @@ func cleanText(what, text string, known ...string) (string, error) {
 	}
 	switch {
 	case len(text) > maxText:
-		return "", fmt.Errorf("the %s is over the limit of %d KiB; shorten it", what, maxText>>10)
+		return "", fault.Errorf("the %s is over the limit of %d KiB", what, maxText>>10).Fix("shorten it")
 	case strings.TrimSpace(text) == "":
 		return "", fmt.Errorf("the %s is blank", what)
 	}

@@ -4,12 +4,13 @@ package home
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
+
+	"gaiad/internal/fault"
 )
 
 // Paths are the absolute locations of one GAIA home.
@@ -49,7 +50,7 @@ func ResolveFrom(getenv func(string) string) (Paths, error) {
 	for _, path := range []*string{&paths.Root, &paths.State, &paths.Host, &paths.Config} {
 		absolute, err := filepath.Abs(*path)
 		if err != nil {
-			return Paths{}, fmt.Errorf("cannot resolve %s: %w; set GAIA_HOME to an absolute path", *path, err)
+			return Paths{}, fault.Errorf("cannot resolve %s: %w", *path, err).Fix("set GAIA_HOME to an absolute path")
 		}
 		*path = absolute
 	}
@@ -89,7 +90,7 @@ func (p Paths) IsDefault() bool {
 // MakeHost creates the daemon's folder. An existing one keeps its mode.
 func (p Paths) MakeHost() error {
 	if err := os.MkdirAll(p.Host, 0o700); err != nil {
-		return fmt.Errorf("cannot create gaiad's folder: %w; fix its permissions or set GAIA_HOME", err)
+		return fault.Errorf("cannot create gaiad's folder: %w", err).Fix("fix its permissions or set GAIA_HOME")
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"strings"
 	"time"
+
+	"gaiad/internal/fault"
 )
 
 // keychain is macOS's store, reached through its security tool so that no cgo is needed.
@@ -29,7 +31,7 @@ const (
 	userCanceled = 128 // errSecUserCanceled
 )
 
-var errDenied = errors.New("access to the keychain was denied; run `gaiad restart` to be asked again, and choose Always Allow")
+var errDenied = fault.Errorf("access to the keychain was denied").Fix("run `gaiad restart` to be asked again, and choose Always Allow")
 
 func (k keychain) close() {}
 

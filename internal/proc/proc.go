@@ -5,7 +5,6 @@ package proc
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 )
 
 // ErrGone means that no live process has the pid. A zombie counts as gone.
@@ -101,7 +101,7 @@ func Stop(grace time.Duration, processes ...Process) error {
 		processes = signalAndWait(processes, Process.Terminate, grace)
 	}
 	if survivors := signalAndWait(processes, Process.Kill, killWait); len(survivors) > 0 {
-		return fmt.Errorf("process %d will not end even when killed; if it stays, restart the computer", survivors[0].PID)
+		return fault.Errorf("process %d will not end even when killed", survivors[0].PID).Fix("if it stays, restart the computer")
 	}
 	return nil
 }

@@ -1,9 +1,10 @@
 package proc
 
 import (
-	"fmt"
 	"os"
 	"runtime"
+
+	"gaiad/internal/fault"
 )
 
 // runningProgram is this program on Linux, whatever has become of its file.
@@ -24,7 +25,7 @@ func OwnProgram() (string, error) {
 		}
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot find the gaiad program: %w; install it again, then run `gaiad restart`", err)
+		return "", fault.Errorf("cannot find the gaiad program: %w", err).Fix("install it again, then run `gaiad restart`")
 	}
 	return path, nil
 }

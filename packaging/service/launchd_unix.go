@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"gaiad/internal/fault"
 )
 
 // Interactive keeps launchd from throttling the processor and disk use of the model server.
@@ -106,7 +108,7 @@ func (l launchd) start(ctx context.Context) error {
 		return err
 	}
 	if _, err := control(ctx, askLimit, "launchctl", "bootstrap", l.domain, l.path); err != nil {
-		return fmt.Errorf("%w; allow gaiad under Login Items in System Settings", err)
+		return fault.Errorf("%w", err).Fix("allow gaiad under Login Items in System Settings")
 	}
 	_, err := await(ctx, l, func(now job) bool { return now.state == Running })
 	return err

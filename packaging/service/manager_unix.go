@@ -15,6 +15,7 @@ import (
 
 	kardianos "github.com/kardianos/service"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/safefile"
 )
 
@@ -55,7 +56,7 @@ func (f definitionFile) library(text string) (kardianos.Service, error) {
 			return system.New(nil, config)
 		}
 	}
-	return nil, fmt.Errorf("gaiad has no login service for %s; have your login run `gaiad start`", runtime.GOOS)
+	return nil, fault.Errorf("gaiad has no login service for %s", runtime.GOOS).Fix("have your login run `gaiad start`")
 }
 
 // replace installs text. The library refuses an existing file and leaves its own behind when

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/registry"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
@@ -81,7 +82,8 @@ func (e runEntry) deleteValue(path string) error {
 
 func (e runEntry) install(context.Context) error {
 	if length := len(utf16.Encode([]rune(e.line()))); length > maxRunLine {
-		return fmt.Errorf("the login command would have %d characters, and Windows allows %d; set GAIA_HOME to a shorter path", length, maxRunLine)
+		return fault.Errorf("the login command would have %d characters, and Windows allows %d", length, maxRunLine).
+			Fix("set GAIA_HOME to a shorter path")
 	}
 	if err := e.copyParent(); err != nil {
 		return err
@@ -92,7 +94,7 @@ func (e runEntry) install(context.Context) error {
 		err = key.SetStringValue(e.record.Name, e.line())
 	}
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w; put a shortcut to `gaiad start` in your Startup folder instead", e.location(), err)
+		return fault.Errorf("cannot write %s: %w", e.location(), err).Fix("put a shortcut to `gaiad start` in your Startup folder instead")
 	}
 	return e.deleteValue(approvedKey)
 }
@@ -112,7 +114,7 @@ func (e runEntry) copyParent() error {
 		}
 		// Windows lets a running program be renamed, but not replaced.
 		if err := safefile.Rename(e.file(parentName), e.file(oldParentName)); err != nil {
-			return fmt.Errorf("%w; run `gaiad stop`, then try again", err)
+			return fault.Errorf("%w", err).Fix("run `gaiad stop`, then try again")
 		}
 	}
 	return safefile.Write(e.file(parentName), program)
@@ -161,7 +163,7 @@ func (e runEntry) start(ctx context.Context) error {
 	}
 	cmd.Dir, _ = account.GetUserProfileDirectory() // so that it keeps no folder of the user's from being deleted
 	if err := proc.StartDetached(cmd); err != nil {
-		return fmt.Errorf("%w; run `gaiad service install` again", err)
+		return fault.Errorf("%w", err).Fix("run `gaiad service install` again")
 	}
 	defer func() { _ = cmd.Process.Release() }()
 	parent, _ := proc.Find(cmd.Process.Pid)

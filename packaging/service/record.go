@@ -78,12 +78,12 @@ func (r record) checkText() error {
 	const rule = "a service can only hold up to 16 KiB of UTF-8 text without control characters"
 	for _, path := range []string{r.Program, r.Host} {
 		if unfit(path) {
-			return fmt.Errorf("cannot use the path %q: %s; rename it", path, rule)
+			return fault.Errorf("cannot use the path %q: %s", path, rule).Fix("rename it")
 		}
 	}
 	for _, name := range r.variables() {
 		if unfit(r.Environment[name]) {
-			return fmt.Errorf("cannot pass on %s: %s; correct or unset it", name, rule)
+			return fault.Errorf("cannot pass on %s: %s", name, rule).Fix("correct or unset it")
 		}
 	}
 	return nil

@@ -5,12 +5,12 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
@@ -27,7 +27,7 @@ const (
 // stopLimit is how long a daemon gets to end its agents and Lemonade before the manager kills it.
 const stopLimit = time.Minute
 
-var errLingerNeedsSystemd = errors.New("only systemd can run a login service while you are logged out; leave out --linger")
+var errLingerNeedsSystemd = fault.Errorf("only systemd can run a login service while you are logged out").Fix("leave out --linger")
 
 // A manager is one system's way to run one service.
 type manager interface {
@@ -108,8 +108,8 @@ func (s *Service) Location() string { return s.manager.location() }
 // Check refuses a program that will not be there at the next login.
 func (s *Service) Check() error {
 	if isTemporary(s.record.Program) {
-		return fmt.Errorf("%s was built by `go run`, which deletes it later; run `go install ./cmd/gaiad`, then `gaiad service install`",
-			s.record.Program)
+		return fault.Errorf("%s was built by `go run`, which deletes it later", s.record.Program).
+			Fix("run `go install ./cmd/gaiad`, then `gaiad service install`")
 	}
 	return nil
 }
@@ -175,10 +175,10 @@ func traceOf(paths home.Paths) *Service {
 // Launch is the instance.Launcher that has the service manager start the daemon.
 func (s *Service) Launch(ctx context.Context) (<-chan error, error) {
 	if _, err := os.Stat(s.record.Program); err != nil {
-		return nil, fmt.Errorf("its program %s has gone; run `gaiad service install` again", s.record.Program)
+		return nil, fault.Errorf("its program %s has gone", s.record.Program).Fix("run `gaiad service install` again")
 	}
 	if !s.manager.present() {
-		return nil, fmt.Errorf("%s has gone; run `gaiad service install` again", s.Location())
+		return nil, fault.Errorf("%s has gone", s.Location()).Fix("run `gaiad service install` again")
 	}
 	// A manager takes a start as done while it still counts on the last daemon.
 	now, err := await(ctx, s.manager, func(now job) bool { return now.state != Restarting })

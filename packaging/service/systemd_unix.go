@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
 )
@@ -95,7 +96,7 @@ func (s systemd) inspect(ctx context.Context) (job, error) {
 	}
 	unit := properties(output)
 	if from := unit["FragmentPath"]; from != "" && s.present() && home.Real(from) != home.Real(s.path) {
-		return job{}, fmt.Errorf("systemd takes %s from %s, which is not this home's; remove that file", s.unit, from)
+		return job{}, fault.Errorf("systemd takes %s from %s, which is not this home's", s.unit, from).Fix("remove that file")
 	}
 	atLogin := unit["UnitFileState"] == "enabled"
 	switch unit["ActiveState"] {
@@ -112,7 +113,7 @@ func (s systemd) inspect(ctx context.Context) (job, error) {
 
 func (s systemd) install(context.Context) error {
 	if err := s.replace(s.definition()); err != nil {
-		return fmt.Errorf("%w; check that the folder is writable, and that HOME and XDG_CONFIG_HOME are those of your login", err)
+		return fault.Errorf("%w", err).Fix("check that the folder is writable, and that HOME and XDG_CONFIG_HOME are those of your login")
 	}
 	return nil
 }
@@ -151,7 +152,8 @@ func Linger(ctx context.Context) error {
 	}
 	uid := strconv.Itoa(os.Getuid())
 	if _, err := control(ctx, askLimit, "loginctl", "--no-ask-password", "enable-linger", uid); err != nil {
-		return fmt.Errorf("cannot turn on lingering (%w); have an administrator run `loginctl enable-linger %s`, or leave out --linger", err, uid)
+		return fault.Errorf("cannot turn on lingering (%w)", err).
+			Fix("have an administrator run `loginctl enable-linger %s`, or leave out --linger", uid)
 	}
 	return nil
 }

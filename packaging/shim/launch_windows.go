@@ -2,11 +2,11 @@ package shim
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/proc"
 )
 
@@ -30,7 +30,7 @@ func Launch(program string) (code int, err error) {
 	cmd := exec.Command(program, "serve", "-m", proc.DaemonModule) //nolint:noctx // `gaiad stop` ends it
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := spawned.Adopt(cmd); err != nil {
-		return 0, fmt.Errorf("cannot run %s as a child of pid %d: %w; run `gaiad start` first", program, spawned.PID, err)
+		return 0, fault.Errorf("cannot run %s as a child of pid %d: %w", program, spawned.PID, err).Fix("run `gaiad start` first")
 	}
 	err = cmd.Wait()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

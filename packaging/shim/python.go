@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
@@ -63,7 +64,7 @@ func findPython(ctx context.Context, paths home.Paths, chosen string) (python, e
 			return found, nil
 		}
 	}
-	return python{}, fmt.Errorf("no Python with GAIA was found (tried %s); name one with --python", strings.Join(candidates, ", "))
+	return python{}, fault.Errorf("no Python with GAIA was found (tried %s)", strings.Join(candidates, ", ")).Fix("name one with --python")
 }
 
 // interpreter takes a command, a path or an environment's folder. Links are kept: they make an environment.
@@ -77,7 +78,7 @@ func interpreter(name string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("there is no Python at %s; give --python an interpreter or a virtual environment", name)
+	return "", fault.Errorf("there is no Python at %s", name).Fix("give --python an interpreter or a virtual environment")
 }
 
 func inspect(ctx context.Context, name string) (found python, err error) {
@@ -92,10 +93,10 @@ func inspect(ctx context.Context, name string) (found python, err error) {
 	cmd.Env, cmd.Stdout, cmd.WaitDelay = append(secret.ForeignEnv(), "PYTHONDONTWRITEBYTECODE=1"), &output, time.Second
 	proc.HideWindow(cmd)
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return found, fmt.Errorf("%s does not run as Python 3: %w; name another with --python", path, errors.Join(ctx.Err(), err))
+		return found, fault.Errorf("%s does not run as Python 3: %w", path, errors.Join(ctx.Err(), err)).Fix("name another with --python")
 	}
 	if json.Unmarshal(output.lastLine(), &found) != nil || len(found.Sites) == 0 {
-		return found, fmt.Errorf("%s does not answer as Python does; name another with --python", path)
+		return found, fault.Errorf("%s does not answer as Python does", path).Fix("name another with --python")
 	}
 	return found, nil
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
 	"gaiad/internal/statefile"
@@ -96,11 +97,13 @@ func Install(ctx context.Context, paths home.Paths, python, program string) (Sta
 	case err != nil:
 		return Status{}, err
 	case !found.Supported:
-		return Status{}, fmt.Errorf("%s is older than Python 3.10, which GAIA needs too; name another with --python", found.Executable)
+		return Status{}, fault.Errorf("%s is older than Python 3.10, which GAIA needs too", found.Executable).Fix("name another with --python")
 	case found.Package == "":
-		return Status{}, fmt.Errorf("%s has no gaia.daemon package; install GAIA there first, or name another with --python", found.Executable)
+		return Status{}, fault.Errorf("%s has no gaia.daemon package", found.Executable).
+			Fix("install GAIA there first, or name another with --python")
 	case strings.Contains(filepath.ToSlash(program), "/go-build"):
-		return Status{}, errors.New("this gaiad was started by `go run` and will be deleted; run `go install ./cmd/gaiad` and use that one")
+		return Status{}, fault.Errorf("this gaiad was started by `go run` and will be deleted").
+			Fix("run `go install ./cmd/gaiad` and use that one")
 	}
 	if _, err := readRecord(paths); err != nil && !errors.Is(err, statefile.ErrDamaged) {
 		return Status{}, err
@@ -121,7 +124,7 @@ func (p python) write(program string) (file string, err error) {
 	files := p.files()
 	switch status := p.status(); status.State {
 	case Unreadable:
-		return "", fmt.Errorf("%s is in the way, and is not a shim that you installed; delete it and try again", status.File)
+		return "", fault.Errorf("%s is in the way, and is not a shim that you installed", status.File).Fix("delete it and try again")
 	case Active, ProgramGone:
 		files = []string{status.File}
 	}
@@ -134,7 +137,7 @@ func (p python) write(program string) (file string, err error) {
 			return file, nil
 		}
 	}
-	return "", fmt.Errorf("%w; run this as the user who owns that environment", err)
+	return "", fault.Errorf("%w", err).Fix("run this as the user who owns that environment")
 }
 
 // Remove deletes the shim of one environment, and returns the files that it deleted.
@@ -170,7 +173,7 @@ func remove(paths home.Paths, files []string, dryRun bool) (removed []string, fa
 		case err == nil:
 			removed = append(removed, file)
 		case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotOurs):
-			failures = errors.Join(failures, fmt.Errorf("cannot remove the shim: %w; delete it as the user who owns it", err))
+			failures = errors.Join(failures, fault.Errorf("cannot remove the shim: %w", err).Fix("delete it as the user who owns it"))
 			continue
 		}
 		settled = append(settled, file)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
@@ -61,14 +62,14 @@ func Purge(paths home.Paths) (removed []string, err error) {
 	lockPath := paths.InHost(lifetimeLock)
 	lock, err := filelock.Try(lockPath) // no daemon may start on half of the state
 	if err != nil {
-		return nil, fmt.Errorf("%w; close GAIA's apps, run `gaiad stop`, then try again", err)
+		return nil, fault.Errorf("%w", err).Fix("close GAIA's apps, run `gaiad stop`, then try again")
 	}
 	for _, path := range state {
 		if path == lockPath {
 			continue
 		}
 		if failure := os.RemoveAll(path); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%w; delete it by hand", failure))
+			err = errors.Join(err, fault.Errorf("%w", failure).Fix("delete it by hand"))
 			continue
 		}
 		removed = append(removed, path)

@@ -3,7 +3,6 @@ package assistant
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -50,7 +49,7 @@ func (a *assistant) wake(ctx context.Context, failed bool, out *stream) (modelse
 	out.status("loading_model", "Starting the model server", nil)
 	daemon, err := client.Attach(ctx)
 	if err != nil {
-		return server, fmt.Errorf("cannot start the model server: %w; run `gaiad start`", err)
+		return server, fault.Errorf("cannot start the model server: %w", err).Fix("run `gaiad start`")
 	}
 	_, err = daemon.EnsureLemonade(ctx)
 	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Temporary {

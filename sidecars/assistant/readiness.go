@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
 	"gaiad/internal/version"
@@ -55,7 +56,7 @@ func (a *assistant) readiness(w http.ResponseWriter, r *http.Request) error {
 func (a *assistant) inspect(ctx context.Context, report *readiness) error {
 	server, err := modelserver.Locate(a.paths)
 	if errors.Is(err, modelserver.ErrStopped) {
-		return errors.New("GAIA's Lemonade is not running; run `gaiad lemonade start`, or `gaiad init` the first time")
+		return fault.Errorf("GAIA's Lemonade is not running").Fix("run `gaiad lemonade start`, or `gaiad init` the first time")
 	}
 	if err != nil {
 		return err
@@ -80,9 +81,9 @@ func (a *assistant) inspect(ctx context.Context, report *readiness) error {
 	report.Model.Present = listed || (server.External && modelserver.SavedModel(config) != "") // as ChooseModel has it
 	switch {
 	case report.Lemonade.Compatible != nil && !*report.Lemonade.Compatible:
-		return errors.New("Lemonade " + health.Version + " is older than " + minLemonade + "; upgrade it")
+		return fault.Errorf("Lemonade %s is older than %s", health.Version, minLemonade).Fix("upgrade it")
 	case !report.Model.Present:
-		return errors.New("the model " + report.Model.ID + " is not downloaded; run `gaiad init`")
+		return fault.Errorf("the model %s is not downloaded", report.Model.ID).Fix("run `gaiad init`")
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"gaiad/internal/contract"
+	"gaiad/internal/fault"
 	"gaiad/internal/secret"
 )
 
@@ -134,7 +135,8 @@ func unknownRun(verb, body string) func(*probe, context.Context) error {
 func (p *probe) hasRunRoute(ctx context.Context, verb string) error {
 	served, err := contract.ServesRunRoute(ctx, p.baseURL, p.token, p.id, verb)
 	if err == nil && !served {
-		return fmt.Errorf("POST %s answers as a route that does not exist; serve it, with a 404 of its own for an unknown run", p.runPath("RUN", verb))
+		return fault.Errorf("POST %s answers as a route that does not exist", p.runPath("RUN", verb)).
+			Fix("serve it, with a 404 of its own for an unknown run")
 	}
 	return err
 }
@@ -152,7 +154,7 @@ func listing(route, name string, kind kind) func(*probe, context.Context) error 
 	return func(p *probe, ctx context.Context) error {
 		status, reply, err := p.fetch(ctx, get(p.prefix+"/"+route), http.StatusOK)
 		if status == http.StatusNotFound {
-			return fmt.Errorf("%w; serve it, or claim a lower apiVersion than %s", err, p.contract)
+			return fault.Errorf("%w", err).Fix("serve it, or claim a lower apiVersion than %s", p.contract)
 		}
 		return cmp.Or(err, reply.has(field{name, kind}))
 	}

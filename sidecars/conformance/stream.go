@@ -17,6 +17,7 @@ import (
 	"github.com/google/uuid"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 )
 
 const (
@@ -149,7 +150,7 @@ func readRun(body io.ReadCloser) (got run, err error) {
 	case gaveUp && got.last != nil:
 		return got, errors.New("the stream stayed open after its last event")
 	case gaveUp:
-		return got, fmt.Errorf("the stream was silent for %s; send `: keepalive` after 10 s, and flush each event", silenceLimit)
+		return got, fault.Errorf("the stream was silent for %s", silenceLimit).Fix("send `: keepalive` after 10 s, and flush each event")
 	case lines.Err() != nil:
 		return got, fmt.Errorf("the stream broke off: %w", lines.Err())
 	case got.midway:

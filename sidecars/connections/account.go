@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"gaiad/internal/events"
+	"gaiad/internal/fault"
 )
 
 const (
@@ -110,7 +111,7 @@ func (a *account) read(ctx context.Context, required []string) (connection, erro
 		return current, err
 	}
 	if missing := lacking(current.Scopes, required); err == nil && missing != nil {
-		err = fmt.Errorf("the connection to %s lacks the scopes %q; %s", a.name, missing, reconnect)
+		err = fault.Errorf("the connection to %s lacks the scopes %q", a.name, missing).Fix(reconnect)
 	}
 	if err != nil || current.signIn() != a.cached.signIn {
 		a.cached = token{}
@@ -177,7 +178,7 @@ func (a *account) disconnect(ctx context.Context, cause error) error {
 	if deleted, _ := a.store.replace(ctx, a.name, stored, ""); deleted { // else the next refresh tries again
 		a.events.Warn("connection.deleted", a.name, "deleted the connection to %s: %v", a.name, cause)
 	}
-	return fmt.Errorf("%s says that %w; %s", a.name, cause, reconnect)
+	return fault.Errorf("%s says that %w", a.name, cause).Fix(reconnect)
 }
 
 func lacking(scopes, required []string) (missing []string) {

@@ -121,7 +121,8 @@ func (f *feed) entitlement(ctx context.Context) (token, error) {
 			Fix("%s", cmp.Or(f.forwarder.grantFile.passedOver(), "grant it with `gaia connectors`"))
 	}
 	if missing := lacking(granted, required); missing != nil {
-		return token{}, fmt.Errorf("the grant of %s to %s lacks the scopes %q; grant them with `gaia connectors`", name, f.sidecar.GrantID, missing)
+		return token{}, fault.Errorf("the grant of %s to %s lacks the scopes %q", name, f.sidecar.GrantID, missing).
+			Fix("grant them with `gaia connectors`")
 	}
 	return f.account.token(ctx, required)
 }

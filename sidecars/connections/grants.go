@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/textfile"
 )
@@ -32,7 +33,7 @@ var errGrantsUnreadable = errors.New("cannot read the grants")
 func (l grantFile) granted(provider, grantID string) ([]string, error) {
 	var grants map[string]map[string][]string
 	if err := textfile.ReadJSON(l.path, &grants); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: %w; correct the file, or delete it and grant again with `gaia connectors`", errGrantsUnreadable, err)
+		return nil, fault.Errorf("%w: %w", errGrantsUnreadable, err).Fix("correct the file, or delete it and grant again with `gaia connectors`")
 	}
 	return grants[provider][grantID], nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 )
 
@@ -21,7 +22,7 @@ func lockRefresh(ctx context.Context, dir, provider string) (unlock func(), err 
 		return func() {}, nil
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot create the folder of GAIA's refresh locks: %w; fix its permissions", err)
+		return nil, fault.Errorf("cannot create the folder of GAIA's refresh locks: %w", err).Fix("fix its permissions")
 	}
 	take := func(name string) (*filelock.Lock, error) {
 		lock, err := filelock.Wait(ctx, filepath.Join(dir, provider+"."+name+".lock"), lockWait)

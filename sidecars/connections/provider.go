@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
 	"gaiad/internal/outbound"
 	"gaiad/internal/plain"
@@ -58,7 +59,8 @@ func (p *provider) applyOverride() error {
 	address, err := url.Parse(override)
 	local := err == nil && loopback.IsHost(address.Host)
 	if err != nil || address.Host == "" || (address.Scheme != "https" && (address.Scheme != "http" || !local)) {
-		return fmt.Errorf("%s must be an https URL, or an http one on this machine, since it is sent refresh tokens; correct or unset it", p.urlVariable)
+		return fault.Errorf("%s must be an https URL, or an http one on this machine, since it is sent refresh tokens", p.urlVariable).
+			Fix("correct or unset it")
 	}
 	p.tokenURL = override
 	return nil

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/keyring"
 )
 
@@ -52,13 +53,13 @@ func connectionName(provider string) string { return provider + ":" + slot }
 func (s store) connection(ctx context.Context, provider string) (found connection, err error) {
 	text, err := s.get(ctx, connectionName(provider))
 	if errors.Is(err, keyring.ErrNotFound) {
-		return found, fmt.Errorf("%s %w; connect it with `gaia connectors`", provider, errNotConnected)
+		return found, fault.Errorf("%s %w", provider, errNotConnected).Fix("connect it with `gaia connectors`")
 	}
 	if err != nil {
 		return found, err
 	}
 	if json.Unmarshal([]byte(text), &found) != nil || json.Unmarshal([]byte(text), &found.fields) != nil || found.RefreshToken == "" {
-		return found, fmt.Errorf("the stored connection to %s is damaged; %s", provider, reconnect)
+		return found, fault.Errorf("the stored connection to %s is damaged", provider).Fix(reconnect)
 	}
 	found.text = text
 	return found, nil
@@ -102,7 +103,7 @@ type application struct {
 func (s store) application(ctx context.Context, p provider, made connection) (app application, err error) {
 	text, err := s.get(ctx, "provider:"+p.name)
 	if err == nil && json.Unmarshal([]byte(text), &app) != nil {
-		return app, fmt.Errorf("the stored OAuth client of %s is damaged; set it up again with `gaia connectors`", p.name)
+		return app, fault.Errorf("the stored OAuth client of %s is damaged", p.name).Fix("set it up again with `gaia connectors`")
 	}
 	if err != nil && !errors.Is(err, keyring.ErrNotFound) {
 		return app, err
@@ -112,11 +113,14 @@ func (s store) application(ctx context.Context, p provider, made connection) (ap
 	app.Tenant = cmp.Or(app.Tenant, p.defaultTenant)
 	switch {
 	case app.ID == "":
-		return app, fmt.Errorf("no OAuth client of %s is stored; set one up with `gaia connectors`, or set %sID and run `gaiad restart`", p.name, variable)
+		return app, fault.Errorf("no OAuth client of %s is stored", p.name).
+			Fix("set one up with `gaia connectors`, or set %sID and run `gaiad restart`", variable)
 	case made.ClientHash != "" && made.ClientHash != fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(app.ID))):
-		return app, fmt.Errorf("%s was connected with another OAuth client than the present one; restore that client, or %s", p.name, reconnect)
+		return app, fault.Errorf("%s was connected with another OAuth client than the present one", p.name).
+			Fix("restore that client, or %s", reconnect)
 	case made.Tenant != "" && made.Tenant != app.Tenant:
-		return app, fmt.Errorf("%s was connected in the tenant %q, not %q; restore that tenant, or %s", p.name, made.Tenant, app.Tenant, reconnect)
+		return app, fault.Errorf("%s was connected in the tenant %q, not %q", p.name, made.Tenant, app.Tenant).
+			Fix("restore that tenant, or %s", reconnect)
 	}
 	return app, nil
 }

@@ -5,7 +5,6 @@ package hub
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -124,7 +123,8 @@ func (in *Installer) claim(s installSite) (release func(), err error) {
 	outcome, err := s.settle()
 	if err != nil {
 		release()
-		return nil, fmt.Errorf("cannot clear up after an interrupted install of %s: %w; fix that, or delete %s and install it again", s.id, err, s.work)
+		return nil, fault.Errorf("cannot clear up after an interrupted install of %s: %w", s.id, err).
+			Fix("fix that, or delete %s and install it again", s.work)
 	}
 	if outcome != "" {
 		in.options.Events.Warn("hub.recovered", s.id, "a change to %s was interrupted, and %s", s.id, outcome)
@@ -147,7 +147,7 @@ func (in *Installer) lock(id string) (*filelock.Lock, error) {
 // explainDisk gives a full disk the same words wherever it is met.
 func explainDisk(err error, dir string) error {
 	if download.IsDiskFull(err) && !errors.Is(err, download.ErrDiskFull) {
-		return fmt.Errorf("%w in %s; free some and try again", download.ErrDiskFull, dir)
+		return fault.Errorf("%w in %s", download.ErrDiskFull, dir).Fix("free some and try again")
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gaiad/internal/download"
+	"gaiad/internal/fault"
 	"gaiad/internal/textfile"
 	"gaiad/sidecars/internal/installed"
 )
@@ -83,9 +84,10 @@ func (p pins) release(platform string) (release, error) {
 	case !found:
 		return release{}, noBuild(p.Version, platform, slices.Sorted(maps.Keys(p.Platforms)))
 	case entry.SHA256 == strings.Repeat("0", 64) || strings.Contains(strings.ToUpper(entry.SHA256), "PENDING"):
-		return release{}, fmt.Errorf("the lock file has only a placeholder for the SHA-256 of its %s build; use the file from a published release", platform)
+		return release{}, fault.Errorf("the lock file has only a placeholder for the SHA-256 of its %s build", platform).
+			Fix("use the file from a published release")
 	case p.BaseURL == "":
-		return release{}, fmt.Errorf("the lock file has no baseUrl; set ASSETS_BASE_URL to where %.80q is", entry.Filename)
+		return release{}, fault.Errorf("the lock file has no baseUrl").Fix("set ASSETS_BASE_URL to where %.80q is", entry.Filename)
 	}
 	r := release{
 		version: p.Version, language: "python", kind: installed.KindBinary, filename: entry.Filename, executable: entry.Executable,

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/textfile"
@@ -131,7 +132,8 @@ func checkFloor(number, floor, core string) error {
 func (m manifest) release(s server, id, number, platform string) (release, error) {
 	entry, found := m.find(number)
 	if !found {
-		return release{}, fmt.Errorf("version %.40q is not published; choose one of %s", number, plain.Cut(strings.Join(newestFirst(m.Versions), ", "), 300))
+		return release{}, fault.Errorf("version %.40q is not published", number).
+			Fix("choose one of %s", plain.Cut(strings.Join(newestFirst(m.Versions), ", "), 300))
 	}
 	chosen, kind, found := entry.artifactFor(m.Language, platform)
 	if !found || !m.allows(platform) {

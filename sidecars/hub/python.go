@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
 	"gaiad/sidecars/internal/installed"
@@ -67,7 +68,7 @@ func (in *Installer) trackPackages(s installSite, kind string, warn func(format 
 	}
 	py, err := in.python()
 	if err == nil && !py.Ours {
-		err = fmt.Errorf("%s does not have GAIA; set GAIA_PYTHON to one that has, run `gaiad restart` and install again", py.path)
+		err = fault.Errorf("%s does not have GAIA", py.path).Fix("set GAIA_PYTHON to one that has, run `gaiad restart` and install again")
 	}
 	if err == nil && kind == installed.KindWheel {
 		err = py.setOnPath(packages, true)

@@ -183,7 +183,7 @@ func (in *Installer) Uninstall(id string) (client.HubChange, error) {
 	_, err = s.settle()
 	err = errors.Join(err, os.RemoveAll(filepath.Join(in.options.Paths.Agents(), ".backup", id)))
 	if err != nil {
-		return client.HubChange{}, fmt.Errorf("%s is uninstalled, but some of its files remain: %w; delete them by hand", id, err)
+		return client.HubChange{}, fault.Errorf("%s is uninstalled, but some of its files remain: %w", id, err).Fix("delete them by hand")
 	}
 	return client.HubChange{ID: id, Status: "uninstalled", Version: orNull(record.Version)}, nil
 }

@@ -17,6 +17,7 @@ import (
 
 	"gaiad/internal/clock"
 	"gaiad/internal/envvar"
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/proctree"
@@ -46,8 +47,8 @@ func (j *job) wheelUnpacker() (unpacker, error) {
 	case py.HasPip:
 		tool = []string{py.path, "-m", "pip", "install", "--no-input", "--disable-pip-version-check"}
 	default:
-		return nil, errors.New("it is a Python package, and neither uv nor a Python with pip was found; " +
-			"put uv on PATH or set GAIA_PYTHON to GAIA's Python, then run `gaiad restart`")
+		return nil, fault.Errorf("it is a Python package, and neither uv nor a Python with pip was found").
+			Fix("put uv on PATH or set GAIA_PYTHON to GAIA's Python, then run `gaiad restart`")
 	}
 	return func(file, dir string) error {
 		target := filepath.Join(dir, packagesName)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
 )
 
@@ -42,7 +43,7 @@ func (d Daemon) requestAccess(ctx context.Context, wanted AccessRequest) (access
 	request.Header.Set("Authorization", "Bearer "+d.Token)
 	response, err := loopback.Client.Do(request)
 	if err != nil {
-		return access, fmt.Errorf("cannot reach the daemon: %w; run `gaiad status`", err)
+		return access, fault.Errorf("cannot reach the daemon: %w", err).Fix("run `gaiad status`")
 	}
 	defer response.Body.Close()
 	var answer struct {
@@ -52,7 +53,7 @@ func (d Daemon) requestAccess(ctx context.Context, wanted AccessRequest) (access
 	err = json.NewDecoder(response.Body).Decode(&answer)
 	switch {
 	case response.StatusCode == http.StatusNotFound:
-		return access, fmt.Errorf("the running daemon (pid %d) cannot serve a preview; replace it with `gaiad restart`", d.PID)
+		return access, fault.Errorf("the running daemon (pid %d) cannot serve a preview", d.PID).Fix("replace it with `gaiad restart`")
 	case response.StatusCode != http.StatusOK:
 		return access, fmt.Errorf("the daemon refused the preview with %s: %s", response.Status, answer.Detail)
 	}

@@ -6,7 +6,6 @@ package preview
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 
 	"gaiad/internal/clock"
 	"gaiad/internal/engineering/private"
+	"gaiad/internal/fault"
 	"gaiad/internal/proc"
 	"gaiad/internal/remedy"
 	"gaiad/internal/safefile"
@@ -77,7 +77,7 @@ func (f Folder) load() (r record, err error) {
 		return r, newer
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return r, fmt.Errorf("%w; repair it, or run `%s`", err, remedy.MoveAside(path))
+		return r, fault.Errorf("%w", err).Fix("repair it, or run `%s`", remedy.MoveAside(path))
 	}
 	return r, nil
 }

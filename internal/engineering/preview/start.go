@@ -14,6 +14,7 @@ import (
 
 	"gaiad/internal/clock"
 	"gaiad/internal/engineering/private"
+	"gaiad/internal/fault"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
@@ -38,7 +39,8 @@ func (f Folder) Start(ctx context.Context, worktree Worktree, command []string, 
 		return none, err
 	}
 	if r.unfinished() != nil {
-		return none, errors.New("this job's preview is running; end it first with `gaiad engineering --developer-mode preview stop " + filepath.Base(f.Dir) + "`")
+		return none, fault.Errorf("this job's preview is running").
+			Fix("end it first with `gaiad engineering --developer-mode preview stop %s`", filepath.Base(f.Dir))
 	}
 	run := Run{Revision: 1, Command: describe(command), Verification: "observed"}
 	if len(r.Runs) > 0 {
@@ -61,7 +63,7 @@ func (f Folder) Start(ctx context.Context, worktree Worktree, command []string, 
 	}
 	daemonProcess, err := proc.Find(daemon.PID)
 	if err != nil {
-		return none, fmt.Errorf("cannot find the daemon: %w; run `gaiad status`", err)
+		return none, fault.Errorf("cannot find the daemon: %w", err).Fix("run `gaiad status`")
 	}
 	supervisor, err := spawn(host.Supervisor)
 	if err != nil {
@@ -105,7 +107,7 @@ func findProgram(dir, name string) (string, error) {
 	}
 	program, err := exec.LookPath(name)
 	if err != nil {
-		return "", fmt.Errorf("cannot run the preview: %w; name a program on PATH, or give its path from the worktree", err)
+		return "", fault.Errorf("cannot run the preview: %w", err).Fix("name a program on PATH, or give its path from the worktree")
 	}
 	return program, nil
 }

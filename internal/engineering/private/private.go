@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
@@ -19,7 +20,7 @@ import (
 func NoLinks(paths ...string) error {
 	for _, path := range paths {
 		if info, err := os.Lstat(path); err == nil && info.Mode()&(fs.ModeSymlink|fs.ModeIrregular) != 0 {
-			return fmt.Errorf("%s is a symbolic link, which engineering mode does not follow; put the real file or folder there", path)
+			return fault.Errorf("%s is a symbolic link, which engineering mode does not follow", path).Fix("put the real file or folder there")
 		}
 	}
 	return nil
@@ -58,7 +59,7 @@ func Lock(ctx context.Context, path string, limit time.Duration) (*filelock.Lock
 	}
 	lock, err := filelock.Wait(ctx, path, limit)
 	if errors.Is(err, filelock.ErrHeld) {
-		return nil, fmt.Errorf("%w, and kept it for %s; try again when GAIA or the coding app has finished", err, plain.Duration(limit))
+		return nil, fault.Errorf("%w, and kept it for %s", err, plain.Duration(limit)).Fix("try again when GAIA or the coding app has finished")
 	}
 	return lock, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"gaiad/internal/clock"
 	"gaiad/internal/engineering/private"
+	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
@@ -70,7 +71,7 @@ func (c Cache) Fetch(ctx context.Context) (Clone, error) {
 		download = c.update
 	}
 	if err := download(ctx); err != nil {
-		return Clone{}, fmt.Errorf("cannot download %s: %w; check the network and git's proxy settings, then try again", Remote, err)
+		return Clone{}, fault.Errorf("cannot download %s: %w", Remote, err).Fix("check the network and git's proxy settings, then try again")
 	}
 	head, err := c.git().output(ctx, "rev-parse", "--verify", upstreamRef+"^{commit}")
 	return Clone{c.clone(), head, clock.Seconds(time.Now()), Remote}, err
@@ -105,7 +106,7 @@ func (c Cache) check(ctx context.Context) error {
 		return err
 	}
 	if !private.Exists(c.clone()) {
-		return errors.New("GAIA's repository has not been cloned; the developer must run `gaiad engineering --developer-mode setup`")
+		return fault.Errorf("GAIA's repository has not been cloned").Fix("the developer must run `gaiad engineering --developer-mode setup`")
 	}
 	// Not `remote get-url`, which would report a mirror that the user's git puts in its place.
 	remote, err := c.git().output(ctx, "config", "--local", "--default=", "remote.origin.url")
@@ -113,8 +114,8 @@ func (c Cache) check(ctx context.Context) error {
 		err = fmt.Errorf("its remote is %q", plain.Cut(secret.Mask(remote), 200))
 	}
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%s is not a clone of %s: %w; run `%s`, then `gaiad engineering --developer-mode setup`",
-			c.clone(), Remote, err, remedy.MoveAside(c.clone()))
+		return fault.Errorf("%s is not a clone of %s: %w", c.clone(), Remote, err).
+			Fix("run `%s`, then `gaiad engineering --developer-mode setup`", remedy.MoveAside(c.clone()))
 	}
 	return err
 }

@@ -3,13 +3,13 @@ package repo
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/proctree"
@@ -27,7 +27,7 @@ type git []string
 func findGit() (string, error) {
 	program, err := exec.LookPath("git")
 	if err != nil {
-		return "", errors.New("git was not found; install it, or add its folder to PATH")
+		return "", fault.Errorf("git was not found").Fix("install it, or add its folder to PATH")
 	}
 	return program, nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"gaiad/internal/engineering/private"
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/remedy"
 )
@@ -71,7 +72,7 @@ func (k Checkout) pinBase(ctx context.Context) (string, error) {
 		return base, err
 	}
 	if _, err := k.cache.git().output(ctx, "update-ref", k.baseRef(), upstreamRef); err != nil {
-		return "", fmt.Errorf("%w; the developer must run `gaiad engineering --developer-mode setup`", err)
+		return "", fault.Errorf("%w", err).Fix("the developer must run `gaiad engineering --developer-mode setup`")
 	}
 	return k.cache.resolve(ctx, k.baseRef())
 }
@@ -115,11 +116,11 @@ func (k Checkout) check(ctx context.Context) error {
 		common = filepath.Join(k.Path(), common)
 	}
 	if err != nil || home.Real(common) != home.Real(k.cache.clone()) {
-		return errors.Join(fmt.Errorf("%s is not a worktree of %s; run `%s`", k.Path(), k.cache.clone(), remedy.MoveAside(k.Path())), err)
+		return errors.Join(fault.Errorf("%s is not a worktree of %s", k.Path(), k.cache.clone()).Fix("run `%s`", remedy.MoveAside(k.Path())), err)
 	}
 	head, err := k.git().output(ctx, "rev-parse", "--symbolic-full-name", "HEAD")
 	if err == nil && head != k.branchRef() {
-		return fmt.Errorf("%s is no longer on the branch %s; run `git switch %[2]s` there", k.Path(), k.branch)
+		return fault.Errorf("%s is no longer on the branch %s", k.Path(), k.branch).Fix("run `git switch %s` there", k.branch)
 	}
 	return err
 }
@@ -130,7 +131,7 @@ func (k Checkout) Head(ctx context.Context) (commit string, dirty bool, err erro
 		return "", false, err
 	}
 	if !private.Exists(k.Path()) {
-		return "", false, fmt.Errorf("%s is gone; have the coding app call prepare_worktree with a new operation_id", k.Path())
+		return "", false, fault.Errorf("%s is gone", k.Path()).Fix("have the coding app call prepare_worktree with a new operation_id")
 	}
 	if err := k.check(ctx); err != nil {
 		return "", false, err

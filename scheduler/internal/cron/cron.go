@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"gaiad/internal/fault"
 )
 
 const maxLength = 1024
@@ -89,7 +91,7 @@ func split(text string) ([]string, error) {
 	return parts, nil
 }
 
-var errBackwards = errors.New("runs backwards; write it as two ranges")
+var errBackwards = fault.Errorf("runs backwards").Fix("write it as two ranges")
 
 func (f field) parse(item string) (set, error) {
 	if match := numbered().FindStringSubmatch(item); match != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gaiad/internal/fault"
 )
 
 var (
@@ -44,7 +46,7 @@ func FromStandard(text string) (string, error) {
 	}
 	for item := range strings.SplitSeq(parts[2]+","+parts[3], ",") {
 		if ignoredTail.MatchString(item) {
-			return "", fmt.Errorf("GAIA would ignore the end of %q; write it with numbers", item)
+			return "", fault.Errorf("GAIA would ignore the end of %q", item).Fix("write it with numbers")
 		}
 	}
 	if expr.Never() {

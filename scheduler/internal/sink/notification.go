@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
@@ -56,7 +57,7 @@ func notifier(system, title, text string) (args, env []string) {
 func (n notification) Check() error {
 	args, _ := notifier(runtime.GOOS, n.title, "")
 	if _, err := exec.LookPath(args[0]); err != nil {
-		return fmt.Errorf("notifications need %s, which is not on the daemon's PATH; install it, or choose another sink", args[0])
+		return fault.Errorf("notifications need %s, which is not on the daemon's PATH", args[0]).Fix("install it, or choose another sink")
 	}
 	return nil
 }

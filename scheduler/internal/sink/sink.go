@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 )
 
@@ -52,7 +53,7 @@ func New(name string, args map[string]string, host Host) (Sink, error) {
 	if hasPath {
 		kind += ":…" // the rest could be a token
 	}
-	return nil, fmt.Errorf("there is no sink %q; use stdout, file:PATH, notification or telegram", kind)
+	return nil, fault.Errorf("there is no sink %q", kind).Fix("use stdout, file:PATH, notification or telegram")
 }
 
 // Public returns the arguments that may be shown, which a token is not among.
@@ -79,10 +80,10 @@ type file struct{ path string }
 
 func newFile(path, userHome string) (Sink, error) {
 	if path == "" {
-		return nil, errors.New("the file sink needs a path; write it as file:PATH")
+		return nil, fault.Errorf("the file sink needs a path").Fix("write it as file:PATH")
 	}
 	if os.IsPathSeparator(path[len(path)-1]) {
-		return nil, fmt.Errorf("%s is a folder; name a file in it", path)
+		return nil, fault.Errorf("%s is a folder", path).Fix("name a file in it")
 	}
 	path = home.ExpandTilde(path, userHome)
 	if !filepath.IsAbs(path) {
@@ -106,7 +107,7 @@ func (f file) Check() error {
 	if failure, ok := errors.AsType[*os.PathError](err); ok {
 		err = failure.Err
 	}
-	return fmt.Errorf("cannot write to %s: %w; choose another path", f.path, err)
+	return fault.Errorf("cannot write to %s: %w", f.path, err).Fix("choose another path")
 }
 
 func checkWritable(dir string) error {

@@ -17,6 +17,7 @@ import (
 	"unicode/utf16"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
 	"gaiad/internal/outbound"
 	"gaiad/internal/plain"
@@ -53,13 +54,15 @@ func newTelegram(args map[string]string) (Sink, error) {
 	base, err := url.Parse(t.base)
 	switch {
 	case t.chat == "":
-		return nil, errors.New("the telegram sink needs a chat; give its id with --to")
+		return nil, fault.Errorf("the telegram sink needs a chat").Fix("give its id with --to")
 	case t.token == "":
-		return nil, errors.New("the daemon has no Telegram token; add the schedule with --token-stdin, or set " + tokenVariable + " and run `gaiad restart`")
+		return nil, fault.Errorf("the daemon has no Telegram token").
+			Fix("add the schedule with --token-stdin, or set %s and run `gaiad restart`", tokenVariable)
 	case !tokenShape.MatchString(t.token):
-		return nil, errors.New("the Telegram token has characters that no token has; copy it again from BotFather")
+		return nil, fault.Errorf("the Telegram token has characters that no token has").Fix("copy it again from BotFather")
 	case err != nil || base.Host == "" || (base.Scheme != "https" && (base.Scheme != "http" || !loopback.IsHost(base.Host))):
-		return nil, errors.New(urlVariable + " must be an https URL, or an http one on this machine; correct or unset it, then run `gaiad restart`")
+		return nil, fault.Errorf("%s must be an https URL, or an http one on this machine", urlVariable).
+			Fix("correct or unset it, then run `gaiad restart`")
 	}
 	return t, nil
 }

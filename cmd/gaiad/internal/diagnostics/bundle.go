@@ -9,7 +9,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -17,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
@@ -59,7 +59,7 @@ func Write(ctx context.Context, paths home.Paths, options Options) (Result, erro
 		return errors.Join(b.archive.Close(), packer.Close(), ctx.Err())
 	})
 	if failure, ok := errors.AsType[*fs.PathError](err); ok { // which names a temporary file
-		err = fmt.Errorf("cannot write %s: %w; name another place with --output", path, failure.Err)
+		err = fault.Errorf("cannot write %s: %w", path, failure.Err).Fix("name another place with --output")
 	}
 	return b.Result, err
 }
@@ -68,7 +68,7 @@ func destination(paths home.Paths, output string) (string, error) {
 	if output == "" {
 		output = paths.Root
 		if os.MkdirAll(output, 0o700) != nil {
-			return "", fmt.Errorf("cannot make the folder %s; name another place with --output", output)
+			return "", fault.Errorf("cannot make the folder %s", output).Fix("name another place with --output")
 		}
 	}
 	path, err := filepath.Abs(home.ExpandTilde(output, paths.User))
@@ -79,7 +79,7 @@ func destination(paths home.Paths, output string) (string, error) {
 	case err == nil && info.IsDir(), err != nil && os.IsPathSeparator(output[len(output)-1]):
 		return filepath.Join(path, time.Now().Format("diagnostics-20060102-150405.tgz")), nil
 	case err == nil && (!info.Mode().IsRegular() || (info.Size() > 0 && !isBundle(path))):
-		return "", fmt.Errorf("%s exists, and is not an earlier bundle; name another place with --output", path)
+		return "", fault.Errorf("%s exists, and is not an earlier bundle", path).Fix("name another place with --output")
 	}
 	return path, nil
 }

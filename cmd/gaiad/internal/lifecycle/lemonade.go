@@ -3,10 +3,10 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/lemonade"
 )
 
@@ -41,7 +41,7 @@ func launchLemonade(ctx context.Context, daemon *client.Client, request client.L
 	defer cancel()
 	server, err := daemon.LaunchLemonade(limited, request)
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("Lemonade was not healthy after %gs; `gaiad lemonade status` shows how it goes on", request.TimeoutSeconds)
+		err = fault.Errorf("Lemonade was not healthy after %gs", request.TimeoutSeconds).Fix("`gaiad lemonade status` shows how it goes on")
 	}
 	return server, err
 }
