@@ -115,7 +115,7 @@ func Logs(paths home.Paths, id string) ([]string, error) {
 	dir := filepath.Join(paths.Agents(), id, "logs") // the running daemon may know agents that we do not
 	if spec, err := c.find(id); err == nil {
 		dir = c.logDirOf(spec)
-	} else if !extraID().MatchString(id) || len(logsIn(dir)) == 0 {
+	} else if !extraID.MatchString(id) || len(logsIn(dir)) == 0 {
 		return nil, err
 	}
 	return logsIn(dir), nil

@@ -11,11 +11,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"sync"
 	"time"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/lazyregexp"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/settings"
@@ -34,7 +34,7 @@ var (
 	errFlagshipMissing = errors.New("is not installed")
 	errFlagshipUnknown = errors.New("is no program that gaiad can run")
 
-	flagshipName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z][a-z0-9_-]{0,63}$`) })
+	flagshipName = lazyregexp.New(`^[a-z][a-z0-9_-]{0,63}$`)
 )
 
 // flagshipOf is the program that a start of the agent would run now, or "" for any agent but the flagship.
@@ -51,7 +51,7 @@ func (s *Supervisor) chooseFlagship(spec *spec, request client.EnsureRequest) er
 	if request.Program == "" {
 		return nil
 	}
-	if spec.id != installed.Flagship || !flagshipName().MatchString(request.Program) {
+	if spec.id != installed.Flagship || !flagshipName.MatchString(request.Program) {
 		return fault.New(http.StatusBadRequest, `"program" is for the agent gaia, and must be a name such as %s`, nativeFlagship)
 	}
 	current, err := s.catalogue.flagshipOf(*spec)

@@ -73,7 +73,7 @@ func createOwn(ctx context.Context, paths home.Paths, id string, text []byte) er
 // RemoveOwn deletes the file of one of the user's own agents, whatever it holds. It stops nothing.
 func RemoveOwn(paths home.Paths, id string) error {
 	path := ownPath(paths, id)
-	if _, err := os.Lstat(path); !extraID().MatchString(id) || errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(path); !extraID.MatchString(id) || errors.Is(err, fs.ErrNotExist) {
 		return fault.Errorf("%q is not one of your own agents, which are the files in %s", id, ownDir(paths)).
 			Fix("`gaiad stop-agent` stops any agent, and `gaiad hub uninstall` removes an installed one")
 	}

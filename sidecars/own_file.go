@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,6 +13,7 @@ import (
 
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/lazyregexp"
 	"gaiad/internal/plain"
 	"gaiad/internal/statefile"
 	"gaiad/internal/textfile"
@@ -53,12 +53,12 @@ func ownDir(paths home.Paths) string { return paths.InHost("agents.d") }
 
 func ownPath(paths home.Paths, id string) string { return filepath.Join(ownDir(paths), id+ownSuffix) }
 
-var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
+var windowsDevice = lazyregexp.New(`^(con|prn|aux|nul|com\d|lpt\d)$`)
 
 // CheckOwnID says why id cannot name one of the user's own agents. An id also names a file,
 // so it must mean the same where file names ignore case.
 func CheckOwnID(id string) error {
-	if !extraID().MatchString(id) || id != strings.ToLower(id) {
+	if !extraID.MatchString(id) || id != strings.ToLower(id) {
 		return fault.Errorf("%q cannot be an agent's id", plain.Cut(id, 80)).
 			Fix("use up to 64 lower-case letters, digits, - and _, the first a letter or digit")
 	}

@@ -8,14 +8,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
+	"gaiad/internal/lazyregexp"
 	"gaiad/internal/textfile"
 	"gaiad/sidecars/internal/installed"
 )
@@ -122,8 +121,8 @@ func addExtraSpecs(specs map[string]spec, path string) error {
 }
 
 var (
-	extraID      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`) })
-	variableName = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)?$`)
+	extraID      = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+	variableName = lazyregexp.New(`^([A-Za-z_][A-Za-z0-9_]*)?$`)
 )
 
 func parseSpec(id string, entry []byte) (spec, error) {
@@ -150,7 +149,7 @@ func parseSpec(id string, entry []byte) (spec, error) {
 		}
 	}
 	switch {
-	case !extraID().MatchString(id) || slices.Contains(reservedIDs, id):
+	case !extraID.MatchString(id) || slices.Contains(reservedIDs, id):
 		return s, fmt.Errorf("an id is up to 64 letters, digits, - and _, and none of %q", reservedIDs)
 	case !installed.IsBareName(s.DirName):
 		return s, errors.New(`"cache_dir_name" must be a folder's name, not a path`)

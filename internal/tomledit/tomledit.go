@@ -6,11 +6,12 @@ package tomledit
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"gaiad/internal/lazyregexp"
 )
 
 // ErrExists means that AddTable's name is taken.
@@ -188,7 +189,7 @@ func encodeValue(value any) (string, error) {
 	return encoded, err
 }
 
-var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var bareKey = lazyregexp.New(`^[A-Za-z0-9_-]+$`)
 
 func dotted(path []string) string {
 	parts := slices.Clone(path)

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/lazyregexp"
 	"gaiad/internal/plain"
 	"gaiad/internal/secret"
 	"gaiad/internal/statefile"
@@ -27,7 +27,7 @@ const (
 	maxKeys   = 256
 )
 
-var keyName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`) })
+var keyName = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 var keysFile = statefile.File[keyList]{Name: "gaiad-openai-keys.json", Format: 1}
 
@@ -138,7 +138,7 @@ func describeKey(request client.OpenAIKeyRequest) (key client.OpenAIKey, err err
 		key.Priority, key.NoInterrupt = cmp.Or(request.Priority, client.Interactive), request.NoInterrupt
 	}
 	switch {
-	case !keyName().MatchString(key.Name):
+	case !keyName.MatchString(key.Name):
 		err = errors.New("a key's name must be 1 to 64 letters, digits, dots, - or _, and begin with a letter or a digit")
 	case key.Scope == client.ScopeMetrics && request.Priority != "":
 		err = errors.New("a metrics key takes no priority")

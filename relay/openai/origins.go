@@ -5,13 +5,13 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"gaiad/internal/fault"
+	"gaiad/internal/lazyregexp"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
@@ -97,9 +97,7 @@ func (s site) isListed(saved settings.Settings) bool {
 	return slices.Contains(s.list(saved), s.name) || slices.Contains(s.list(saved), scheme+"://*")
 }
 
-var harmless = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[a-z0-9_.:/\[\]-]{1,200}$`)
-})
+var harmless = lazyregexp.New(`^[a-z0-9_.:/\[\]-]{1,200}$`)
 
 // refusal is for this machine's user, who alone is shown the list. A caller chooses the name, so an odd one stays out of the command.
 func (s site) refusal(saved settings.Settings) error {
@@ -107,7 +105,7 @@ func (s site) refusal(saved settings.Settings) error {
 	if s.setting == "openai_hosts" {
 		what = "for the host name"
 	}
-	if harmless().MatchString(s.name) {
+	if harmless.MatchString(s.name) {
 		list = remedy.Quote(strings.Join(append(slices.Clone(s.list(saved)), s.name), ","))
 	}
 	return fault.Errorf("the OpenAI port refused a request %s %q", what, plain.Cut(s.name, 200)).

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"regexp"
 	"strings"
-	"sync"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/lazyregexp"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
 )
@@ -17,7 +16,7 @@ import (
 // Usual is the value that returns a choice to its default.
 const Usual = -1
 
-var aliasForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/-]{0,127}$`) })
+var aliasForm = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._:/-]{0,127}$`)
 
 // SetAlias makes a name stand for a model. Only gaiad knows the alias, so it works with any server.
 func (m *Manager) SetAlias(ctx context.Context, alias client.ModelAlias) (client.ModelAlias, error) {
@@ -25,7 +24,7 @@ func (m *Manager) SetAlias(ctx context.Context, alias client.ModelAlias) (client
 		return m.removeAlias(ctx, alias)
 	}
 	alias.Alias = strings.TrimSuffix(alias.Alias, ":latest")
-	if !aliasForm().MatchString(alias.Alias) {
+	if !aliasForm.MatchString(alias.Alias) {
 		return alias, fault.New(http.StatusUnprocessableEntity, "an alias is 1 to 128 letters, digits and . _ : / -, and begins with a letter or digit")
 	}
 	release := m.Leases.Hold(ownName)

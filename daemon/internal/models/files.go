@@ -9,13 +9,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/hardware"
+	"gaiad/internal/lazyregexp"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
@@ -24,8 +23,8 @@ import (
 
 var (
 	// importName has no "--", which in the store's folder names separates an owner from a repository.
-	importName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`) })
-	splitFile  = regexp.MustCompile(`-\d{5}-of-\d{5}\.gguf$`)
+	importName = lazyregexp.New(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`)
+	splitFile  = lazyregexp.New(`-\d{5}-of-\d{5}\.gguf$`)
 )
 
 // Remove deletes a model's files in its turn, and returns the model as it was.
@@ -117,7 +116,7 @@ func (m *Manager) checkNewName(ctx context.Context, name string) (modelserver.En
 	switch {
 	case server.External:
 		return server, errExternal(server, "add the model")
-	case !importName().MatchString(name) || slot.Name(name) != name:
+	case !importName.MatchString(name) || slot.Name(name) != name:
 		return server, fault.New(http.StatusUnprocessableEntity, "%q cannot be a model's name", plain.Cut(name, 200)).
 			Fix("give one with --name: up to 100 letters, digits, dots, _ and single -")
 	case taken || meant != name:

@@ -7,11 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
 
 	"gaiad/internal/download"
+	"gaiad/internal/lazyregexp"
 	"gaiad/internal/textfile"
 )
 
@@ -28,10 +27,10 @@ const (
 // ErrNotInstalled means that there is no record at all, as opposed to a damaged one.
 var ErrNotInstalled = errors.New("it is not installed")
 
-var idForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,50}[a-z0-9])?$`) })
+var idForm = lazyregexp.New(`^[a-z0-9]([a-z0-9-]{0,50}[a-z0-9])?$`)
 
 // ValidID is GAIA's rule for agent ids, which also makes them safe in paths and URLs.
-func ValidID(id string) bool { return idForm().MatchString(id) }
+func ValidID(id string) bool { return idForm.MatchString(id) }
 
 // Sentinel is the content of .installed.
 type Sentinel struct {
