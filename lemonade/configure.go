@@ -86,7 +86,7 @@ func (s *Server) configure() error {
 
 // tuneEmbedder lets GAIA's embedding model use the GPU, and take a whole chunk of text in one batch.
 func tuneEmbedder(path string) error {
-	model := hardware.Embedder.ID
+	model := hardware.EmbedderID
 	models, err := readObject(path)
 	if err != nil {
 		return unavailable("%w", err).Fix("correct the file, or move it away to get the defaults")

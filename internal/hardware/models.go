@@ -20,12 +20,19 @@ type Model struct {
 	Projector  string
 }
 
+// The models that GAIA's profiles name.
+const (
+	GemmaID    = "Gemma-4-E4B-it-GGUF"
+	GemmaNPUID = "gemma4-it-e4b-FLM"
+	EmbedderID = "user.embeddinggemma-300m-GGUF"
+)
+
 // The models that GAIA knows.
 var (
-	Gemma      = Model{ID: "Gemma-4-E4B-it-GGUF", SizeGB: 5.97, BytesPerToken: 16384, MaxWindow: 65536, Vision: true}
+	Gemma      = Model{ID: GemmaID, SizeGB: 5.97, BytesPerToken: 16384, MaxWindow: 65536, Vision: true}
 	Qwen       = Model{ID: "Qwen3.6-35B-A3B-GGUF", SizeGB: 23.3, BytesPerToken: 20480, MaxWindow: 262144, Vision: true, MinLemonade: "11.7.0"}
-	GemmaNPU   = Model{ID: "gemma4-it-e4b-FLM", SizeGB: 9.1, MaxWindow: 65536}
-	Embedder   = Model{ID: "user.embeddinggemma-300m-GGUF", SizeGB: 0.33, MaxWindow: 2048, Checkpoint: "ggml-org/embeddinggemma-300M-GGUF:Q8_0"}
+	GemmaNPU   = Model{ID: GemmaNPUID, SizeGB: 9.1, MaxWindow: 65536}
+	Embedder   = Model{ID: EmbedderID, SizeGB: 0.33, MaxWindow: 2048, Checkpoint: "ggml-org/embeddinggemma-300M-GGUF:Q8_0"}
 	ChatModels = []Model{
 		Qwen, Gemma,
 		{

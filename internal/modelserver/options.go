@@ -178,7 +178,7 @@ func (r optionsRule) window(model Model) int {
 		return known.Cap(r.fromEnv)
 	}
 	window, onDisk := r.machine.Window(known), asDownloaded(model)
-	shrunk := onDisk.Shrink(window, r.health.FreeFor(r.machine, onDisk), r.health.Has(hardware.Embedder.ID))
+	shrunk := onDisk.Shrink(window, r.health.FreeFor(r.machine, onDisk), r.health.Has(hardware.EmbedderID))
 	return min(window, max(shrunk, model.Options.ContextSize))
 }
 

@@ -39,13 +39,22 @@ type SetupModel struct {
 	FitCode     *string  `json:"fit_code"` // memory, npu or backend
 }
 
-var jobTexts = map[Job]struct{ purpose, ifSkipped string }{
-	JobChat:      {"Answers questions and runs tools", "Chat needs another model"},
-	JobVision:    {"Reads images", "Images need a chat model that reads them"},
-	JobEmbedding: {"Indexes documents and memories for search", "Documents and memories cannot be searched"},
-	JobSpeech:    {"Turns speech into text", "No dictation"},
-	JobVoice:     {"Reads answers aloud", "No spoken answers"},
-	JobImage:     {"Creates images", "No images can be created"},
+func (j Job) texts() (purpose, ifSkipped string) {
+	switch j {
+	case JobChat:
+		return "Answers questions and runs tools", "Chat needs another model"
+	case JobVision:
+		return "Reads images", "Images need a chat model that reads them"
+	case JobEmbedding:
+		return "Indexes documents and memories for search", "Documents and memories cannot be searched"
+	case JobSpeech:
+		return "Turns speech into text", "No dictation"
+	case JobVoice:
+		return "Reads answers aloud", "No spoken answers"
+	case JobImage:
+		return "Creates images", "No images can be created"
+	}
+	return "", ""
 }
 
 // Catalog lists the planned models, GAIA's others, and any further chat models that the server has downloaded.
@@ -89,9 +98,10 @@ func (p Preview) entry(m Model) SetupModel {
 	s, roles := p.Survey, Roles(m, p.Plan.Chat)
 	recommended, _ := s.Recommended()
 	_, isExtra := findExtra(m.ID)
+	purpose, ifSkipped := roles[0].texts()
 	entry := SetupModel{
 		ID: m.ID, Name: strings.TrimSuffix(hardware.BareID(m.ID), "-GGUF"), Roles: roles, Recipe: m.Recipe, FeatureTier: "full",
-		Purpose: jobTexts[roles[0]].purpose, IfSkipped: OrNull(jobTexts[roles[0]].ifSkipped), Source: OrNull(m.Checkpoint),
+		Purpose: purpose, IfSkipped: OrNull(ifSkipped), Source: OrNull(m.Checkpoint),
 		Partial: m.PartialBytes > 0, PartialGB: inGB(m.PartialBytes), InLemonade: m.Listed,
 		Planned:     slices.ContainsFunc(slices.Concat(p.Plan.Models, p.Plan.Skipped), func(planned Model) bool { return planned.ID == m.ID }),
 		Skipped:     s.Skips(m.ID),

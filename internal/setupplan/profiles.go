@@ -38,7 +38,7 @@ type Profile struct {
 // DefaultProfile is the profile of a plain `gaiad init`, and of GAIA's apps.
 const DefaultProfile = "gaia"
 
-var gemma, embedder = hardware.Gemma.ID, hardware.Embedder.ID
+const gemma, embedder = hardware.GemmaID, hardware.EmbedderID
 
 // Profiles are all that there are.
 var Profiles = []Profile{
@@ -49,7 +49,7 @@ var Profiles = []Profile{
 	{Name: "vlm", Models: []string{gemma}},
 	{Name: "email", Models: []string{gemma}},
 	{Name: "sd", Models: []string{imageModel, gemma}},
-	{Name: "npu", Models: []string{hardware.GemmaNPU.ID, embedder}, Flagship: true},
+	{Name: "npu", Models: []string{hardware.GemmaNPUID, embedder}, Flagship: true},
 	{Name: "mcp"},
 	{Name: "all", Models: []string{gemma, embedder, imageModel}, choosesChat: true},
 }

@@ -144,7 +144,7 @@ func (p Preview) View() SetupPlan {
 	if s.Reachable && !s.Foreign {
 		recommended, _ := s.Recommended()
 		view.RecommendedModel = &recommended
-		view.NPU = &SetupNPU{s.Machine.HasNPU(), s.CheckRuns(s.Model(hardware.GemmaNPU.ID)) == nil}
+		view.NPU = &SetupNPU{s.Machine.HasNPU(), s.CheckRuns(s.Model(hardware.GemmaNPUID)) == nil}
 	}
 	pool := s.Machine.Pool()
 	shown := pool.GiB * hardware.GBPerGiB

@@ -242,7 +242,7 @@ func (r *run) prepareMachine(ctx context.Context) error {
 // saveProfile records what was set up. tested is the chat model that has just worked, if any.
 func (r *run) saveProfile(tested string) error {
 	changes := settings.Changes{"profile": r.profile.Name}
-	if tested == hardware.GemmaNPU.ID {
+	if tested == hardware.GemmaNPUID {
 		changes["default_device"] = "npu"
 	}
 	if tested != "" && r.plan.NewDefault {

@@ -16,7 +16,7 @@ import (
 
 const testLimit = 15 * time.Minute // Lemonade gives a load ten
 
-var errStuck = fmt.Errorf("it gave no answer in %s", testLimit)
+var errStuck = errors.New("it gave no answer")
 
 // loadError marks a test that failed before the model was in memory.
 type loadError struct{ error }
@@ -82,7 +82,7 @@ func (s *session) testModel(ctx context.Context, m setupplan.Model) error {
 		Wake: func(ctx context.Context, _ bool) (modelserver.Endpoint, error) { return s.server(ctx) },
 	}
 	return runner.Run(ctx, m.ID, func(server modelserver.Endpoint, _ string) error {
-		ctx, cancel := context.WithTimeoutCause(ctx, testLimit, errStuck)
+		ctx, cancel := context.WithTimeoutCause(ctx, testLimit, fmt.Errorf("%w in %s", errStuck, testLimit))
 		defer cancel()
 		if err := infer(ctx, s.paths, server, m); err != nil {
 			return cmp.Or(context.Cause(ctx), err)

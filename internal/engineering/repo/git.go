@@ -19,7 +19,9 @@ import (
 // gitLimit bounds each call of git, and the wait for the repository's lock.
 const gitLimit = 120 * time.Second
 
-var errGitTooSlow = fmt.Errorf("it did not finish in %s", plain.Duration(gitLimit))
+func withGitLimit(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, gitLimit, fmt.Errorf("it did not finish in %s", plain.Duration(gitLimit)))
+}
 
 // git is the user's own git, aimed at one repository or worktree by its leading options.
 type git []string
@@ -45,7 +47,7 @@ func (g git) output(ctx context.Context, args ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, gitLimit, errGitTooSlow)
+	ctx, cancel := withGitLimit(ctx)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, slices.Concat([]string(g), args)...)
@@ -63,7 +65,7 @@ func (g git) run(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, gitLimit, errGitTooSlow)
+	ctx, cancel := withGitLimit(ctx)
 	defer cancel()
 	var printed bytes.Buffer
 	tree, err := proctree.Start(proctree.Command{Args: slices.Concat([]string{program}, g, args), Env: gitEnv(), Output: &printed})

@@ -21,7 +21,9 @@ import (
 
 const proxyPatience = 5 * time.Second
 
-var proxyPorts = map[string]string{"http": "80", "https": "443", "socks4": "1080", "socks4a": "1080", "socks5": "1080", "socks5h": "1080"}
+func proxyPort(scheme string) string {
+	return map[string]string{"http": "80", "https": "443", "socks4": "1080", "socks4a": "1080", "socks5": "1080", "socks5h": "1080"}[scheme]
+}
 
 // checkProxy never shows a variable's value, which can hold a password.
 func (e *examination) checkProxy(ctx context.Context) {
@@ -71,10 +73,10 @@ func proxyAddress(value string) (address string, valid bool) {
 	}
 	parsed, err := url.Parse(value)
 	// An unescaped / in a password would make the user's name the host.
-	if err != nil || parsed.Hostname() == "" || proxyPorts[parsed.Scheme] == "" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
+	if err != nil || parsed.Hostname() == "" || proxyPort(parsed.Scheme) == "" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
 		return "", false
 	}
-	return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), proxyPorts[parsed.Scheme])), true
+	return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), proxyPort(parsed.Scheme))), true
 }
 
 func reach(ctx context.Context, address string) error {
