@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	_ "gaiad/cmd/gaiad/internal/mainstack" // saves memory
 	"gaiad/internal/fault"
 	"gaiad/internal/localzone"
 	"gaiad/internal/plain"

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -191,9 +192,19 @@ func cpuTime(p proc.Process) (total time.Duration) {
 	return total
 }
 
+// uncachedProgram is a copy that must be read from disk, as at login. Linux maps more of a file that was just written.
+func uncachedProgram(b *testing.B) string {
+	program := filepath.Join(b.TempDir(), "gaiad")
+	testkit.Check(b, exec.Command("dd", "if="+harness.ReleaseProgram(b), "of="+program, "bs=32M", "conv=fsync").Run())
+	testkit.Check(b, exec.Command("dd", "if="+program, "iflag=nocache", "count=0").Run())
+	testkit.Check(b, os.Chmod(program, 0o700))
+	return program
+}
+
 func benchIdle(b *testing.B) {
 	const settle, window = 10 * time.Second, time.Minute
-	bare, s := harness.NewScratchOf(b, harness.ReleaseProgram(b)), harness.NewScratchOf(b, harness.ReleaseProgram(b))
+	program := uncachedProgram(b)
+	bare, s := harness.NewScratchOf(b, program), harness.NewScratchOf(b, program)
 	fresh := bare.Process(bare.Start().PID)
 	s.InstallLemonade(harness.PinnedLemonade)
 	s.Must("ask", "hello")
