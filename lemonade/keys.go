@@ -20,12 +20,13 @@ import (
 )
 
 const (
+	fireworks      = "fireworks"
 	maxProviderKey = 8192
 	cloudTimeout   = time.Minute // Lemonade asks the provider for its models before it answers
 )
 
 // storedNames gives the credential store's name for each provider's key.
-var storedNames = map[string]string{"fireworks": keyring.FireworksKey, gatewayProvider: keyring.GatewayKey}
+var storedNames = map[string]string{fireworks: keyring.FireworksKey, gatewayProvider: keyring.GatewayKey}
 
 // Keys keeps cloud providers' keys in the credential store, because Lemonade forgets them when it stops.
 type Keys struct {
@@ -105,22 +106,22 @@ func (k Keys) Forget(ctx context.Context, provider string) (removed bool, err er
 }
 
 // Authenticate reports whether the provider's models work, after giving GAIA's Lemonade the stored
-// key if it has none. start is called if that server is stopped. An external one never gets a key.
+// key if it has none. start returns once that server answers. An external one never gets a key.
 func (k Keys) Authenticate(ctx context.Context, provider string, start func(context.Context) error) (bool, error) {
-	name, err := storedName(provider)
-	if err != nil {
+	if _, err := storedName(provider); err != nil {
 		return false, err
 	}
 	if err := k.allowCloud(); err != nil {
 		return false, err
 	}
 	server, err := modelserver.Locate(k.Paths)
-	if errors.Is(err, modelserver.ErrStopped) {
-		if _, err := k.store().Get(ctx, name); errors.Is(err, keyring.ErrNotFound) {
-			return false, nil
-		} else if err != nil {
-			return false, noStore(provider, err)
+	stopped := errors.Is(err, modelserver.ErrStopped)
+	if stopped {
+		if stored, err := k.isStored(ctx, provider); !stored {
+			return false, err
 		}
+	}
+	if stopped || (err == nil && !server.External) { // one that is found may still be starting
 		err = start(ctx)
 		if err == nil {
 			server, err = modelserver.Locate(k.Paths)
@@ -140,10 +141,37 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 	case server.External:
 		return false, fault.New(http.StatusServiceUnavailable, "gaiad gives no stored key to the external server at %s", server.BaseURL).
 			Fix("set LEMONADE_%s_API_KEY where that server runs", strings.ToUpper(provider))
+	case i < 0 && provider == fireworks:
+		return k.addFireworks(ctx, server)
 	case i < 0 || listed[i].hasKey():
 		return false, nil
 	}
 	return k.give(ctx, server, listed[i])
+}
+
+func (k Keys) isStored(ctx context.Context, provider string) (bool, error) {
+	_, err := k.store().Get(ctx, storedNames[provider])
+	if err == nil || errors.Is(err, keyring.ErrNotFound) {
+		return err == nil, nil
+	}
+	return false, noStore(provider, err)
+}
+
+// addFireworks registers the provider, which a new Lemonade does not know, and gives it the stored key.
+func (k Keys) addFireworks(ctx context.Context, server modelserver.Endpoint) (works bool, err error) {
+	if stored, err := k.isStored(ctx, fireworks); !stored {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cloudTimeout)
+	defer cancel()
+	registration := map[string]string{
+		"backend": "cloud", "provider": fireworks, "wire_format": "openai", "base_url": "https://api.fireworks.ai/inference/v1",
+		"auth_header_name": "Authorization", "auth_header_prefix": "Bearer ",
+	}
+	if err := server.Call(ctx, http.MethodPost, "/install", registration, nil); err != nil {
+		return false, fault.New(http.StatusServiceUnavailable, "cannot add %s to Lemonade: %w", fireworks, err)
+	}
+	return k.give(ctx, server, cloudProvider{Name: fireworks})
 }
 
 // HandBack gives GAIA's Lemonade the stored key of each provider that it lists without one.

@@ -11,6 +11,7 @@ import (
 
 	"gaiad/integration/internal/harness"
 	"gaiad/integration/standin/lemond/script"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/testkit"
 )
 
@@ -35,6 +36,7 @@ func wantNoFileWith(s *harness.Scratch, secret string) {
 }
 
 func TestKeysAreSharedWithPythonAndHandedBackAtEachStart(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	store := s.PrivateKeyring()
@@ -82,9 +84,17 @@ func TestKeysFromTheCommandLine(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	store := s.PrivateKeyring()
-	server := s.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{Providers: map[string]string{"fireworks": "fw-secret"}})
-	got := s.RunWithInput("fw-secret\r\n", "models", "key", "set", "fireworks")
-	testkit.Equal(t, "the result", got, harness.Result{Stdout: "Stored the key of fireworks\n"})
+	server := s.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{
+		Providers: map[string]string{"fireworks": "fw-secret"}, NewHome: true, Hold: []script.Step{script.Start},
+	})
+	s.Start()
+	testkit.Eventually(t, "Lemonade is starting", func() bool { return testkit.Exists(modelserver.StatePath(s.Paths)) })
+	set := s.Command("models", "key", "set", "fireworks")
+	set.Stdin = strings.NewReader("fw-secret\r\n")
+	running := s.Begin(set)
+	running.AwaitOutput("Stored", 1)
+	server.LetGo()
+	testkit.Equal(t, "the result", running.Wait(), harness.Result{Stdout: "Stored the key of fireworks\n"})
 	testkit.Equal(t, "what Python reads", store.Get("secret:fireworks_api_key"), "fw-secret")
 	server.Await(cloudAuth, 1)
 	testkit.Contains(t, s.Must("models", "key", "rm", "fireworks"), "Removed")
@@ -106,6 +116,7 @@ func TestKeysUnderFormerNamesKeepWorking(t *testing.T) {
 }
 
 func TestKeysOfTheGatewayGoToOneAddress(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	const name, token, authenticate = "secret:gateway:amd", "/daemon/v1/gateway/token", "/daemon/v1/gateway/authenticate"
 	s := harness.NewScratch(t)
@@ -241,6 +252,7 @@ func TestKeysWithoutAStoreOrWithBadInput(t *testing.T) {
 }
 
 func TestKeysDoNotHoldUpAnEnsure(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	t.Run("Lemonade gets its key once the store answers", func(t *testing.T) {
 		t.Parallel()

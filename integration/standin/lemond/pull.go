@@ -162,6 +162,10 @@ func (s *server) install(c call) {
 	if !c.decode(&request) {
 		return
 	}
+	if request.Backend == "cloud" {
+		s.addProvider(c)
+		return
+	}
 	spec, behaviour := request.Recipe+":"+request.Backend, s.behaviour()
 	var err error
 	switch state := s.backendState(spec); {

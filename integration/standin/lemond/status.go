@@ -74,6 +74,9 @@ func (s *server) systemInfo(c call) {
 	}
 	providers := []object{}
 	for name := range behaviour.Providers {
+		if !s.isRegistered(name) {
+			continue
+		}
 		fromEnv, given := s.cloudKey(name)
 		providers = append(providers, object{
 			"name": name, "env_var_set": fromEnv != "", "runtime_key_set": given != "", "models_discovered": s.discovered(name),
@@ -94,6 +97,28 @@ func (s *server) systemInfo(c call) {
 		"cloud":         object{"providers": providers},
 		"recipes":       recipes,
 	})
+}
+
+func (s *server) isRegistered(provider string) bool {
+	behaviour := s.behaviour()
+	_, known := behaviour.Providers[provider]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, installed := s.cloudKeys[provider]
+	return known && (installed || !behaviour.NewHome)
+}
+
+func (s *server) addProvider(c call) {
+	var request struct {
+		Provider string `json:"provider"`
+		BaseURL  string `json:"base_url"`
+	}
+	if json.Unmarshal(c.body, &request) != nil || request.Provider == "" || request.BaseURL == "" {
+		c.refuse(http.StatusBadRequest, "A cloud install needs 'provider' and 'base_url'")
+		return
+	}
+	s.setCloudKey(request.Provider, "")
+	c.reply(http.StatusOK, object{"status": "success", "backend": "cloud", "provider": request.Provider})
 }
 
 func (s *server) cloudKey(provider string) (fromEnv, given string) {
@@ -124,9 +149,8 @@ func (s *server) addCloudKey(c call) {
 	if !c.decode(&request) {
 		return
 	}
-	_, registered := s.behaviour().Providers[request.Provider]
 	switch fromEnv, _ := s.cloudKey(request.Provider); {
-	case !registered:
+	case !s.isRegistered(request.Provider):
 		c.refuse(http.StatusNotFound, "Provider is not registered: "+string(c.body))
 	case fromEnv != "":
 		c.refuse(http.StatusConflict, "The key is set in the environment: "+string(c.body))

@@ -39,7 +39,8 @@ type Behaviour struct {
 	FreeBytes   int64             // 0 for 80 GB
 	Backends    map[string]string // the state of each recipe:backend; nil for DefaultBackends
 	ManualSetup bool              // installing a backend answers with a link and does nothing
-	Providers   map[string]string // each registered cloud provider, with the one key that works
+	Providers   map[string]string // each cloud provider, with the one key that works
+	NewHome     bool              // no provider is registered until it is installed
 	ProviderURL string            // the address of each; "" for https://NAME.invalid/v1
 }
 
