@@ -22,6 +22,8 @@ func TestModelVerbs(t *testing.T) {
 		testkit.Contains(t, s.Must("models", "import", "mine.gguf"), "Imported mine")
 		refused("import mine.gguf", "is taken")
 		refused("import mine.gguf --name ../up", "cannot be a model's name")
+		refused("import mine.gguf --name MMProj-mine", "image projector")
+		refused("import mine.gguf --name Gemma-4-E4B-it-GGUF", "that Lemonade can download")
 		refused("import absent.gguf", "absent.gguf")
 		testkit.WriteFile(t, filepath.Join(s.Dir, "text.gguf"), "hello")
 		refused("import text.gguf", "not a GGUF file")

@@ -112,13 +112,18 @@ func (m *Manager) checkNewName(ctx context.Context, name string) (modelserver.En
 		return server, err
 	}
 	meant, err := modelserver.Resolve(m.Paths, name)
-	_, taken := find(models, name)
+	holder, taken := find(models, name)
 	switch {
 	case server.External:
 		return server, errExternal(server, "add the model")
 	case !importName.MatchString(name) || slot.Name(name) != name:
 		return server, fault.New(http.StatusUnprocessableEntity, "%q cannot be a model's name", plain.Cut(name, 200)).
 			Fix("give one with --name: up to 100 letters, digits, dots, _ and single -")
+	case strings.Contains(strings.ToLower(name), "mmproj"):
+		return server, fault.New(http.StatusUnprocessableEntity, "Lemonade takes a file named %s for an image projector", name).
+			Fix("if it is a model, give another name with --name")
+	case taken && !holder.Downloaded:
+		return server, fault.New(http.StatusConflict, "the name %s is taken by a model that Lemonade can download", name).Fix("give another with --name")
 	case taken || meant != name:
 		return server, fault.New(http.StatusConflict, "the name %s is taken", name).Fix("give another with --name, or free it with `gaiad models rm`")
 	}
