@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -147,7 +148,8 @@ func (a *app) printOpenAIStatus(status client.OpenAIStatus) {
 		a.say("The OpenAI port is off; `gaiad openai enable` opens it")
 	}
 	if status.Listening && status.NetworkURL != "" {
-		a.say("Containers and other machines reach it at %s", status.NetworkURL)
+		anyAddress := strings.NewReplacer("//0.0.0.0:", "//THIS-MACHINE:", "//[::]:", "//THIS-MACHINE:")
+		a.say("Containers and other machines reach it at %s", anyAddress.Replace(status.NetworkURL))
 	}
 	if status.Listening && status.Warning != "" {
 		a.note("Warning: %s. Add --tls-cert and --tls-key, or end it with `gaiad openai enable --listen 127.0.0.1`.", status.Warning)

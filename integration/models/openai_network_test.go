@@ -77,5 +77,5 @@ func TestOpenAIPortFromAnotherNetworkNamespace(t *testing.T) {
 		"unasked 000", "reach it at http://192.0.2.1:13310/v1", "Warning: the port is open on 192.0.2.1:13310 without TLS",
 		"with a key 200 Hello from model A", "without 401 401", "control plane 401 000 404",
 		"check that this machine has the address 192.0.2.9", "after a failure 200 200",
-		"https://0.0.0.0:13310/v1\nTLS 200 400 200", "closed again 000 200")
+		"https://THIS-MACHINE:13310/v1\nTLS 200 400 200", "closed again 000 200")
 }
