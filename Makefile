@@ -14,11 +14,11 @@ run: build
 	bin/gaiad status
 
 test:
-	go test $(TAGS) -count=1 -timeout 30m -p 4 -parallel 6 $(TESTFLAGS) ./...
+	CGO_ENABLED=0 go test $(TAGS) -short -count=1 -timeout 30m -p 4 -parallel 6 $(TESTFLAGS) ./...
 
-# Also the tests that wait real minutes, the chaos test and the soak.
+# Also the tests that wait in real time or work under load, the chaos test and the soak.
 test-all:
-	$(MAKE) test TAGS='$(TAGS),long'
+	go test $(TAGS),long -count=1 -timeout 30m -p 4 -parallel 6 $(TESTFLAGS) ./...
 
 lint:
 	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,openapi,sdk ./... || exit 1; done

@@ -132,6 +132,7 @@ func TestAProgrammingErrorIsNotDamage(t *testing.T) {
 }
 
 func TestWritesGoOnDuringLongWork(t *testing.T) {
+	testkit.Slow(t)
 	// write makes every kind of change, and leaves one more row of each kind.
 	write := func(s *Store, count *int) {
 		*count++
@@ -235,6 +236,7 @@ func TestForgetLeavesTransfersAlone(t *testing.T) {
 }
 
 func TestDeletingALargeSessionTakesFlatMemory(t *testing.T) {
+	testkit.Slow(t)
 	s := newStore(t)
 	s.backups.stopped = true
 	got(s.CreateSession("gaia", "large"))

@@ -24,6 +24,7 @@ type model struct {
 }
 
 func TestTheStoreAgreesWithAModel(t *testing.T) {
+	testkit.Slow(t)
 	for seed := range uint64(4) {
 		m := &model{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), store: newStore(t), lastID: map[rowKind]uint64{}}
 		for step := range 300 {

@@ -25,6 +25,7 @@ func manyEntries(format string, n int) string {
 }
 
 func TestInputPastALimitIsRefusedQuickly(t *testing.T) {
+	testkit.Slow(t)
 	// The bounds are above what any case needs with the race detector, and far below what a quadratic one does.
 	const maxTime, maxAllocated = 20 * time.Second, 1 << 30
 	refused := func(t *testing.T, want string, try func(*rig) string) {

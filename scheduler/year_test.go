@@ -133,6 +133,7 @@ func TestAYearByTheRules(t *testing.T) {
 }
 
 func TestAYearOnDisk(t *testing.T) {
+	testkit.Slow(t)
 	for z, name := range yearZones[1:4] {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

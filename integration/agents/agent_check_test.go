@@ -57,6 +57,7 @@ func TestCheckPassesTheAssistant(t *testing.T) {
 }
 
 func TestCheckNamesEachFault(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	harness.OnlyOn(t, "the manual is not available", "linux", "darwin")
 	source := exampleAgent(t)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestConnectorTokensAreForwarded(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	m := harness.NewMailbox(t, 3599)
 	m.Grant(harness.GoogleGrant, harness.WorkGrant)
@@ -49,6 +50,7 @@ func TestConnectorTokensAreForwarded(t *testing.T) {
 }
 
 func TestConnectorTokensAreRotatedAndRevoked(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	m := harness.NewMailbox(t, 40) // due after 5 s
 	m.Setenv("GAIA_DAEMON_FORWARD_REFRESH_INTERVAL=0.5")
@@ -100,6 +102,7 @@ func TestConnectorFaultsDoNotFailTheStart(t *testing.T) {
 }
 
 func TestConnectorGrantsStayInTheirHome(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	m := harness.NewMailbox(t, 3599)
 	m.Grant(harness.GoogleGrant)
@@ -147,6 +150,7 @@ func TestConnectorRoutesRefuse(t *testing.T) {
 }
 
 func TestConnectorRoutesGiveUpOnASilentAgent(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	email := s.InstallAgent("email")

@@ -32,6 +32,7 @@ func TestACrashEndsTheStreamFreesTheSlotAndHeals(t *testing.T) {
 }
 
 func TestACrashLoopIsVisibleAndTheNextEnsureTriesAgain(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	gaia := s.InstallAgent("gaia")
@@ -48,6 +49,7 @@ func TestACrashLoopIsVisibleAndTheNextEnsureTriesAgain(t *testing.T) {
 }
 
 func TestAFrozenAgentGetsA503AndIsNotKilledForIt(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	gaia := s.InstallAgent("gaia")
@@ -93,6 +95,7 @@ func TestAWarmRestartLosesNothing(t *testing.T) {
 }
 
 func TestAStopGivesEveryStreamAndWaiterAnEnding(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for name, stop := range map[string]func(*harness.Scratch){
 		"stop":             func(s *harness.Scratch) { s.Must("stop") },
@@ -133,6 +136,7 @@ func TestResumeNoteFormat1(t *testing.T) {
 }
 
 func TestAnAgentThatFreezesJustAfterAReplyGetsA503Too(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	gaia := s.InstallAgent("gaia")
@@ -144,6 +148,7 @@ func TestAnAgentThatFreezesJustAfterAReplyGetsA503Too(t *testing.T) {
 }
 
 func TestADeathIsNoticedWhileTheKeeperIsFrozen(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	gaia := s.InstallAgent("gaia")

@@ -80,6 +80,7 @@ func TestASidecarFromEnsureToStop(t *testing.T) {
 }
 
 func TestEveryWayThatAnEnsureFails(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	echo := s.InstallAgent("echo")
@@ -176,6 +177,7 @@ func TestBadExtraSpecsAreNamed(t *testing.T) {
 }
 
 func TestAFloodOfOutputNeitherBlocksNorFillsTheDisk(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	gaia := s.InstallAgent("gaia")

@@ -104,6 +104,7 @@ func TestCustodyRoutes(t *testing.T) {
 }
 
 func TestCustodyKeepsEveryAcknowledgedWriteWhenKilled(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	a, random := s.InstallAgent("gaia"), rand.New(rand.NewPCG(7, 7))
@@ -256,6 +257,7 @@ func TestCustodyNoticesADeletedStore(t *testing.T) {
 }
 
 func TestCustodyRefusesAnImportPastItsLimits(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	harness.OnlyOn(t, "it needs sparse files", "linux", "darwin")
 	s := harness.NewScratch(t)

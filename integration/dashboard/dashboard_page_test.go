@@ -16,6 +16,7 @@ import (
 )
 
 func TestDashboardPageSignsIn(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	harness.OnlyOn(t, "it stands in for xdg-open", "linux")
 	s := harness.NewScratch(t)

@@ -102,6 +102,7 @@ func TestEngineeringWorktree(t *testing.T) {
 }
 
 func TestEngineeringSurvivesAKill(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	awaitNoProcess := func(d *developer) {
 		testkit.Eventually(d.t, "git has ended too", func() bool { return len(d.Processes()) == 0 })
@@ -165,6 +166,7 @@ func TestEngineeringSurvivesAKill(t *testing.T) {
 }
 
 func TestEngineeringClean(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	d := newDeveloper(t)
 	d.do("setup")

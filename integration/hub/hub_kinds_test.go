@@ -118,6 +118,7 @@ func TestHubUnpacksArchivesSafely(t *testing.T) {
 }
 
 func TestHubInstallsWheels(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for _, tool := range []string{"pip", "uv"} {
 		t.Run(tool, func(t *testing.T) {
@@ -154,6 +155,7 @@ func TestHubInstallsWheels(t *testing.T) {
 }
 
 func TestHubStopsAWheelInstallThatHangs(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	harness.OnlyOn(t, "the tool that hangs is a shell script", "linux", "darwin")
 	s := harness.NewScratch(t)

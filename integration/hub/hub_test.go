@@ -121,6 +121,7 @@ func TestHubFailuresAreClearAndChangeNothing(t *testing.T) {
 }
 
 func TestHubAllowsOneChangeAtATime(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s, h, gaia := runningFromHub(t)
 	file := h.Publish("gaia", "1.1.0", agentscript.Behaviour{})
@@ -145,6 +146,7 @@ func TestHubAllowsOneChangeAtATime(t *testing.T) {
 }
 
 func TestHubResumesRetriesAndGivesUp(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s, h, gaia := runningFromHub(t)
 	file := h.Publish("gaia", "1.1.0", agentscript.Behaviour{})
@@ -216,6 +218,7 @@ func TestHubLeavesAFolderAloneWhileAnotherProcessRunsFromIt(t *testing.T) {
 }
 
 func TestHubInstalls200MBWithTheDaemonUnder40MiB(t *testing.T) {
+	testkit.Slow(t)
 	testkit.NotUnderWine(t, "any gaiad command takes more than that there")
 	t.Parallel()
 	const size = 200_000_000

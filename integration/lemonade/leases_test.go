@@ -89,6 +89,7 @@ func TestLeaseEndsWithAnyOfItsProcesses(t *testing.T) {
 }
 
 func TestLeaseNeverUnloadsAServerThatIsWorking(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for name, begin := range map[string]func(*harness.Lemond){
 		"a request to tiny-a":                func(l *harness.Lemond) { l.BeginAnswer() },

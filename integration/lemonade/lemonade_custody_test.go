@@ -104,6 +104,7 @@ func TestLemonadeRecordNamingAReusedPidSignalsNobody(t *testing.T) {
 }
 
 func TestLemonadeThatIgnoresSigtermIsKilled(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s, server := harness.RunningLemonade(t, script.Behaviour{IgnoreStop: true, ChildOutlives: true})
 	process, model := s.Process(server.State().PID), s.Process(server.Load("tiny-a"))
@@ -136,6 +137,7 @@ func TestLemonadeStopCallsOffAStart(t *testing.T) {
 }
 
 func TestLemonadeOrphanIsReplacedOnlyIfItNoLongerAnswers(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s, server := harness.RunningLemonade(t, script.Behaviour{})
 	orphan := s.Process(server.State().PID)

@@ -61,6 +61,7 @@ func TestLemonadeVersion(t *testing.T) {
 		testkit.Equal(t, "starts", strings.Count(s.Log(), "lemonade.started"), 1)
 	})
 	claim("an upgrade of GAIA is noticed, and the swap waits for an answer", func(t *testing.T, s *harness.Scratch) {
+		testkit.Slow(t)
 		mirror, server := workingMirror(s), s.InstallLemonade(harness.PinnedLemonade)
 		s.Start()
 		wantServing(s, harness.PinnedLemonade)

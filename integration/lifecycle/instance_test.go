@@ -147,6 +147,7 @@ func TestAStaleRecordNeverGetsAnotherProcessSignalled(t *testing.T) {
 }
 
 func TestABusyDaemonIsKeptAndAHungOneIsReplaced(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	frozen := s.Process(s.Start().PID)

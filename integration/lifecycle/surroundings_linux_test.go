@@ -18,6 +18,7 @@ import (
 // These tests put the daemon and its commands in the surroundings that real machines have.
 
 func TestACommandInASandboxLeavesAHealthyDaemonAlone(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	unshare := harness.NeedTool(t, "unshare", "install util-linux")
 	for name, flags := range map[string][]string{"network": {"-rn"}, "network and processes": {"-rnpf", "--mount-proc"}} {

@@ -13,9 +13,6 @@ import (
 
 // The idle stop takes a real minute, so it is set going before the parallel tests, and read among them.
 func TestWatchingKeepsNothingAlive(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes a minute")
-	}
 	s, server := harness.RunningLemonade(t, script.Behaviour{})
 	page := s.Browse(s.DashboardLink())
 	watcher := s.Begin(s.Command("ps", "--watch"))

@@ -32,9 +32,6 @@ func loggedAt(s *harness.Scratch, t *testing.T, text string) (at time.Time) {
 
 // The clocks take two real minutes, so they are all set going at once, and read after the other tests have run.
 func TestLeaseClocksInRealTime(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes two minutes")
-	}
 	withTimeout := func(minutes string) (*harness.Scratch, *harness.Lemond) {
 		s, server := harness.RunningLemonade(t, script.Behaviour{})
 		server.Load("tiny-a")

@@ -16,14 +16,7 @@ import (
 	"gaiad/internal/testkit"
 )
 
-func inRealTime(t *testing.T, length string) {
-	if testing.Short() {
-		t.Skip("takes " + length + " of real time")
-	}
-}
-
 func TestAScratchHomeExitsWhenIdleUnlessItIsHeld(t *testing.T) {
-	inRealTime(t, "a minute")
 	held, everyday, idle := harness.NewScratch(t), harness.NewScratch(t), harness.NewScratch(t)
 	for _, s := range []*harness.Scratch{held, everyday, idle} {
 		s.Setenv("GAIA_DAEMON_IDLE_EXIT_MINUTES=1")
@@ -56,7 +49,6 @@ GAIA_HOME=$PWD/kept "$0" status >/dev/null && echo "the other one still serves"
 `
 
 func TestKillEndsOnlyDaemonsWhoseHomeHasBeenGoneForTwoMinutes(t *testing.T) {
-	inRealTime(t, "two minutes")
 	isolate := []string{"--user", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"}
 	if exec.Command("unshare", append(isolate, "true")...).Run() != nil {
 		t.Skip("this machine gives no process namespace, without which the command could end other people's daemons")

@@ -23,6 +23,7 @@ func send(chat *harness.Terminal, message string) string {
 }
 
 func TestChatWithARealModel(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	s.Setenv("LEMONADE_BASE_URL=" + runLlamaServer(s, writeModel(s, "tiny", gguf.Model{Reply: realReply}), "--ctx-size", "1024"))

@@ -102,6 +102,7 @@ func TestOpenAIKeysAreSecretAndOpenNothingElse(t *testing.T) {
 }
 
 func TestOpenAILargeUploadStaysOutOfMemory(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	harness.OnlyOn(t, "it reads the peak memory from /proc", "linux")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestOpenAIOfficialClientAgainstARealLlamaServer(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	s.Setenv("LEMONADE_BASE_URL=" + runLlamaServer(s, writeModel(s, "tiny", gguf.Model{Reply: realReply}), "--alias", "tiny"))
@@ -26,6 +27,7 @@ func TestOpenAIOfficialClientAgainstARealLlamaServer(t *testing.T) {
 }
 
 func TestOpenAIOfficialClientThroughLemonadeAndRealModels(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	model := func(id, label string, weights gguf.Model) script.Model {
@@ -43,6 +45,7 @@ func TestOpenAIOfficialClientThroughLemonadeAndRealModels(t *testing.T) {
 }
 
 func TestOpenAIOfficialClientReadsPastKeepalives(t *testing.T) {
+	testkit.Slow(t)
 	s, server, app := harness.OpenAIHome(t)
 	server.Hold(script.Load)
 	official := app.BeginSDK("stream", "tiny-a")

@@ -77,6 +77,7 @@ func TestBackgroundWorkAndThePromptCacheOfARealLlamaServer(t *testing.T) {
 }
 
 func TestAnAbandonedPlainRequestEndsOnARealLlamaServer(t *testing.T) {
+	testkit.Slow(t)
 	s, direct, person, _ := llamaHome(t, gguf.Model{Reply: realReply, Endless: true}, "--context-shift")
 	awaitWork := func(working bool) {
 		testkit.Eventually(t, fmt.Sprint("the server works: ", working), func() bool {

@@ -92,6 +92,7 @@ func TestAHoldersDeathFreesTheSlot(t *testing.T) {
 }
 
 func TestStatusAnswersUnderAThousandWaitersAndAThousandStreams(t *testing.T) {
+	testkit.Slow(t)
 	s := harness.NewScratchOf(t, harness.ReleaseProgram(t))
 	gaia := s.InstallAgent("gaia")
 	s.Start()
@@ -130,6 +131,7 @@ func TestNearTheLimitOnOpenFilesStreamsAreRefusedAndStatusStillAnswers(t *testin
 }
 
 func TestAHugeBodyAndASlowReaderCostNoMemory(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratchOf(t, harness.ReleaseProgram(t))
 	gaia := s.InstallAgent("gaia")

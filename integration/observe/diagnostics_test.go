@@ -17,6 +17,7 @@ import (
 const factFiles = "settings/config.json settings/gaiad.toml settings/policy.json system.txt"
 
 func TestDiagnosticsHoldsNoSecretThatAnyChildPrinted(t *testing.T) {
+	testkit.Slow(t)
 	s, server := harness.NewPatient(t)
 	gaia := s.InstallAgent("gaia")
 	s.Setenv("GAIA_SHOP_TOKEN=only the daemon has this")
@@ -93,6 +94,7 @@ func TestDiagnosticsTakesTheListedFilesAndNoOthers(t *testing.T) {
 }
 
 func TestDiagnosticsTakesTheEndOfAHugeLogInLittleMemory(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	const limit = 50 << 20
 	s := harness.NewScratchOf(t, harness.ReleaseProgram(t))

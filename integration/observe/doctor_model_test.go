@@ -33,6 +33,7 @@ func TestDoctorTellsAMissingBackendFromAnImpossibleOne(t *testing.T) {
 }
 
 func TestDoctorNamesALemonadeThatDoesNotStartOrAnswer(t *testing.T) {
+	testkit.Slow(t)
 	s, server := harness.NewPatient(t)
 	server.Set(script.Behaviour{ExitAtStart: "libvulkan.so.1: cannot open shared object file"})
 	s.Fails(1, []string{"lemonade", "start"})

@@ -61,6 +61,7 @@ func TestDoctorNamesAFullDisk(t *testing.T) {
 }
 
 func TestDoctorNamesAFrozenDaemonAndKeepsNoNoteOfIt(t *testing.T) {
+	testkit.Slow(t)
 	s, _ := harness.NewPatient(t)
 	s.Must("lemonade", "start")
 	s.Must("lemonade", "stop") // so that only the doctor could write
@@ -73,6 +74,7 @@ func TestDoctorNamesAFrozenDaemonAndKeepsNoNoteOfIt(t *testing.T) {
 }
 
 func TestDoctorNamesADaemonThatNothingCanReach(t *testing.T) {
+	testkit.Slow(t)
 	s, _ := harness.NewPatient(t)
 	s.Must("lemonade", "start")
 	daemon := s.Process(s.Record().PID)
@@ -84,6 +86,7 @@ func TestDoctorNamesADaemonThatNothingCanReach(t *testing.T) {
 }
 
 func TestDoctorNamesWhatACrashedDaemonLeft(t *testing.T) {
+	testkit.Slow(t)
 	s, server := harness.NewPatient(t)
 	server.Set(script.Behaviour{ChildOutlives: true})
 	gaia := s.InstallAgent("gaia")

@@ -61,6 +61,7 @@ func TestDoctorLeadsFromAnEmptyHomeToAHealthyOneAndTouchesNothing(t *testing.T) 
 }
 
 func TestDoctorNamesAWedgedSlotHolder(t *testing.T) {
+	testkit.Slow(t)
 	s, server := harness.NewPatient(t)
 	email := s.InstallAgent("email")
 	record := s.Start()
@@ -78,6 +79,7 @@ func TestDoctorNamesAWedgedSlotHolder(t *testing.T) {
 }
 
 func TestDoctorNamesACrashLoopingAgent(t *testing.T) {
+	testkit.Slow(t)
 	s, _ := harness.NewPatient(t)
 	gaia := s.InstallAgent("gaia")
 	s.Start()

@@ -136,6 +136,7 @@ func TestEventsFollowAcrossARestart(t *testing.T) {
 
 // The deaf subscriber asks for the history over and over, far more than its socket holds, so the daemon's write to it blocks.
 func TestEventsAreBoundedAndWaitForNobody(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	record := s.Start()

@@ -35,6 +35,7 @@ func followFix(s *harness.Scratch, screen string, n int) harness.Result {
 }
 
 func TestDiagnoseAWedgedSlotHolder(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s, server := harness.RunningLemonade(t, script.Behaviour{})
 	server.Load("tiny-b")
@@ -51,6 +52,7 @@ func TestDiagnoseAWedgedSlotHolder(t *testing.T) {
 }
 
 func TestDiagnoseACrashLoopingAgent(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	const complaint = "mail.db: no space left on device"
 	s := harness.NewScratch(t)

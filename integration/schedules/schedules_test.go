@@ -47,6 +47,7 @@ func minuteEndsIn(s *harness.Scratch, wait time.Duration) {
 }
 
 func TestScheduleFiresByItselfFromAColdHome(t *testing.T) {
+	testkit.Slow(t)
 	s, server := newScheduleHome(t)
 	minuteEndsIn(s, 4*time.Second)
 	added := harness.Parse[client.Schedule](t, s.Must(harness.ScheduleArgs("tea", "--cron", "* * * * *", "--sink", "file:notes/tea.txt", "--json")...))
@@ -132,6 +133,7 @@ func TestScheduledRunHoldsALeaseAndYieldsToChat(t *testing.T) {
 }
 
 func TestScheduledRunThatIsCutOff(t *testing.T) {
+	testkit.Slow(t)
 	s, server := newScheduleHome(t)
 	server.Hold(script.Answer)
 	s.Must(harness.ScheduleArgs("limited", "--timeout", "1s")...)
@@ -172,6 +174,7 @@ func TestScheduleAsksAnAgent(t *testing.T) {
 }
 
 func TestScheduleRetriesTelegramAndHidesItsToken(t *testing.T) {
+	testkit.Slow(t)
 	s, _ := newScheduleHome(t)
 	var requests atomic.Int32
 	var got testkit.Buffer

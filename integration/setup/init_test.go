@@ -81,6 +81,7 @@ func TestInitWithoutTheFlagshipFinishesTheOtherSteps(t *testing.T) {
 }
 
 func TestInitResumesAndLeavesAnInstalledLemonadeAlone(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := harness.NewScratch(t)
 	mirror := s.Mirror(nil)

@@ -103,6 +103,7 @@ func TestAModuleWithoutALicenceStopsTheRelease(t *testing.T) {
 }
 
 func TestTheMacProgramHasAUUIDAndIsReproducible(t *testing.T) {
+	testkit.Slow(t)
 	testkit.NotUnderWine(t, "there is no go command")
 	build := func() string {
 		r := scratchRelease(t)
