@@ -66,6 +66,7 @@ func TestSharingALoadedModel(t *testing.T) {
 	answers := []<-chan harness.Reply{say(batch, "tiny-a", "1"), say(batch, "tiny-a", "2"), say(batch, "tiny-a", "3")}
 	t.Run("background work leaves a seat", func(*testing.T) { awaitSlot(s, "tiny-a tiny-a | reserved") })
 	t.Run("which a person takes", func(t *testing.T) {
+		server.Await(chats, 2) // a holder's request may not have arrived yet
 		answers = append(answers, say(person, "tiny-a", "4"))
 		server.Await(chats, 3)
 		testkit.Contains(t, s.Must("ps"), "held by batch and 2 more, 1 waiting", "shared", "answering all the requests it can")
@@ -196,6 +197,7 @@ func TestSharingWithLeases(t *testing.T) {
 		server.LetGo()
 		wantHello(answer)
 		testkit.Equal(t, "the assistant's answer", ask.Wait().Stdout, harness.ScheduledAnswer)
+		awaitSlot(s, "tiny-a |")
 		testkit.Equal(t, "the lease", s.SlotQueue().Holders[0].SlotUser, client.SlotUser{Model: "tiny-a", Holder: "host", Priority: client.Background})
 	})
 }
