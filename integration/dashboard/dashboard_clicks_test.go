@@ -18,7 +18,6 @@ import (
 )
 
 // doubleClick lets the first click have its effect, and the page draw that and whatever else changeRows does, before the second.
-// The route is empty for a button that posts nothing.
 func doubleClick(t *testing.T, page *harness.Tab, selector, route string, changeRows func()) {
 	t.Helper()
 	at, before := page.PointAt(selector), page.Posts()
@@ -30,7 +29,7 @@ func doubleClick(t *testing.T, page *harness.Tab, selector, route string, change
 		page.Eval(`[document.elementFromPoint(%f, %f), document.activeElement].map((e) => e === aimedAt)`, at.X, at.Y), "true,true")
 	page.ClickAt(at, 2)
 	page.AwaitRefresh()
-	testkit.Equal(t, "the requests of "+selector, strings.TrimSpace(strings.TrimPrefix(page.Posts(), before)), route)
+	testkit.Equal(t, "the requests of "+selector, strings.TrimPrefix(page.Posts(), before), route+"\n")
 }
 
 func TestDashboardDoubleClickOnAgents(t *testing.T) {
@@ -81,7 +80,14 @@ func TestDashboardDoubleClickOnProblems(t *testing.T) {
 	crash(gaia)
 	page := s.Browse(s.DashboardLink())
 
-	doubleClick(t, page, `[aria-label="Show the log of gaia"]`, "", func() { crash(email) }) // a banner above it
+	// This button scrolls to the log, so the second click lands on something else.
+	at, before := page.PointAt(`[aria-label="Show the log of gaia"]`), page.Posts()
+	page.ClickAt(at, 1)
+	crash(email)
+	page.AwaitRefresh()
+	page.ClickAt(at, 2)
+	page.AwaitRefresh()
+	testkit.Equal(t, "requests", page.Posts(), before)
 	page.Shows("#log", "no inbox")
 	testkit.Equal(t, "whose log", page.Eval(`document.querySelector("#source").value`), "agent:gaia")
 	s.Must("stop-agent", "gaia")
