@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	lifetimeCheck     = 2 * time.Second
-	checksPerGAIALook = 5
-	defaultIdleExit   = 120 // minutes
+	lifetimeCheck       = 2 * time.Second
+	checksPerGAIALook   = 5
+	checksPerCollection = 10
+	defaultIdleExit     = 120 // minutes
 )
 
 // lifetime is what, besides a request or a signal, makes the daemon exit.
@@ -129,14 +130,16 @@ func (w lifetimeWatcher) followGAIA(published *instance.Record) {
 	_ = w.owner.Publish(*published) // the next check repairs the record
 }
 
-// memoryReturn gives memory back to the system after a burst of work. Go would take minutes over it.
-type memoryReturn struct{ due int }
+// memoryReturn gives memory back to the system after a burst of work, and now and then for the garbage
+// of the idle checks. Go would take minutes over it.
+type memoryReturn struct{ idleChecks int }
 
 func (m *memoryReturn) tick(worked bool) {
-	if worked {
-		m.due = 2 // pooled buffers survive one collection
-	} else if m.due > 0 {
-		m.due--
+	m.idleChecks++
+	switch {
+	case worked:
+		m.idleChecks = 0
+	case m.idleChecks <= 2, m.idleChecks%checksPerCollection == 0: // pooled buffers survive one collection
 		debug.FreeOSMemory()
 	}
 }
