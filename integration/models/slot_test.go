@@ -132,6 +132,7 @@ func TestNearTheLimitOnOpenFilesStreamsAreRefusedAndStatusStillAnswers(t *testin
 
 func TestAHugeBodyAndASlowReaderCostNoMemory(t *testing.T) {
 	testkit.Slow(t)
+	testkit.NotUnderWine(t, "a gaiad process starts at about the limit there")
 	t.Parallel()
 	s := harness.NewScratchOf(t, harness.ReleaseProgram(t))
 	gaia := s.InstallAgent("gaia")

@@ -59,13 +59,15 @@ func TestModelVerbs(t *testing.T) {
 		testkit.Contains(t, s.Must("__complete", "ask", "-m", ""), "tiny-a\n", "gpt-4o\n")
 		testkit.Contains(t, s.Must("__complete", "models", "pull", ""), "Qwen3-0.6B-GGUF\n")
 	})
-	t.Run("rm asks, waits, and leaves the user's file", func(t *testing.T) {
+	t.Run("rm asks", func(t *testing.T) {
 		s.Fails(2, []string{"models", "rm", "mine"}, "--yes")
 		refused("rm gpt-4o --yes", "is an alias")
+		harness.NeedTerminal(t)
 		declined := s.OpenTerminal("models", "rm", "mine")
 		declined.Until("Delete mine (2.0 MiB)?")
 		testkit.Equal(t, "exit code", declined.Type("n\r").ExitCode(), 1)
-
+	})
+	t.Run("rm waits, and leaves the user's file", func(t *testing.T) {
 		server.Hold(script.Answer)
 		ask := s.Begin(s.Command("ask", "q"))
 		testkit.Eventually(t, "the answer has begun", func() bool { return ask.Stdout.Has("Hello") })
@@ -108,6 +110,7 @@ func TestDownloadOnDemand(t *testing.T) {
 		s.Must("config", "set", "download_on_demand", "true")
 	})
 	t.Run("a person is asked first", func(t *testing.T) {
+		harness.NeedTerminal(t)
 		ask := s.OpenTerminal("ask", "-m", missing, "q")
 		ask.Until("Download it?")
 		testkit.Equal(t, "exit code", ask.Type("n\r").ExitCode(), 1)

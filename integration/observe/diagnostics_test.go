@@ -95,6 +95,7 @@ func TestDiagnosticsTakesTheListedFilesAndNoOthers(t *testing.T) {
 
 func TestDiagnosticsTakesTheEndOfAHugeLogInLittleMemory(t *testing.T) {
 	testkit.Slow(t)
+	testkit.NotUnderWine(t, "a gaiad process starts at about the limit there")
 	t.Parallel()
 	const limit = 50 << 20
 	s := harness.NewScratchOf(t, harness.ReleaseProgram(t))

@@ -49,6 +49,7 @@ func TestEventsGiveReasons(t *testing.T) {
 	s := harness.NewScratch(t)
 	server, email := s.InstallLemonade(harness.PinnedLemonade), s.InstallAgent("email")
 	s.Start()
+	s.AwaitLog("lemonade.started") // or the next line could be its reason
 	s.EnsureLemonade().Want(200)
 	server.Load("tiny-a")
 	s.ReleaseLease(s.TakeLease("app", os.Getpid()))

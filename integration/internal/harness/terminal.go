@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"testing"
 
 	"github.com/creack/pty"
 
@@ -22,7 +23,7 @@ type Terminal struct {
 
 func (s *Scratch) OpenTerminal(args ...string) *Terminal {
 	s.T.Helper()
-	OnlyOn(s.T, "it needs a pseudo-terminal", "linux", "darwin")
+	NeedTerminal(s.T)
 	t := &Terminal{s: s, cmd: s.Command(args...)}
 	var err error
 	t.keyboard, err = pty.StartWithSize(t.cmd, &pty.Winsize{Rows: 50, Cols: 200})
@@ -62,4 +63,10 @@ func (t *Terminal) Until(text string) (before string) {
 func (t *Terminal) ExitCode() int {
 	_ = t.cmd.Wait()
 	return t.cmd.ProcessState.ExitCode()
+}
+
+// NeedTerminal skips a test where there is no pseudo-terminal. A subtest that shares its parent's home must call it itself.
+func NeedTerminal(t testing.TB) {
+	t.Helper()
+	OnlyOn(t, "it needs a pseudo-terminal", "linux", "darwin")
 }
