@@ -117,6 +117,8 @@ func TestDownloadOnDemand(t *testing.T) {
 		testkit.Equal(t, "pulls", server.Count("POST /pull"), 0)
 	})
 	t.Run("it shows, leaves the slot free, and stops with its caller", func(t *testing.T) {
+		defer server.LetGo() // also after a skip
+		harness.OnlyOn(t, "it sends SIGINT", "linux", "darwin")
 		ask := s.Begin(s.Command("ask", "-m", missing, "q"))
 		testkit.Eventually(t, "ps shows it", downloading)
 		testkit.Equal(t, "another's answer", s.Must("ask", "q"), harness.StandinAnswer)
