@@ -117,7 +117,7 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 	server, err := modelserver.Locate(k.Paths)
 	stopped := errors.Is(err, modelserver.ErrStopped)
 	if stopped {
-		if stored, err := k.isStored(ctx, provider); !stored {
+		if _, stored, err := k.storedKey(ctx, provider); !stored {
 			return false, err
 		}
 	}
@@ -149,17 +149,17 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 	return k.give(ctx, server, listed[i])
 }
 
-func (k Keys) isStored(ctx context.Context, provider string) (bool, error) {
-	_, err := k.store().Get(ctx, storedNames[provider])
-	if err == nil || errors.Is(err, keyring.ErrNotFound) {
-		return err == nil, nil
+func (k Keys) storedKey(ctx context.Context, provider string) (key string, stored bool, err error) {
+	key, err = k.store().Get(ctx, storedNames[provider])
+	if err != nil && !errors.Is(err, keyring.ErrNotFound) {
+		return "", false, noStore(provider, err)
 	}
-	return false, noStore(provider, err)
+	return key, err == nil, nil
 }
 
 // addFireworks registers the provider, which a new Lemonade does not know, and gives it the stored key.
 func (k Keys) addFireworks(ctx context.Context, server modelserver.Endpoint) (works bool, err error) {
-	if stored, err := k.isStored(ctx, fireworks); !stored {
+	if _, stored, err := k.storedKey(ctx, fireworks); !stored {
 		return false, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, cloudTimeout)
@@ -224,11 +224,9 @@ func (k Keys) allowCloud() error {
 
 func (k Keys) give(ctx context.Context, server modelserver.Endpoint, listed cloudProvider) (works bool, err error) {
 	provider := listed.Name
-	key, err := k.store().Get(ctx, storedNames[provider])
-	if errors.Is(err, keyring.ErrNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, noStore(provider, err)
+	key, stored, err := k.storedKey(ctx, provider)
+	if !stored {
+		return false, err
 	}
 	if provider == gatewayProvider {
 		key, err = k.gatewayKeyFor(ctx, key, listed.BaseURL)
