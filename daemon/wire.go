@@ -189,12 +189,12 @@ func (d *daemon) handler() http.Handler {
 	return dispatcher{auth: auth, relay: d.relay, modelProxy: d.modelProxy, controlPlane: newRouter(d.life, d.routes(), auth)}
 }
 
-// start serves, publishes the record, and begins the work that nobody asked for.
+// start publishes the record, begins the work that nobody asked for, and serves. Clients wait in the
+// listener's backlog until then, so none finds that work missing, or has it begin after their own request.
 func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits lifetime) error {
-	d.models.Restore() // before any request can change what is kept
-	d.port.Bind()      // so that an app can connect once `gaiad start` returns
-	go func() { _ = d.server.Serve(listener) }()
-	d.resumeAgents() // so that the relay never finds them missing
+	d.models.Restore()
+	d.port.Bind()
+	d.resumeAgents()
 	if err := owner.Publish(d.record); err != nil {
 		d.agents.Close("gaiad could not start")
 		return err
@@ -218,6 +218,7 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 		limits: limits, paths: d.paths, owner: owner, record: d.record, events: d.events,
 		activity: d.activity, shutdown: d.shutdown, wanted: d.wanted, repair: d.writeBackState,
 	}.run)
+	go func() { _ = d.server.Serve(listener) }()
 	return nil
 }
 
