@@ -161,7 +161,7 @@ func unavailable(format string, args ...any) *fault.Error {
 
 // asUnavailable gives a failure that has no status yet the one for a failed start or stop.
 func asUnavailable(err error) error {
-	if known, ok := errors.AsType[*fault.Error](err); err == nil || (ok && known.Status != http.StatusInternalServerError) {
+	if err == nil || fault.StatusOr(err, 0) != 0 {
 		return err
 	}
 	return unavailable("%w", err)

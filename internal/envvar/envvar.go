@@ -3,7 +3,6 @@ package envvar
 
 import (
 	"math"
-	"net/http"
 	"os"
 	"strconv"
 	"strings"
@@ -54,5 +53,5 @@ func ParseSeconds(name, text string, fallback float64) (float64, error) {
 }
 
 func invalid(name, wanted, found string) error {
-	return fault.New(http.StatusInternalServerError, "%s must be %s, found %q", name, wanted, found).Fix("correct or unset it, then run `gaiad restart`")
+	return fault.Errorf("%s must be %s, found %q", name, wanted, found).Fix("correct or unset it, then run `gaiad restart`")
 }

@@ -16,9 +16,9 @@ import (
 // StatusClientGone is nginx's status for a caller that hung up. Nobody receives it.
 const StatusClientGone = 499
 
-// Error is a failure whose HTTP status is known. Code branches on Status or Kind, never on wording.
+// Error is a failure with what its caller needs to act on it. Code branches on Status or Kind, never on wording.
 type Error struct {
-	Status     int
+	Status     int // 0 leaves it to the cause
 	Cause      error
 	Remedy     string        // what the user should do next
 	Kind       string        // the X-GAIA-Error-Kind header
@@ -33,10 +33,7 @@ func New(status int, format string, args ...any) *Error {
 }
 
 // Errorf is New for a failure of gaiad's own, or one that never crosses the API. It keeps the status of an error that it wraps.
-func Errorf(format string, args ...any) *Error {
-	cause := fmt.Errorf(format, args...)
-	return &Error{Status: Status(cause), Cause: cause}
-}
+func Errorf(format string, args ...any) *Error { return New(0, format, args...) }
 
 // Fix adds the next step, formatted as fmt.Sprintf does.
 func (e *Error) Fix(format string, args ...any) *Error {
@@ -134,13 +131,20 @@ func Stopping() *Error {
 
 // Status is the HTTP status for err: 500 unless err says otherwise.
 func Status(err error) int {
-	if known, ok := errors.AsType[*Error](err); ok {
-		return known.Status
-	}
 	if errors.Is(err, context.Canceled) {
-		return StatusClientGone
+		return StatusOr(err, StatusClientGone)
 	}
-	return http.StatusInternalServerError
+	return StatusOr(err, http.StatusInternalServerError)
+}
+
+// StatusOr is the outermost status that err has been given, or otherwise.
+func StatusOr(err error, otherwise int) int {
+	for known, ok := errors.AsType[*Error](err); ok; known, ok = errors.AsType[*Error](known.Cause) {
+		if known.Status != 0 {
+			return known.Status
+		}
+	}
+	return otherwise
 }
 
 // Write answers with an Envelope. An error that is only a cause has only "detail".

@@ -17,6 +17,12 @@ func TestErrorfKeepsTheStatusOfWhatItWraps(t *testing.T) {
 	testkit.Equal(t, "of a cancelled request", Status(Errorf("cannot load: %w", context.Canceled)), StatusClientGone)
 }
 
+func TestStatusOrTellsAChosen500FromNoStatus(t *testing.T) {
+	const otherwise = http.StatusServiceUnavailable
+	testkit.Equal(t, "with none", StatusOr(Errorf("no disk").Fix("free some"), otherwise), otherwise)
+	testkit.Equal(t, "with a 500", StatusOr(Errorf("cannot stop: %w", New(http.StatusInternalServerError, "it lives")), otherwise), http.StatusInternalServerError)
+}
+
 func TestExplainSplitsAWrappedError(t *testing.T) {
 	inner := Errorf("it exited").Fix("run `gaiad doctor`").OfKind("crash").WithLog("agent.log", "a prompt")
 	err := fmt.Errorf("cannot start: %w", inner)

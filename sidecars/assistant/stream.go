@@ -126,8 +126,5 @@ func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*client.Error](err); ok {
 		return refusal.Status
 	}
-	if known, ok := errors.AsType[*fault.Error](err); ok && known.Status != http.StatusInternalServerError {
-		return known.Status
-	}
-	return http.StatusServiceUnavailable
+	return fault.StatusOr(err, http.StatusServiceUnavailable)
 }
