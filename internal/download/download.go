@@ -74,9 +74,7 @@ func File(ctx context.Context, request Request) error {
 	if err == nil {
 		return nil
 	}
-	if IsDiskFull(err) && !errors.Is(err, ErrDiskFull) {
-		err = fault.Errorf("%w in %s", ErrDiskFull, filepath.Dir(partial)).Fix("free some and try again")
-	}
+	err = ExplainDiskFull(err, filepath.Dir(partial))
 	if errors.Is(err, ErrMismatch) || errors.Is(err, ErrDiskFull) || sizeOf(partial) == 0 {
 		_ = safefile.Remove(partial)
 	}
@@ -236,6 +234,14 @@ func CheckSpace(dir string, size int64) error {
 			Fix("free some and try again")
 	}
 	return nil
+}
+
+// ExplainDiskFull gives a full disk the same words wherever it is met, and returns any other error as it is.
+func ExplainDiskFull(err error, dir string) error {
+	if IsDiskFull(err) && !errors.Is(err, ErrDiskFull) {
+		return fault.Errorf("%w in %s", ErrDiskFull, dir).Fix("free some and try again")
+	}
+	return err
 }
 
 // IsDiskFull recognises ErrDiskFull, and each system's own ways of saying so.

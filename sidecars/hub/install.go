@@ -254,7 +254,7 @@ func (j *job) finish(requested string, err error) {
 		})
 		return
 	}
-	failure := fmt.Errorf("cannot install %s: %w", j.id, explainDisk(err, j.options.Paths.Agents()))
+	failure := fmt.Errorf("cannot install %s: %w", j.id, download.ExplainDiskFull(err, j.options.Paths.Agents()))
 	j.options.Events.Warn("hub.failed", j.id, "%v", failure)
 	text := failure.Error()
 	j.report(func(status *client.InstallStatus) {

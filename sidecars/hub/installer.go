@@ -135,21 +135,13 @@ func (in *Installer) claim(s installSite) (release func(), err error) {
 func (in *Installer) lock(id string) (*filelock.Lock, error) {
 	root := in.options.Paths.Agents()
 	if err := os.MkdirAll(root, 0o700); err != nil {
-		return nil, explainDisk(err, root)
+		return nil, download.ExplainDiskFull(err, root)
 	}
 	lock, err := filelock.Wait(in.life, filepath.Join(root, "."+id+".install.lock"), lockWait)
 	if errors.Is(err, filelock.ErrHeld) {
 		return nil, fault.New(http.StatusConflict, "an install or uninstall of %s is already in progress", id).Fix("wait for it to end, then try again")
 	}
-	return lock, explainDisk(err, root)
-}
-
-// explainDisk gives a full disk the same words wherever it is met.
-func explainDisk(err error, dir string) error {
-	if download.IsDiskFull(err) && !errors.Is(err, download.ErrDiskFull) {
-		return fault.Errorf("%w in %s", download.ErrDiskFull, dir).Fix("free some and try again")
-	}
-	return err
+	return lock, download.ExplainDiskFull(err, root)
 }
 
 // Status reports on an agent's latest install.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/download"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
@@ -55,7 +56,7 @@ func (in *Installer) attempt(s installSite, plan swap, pause *sidecars.Pause) er
 		return err
 	}
 	if err := s.exchange(plan); err != nil {
-		return explainDisk(err, s.dir)
+		return download.ExplainDiskFull(err, s.dir)
 	}
 	if pause.Mode != "" {
 		if err := pause.Start(in.life); err != nil {
