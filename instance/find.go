@@ -22,6 +22,7 @@ var (
 	ErrBusy       = errors.New("gaiad is running but does not answer")
 
 	errUnreachable = errors.New("is running, but cannot be reached from here")
+	errUnreadable  = errors.New("cannot tell whether gaiad is running")
 )
 
 // These are GAIA's figures, so that its clients and ours judge a daemon alike.

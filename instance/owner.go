@@ -50,6 +50,9 @@ func Claim(ctx context.Context, paths home.Paths) (*Owner, error) {
 			if lockErr == nil {
 				lock.Release()
 			}
+			if errors.Is(err, errUnreadable) {
+				return nil, err
+			}
 			return nil, errors.Join(ctx.Err(), fmt.Errorf("%w (pid %d)", ErrRunning, other.PID))
 		}
 		if lockErr == nil {
@@ -73,7 +76,7 @@ func NewRecord(port int) Record {
 	}
 }
 
-// Publish writes instance.json. The port must be serving already.
+// Publish writes instance.json. The port must be listening already.
 func (o *Owner) Publish(record Record) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -140,9 +143,9 @@ func (o *Owner) Release() {
 	o.lock.Release()
 }
 
-// Withdraw deletes instance.json unless it names a pid other than the one given.
+// Withdraw deletes instance.json unless it may name a pid other than the one given.
 func Withdraw(paths home.Paths, pid int) {
-	if found, err := Read(paths); err != nil || found.PID == pid {
+	if found, err := Read(paths); errors.Is(err, ErrNotRunning) || (err == nil && found.PID == pid) {
 		_ = safefile.Remove(paths.InHost(recordName)) // a leftover names a dead pid, which clients disregard
 	}
 }

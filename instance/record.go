@@ -4,9 +4,11 @@ package instance
 
 import (
 	"errors"
+	"io/fs"
 	"net"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"gaiad/internal/clock"
@@ -43,9 +45,13 @@ type Record struct {
 func (r Record) URL() string { return "http://" + net.JoinHostPort(r.Host, strconv.Itoa(r.Port)) }
 
 // Read returns the published record without asking the daemon. A malformed one counts as no daemon.
+// One that cannot be read is an error, since it may name a daemon that is running.
 func Read(paths home.Paths) (Record, error) {
 	record := Record{Host: loopback.Host}
 	err := textfile.ReadJSON(paths.InHost(recordName), &record)
+	if _, failed := errors.AsType[*fs.PathError](err); failed && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+		return Record{}, fault.Errorf("%w: %w", errUnreadable, err).Fix("make that file readable, or delete it if no daemon is running")
+	}
 	local := record.Host == loopback.Host || record.Host == "localhost"
 	if err != nil || record.PID <= 0 || record.Port <= 0 || record.Token == "" || !local {
 		return Record{}, ErrNotRunning

@@ -22,7 +22,7 @@ func Stop(ctx context.Context, paths home.Paths, extra time.Duration, ask func(c
 		record, err = awaitHandover(ctx, paths)
 		answers = err == nil
 	}
-	if errors.Is(err, errUnreachable) {
+	if errors.Is(err, errUnreachable) || errors.Is(err, errUnreadable) {
 		return 0, err
 	}
 	daemon, proven := record.process()

@@ -228,7 +228,22 @@ func TestAGarbledRecordIsRepaired(t *testing.T) {
 	before := s.Start()
 	testkit.WriteFile(t, s.Paths.InHost("instance.json"), `{"pid": 1`)
 	testkit.Equal(t, "the daemon that start finds", s.Start(), before)
-	testkit.Eventually(t, "it is logged", func() bool { return strings.Contains(s.Log(), "garbled") })
+	s.AwaitLog("garbled")
+}
+
+func TestARecordThatCannotBeReadIsNotTakenForNoDaemon(t *testing.T) {
+	t.Parallel()
+	harness.OnlyOn(t, "it makes a symbolic link", "linux", "darwin")
+	s := harness.NewScratch(t)
+	testkit.Check(t, s.Paths.MakeHost())
+	record := s.Paths.InHost("instance.json")
+	testkit.Check(t, os.Symlink(record, record)) // which not even root can open
+	for _, verb := range []string{"status", "start", "serve", "stop", "restart"} {
+		s.Fails(1, []string{verb}, "cannot tell whether gaiad is running", record, "delete it if no daemon is running")
+	}
+	testkit.Equal(t, "processes", len(s.Processes()), 0)
+	testkit.Check(t, os.Remove(record))
+	s.Start()
 }
 
 func TestTheDaemonExitsWithAnotherProcess(t *testing.T) {
@@ -239,7 +254,7 @@ func TestTheDaemonExitsWithAnotherProcess(t *testing.T) {
 	daemon := s.Process(s.Start().PID)
 	s.Kill(parent.Process.PID)
 	testkit.Equal(t, "it exits", daemon.EndsWithin(testkit.Patience), true)
-	testkit.Contains(t, s.Log(), "GAIA_DAEMON_EXIT_WITH_PID")
+	s.AwaitLog("GAIA_DAEMON_EXIT_WITH_PID")
 }
 
 func TestABadVariableFailsTheStartAndIsNamed(t *testing.T) {
@@ -259,7 +274,7 @@ func TestDamagedRecordsAreRenamedAndSettingsAreKept(t *testing.T) {
 		testkit.WriteFile(t, s.Paths.InHost(name), "\x00[broken")
 	}
 	s.Start()
-	testkit.Contains(t, s.Log(), "sidecars.json.damaged", "resume.json.damaged")
+	s.AwaitLog("sidecars.json.damaged", "resume.json.damaged")
 	testkit.Contains(t, s.Must("status"), "Problem:", "gaiad.toml")
 	s.Fails(1, []string{"start-agent", "assistant"}, "gaiad.toml")
 	testkit.Equal(t, "the settings", testkit.ReadFile(t, s.Paths.Settings()), "\x00[broken")

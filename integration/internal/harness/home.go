@@ -183,9 +183,6 @@ func (s *Scratch) Record() instance.Record {
 	return record
 }
 
-// Log is the daemon's log.
-func (s *Scratch) Log() string { return logfile.Tail(s.Paths.Log(), logfile.MaxSize) }
-
 // Process returns a live process by pid.
 func (s *Scratch) Process(pid int) proc.Process {
 	s.T.Helper()

@@ -36,10 +36,8 @@ func (s *Scratch) LemonadeStatus() client.LemonadeStatus {
 	return Parse[client.LemonadeStatus](s.T, s.Call("GET", LemonadeRoute+"/status", "").Want(200).Body)
 }
 
-func (s *Scratch) AwaitLog(text string) {
-	s.T.Helper()
-	testkit.Eventually(s.T, "the log has "+text, func() bool { return strings.Contains(s.Log(), text) })
-}
+// EmptyGGUF is a whole GGUF file of version 3, with no tensors and no metadata.
+const EmptyGGUF = "GGUF\x03\x00\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00"
 
 // JSONFile reads a file so that its fields can be held to their exact text.
 func JSONFile(t testing.TB, path string) Reply {
