@@ -106,7 +106,14 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 		}
 		fresh = s.accept(found, started, run.reason)
 		run.server = client.Lemonade{BaseURL: found.baseURL(), Port: found.Port, Version: found.Version, Started: started, PID: found.PID}
-		return s.publish(found.record)
+		err = s.publish(found.record)
+		if err == nil || !s.recorded(found.record) {
+			return err
+		}
+		if fresh { // every later ensure tries again
+			s.events.Warn("lemonade.unrecorded", "", "Lemonade serves, but its files are not up to date: %v", err)
+		}
+		return nil
 	}))
 	if fresh {
 		s.hooks.Ready(ctx)

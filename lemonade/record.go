@@ -119,6 +119,12 @@ func (s *Server) publish(r record) error {
 		writeIfChanged(s.inRoot(lastPortFile), fmt.Appendf(nil, "{\"port\": %d}\n", r.Port)))
 }
 
+// recorded reports whether state.json leads to the server, which is all that its clients need.
+func (s *Server) recorded(r record) bool {
+	old, err := s.readRecord()
+	return err == nil && old.State == r.State
+}
+
 func writeIfChanged(path string, content []byte) error {
 	if old, err := os.ReadFile(path); err == nil && string(old) == string(content) {
 		return nil

@@ -27,6 +27,22 @@ func portOf(t testing.TB, baseURL string) int {
 	return harness.Parse[int](t, strings.TrimSuffix(baseURL[strings.LastIndex(baseURL, ":")+1:], "/api/v1"))
 }
 
+func TestLemonadeIsTakenOverWhenItsFilesCannotBeWritten(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	server := s.InstallLemonade(harness.PinnedLemonade)
+	s.Start()
+	s.EnsureLemonade().Want(200)
+	s.Kill(s.Record().PID)
+	lastPort := lemonadeFile(s, "last_port.json")
+	testkit.Check(t, os.Remove(lastPort))
+	testkit.Check(t, os.Mkdir(lastPort, 0o700))
+	s.Start()
+	s.EnsureLemonade().Want(200)
+	s.AwaitLog("lemonade.unrecorded", "last_port.json")
+	testkit.Equal(t, "starts", server.Count(script.Started), 1)
+}
+
 func TestLemonadeIsTakenOverWithItsModel(t *testing.T) {
 	t.Parallel()
 	for name, damage := range map[string]func(t *testing.T, path string){
@@ -158,7 +174,7 @@ func TestLemonadeOrphanIsReplacedOnlyIfItNoLongerAnswers(t *testing.T) {
 	server.LetGo()
 	s.EnsureLemonade().Want(200)
 	testkit.Equal(t, "the orphan is alive", orphan.Alive(), false)
-	testkit.Contains(t, s.Log(), "no longer answers")
+	s.AwaitLog("no longer answers")
 }
 
 func TestLemonadeCrashIsRepairedOnlyWhileItIsInUse(t *testing.T) {
@@ -178,8 +194,7 @@ func TestLemonadeCrashIsRepairedOnlyWhileItIsInUse(t *testing.T) {
 		testkit.Eventually(t, "it is back", func() bool { return s.LemonadeStatus().Embedded.Restarts == restarts })
 		s.Kill(server.Seen(script.Started)[restarts].PID)
 	}
-	s.AwaitLog("again in 2s")
-	testkit.Contains(t, s.Log(), "again in 500ms", "again in 1s")
+	s.AwaitLog("again in 500ms", "again in 1s", "again in 2s")
 	testkit.Contains(t, s.Must("lemonade", "status"), "ended unexpectedly", "restarts so far")
 	s.Must("lemonade", "stop")
 	testkit.Equal(t, "state after a stop", s.LemonadeStatus().Embedded.State, "stopped")
@@ -231,7 +246,7 @@ func TestLemonadeDamagedFilesAreRenamedAndItsLogIsCapped(t *testing.T) {
 	}
 	s.Start()
 	s.EnsureLemonade().Want(200)
-	testkit.Contains(t, s.Log(), "state.json was damaged", "last_port.json was damaged", "config.json was damaged")
+	s.AwaitLog("state.json was damaged", "last_port.json was damaged", "config.json was damaged")
 
 	log, err := logfile.Append(lemonadeFile(s, "lemond.log"))
 	testkit.Check(t, err)
