@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"gaiad/client"
 	"gaiad/integration/internal/harness"
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/testkit"
@@ -14,7 +15,7 @@ func TestModelVerbs(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	server := s.InstallLemonade(harness.PinnedLemonade)
-	weights := "GGUF" + strings.Repeat("w", 2<<20)
+	weights := harness.EmptyGGUF + strings.Repeat("w", 2<<20)
 	file := testkit.WriteFile(t, filepath.Join(s.Dir, "mine.gguf"), weights)
 	refused := func(line string, parts ...string) { s.Fails(1, strings.Fields("models "+line), parts...) }
 
@@ -27,6 +28,8 @@ func TestModelVerbs(t *testing.T) {
 		refused("import absent.gguf", "absent.gguf")
 		testkit.WriteFile(t, filepath.Join(s.Dir, "text.gguf"), "hello")
 		refused("import text.gguf", "not a GGUF file")
+		testkit.WriteFile(t, filepath.Join(s.Dir, "cut.gguf"), harness.EmptyGGUF[:20])
+		refused("import cut.gguf", "cut.gguf is incomplete", "download the model again")
 	})
 	t.Run("alias", func(t *testing.T) {
 		s.Must("models", "alias", "gpt-4o", "mine")
@@ -82,12 +85,22 @@ func TestModelVerbs(t *testing.T) {
 	})
 }
 
+func TestTheContextShownIsNoMoreThanTheModelWasTrainedOn(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	short := script.Model{ID: "short", Labels: []string{"chat"}, Downloaded: true, TrainedContext: 2048}
+	s.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{Models: []script.Model{short}})
+	s.Must("models", "load", "short")
+	testkit.Equal(t, "in models show", harness.Parse[client.ModelDetails](t, s.Must("models", "show", "short", "--json")).ContextSize, 2048)
+	testkit.Equal(t, "in ps", harness.Parse[client.Overview](t, s.Must("ps", "--json")).Models[0].ContextSize, 2048)
+}
+
 func TestModelVerbsLeaveAnExternalServerUnchanged(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
 	server := s.ExternalLemonade("")
 	s.Setenv("LEMONADE_BASE_URL=" + server.Endpoint().BaseURL)
-	testkit.WriteFile(t, filepath.Join(s.Dir, "mine.gguf"), "GGUF")
+	testkit.WriteFile(t, filepath.Join(s.Dir, "mine.gguf"), harness.EmptyGGUF)
 	for _, line := range []string{"rm tiny-a", "import mine.gguf", "set tiny-a --idle 5m"} {
 		s.Fails(1, strings.Fields("models "+line), "changes nothing on the external server")
 	}
@@ -134,7 +147,7 @@ func TestDownloadOnDemand(t *testing.T) {
 		s.Must("models", "rm", missing, "--yes")
 		s.Must("schedule", "add", "--name", "tea", "--cron", "0 0 1 1 *", "--prompt", "q", "--model", missing)
 		testkit.Equal(t, "the answer", s.Must("schedule", "run", "tea"), harness.StandinAnswer)
-		testkit.Contains(t, s.Must("events"), "schedule tea asked for it")
+		s.AwaitEvents("routine", "schedule tea asked for it")
 	})
 	t.Run("and so does the port, through an alias", func(t *testing.T) {
 		app := s.EnableOpenAI()

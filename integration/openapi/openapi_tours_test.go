@@ -98,7 +98,7 @@ func tourLemonade(t *testing.T, v *tour) {
 		v.do("GET "+path, "")
 	}
 	v.do("POST /models/unload", `{"model":"tiny-a"}`)
-	v.do("POST /models/import", fmt.Sprintf(`{"path":%q}`, testkit.WriteFile(t, filepath.Join(v.Dir, "own.gguf"), "GGUF")))
+	v.do("POST /models/import", fmt.Sprintf(`{"path":%q}`, testkit.WriteFile(t, filepath.Join(v.Dir, "own.gguf"), harness.EmptyGGUF)))
 	v.do("POST /models/alias", `{"alias":"mine","model":"own"}`)
 	v.do("POST /models/set", `{"model":"mine","ctx_size":4096,"idle_minutes":5}`)
 	for _, verb := range []string{"default", "prepare"} {

@@ -18,14 +18,16 @@ type Health struct {
 
 // LoadedModel is a model in memory.
 type LoadedModel struct {
-	Name      string          `json:"model_name"`
-	Type      string          `json:"type"`
-	Device    string          `json:"device"`
-	PID       int             `json:"pid"`
-	Busy      bool            `json:"is_busy"`
-	Streaming bool            `json:"is_streaming"`
-	Options   LoadOptions     `json:"recipe_options"`
-	LastUse   json.RawMessage `json:"last_use"` // has no fixed epoch, so it is only compared
+	Name       string          `json:"model_name"`
+	Type       string          `json:"type"`
+	Device     string          `json:"device"`
+	PID        int             `json:"pid"`
+	Busy       bool            `json:"is_busy"`
+	Streaming  bool            `json:"is_streaming"`
+	Options    LoadOptions     `json:"recipe_options"`
+	Recipe     string          `json:"recipe"`
+	MaxContext int             `json:"max_context_window"`
+	LastUse    json.RawMessage `json:"last_use"` // has no fixed epoch, so it is only compared
 }
 
 // Health blocks while Lemonade stops a model, which may have to finish an answer first.
@@ -72,7 +74,19 @@ func (e Endpoint) Unload(ctx context.Context, model string) error {
 func (h Health) Models() []client.LoadedModel {
 	models := []client.LoadedModel{}
 	for _, m := range h.Loaded {
-		models = append(models, client.LoadedModel{Name: m.Name, Type: m.Type, Device: m.Device, PID: m.PID, Busy: m.Busy || m.Streaming, ContextSize: max(m.Options.ContextSize, 0)})
+		models = append(models, client.LoadedModel{
+			Name: m.Name, Type: m.Type, Device: m.Device, PID: m.PID, Busy: m.Busy || m.Streaming,
+			ContextSize: UsableContext(m.Recipe, m.Options.ContextSize, m.MaxContext),
+		})
 	}
 	return models
+}
+
+// UsableContext is the context that a request gets, or 0 if that is unknown. Lemonade reports the size that
+// was asked for, but llama-server gives a request no more than the model was trained on.
+func UsableContext(recipe string, asked, trained int) int {
+	if recipe == "llamacpp" && trained > 0 {
+		asked = min(asked, trained)
+	}
+	return max(asked, 0)
 }

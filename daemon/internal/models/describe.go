@@ -43,7 +43,7 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 				Default: entry.Is(chatModel), Aliases: prefs.AliasesOf(entry.ID),
 			},
 			Checkpoint: entry.Checkpoint, Device: loaded.Device, IdleMinutes: chosen.IdleMinutes, MaxContextSize: entry.MaxContext,
-			ContextSize: max(cmp.Or(loaded.Options.ContextSize, entry.Options.ContextSize), 0),
+			ContextSize: modelserver.UsableContext(entry.Recipe, cmp.Or(loaded.Options.ContextSize, entry.Options.ContextSize), entry.MaxContext),
 			External:    server.External, OnDemand: onDemand && !entry.IsDownloaded() && entry.Recipe != "cloud",
 		})
 	}

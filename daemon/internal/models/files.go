@@ -98,10 +98,9 @@ func openGGUF(path string) (file *os.File, size int64, err error) {
 	if err != nil {
 		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%w", err)
 	}
-	magic := make([]byte, len("GGUF"))
-	if _, err := file.ReadAt(magic, 0); err != nil || string(magic) != "GGUF" {
+	if err := checkGGUF(file, info.Size()); err != nil {
 		_ = file.Close()
-		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%s is not a GGUF file", path)
+		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%s %w", path, err).Fix("download the model again")
 	}
 	return file, info.Size(), nil
 }

@@ -52,7 +52,7 @@ func (s *server) describe(m script.Model) object {
 	described := object{
 		"id": m.ID, "object": "model", "owned_by": "lemonade", "created": 1234567890, "checkpoint": m.Checkpoint,
 		"recipe": recipe(m), "labels": append([]string{}, m.Labels...), "downloaded": m.Downloaded, "context_length": s.contextOf(m.ID),
-		"recipe_options": s.optionsOf(m.ID),
+		"recipe_options": s.optionsOf(m.ID), "max_context_window": trainedContext(m),
 	}
 	if m.Size > 0 {
 		described["size"] = m.Size
@@ -204,3 +204,5 @@ func (s *server) adjust(counter *int, by int) int {
 	*counter += by
 	return *counter
 }
+
+func trainedContext(m script.Model) int { return cmp.Or(m.TrainedContext, 262144) }

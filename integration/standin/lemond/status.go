@@ -43,7 +43,7 @@ func (s *server) health(c call) {
 			"is_busy": m.requests > 0, "is_streaming": m.streams > 0, "status": status, "backend_health": backend,
 			"backend_alive": true, "backend_url": m.url + "/v1", "launch_command": m.process.Args, "loaded": true,
 			"device": "cpu", "recipe": recipe(m.Model), "checkpoint": m.Checkpoint, "pinned": false,
-			"max_context_window": 32768, "recipe_options": object{"ctx_size": m.contextSize},
+			"max_context_window": trainedContext(m.Model), "recipe_options": object{"ctx_size": m.contextSize},
 		})
 	}
 	s.mu.Unlock()

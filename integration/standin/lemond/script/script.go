@@ -85,7 +85,8 @@ type Model struct {
 	File       string // a GGUF file for LlamaServer
 	Broken     bool   // its process fails to start
 
-	ResidentMiB int // memory that its process fills
+	ResidentMiB    int // memory that its process fills
+	TrainedContext int // in tokens; 0 for more than any test asks for
 }
 
 // Expand makes a prompt take three quarters of the context, whatever its length.
