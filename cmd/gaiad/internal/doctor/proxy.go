@@ -39,7 +39,7 @@ func (e *examination) checkProxy(ctx context.Context) {
 		if address, valid := proxyAddress(value); !valid {
 			e.problem(finding(name, name+" is not an address such as http://proxy.example.com:3128", fix))
 		} else if err := reach(ctx, address); err != nil {
-			e.problem(finding(name, fmt.Sprintf("downloads will fail, as the proxy in %s does not answer: %v", name, err), fix))
+			e.problem(finding(name, fmt.Sprintf("downloads that use the proxy in %s will fail, as it does not answer: %v", name, err), fix))
 		} else if !slices.Contains(reached, address) {
 			reached = append(reached, address)
 		}
