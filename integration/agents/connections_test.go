@@ -67,7 +67,7 @@ func TestConnectorTokensAreRotatedAndRevoked(t *testing.T) {
 	m.AwaitCall("google", "DELETE")
 
 	m.Tokens.Set("down")
-	testkit.Eventually(t, "a renewal fails", func() bool { return strings.Contains(m.Log(), "cannot reach microsoft") })
+	m.AwaitLog("cannot reach microsoft")
 	stored := harness.Reply{T: t, Body: m.Store.Get("microsoft:default#0") + m.Store.Get("microsoft:default#1")}
 	stored.WantFields("account_type", `"personal"`, "connected_at", "1798170000.25", "scopes", "["+harness.GraphScopes+"]")
 	testkit.Contains(t, stored.Field("refresh_token"), strings.Repeat("r", 1500))
@@ -97,7 +97,7 @@ func TestConnectorFaultsDoNotFailTheStart(t *testing.T) {
 	testkit.Eventually(t, "the connection is deleted", func() bool {
 		return strings.Contains(m.Call(http.MethodPost, harness.Connections+"forward", "").Body, "not_connected")
 	})
-	testkit.Contains(t, m.Log(), "Token has been expired or revoked")
+	m.AwaitLog("Token has been expired or revoked")
 	m.WantNoLeak(all.Body)
 }
 
@@ -112,7 +112,7 @@ func TestConnectorGrantsStayInTheirHome(t *testing.T) {
 	m.Email.Ensure()
 	m.Call(http.MethodPost, harness.Connections+"google/forward", "").Want(403, "a link to")
 	testkit.Equal(t, "requests", m.Tokens.Requests(), "\n")
-	testkit.Contains(t, m.Log(), "no grants of its own")
+	m.AwaitLog("no grants of its own")
 
 	testkit.Check(t, os.Symlink(filepath.Join(m.Paths.User, ".gaia", "connectors"), filepath.Join(m.Paths.Root, "connectors")))
 	m.AwaitCall("google", "POST")

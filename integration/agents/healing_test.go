@@ -156,7 +156,7 @@ func TestADeathIsNoticedWhileTheKeeperIsFrozen(t *testing.T) {
 	agent := s.Process(*gaia.Ensure().PID)
 	defer harness.Freeze(t, harness.KeeperOf(t, agent))()
 	s.Kill(agent.PID)
-	testkit.Eventually(t, "the log names the cause", func() bool { return strings.Contains(s.Log(), "its keeper is frozen") })
+	s.AwaitLog("its keeper is frozen")
 	testkit.Equal(t, "listed as running", gaia.Entry().Condition == client.AgentRunning && *gaia.Entry().PID == agent.PID, false)
 }
 

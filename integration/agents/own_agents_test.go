@@ -63,7 +63,7 @@ func TestOwnAgentAutostart(t *testing.T) {
 	early.Await(client.AgentRunning)
 	testkit.Equal(t, "the other", idle.Entry().Condition, client.AgentStopped)
 	testkit.Equal(t, "one added later", s.AddOwn("late", "--autostart").Entry().Condition, client.AgentRunning)
-	testkit.Contains(t, s.Log(), ownFile(s, "bad"))
+	s.AwaitLog(ownFile(s, "bad"))
 }
 
 func TestOwnAgentOutlivesItsFile(t *testing.T) {

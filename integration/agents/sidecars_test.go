@@ -141,7 +141,7 @@ func TestAnOldBinaryGetsItsTokenInTheEnvironment(t *testing.T) {
 	token := email.Ensure().Token
 	env := email.Self().Env
 	testkit.Equal(t, "its variables", env["GAIA_EMAIL_SIDECAR_TOKEN"]+env["GAIA_MODEL_BROKER_TOKEN"]+env["GAIA_MODEL_BROKER_TOKEN_FILE"], token+token)
-	testkit.Contains(t, s.Log(), "too old")
+	s.AwaitLog("too old")
 }
 
 func TestDevModeRunsTheDaemonsOwnCheckout(t *testing.T) {

@@ -57,7 +57,7 @@ func openHome(s *harness.Scratch, release string) {
 	s.Install(harness.Standin(s.T, "agent"), filepath.Join(s.Dir, "bin", "agent"))
 	s.InstallLemonade(harness.PinnedLemonade)
 	s.Start()
-	testkit.Eventually(s.T, "the kept model is loaded", func() bool { return strings.Contains(s.Log(), "loaded tiny-a: it is kept") })
+	s.AwaitLog("loaded tiny-a: it is kept")
 }
 
 // readings runs the probes, and returns a line for each field.

@@ -252,7 +252,7 @@ func TestCustodyNoticesADeletedStore(t *testing.T) {
 		gaia.Call("POST", "/memory", `{"item":"after"}`).Want(200)
 		s.Kill(s.Record().PID)
 		testkit.Contains(t, s.Must("custody", "export"), "before", "after")
-		testkit.Contains(t, s.Log(), "custody.file_restored")
+		s.AwaitLog("custody.file_restored")
 	})
 }
 

@@ -84,7 +84,7 @@ func TestLeaseEndsWithAnyOfItsProcesses(t *testing.T) {
 	server.Load("tiny-a")
 	s.Kill(app.PID)
 	server.Await(script.Unloaded, 1)
-	testkit.Contains(t, s.Log(), "its process ended")
+	s.AwaitLog("its process ended")
 	s.Call("GET", harness.ClientsRoute, "").WantFields("clients", "[]")
 }
 

@@ -58,7 +58,7 @@ func TestLemonadeVersion(t *testing.T) {
 		s.InstallLemonade(harness.PinnedLemonade)
 		s.Start()
 		wantServing(s, "2026.45.3")
-		testkit.Equal(t, "starts", strings.Count(s.Log(), "lemonade.started"), 1)
+		testkit.Equal(t, "starts", strings.Count(s.AwaitLog("lemonade.started"), "lemonade.started"), 1)
 	})
 	claim("an upgrade of GAIA is noticed, and the swap waits for an answer", func(t *testing.T, s *harness.Scratch) {
 		testkit.Slow(t)

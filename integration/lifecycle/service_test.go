@@ -148,7 +148,7 @@ func TestServiceOnWindowsSurvivesACrashAndAnUpgrade(t *testing.T) {
 	crashed := wantInService(s)
 	s.Kill(crashed)
 	testkit.Eventually(t, "the daemon is back", func() bool { return s.ServiceStatus().DaemonPID != 0 })
-	testkit.Contains(t, s.Log(), "starts again")
+	s.AwaitLog("starts again")
 
 	testkit.Check(t, os.Rename(program, program+".old"))
 	s.Install(release, program)

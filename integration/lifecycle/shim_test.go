@@ -50,9 +50,9 @@ func TestShimMakesGAIAStartGaiadAndComesOutAgain(t *testing.T) {
 	args, _ := daemon.Args()
 	testkit.Equal(t, "the command line", strings.Join(args, " "), s.Program+" serve -m gaia.daemon")
 	testkit.Equal(t, "the interpreter for dev mode", environmentOf(s, daemon.Process)("GAIA_PYTHON"), v.Python)
-	testkit.Contains(t, s.Log(), "pid") // its output goes where GAIA sent Python's
 	s.Must("stop")
 	testkit.Check(t, <-exited)
+	testkit.Equal(t, "starts in the log, where GAIA also sent the console", strings.Count(s.Log(), "daemon.started"), 1)
 
 	s.Setenv("GAIA_PYTHON=my-own")
 	daemon, exited = v.SpawnAsGAIA()

@@ -98,7 +98,7 @@ func TestLeaseClocksInRealTime(t *testing.T) {
 			testkit.Equal(t, "models "+what, len(s.LemonadeStatus().Embedded.Models), 1)
 		}
 		testkit.Equal(t, "the statuses of the listings", fmt.Sprint(slices.Compact(<-polls)), "[200]")
-		testkit.Contains(t, polled.Log(), stopped)
+		polled.AwaitLog(stopped)
 		testkit.Equal(t, "starts while an app polled", polled.Lemond().Count(script.Started), 1)
 		idle.EnsureLemonade().Want(200).WantFields("started", "true")
 	})

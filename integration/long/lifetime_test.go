@@ -32,7 +32,7 @@ func TestAScratchHomeExitsWhenIdleUnlessItIsHeld(t *testing.T) {
 	t.Parallel() // only now, so that the minute passes while other tests run
 
 	testkit.Equal(t, "the idle daemon exits", daemon.EndsWithin(time.Minute+testkit.Patience), true)
-	testkit.Contains(t, idle.Log(), "nobody has used this home")
+	idle.AwaitLog("nobody has used this home")
 	held.Call(http.MethodGet, "/daemon/v1/status", "").Want(200)
 	everyday.Agent("assistant").Await(client.AgentRunning)
 }

@@ -113,5 +113,5 @@ func TestModelsAreReadyAtStart(t *testing.T) {
 	s.Start()
 	server.Await(script.Loaded, 2)
 	testkit.Equal(t, "the kept model", server.Seen(script.Loaded)[1].Body, "tiny-a")
-	testkit.Contains(t, s.Log(), "cannot load nope, though preload_model names it")
+	s.AwaitLog("cannot load nope, though preload_model names it")
 }

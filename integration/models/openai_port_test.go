@@ -62,7 +62,7 @@ func TestOpenAITakenPortIsReportedAndStopsNothing(t *testing.T) {
 	s.Must("restart")
 	s.Must("status")
 	testkit.Contains(t, s.Fails(1, []string{"openai", "status"}).Stdout, "closed", port)
-	testkit.Contains(t, s.Log(), "openai.failed")
+	s.AwaitLog("openai.failed")
 	testkit.Check(t, taken.Close())
 	testkit.Contains(t, s.Must("openai", "enable"), port)
 }

@@ -116,7 +116,7 @@ func TestSharingAContext(t *testing.T) {
 		server.LetGo()
 		wantHello(first, second)
 		testkit.Equal(t, "overflows", server.Count(script.Overflowed), 2)
-		testkit.Contains(t, s.Log(), "slot.overflowed")
+		s.AwaitLog("slot.overflowed")
 	})
 }
 
@@ -139,7 +139,7 @@ func TestInterruptingBackgroundWork(t *testing.T) {
 		(<-answer).Want(200, `"content":"Hello from model A."`, `"model":"tiny-a"`, `"completion_tokens":5`)
 		third.Until(`"granted"`)
 		testkit.Equal(t, "requests", server.Count(chats), 3)
-		testkit.Contains(t, s.Log(), "batch gave up tiny-a for gaia")
+		s.AwaitLog("batch gave up tiny-a for gaia")
 		s.Call("GET", "/host/v1/metrics", "").Want(200, `gaiad_slot_reruns_total{cause="interrupted"} 2`)
 	})
 	t.Run("a schedule, for a person who needs another model", func(t *testing.T) {

@@ -30,7 +30,7 @@ func TestDiagnosticsHoldsNoSecretThatAnyChildPrinted(t *testing.T) {
 	s.AddOwn("mine", "--env", "SHOP=open sesame")
 	s.Must(harness.ScheduleArgs("tea")...)
 	s.Must("schedule", "run", "tea")
-	testkit.Contains(t, s.Log(), "Hello from model A.")
+	s.AwaitLog("Hello from model A.")
 	testkit.WriteFile(t, filepath.Join(s.Paths.Root, "mcp_servers.json"), `{"mcpServers": {"a": {"env": {"LOGIN": "a tool's login"}}}}`)
 
 	secrets := []string{

@@ -57,7 +57,7 @@ func TestDoctorLeadsFromAnEmptyHomeToAHealthyOneAndTouchesNothing(t *testing.T) 
 	starts := s.Lemond().Count(script.Started)
 	s.WantHealthy()
 	testkit.Equal(t, "Lemonade's starts", s.Lemond().Count(script.Started), starts)
-	testkit.Equal(t, "openings of custody's store", strings.Count(s.Log(), "custody.opened"), 1)
+	testkit.Equal(t, "openings of custody's store", strings.Count(s.AwaitLog("custody.opened"), "custody.opened"), 1)
 }
 
 func TestDoctorNamesAWedgedSlotHolder(t *testing.T) {

@@ -61,7 +61,7 @@ func TestEventsGiveReasons(t *testing.T) {
 	s.Must("lemonade", "stop")
 
 	const when = `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d `
-	all := s.Must("events")
+	all := s.AwaitEvents("routine", "lemonade.stopped")
 	wantRows(t, all, when+"info models.unloaded unloaded tiny-a: the last app closed",
 		when+`info client.left app \(app, pid \d+\) no longer holds Lemonade: .+`,
 		when+`routine slot.granted indexer took the slot for m after waiting \S+`,
@@ -149,7 +149,7 @@ func TestEventsAreBoundedAndWaitForNobody(t *testing.T) {
 		}
 	}
 	testkit.Equal(t, "routine events kept", routine, 1024)
-	testkit.Contains(t, s.Must("events", "--level", "info"), "daemon.started")
+	s.AwaitEvents("info", "daemon.started")
 
 	deaf, err := net.Dial("tcp", strings.TrimPrefix(record.URL(), "http://"))
 	testkit.Check(t, err)
@@ -165,7 +165,7 @@ func TestEventsAreBoundedAndWaitForNobody(t *testing.T) {
 	reader.AwaitOutput("meanwhile released", 200)
 	s.Kill(reader.Process.PID)
 	s.Must("stop")
-	testkit.Contains(t, s.Log(), "daemon.stopped")
+	s.AwaitLog("daemon.stopped")
 }
 
 func TestEventsHoldNoPromptAndNoAnswer(t *testing.T) {

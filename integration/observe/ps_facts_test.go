@@ -73,7 +73,7 @@ func TestAModelThatFailsIsAProblem(t *testing.T) {
 	broken := script.Behaviour{Models: append(script.DefaultModels(), script.Model{ID: "bad", Labels: []string{"chat"}, Downloaded: true, Broken: true})}
 	server.Set(broken).Call("POST", "/load", `{"model_name":"bad"}`).Want(500) // as GAIA's agents do, past gaiad
 	found := s.WantProblem("model", "bad failed to load", "lemond.log")
-	testkit.Contains(t, s.Must("events"), "model.failed", "bad failed to load")
+	s.AwaitEvents("routine", "model.failed", "bad failed to load")
 	broken.Models[len(broken.Models)-1].Broken = false
 	server.Set(broken)
 	s.Cure(found)
@@ -81,7 +81,7 @@ func TestAModelThatFailsIsAProblem(t *testing.T) {
 	s.Kill(server.Loaded()["bad"])
 	psShows(s, "Problem: the process of bad has crashed")
 	s.WantProblem("model", "has crashed")
-	testkit.Contains(t, s.Must("events"), "model.crashed")
+	s.AwaitEvents("routine", "model.crashed")
 }
 
 func TestPsShowsADownloadUntilItsCommandEnds(t *testing.T) {

@@ -199,7 +199,7 @@ func TestRunsAndCancel(t *testing.T) {
 	}
 	s.Fails(2, []string{"cancel", ""}, "gaiad runs")
 	s.Fails(2, []string{"cancel"})
-	testkit.Contains(t, s.Must("events", "--level", "info"), "run "+runs[0].ID+" of email ended", "someone cancelled")
+	s.AwaitEvents("info", "run "+runs[0].ID+" of email ended", "someone cancelled")
 
 	twin := harness.Open(t, s.Request("POST", "/v1/email/query", harness.QueryBody(agentscript.Hold, streams[2].RunID)))
 	s.Fails(1, []string{"cancel", streams[2].RunID}, "2 runs", "first column")

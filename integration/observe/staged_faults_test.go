@@ -48,7 +48,7 @@ func TestDiagnoseAWedgedSlotHolder(t *testing.T) {
 	followFix(s, screen, 0)
 	testkit.Equal(t, "the answer", question.Wait().Stdout, harness.ScheduledAnswer)
 	testkit.Equal(t, "problems", len(overview(s).Problems), 0)
-	testkit.Contains(t, s.Must("events", "--level", "warning"), "indexer lost the slot for tiny-b: ")
+	s.AwaitEvents("warning", "indexer lost the slot for tiny-b: ")
 }
 
 func TestDiagnoseACrashLoopingAgent(t *testing.T) {
@@ -65,7 +65,7 @@ func TestDiagnoseACrashLoopingAgent(t *testing.T) {
 	wantRows(t, psShows(s, "keeps crashing"), `Problem: email keeps crashing \(restarts: \d\).*`)
 	screen := psShows(s, "left stopped")
 	wantRows(t, screen, `Problem: email kept crashing, and is left stopped after 4 restarts: .*its log ends: `+complaint+` \[hidden\]`, "email failed - - - 4")
-	testkit.Equal(t, "crashes among the events", strings.Count(s.Must("events", "--level", "warning"), "agent.crashed"), 4)
+	testkit.Equal(t, "crashes among the events", strings.Count(s.AwaitEvents("warning", "agent.failed"), "agent.crashed"), 4)
 	testkit.Contains(t, followFix(s, screen, 0).Stdout, complaint)
 
 	email.Set(agentscript.Behaviour{})
