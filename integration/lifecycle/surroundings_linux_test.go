@@ -130,3 +130,24 @@ func TestIdleConnectionsAreClosedBeforeDescriptorsRunOut(t *testing.T) {
 	}
 	s.Must("status")
 }
+
+func TestAConsoleThatBlocksHoldsUpNothing(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	screen, console, err := os.Pipe()
+	testkit.Check(t, err)
+	defer console.Close()
+	defer screen.Close()
+	go func() { _, _ = console.Write(make([]byte, 1<<20)) }()
+	_, err = screen.Read(make([]byte, 1)) // the pipe is full once that write has begun
+	testkit.Check(t, err)
+
+	serve := s.Command("serve")
+	serve.Stderr = console
+	testkit.Check(t, serve.Start())
+	defer func() { _ = serve.Process.Kill() }()
+	s.AwaitLog("daemon.started", "lemonade.skipped")
+	s.TakeSlot(`{"model":"m"}`)()
+	s.Must("stop")
+	testkit.Check(t, serve.Wait())
+}
