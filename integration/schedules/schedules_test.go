@@ -50,8 +50,9 @@ func TestScheduleFiresByItselfFromAColdHome(t *testing.T) {
 	testkit.Slow(t)
 	s, server := newScheduleHome(t)
 	minuteEndsIn(s, 4*time.Second)
+	s.Start()
+	s.Must("lemonade", "stop") // before there is a run that it could cut
 	added := harness.Parse[client.Schedule](t, s.Must(harness.ScheduleArgs("tea", "--cron", "* * * * *", "--sink", "file:notes/tea.txt", "--json")...))
-	s.Must("lemonade", "stop")
 	time.Sleep(time.Until(added.NextRuns[0]))
 	out := filepath.Join(s.Dir, "notes", "tea.txt")
 	testkit.Eventually(t, "the answer is in the file", func() bool {
