@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"slices"
 	"sync"
@@ -14,6 +15,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/events"
+	"gaiad/internal/fault"
 	"gaiad/internal/proc"
 	"gaiad/internal/slot"
 	"gaiad/internal/testkit"
@@ -256,6 +258,19 @@ func TestSharing(t *testing.T) {
 		testkit.Equal(t, "attempts", fmt.Sprint((<-early).attempts, (<-late).attempts), "1 2")
 		i := slices.IndexFunc(b.Turns(), func(turn client.SlotTurn) bool { return turn.Ending == interrupted })
 		testkit.Equal(t, "the record", b.Turns()[i].Name+" for "+b.Turns()[i].InterruptedBy, "late for two")
+	})
+	in("work that the hold limit ends is told so", 1, 4, func(t *testing.T, _ *server, b *Broker) {
+		request := shared("endless", "a", client.Background)
+		request.MaxHold = time.Hour
+		turn, err := b.Enter(t.Context(), request, nil)
+		testkit.Check(t, err)
+		defer turn.Release()
+		err = turn.Do(t.Context(), func(attempt slot.Attempt) error {
+			<-attempt.Interrupted.Done()
+			return context.Canceled
+		})
+		testkit.ErrorContains(t, err, "hold limit of 1h")
+		testkit.Equal(t, "its status", fault.Status(err), http.StatusGatewayTimeout)
 	})
 	in("nothing is interrupted in vain", 1, 4, func(t *testing.T, s *server, b *Broker) {
 		background := s.start(b, shared("background", "a", client.Background), 30*time.Second)

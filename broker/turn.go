@@ -3,9 +3,12 @@ package broker
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
+	"gaiad/internal/plain"
 	"gaiad/internal/slot"
 )
 
@@ -41,7 +44,7 @@ func (t turn) Do(ctx context.Context, attempt func(slot.Attempt) error) error {
 		err := attempt(t.begin(&passedOn))
 		ending := t.rerunReason(err, passedOn)
 		if ending == "" {
-			return err
+			return t.explain(err)
 		}
 		if err := t.broker.await(ctx, t.waiter, ending); err != nil {
 			return err
@@ -72,6 +75,19 @@ func (t turn) Protect() error {
 	}
 	t.waiter.committed = true
 	return nil
+}
+
+// explain names the hold limit where that cancelled an attempt, which would pass for its caller leaving.
+func (t turn) explain(err error) error {
+	if !errors.Is(err, context.Canceled) {
+		return err
+	}
+	t.broker.mu.Lock()
+	defer t.broker.unlock()
+	if held := t.waiter.lease; !time.Now().Before(held.holdUntil) {
+		return fault.New(http.StatusGatewayTimeout, "the answer did not finish within the slot's hold limit of %s", plain.Duration(held.MaxHold))
+	}
+	return err
 }
 
 // rerunReason returns how the turn ends if the request is to run again, or else "".

@@ -49,7 +49,7 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 		_, _ = r.models.Wake(ctx) // an agent may need no server of ours, and will say if it does
 		return r.askAgent(ctx, task, emit)
 	}
-	// The run's limit began before the hold does, so the work never outlasts it.
+	// The run's limit began before the hold does, so the hold cuts no run short.
 	request := broker.Request{Model: task.Model, Priority: client.Background, Holder: hostCaller, Name: name, MaxHold: task.Limit}
 	question := models.Question{Messages: []modelserver.Message{{Role: "user", Content: task.Prompt}}, NoInterrupt: task.NoInterrupt}
 	answer, err := r.models.Ask(ctx, request, question)

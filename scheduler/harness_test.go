@@ -90,6 +90,8 @@ func (r *rig) answer(ctx context.Context, task Task, emit func(string)) error {
 	case <-time.After(time.Duration(r.answerTime.Load())):
 		emit(task.Prompt)
 		return nil
+	case <-time.After(task.Limit): // as the slot's hold limit does
+		return context.Canceled
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -104,7 +104,8 @@ func (s *Scheduler) ask(ctx context.Context, task Task) (string, error) {
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(ctx, task.Limit)
+	deadline := time.Now().Add(task.Limit)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	var answer strings.Builder
 	err := s.options.Ask(ctx, task, func(piece string) {
@@ -117,7 +118,7 @@ func (s *Scheduler) ask(ctx context.Context, task Task) (string, error) {
 		output = strings.ToValidUTF8(output[:maxOutput], "") + "\n[cut at " + plain.Bytes(maxOutput) + "]"
 	}
 	switch {
-	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case err != nil && !time.Now().Before(deadline): // not ctx.Err, as the slot's timer for the same limit can fire first
 		err = fault.Errorf("it did not finish within its limit of %s", plain.Duration(task.Limit)).Fix("add it again with a longer --timeout")
 	case err == nil && strings.TrimSpace(output) == "":
 		err = errors.New("the answer was empty")
