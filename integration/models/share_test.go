@@ -112,7 +112,7 @@ func TestSharingAContext(t *testing.T) {
 	t.Run("those that overflow all the same run again alone", func(t *testing.T) {
 		server.Hold(script.Answer)
 		first, second := say(person, "tiny-a", script.Expand), say(person, "tiny-a", script.Expand)
-		server.Await(chats, 4)
+		server.Await(script.Seated, 4)
 		server.LetGo()
 		wantHello(first, second)
 		testkit.Equal(t, "overflows", server.Count(script.Overflowed), 2)

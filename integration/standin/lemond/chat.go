@@ -88,9 +88,9 @@ func (s *server) chat(c call) {
 			g.tokens, g.finish = g.tokens[:request.MaxTokens], "length"
 		}
 		g.think(behaviour)
-		taken, leave := g.takeSeat()
-		defer leave()
-		g.seat = taken
+		g.seat = g.takeSeat()
+		defer g.leaveSeat()
+		g.record(script.Seated, m.ID)
 		switch {
 		case g.refused(behaviour.Fault):
 		case !request.Stream:
@@ -171,6 +171,7 @@ func (g generation) plain() {
 	if g.overflowed() {
 		return
 	}
+	g.leaveSeat()
 	g.record(script.Answered, g.model.ID)
 	g.reply(http.StatusOK, object{
 		"id": "chatcmpl-standin", "object": "chat.completion", "created": time.Now().Unix(), "model": g.Model, "usage": g.usage(),
@@ -195,6 +196,7 @@ func (g generation) stream(childDies bool) (complete bool) {
 			return false
 		}
 	}
+	g.leaveSeat()
 	g.delta(object{}, g.finish)
 	if g.StreamOptions.IncludeUsage {
 		g.chunk(object{"choices": []object{}, "usage": g.usage()})

@@ -135,6 +135,7 @@ const (
 	Loaded     = "loaded"
 	Evicted    = "evicted"
 	Unloaded   = "unloaded"
+	Seated     = "seated"     // a generation took its share of the context
 	Answered   = "answered"   // a generation ran to its end
 	Overflowed = "overflowed" // an answer failed, as the shared context was full
 	Abandoned  = "abandoned"  // a stream's caller left
