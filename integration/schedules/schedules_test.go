@@ -59,8 +59,9 @@ func TestScheduleFiresByItselfFromAColdHome(t *testing.T) {
 		text, _ := os.ReadFile(out)
 		return strings.HasPrefix(string(text), harness.ScheduledAnswer)
 	})
+	testkit.Eventually(t, "the run is recorded as ended", func() bool { return strings.Contains(s.Must("schedule", "history"), "tea  ok after") })
 	testkit.Contains(t, server.Seen("POST /chat/completions")[0].Body, "Suggest a tea.", "tiny-a")
-	testkit.Contains(t, s.Must("schedule", "history"), "tea  ok after", harness.ScheduledAnswer)
+	testkit.Contains(t, s.Must("schedule", "history"), harness.ScheduledAnswer)
 	clock := s.Call("GET", "/daemon/v1/status", "").Want(200).Field("clock")
 	testkit.Contains(t, clock, `"running":true`, `"last_poll_at":1`, `"pending_jobs":1`, `"failed_jobs":0`)
 }
