@@ -88,8 +88,9 @@ func (s *server) chat(c call) {
 			g.tokens, g.finish = g.tokens[:request.MaxTokens], "length"
 		}
 		g.think(behaviour)
-		g.seat = g.takeSeat()
-		defer g.leaveSeat()
+		taken, leave := g.takeSeat()
+		defer leave()
+		g.seat = taken
 		g.record(script.Seated, m.ID)
 		switch {
 		case g.refused(behaviour.Fault):
@@ -171,7 +172,6 @@ func (g generation) plain() {
 	if g.overflowed() {
 		return
 	}
-	g.leaveSeat()
 	g.record(script.Answered, g.model.ID)
 	g.reply(http.StatusOK, object{
 		"id": "chatcmpl-standin", "object": "chat.completion", "created": time.Now().Unix(), "model": g.Model, "usage": g.usage(),
@@ -196,12 +196,11 @@ func (g generation) stream(childDies bool) (complete bool) {
 			return false
 		}
 	}
-	g.leaveSeat()
 	g.delta(object{}, g.finish)
 	if g.StreamOptions.IncludeUsage {
 		g.chunk(object{"choices": []object{}, "usage": g.usage()})
 	}
-	g.send("data: [DONE]\n\n")
+	g.sendLast("data: [DONE]\n\n")
 	return true
 }
 

@@ -60,8 +60,8 @@ type seat struct {
 
 // takeSeat waits for one of the model's slots. If the context overflows, every answer in it fails.
 // A prompt costs a token for each byte, or more if it says script.Expand.
-func (g generation) takeSeat() *seat {
-	taken := &seat{tokens: len(g.Messages)}
+func (g generation) takeSeat() (taken *seat, leave func()) {
+	taken = &seat{tokens: len(g.Messages)}
 	if strings.Contains(string(g.Messages), script.Expand) {
 		taken.tokens = g.model.contextSize * 3 / 4
 	}
@@ -81,14 +81,11 @@ func (g generation) takeSeat() *seat {
 	for _, other := range m.seats {
 		other.overflow = other.overflow || (len(m.seats) > 1 && used > m.contextSize)
 	}
-	return taken
-}
-
-// leaveSeat comes before the end of a reply, as llama-server frees a slot before it takes the next request. It may be called twice.
-func (g generation) leaveSeat() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.model.seats = slices.DeleteFunc(g.model.seats, func(other *seat) bool { return other == g.seat })
+	return taken, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		m.seats = slices.DeleteFunc(m.seats, func(other *seat) bool { return other == taken })
+	}
 }
 
 // overflowed gives the recorded failure if the answer's context has overflowed.
@@ -99,7 +96,6 @@ func (g generation) overflowed() bool {
 	if !overflow {
 		return false
 	}
-	g.leaveSeat()
 	g.record(script.Overflowed, g.model.ID)
 	failure := backendError(http.StatusInternalServerError, "server_error", "Context size has been exceeded.")
 	if g.Stream {

@@ -208,7 +208,7 @@ func (c call) reply(status int, body any) {
 	c.Header().Set("Content-Type", "application/json")
 	c.Header().Set("Content-Length", fmt.Sprint(len(encoded)))
 	c.WriteHeader(status)
-	c.send(string(encoded))
+	c.sendLast(string(encoded))
 }
 
 func (c call) refuse(status int, message string) { c.reply(status, object{"error": message}) }
@@ -223,9 +223,17 @@ func (c call) event(name string, data object) {
 }
 
 func (c call) send(text string) {
+	c.sendLast(text)
+	c.flush()
+}
+
+func (c call) flush() { c.ResponseWriter.(http.Flusher).Flush() }
+
+// sendLast leaves the flush to the handler's return, so that a caller who has the end of a short reply
+// finds its seat free and its model idle.
+func (c call) sendLast(text string) {
 	if c.Header().Get("Content-Type") == "" {
 		c.Header().Set("Content-Type", "text/event-stream")
 	}
 	_, _ = io.WriteString(c, text)
-	c.ResponseWriter.(http.Flusher).Flush()
 }

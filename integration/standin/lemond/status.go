@@ -172,6 +172,7 @@ func (s *server) shutdown(c call) {
 	}
 	s.unloadAll()
 	c.reply(http.StatusOK, object{"status": "shutting down"})
+	c.flush()
 	s.closePort()
 	s.exit(150 * time.Millisecond)
 }
