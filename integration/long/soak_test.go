@@ -23,6 +23,9 @@ import (
 
 var soakRestarts = flag.Int("soak.restarts", 30, "how many sidecar restarts TestSoak makes, with 100 requests for each")
 
+// memorySlack is the size to which Go lets a small heap grow, and the baseline may be read just after a collection.
+const memorySlack = 4 << 20
+
 type footprint struct {
 	goroutines, descriptors int
 	memory                  int64
@@ -77,7 +80,7 @@ func TestSoak(t *testing.T) {
 	}()
 	testkit.Eventually(t, "the daemon is back at its baseline", func() bool {
 		end = footprintOf(s, daemon)
-		return end.goroutines <= fresh.goroutines && end.descriptors <= fresh.descriptors && end.memory <= warm.memory
+		return end.goroutines <= fresh.goroutines && end.descriptors <= fresh.descriptors && end.memory <= warm.memory+memorySlack
 	})
 }
 
