@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -47,10 +48,13 @@ func (s *Server) environment(key string) ([]string, error) {
 	return env, nil
 }
 
-// runtimeLog is the second copy of its log that the server keeps on Linux, or "".
-func runtimeLog(server proc.Process) string {
+// runtimeLog is the second copy of its log that the server keeps on Linux, or "". child is nil unless we started it.
+func runtimeLog(server proc.Process, child *exec.Cmd) string {
 	const name = "lemonade-server.log"
 	getenv, err := server.Getenv()
+	if child != nil { // Linux can show an empty environment for a moment after an exec
+		getenv, err = func(variable string) string { return valueIn(child.Env, variable) }, nil
+	}
 	switch {
 	case err != nil || runtime.GOOS != "linux":
 		return ""
@@ -60,6 +64,16 @@ func runtimeLog(server proc.Process) string {
 		return filepath.Join(getenv("RUNTIME_DIRECTORY"), name)
 	}
 	return ""
+}
+
+// valueIn returns a variable's last value, as exec does.
+func valueIn(environ []string, name string) (value string) {
+	for _, pair := range environ {
+		if found, ok := strings.CutPrefix(pair, name+"="); ok {
+			value = found
+		}
+	}
+	return value
 }
 
 // breaksCoopmat reports whether GAIA turns Vulkan's cooperative matrices off for this Windows driver.

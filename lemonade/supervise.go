@@ -73,7 +73,7 @@ func (s *Server) supervise(found lemond, child *exec.Cmd) *supervised {
 	s.goLocked(func() { logfile.Watch(running, s.logPath()) })
 	s.goLocked(func() { s.failures.watch(running) })
 	s.goLocked(func() { s.followWanted(wanted, found.Version) })
-	if copied := runtimeLog(found.process); copied != "" {
+	if copied := runtimeLog(found.process, child); copied != "" {
 		s.goLocked(func() { logfile.Watch(running, copied) })
 	}
 	if !s.goLocked(func() { s.watch(held, child, ended) }) {
