@@ -18,14 +18,7 @@ import (
 // environment is the daemon's own without GAIA's secrets, and with what the server exits without.
 func (s *Server) environment(key string) ([]string, error) {
 	env := secret.ForeignEnv()
-	getenv := func(name string) string {
-		for _, entry := range env {
-			if value, found := strings.CutPrefix(entry, name+"="); found {
-				return value
-			}
-		}
-		return ""
-	}
+	getenv := func(name string) string { return valueIn(env, name) }
 	set := func(name, value string) { env = append(secret.Without(env, name), name+"="+value) }
 
 	set("LEMONADE_API_KEY", key)
@@ -66,14 +59,13 @@ func runtimeLog(server proc.Process, child *exec.Cmd) string {
 	return ""
 }
 
-// valueIn returns a variable's last value, as exec does.
-func valueIn(environ []string, name string) (value string) {
-	for _, pair := range environ {
-		if found, ok := strings.CutPrefix(pair, name+"="); ok {
-			value = found
+func valueIn(environ []string, name string) string {
+	for _, entry := range environ {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
 		}
 	}
-	return value
+	return ""
 }
 
 // breaksCoopmat reports whether GAIA turns Vulkan's cooperative matrices off for this Windows driver.

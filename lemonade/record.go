@@ -87,7 +87,7 @@ func parseRecord(text []byte) (r record, err error) {
 func (s *Server) writeRecord(r record) error {
 	path := modelserver.StatePath(s.paths)
 	fields := map[string]json.RawMessage{}
-	if old, err := s.readRecord(); err == nil && old.State == r.State {
+	if s.recorded(r) {
 		_ = textfile.ReadJSON(path, &fields)
 		delete(fields, "stop_requested_by")
 	}
