@@ -4,7 +4,7 @@ TAGS := -tags nomsgpack
 TESTFLAGS ?=
 FUZZTIME ?= 2m
 
-.PHONY: build run test test-all lint check chaos soak fuzz bench bench-sharing docs openapi dist test-systemd test-windows clean
+.PHONY: build run test test-all test-real lint check chaos soak fuzz bench bench-sharing docs openapi dist test-systemd test-windows clean
 
 build:
 	CGO_ENABLED=0 go build $(TAGS) -ldflags '-s -w' -o bin/gaiad ./cmd/gaiad
@@ -20,8 +20,12 @@ test:
 test-all:
 	go test $(TAGS),long -count=1 -timeout 30m -p 4 -parallel 6 $(TESTFLAGS) ./...
 
+# Released programs and trained models, on Linux. With GAIAD_TEST_LEMOND=PATH they run on that lemond in place of the stand-in.
+test-real:
+	CGO_ENABLED=0 GAIAD_TEST_NEED_TOOLS=1 go test $(TAGS),real -count=1 -timeout 30m $(TESTFLAGS) ./integration/real
+
 lint:
-	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,openapi,sdk ./... || exit 1; done
+	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,openapi,real,sdk ./... || exit 1; done
 	go build -o /dev/null ./cmd/gaiad
 	golangci-lint run
 

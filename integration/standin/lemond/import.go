@@ -19,7 +19,8 @@ func (s *server) importLocal(c call, request pullRequest) {
 		m.Labels[1] = "embeddings"
 	}
 	m.Checkpoint = filepath.Join("models--"+m.ID, m.ID+".gguf")
-	if info, err := os.Stat(filepath.Join(s.cache, "models", m.Checkpoint)); err == nil {
+	m.File = filepath.Join(s.cache, "models", m.Checkpoint)
+	if info, err := os.Stat(m.File); err == nil {
 		m.Downloaded, m.Size = true, float64(info.Size())/(1<<30)
 	}
 	s.change(change{Model: m})
