@@ -11,6 +11,7 @@ import (
 
 	"gaiad/internal/envvar"
 	"gaiad/internal/hardware"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
 	"gaiad/internal/textfile"
 )
@@ -81,7 +82,7 @@ func (s *Server) configure() error {
 	if err := writeObject(path, config); err != nil {
 		return err
 	}
-	return tuneEmbedder(s.inRoot("config", "recipe_options.json"))
+	return tuneEmbedder(modelserver.SavedOptionsPath(s.paths))
 }
 
 // tuneEmbedder lets GAIA's embedding model use the GPU, and take a whole chunk of text in one batch.
@@ -98,7 +99,8 @@ func tuneEmbedder(path string) error {
 	if options.text("llamacpp_backend") == "cpu" && runtime.GOOS != "darwin" { // elsewhere an earlier GAIA set that
 		delete(options, "llamacpp_backend")
 	}
-	if args := options.text("llamacpp_args"); !strings.Contains(args, "--ubatch-size") {
+	args := options.text("llamacpp_args")
+	if !strings.Contains(" "+args, " -ub") && !strings.Contains(args, "--ubatch") {
 		options.set("llamacpp_args", strings.TrimSpace(args+" --ubatch-size 2048"))
 	}
 	models.set(model, options)

@@ -123,6 +123,7 @@ export GAIA_LEMONADE_EMBEDDED="1"
 func TestEmbedderOptionsKeepEverythingElse(t *testing.T) {
 	const model = `"user.embeddinggemma-300m-GGUF"`
 	for before, want := range map[string]string{
+		`{` + model + `:{"llamacpp_args":"-ub 512"}}`:                                   `{` + model + `:{"llamacpp_args":"-ub 512"}}`,
 		`{"other":{"ctx_size":12345678901234567890}}`:                                   `{"other":{"ctx_size":12345678901234567890},` + model + `:{"llamacpp_args":"--ubatch-size 2048"}}`,
 		`{` + model + `:{"llamacpp_backend":"cpu","llamacpp_args":"-t 2"}}`:             `{` + model + `:{"llamacpp_args":"-t 2 --ubatch-size 2048"}}`,
 		`{` + model + `:{"llamacpp_backend":"rocm","llamacpp_args":"--ubatch-size 9"}}`: `{` + model + `:{"llamacpp_args":"--ubatch-size 9","llamacpp_backend":"rocm"}}`,

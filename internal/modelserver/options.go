@@ -1,10 +1,12 @@
 package modelserver
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,6 +18,8 @@ import (
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
 	"gaiad/internal/settings"
+	"gaiad/internal/slot"
+	"gaiad/internal/statefile"
 )
 
 // LoadOptions are what Lemonade loads a model with. It saves them for each model.
@@ -26,7 +30,7 @@ type LoadOptions struct {
 }
 
 // chatFlags are GAIA's. The second slot keeps side work, such as a title, from evicting the conversation's cache.
-var chatFlags = []string{"--parallel 2", "--kv-unified", "--cache-ram 0", "--slot-prompt-similarity 0.5"}
+const chatFlags = "--parallel 2 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5"
 
 // Machine describes the server's computer.
 func (e Endpoint) Machine(ctx context.Context) (machine hardware.Machine, err error) {
@@ -52,17 +56,8 @@ func (e Endpoint) SaveOptions(ctx context.Context, paths home.Paths, name string
 	if e.External {
 		return nil
 	}
-	rule, err := e.readRule(ctx, paths)
-	if err != nil {
-		return err
-	}
-	var failures []error
-	for _, model := range rule.models {
-		if name == "" || model.Is(name) {
-			failures = append(failures, e.saveOptions(ctx, model, rule.optionsOf(model)))
-		}
-	}
-	return errors.Join(failures...)
+	_, err := e.saveOptions(ctx, paths, name)
+	return err
 }
 
 // LoadWithOptions is Load with the options that SaveOptions gives. A contextSize above 0 overrides theirs, and is not saved.
@@ -71,38 +66,54 @@ func (e Endpoint) LoadWithOptions(ctx context.Context, paths home.Paths, name st
 	if e.External {
 		return e.Load(ctx, request)
 	}
-	rule, err := e.readRule(ctx, paths)
+	rule, err := e.saveOptions(ctx, paths, name)
 	if err != nil {
 		return err
 	}
 	if model, found := Find(rule.models, name); found {
-		options := rule.optionsOf(model)
-		if contextSize == 0 {
-			request.ContextSize = options.ContextSize
-		}
+		request.ContextSize = cmp.Or(contextSize, rule.overwriteOf(model).After.ContextSize)
 		if err := rule.checkMemory(model, request.ContextSize); err != nil {
-			return err
-		}
-		if err := e.saveOptions(ctx, model, options); err != nil {
 			return err
 		}
 	}
 	return e.Load(ctx, request)
 }
 
-// ForgetContextSize removes a model's saved size from GAIA's own Lemonade.
-func (e Endpoint) ForgetContextSize(ctx context.Context, model string) error {
-	return e.postOptions(ctx, model, json.RawMessage(`{"ctx_size":null}`))
+// saveOptions returns the rule as it was before the change.
+func (e Endpoint) saveOptions(ctx context.Context, paths home.Paths, name string) (optionsRule, error) {
+	release, err := lockWritten(ctx, paths)
+	if err != nil {
+		return optionsRule{}, err
+	}
+	defer release()
+	rule, err := e.readRule(ctx, paths)
+	if err != nil {
+		return rule, err
+	}
+	written := map[string]overwrite{}
+	maps.Copy(written, rule.written)
+	var failures []error
+	for _, model := range rule.models {
+		if name != "" && !model.Is(name) {
+			continue
+		}
+		wanted := rule.overwriteOf(model)
+		if err := e.postOptions(ctx, model.ID, model.Options.changesTo(wanted.After)); err != nil {
+			failures = append(failures, err)
+			continue
+		}
+		written[slot.Name(model.ID)] = wanted
+	}
+	if !maps.Equal(written, rule.written) {
+		failures = append(failures, writtenFile.Save(paths, writtenOptions{Format: writtenFile.Format, Models: written}))
+	}
+	return rule, errors.Join(failures...)
 }
 
-func (e Endpoint) saveOptions(ctx context.Context, model Model, options LoadOptions) error {
-	if options == model.Options {
+func (e Endpoint) postOptions(ctx context.Context, model string, changes map[string]json.RawMessage) error {
+	if len(changes) == 0 {
 		return nil
 	}
-	return e.postOptions(ctx, model.ID, options)
-}
-
-func (e Endpoint) postOptions(ctx context.Context, model string, changes any) error {
 	err := e.Call(ctx, http.MethodPost, "/models/"+url.PathEscape(model)+"/options", changes, nil)
 	if err != nil && RefusalStatus(err) != http.StatusNotFound { // an older Lemonade lacks the route
 		return fmt.Errorf("cannot save the options of %s: %w", model, err)
@@ -116,6 +127,8 @@ type optionsRule struct {
 	machine hardware.Machine
 	health  Health
 	prefs   Prefs
+	written map[string]overwrite
+	sizes   map[string]int // context_sizes
 	backend string
 	fromEnv int // GAIA_CTX_SIZE
 }
@@ -130,7 +143,12 @@ func (e Endpoint) readRule(ctx context.Context, paths home.Paths) (rule optionsR
 		return rule, err
 	}
 	choices, _ := settings.LoadChoices(paths.Config) // a fault is reported as a problem of its own
-	rule.backend = choices.LlamaCppBackend
+	rule.backend, rule.sizes = choices.LlamaCppBackend, settings.LoadContextSizes(paths.Config)
+	written, err := writtenFile.Recover(paths)
+	if err != nil && !errors.Is(err, statefile.ErrDamaged) { // without it, values are judged as at the first start
+		return rule, err
+	}
+	rule.written = written.Models
 	rule.models, err = e.Models(ctx)
 	if err != nil {
 		return rule, err
@@ -143,40 +161,69 @@ func (e Endpoint) readRule(ctx context.Context, paths home.Paths) (rule optionsR
 	return rule, err
 }
 
-// optionsOf keeps the flags that the model has already, and their values.
-func (r optionsRule) optionsOf(model Model) LoadOptions {
+// overwriteOf decides a model's options, beginning from those that it has without gaiad.
+func (r optionsRule) overwriteOf(model Model) overwrite {
+	before := r.unrecorded(model)
+	if earlier, found := r.written[slot.Name(model.ID)]; found {
+		before = earlier.undo(model.Options)
+	}
+	after := before
+	after.ContextSize = cmp.Or(r.chosenSize(model), before.ContextSize)
+	if !takesWindow(model) {
+		return overwrite{before, after}
+	}
+	savedByGAIA := before.ContextSize == hardware.LeastWindow && cmp.Or(before.Args, chatFlags) == chatFlags // `gaia init` saves that
+	if r.chosenSize(model) == 0 && (before.ContextSize == 0 || savedByGAIA) {
+		after.ContextSize = r.window(model)
+	}
+	if model.Recipe == "llamacpp" {
+		// Ours are never added to a user's flags: most have several spellings, and llama-server can crash on a mixture.
+		after.Args, after.Backend = cmp.Or(before.Args, chatFlags), cmp.Or(before.Backend, r.backend)
+	}
+	return overwrite{before, after}
+}
+
+// unrecorded is a model's options without those that a gaiad which kept no record may have written.
+func (r optionsRule) unrecorded(model Model) LoadOptions {
 	options := model.Options
-	chosen := r.prefs.Of(model.ID).ContextSize
-	if !model.Chats() || !slices.Contains([]string{"llamacpp", "flm", "ryzenai-llm"}, model.Recipe) {
-		if chosen > 0 {
-			options.ContextSize = chosen
-		}
-		return options
+	own, ours := strings.CutSuffix(options.Args, chatFlags)
+	known, _ := hardware.Find(model.ID)
+	if options.ContextSize == r.chosenSize(model) || (ours && options.ContextSize == r.machine.Window(known)) {
+		options.ContextSize = 0
 	}
-	options.ContextSize = chosen
-	if chosen == 0 {
-		options.ContextSize = r.window(model)
+	if ours && options.Backend == r.backend {
+		options.Backend = ""
 	}
-	if model.Recipe != "llamacpp" {
-		return options
-	}
-	for _, flag := range chatFlags {
-		if name, _, _ := strings.Cut(flag, " "); !strings.Contains(options.Args, name) {
-			options.Args = strings.TrimSpace(options.Args + " " + flag)
-		}
-	}
-	if r.backend != "" {
-		options.Backend = r.backend
+	if ours {
+		options.Args = strings.TrimSpace(own)
 	}
 	return options
+}
+
+func takesWindow(model Model) bool {
+	return model.Chats() && slices.Contains([]string{"llamacpp", "flm", "ryzenai-llm"}, model.Recipe)
+}
+
+// chosenSize is the size that the user gave to gaiad or to GAIA, or 0.
+func (r optionsRule) chosenSize(model Model) int {
+	if size := r.prefs.Of(model.ID).ContextSize; size > 0 || !takesWindow(model) {
+		return size
+	}
+	known, _ := hardware.Find(model.ID)
+	if r.fromEnv > 0 {
+		return known.Cap(r.fromEnv)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.sizes)) {
+		if hardware.SameID(name, model.ID) && r.sizes[name] > 0 {
+			return known.Cap(r.sizes[name])
+		}
+	}
+	return 0
 }
 
 // window never shrinks below the saved size for lack of free memory, so a prompt that fitted once still fits.
 func (r optionsRule) window(model Model) int {
 	known, _ := hardware.Find(model.ID)
-	if r.fromEnv > 0 {
-		return known.Cap(r.fromEnv)
-	}
 	window, onDisk := r.machine.Window(known), asDownloaded(model)
 	shrunk := onDisk.Shrink(window, r.health.FreeFor(r.machine, onDisk), r.health.Has(hardware.EmbedderID))
 	return min(window, max(shrunk, model.Options.ContextSize))

@@ -2,8 +2,10 @@ package settings
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"strconv"
 
 	"gaiad/internal/home"
 	"gaiad/internal/textfile"
@@ -54,6 +56,22 @@ func LoadFlagship(path string) (string, error) {
 	}
 	saved, err := load(path, parseObject[flagship])
 	return saved.Program, err
+}
+
+// LoadContextSizes reads context_sizes alone: the tokens that the user chose for each model in GAIA's Settings.
+// What is not a whole number is left out.
+func LoadContextSizes(path string) map[string]int {
+	var config struct {
+		Sizes map[string]json.RawMessage `json:"context_sizes"`
+	}
+	_ = textfile.ReadJSON(path, &config) // LoadConfig reports a fault in the file
+	sizes := map[string]int{}
+	for model, text := range config.Sizes {
+		if tokens, err := strconv.Atoi(string(text)); err == nil {
+			sizes[model] = tokens
+		}
+	}
+	return sizes
 }
 
 // LoadPolicy reads the policy.json beside config.json.

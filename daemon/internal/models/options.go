@@ -77,9 +77,6 @@ func (m *Manager) recordContextSize(ctx context.Context, server modelserver.Endp
 		prefs.Set(model, chosen)
 		return nil
 	})
-	if err == nil && size == 0 {
-		err = server.ForgetContextSize(ctx, model)
-	}
 	if err != nil {
 		return err
 	}

@@ -57,6 +57,7 @@ func serve(args []string) error {
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 	s := newServer(folders[0])
+	s.config = folders[len(folders)-1]
 	s.record(script.Started, strings.Join(os.Args, " "))
 	go s.obey(signals)
 	s.pause(400 * time.Millisecond)

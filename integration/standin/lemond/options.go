@@ -5,22 +5,32 @@ import (
 	"maps"
 	"net/http"
 	"path/filepath"
+	"strings"
 
+	"gaiad/internal/safefile"
 	"gaiad/internal/textfile"
 )
 
-const optionsFile = "standin-options.json"
+// optionsKey is a model's id with its source, as recipe_options.json has it.
+func optionsKey(id string) string {
+	if strings.Contains(id, "embeddinggemma") {
+		return "user." + id
+	}
+	return "builtin." + id
+}
+
+func (s *server) optionsFile() string { return filepath.Join(s.config, "recipe_options.json") }
 
 // savedOptions are those of each model, which outlast the process.
 func (s *server) savedOptions() map[string]object {
 	saved := map[string]object{}
-	_ = textfile.ReadJSON(filepath.Join(s.cache, optionsFile), &saved)
+	_ = textfile.ReadJSON(s.optionsFile(), &saved)
 	return saved
 }
 
 func (s *server) optionsOf(id string) object {
 	options := object{}
-	maps.Copy(options, s.savedOptions()[id])
+	maps.Copy(options, s.savedOptions()[optionsKey(id)])
 	return options
 }
 
@@ -39,10 +49,10 @@ func (s *server) changeOptions(c call) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	saved := s.savedOptions()
-	saved[m.ID] = s.optionsOf(m.ID)
-	maps.Copy(saved[m.ID], changes)
-	maps.DeleteFunc(saved[m.ID], func(_ string, value any) bool { return value == nil })
-	s.save(optionsFile, saved)
-	c.reply(http.StatusOK, object{"model_name": m.ID, "recipe": recipe(m), "saved": saved[m.ID]})
+	saved, key := s.savedOptions(), optionsKey(m.ID)
+	saved[key] = s.optionsOf(m.ID)
+	maps.Copy(saved[key], changes)
+	maps.DeleteFunc(saved[key], func(_ string, value any) bool { return value == nil })
+	_ = safefile.WriteJSON(s.optionsFile(), saved)
+	c.reply(http.StatusOK, object{"model_name": m.ID, "recipe": recipe(m), "saved": saved[key]})
 }

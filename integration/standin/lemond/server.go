@@ -29,6 +29,7 @@ type object = map[string]any
 
 type server struct {
 	cache     string
+	config    string
 	born      time.Time
 	closing   chan struct{}
 	closePort func()

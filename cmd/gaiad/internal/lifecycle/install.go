@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"gaiad/daemon"
+	"gaiad/internal/modelserver"
 	"gaiad/packaging/service"
 	"gaiad/packaging/shim"
 	"gaiad/packaging/uninstall"
@@ -59,7 +60,7 @@ func (h Home) UninstallService(ctx context.Context) (removed Removed, err error)
 	return removed, err
 }
 
-// Uninstall stops gaiad, and removes its login service and shims, and with purge its own state.
+// Uninstall stops gaiad, and removes its login service, shims and model options, and with purge its own state.
 func (h Home) Uninstall(ctx context.Context, purge, dryRun bool) (removed Removed, err error) {
 	if !dryRun {
 		removed, err = h.stopIf(ctx, service.Inspect(ctx, h.Paths), uninstall.GaiadRuns(h.Paths))
@@ -70,8 +71,12 @@ func (h Home) Uninstall(ctx context.Context, purge, dryRun bool) (removed Remove
 	definitions, serviceErr := service.Uninstall(ctx, h.Paths, dryRun)
 	shims, shimErr := shim.RemoveAll(h.Paths, dryRun)
 	removed.Paths = slices.Concat(definitions, shims)
+	changed, optionsErr := modelserver.TakeBackOptions(ctx, h.Paths, dryRun)
+	if changed && optionsErr == nil {
+		removed.Paths = append(removed.Paths, "gaiad's options from "+modelserver.SavedOptionsPath(h.Paths))
+	}
 	// After a failure the state stays, since it records what is still installed.
-	if err := errors.Join(serviceErr, shimErr); err != nil || !purge {
+	if err := errors.Join(serviceErr, shimErr, optionsErr); err != nil || !purge {
 		return removed, err
 	}
 	take := uninstall.Purge
