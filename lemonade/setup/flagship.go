@@ -5,9 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
+	"time"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
+	"gaiad/internal/hardware"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/setupplan"
+	"gaiad/sidecars"
 )
 
 // Flagship is GAIA's main agent, which some profiles install.
@@ -44,8 +50,55 @@ func (r *run) installFlagship(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+const embedderLack = "the flagship's memory and document search are off"
+
+// flagshipEmbedder is the one that the installed flagship uses in place of the profiles' own.
+func (r *run) flagshipEmbedder() (embedder setupplan.Model, found bool) {
+	id := sidecars.ModelsOfFlagship(r.paths).Embedder
+	embedder = r.survey.Model(id)
+	embedder.Job = setupplan.JobEmbedding
+	return embedder, id != "" && r.survey.Reachable
+}
+
+// equipFlagship fetches and tests that embedder. The flagship answers without it, so a failure is only a note.
+func (r *run) equipFlagship(ctx context.Context) {
+	embedder, found := r.flagshipEmbedder()
+	if !found {
+		return
+	}
+	began := time.Now()
+	err := r.fetchEmbedder(ctx, embedder)
+	if err == nil {
+		err = r.testModel(ctx, embedder)
+	}
+	if err == nil {
+		r.console.Say("%s works (%.1f s)", embedder.ID, time.Since(began).Seconds())
+	} else if ctx.Err() == nil {
+		r.console.Say("Note: %s, for lack of %s: %v", embedderLack, embedder.ID, err)
+	}
+}
+
+func (r *run) fetchEmbedder(ctx context.Context, embedder setupplan.Model) error {
+	switch {
+	case embedder.Downloaded:
+		return nil
+	case !embedder.Obtainable():
+		return errors.New("the server does not know it")
+	case !slices.Contains(r.profile.Models, hardware.EmbedderID), r.survey.Skips(hardware.EmbedderID), r.survey.Skips(embedder.ID):
+		return fault.Errorf("this setup leaves it out").Fix("run `gaiad models pull %s`", embedder.ID)
+	}
+	if low := r.survey.CheckDisk([]setupplan.Model{embedder}); low != nil && !r.AllowLowDisk {
+		return low
+	}
+	_, err := r.pull(ctx, modelserver.PullRequest{Name: embedder.ID}, setupplan.ProgressEvent{Model: embedder.ID, Index: 1, Count: 1})
+	return err
+}
+
 // checkFlagship asks no hub, so it goes by the platforms that GAIA publishes for.
 func (r *run) checkFlagship(found *Readiness) {
+	if embedder, needed := r.flagshipEmbedder(); needed && !embedder.Downloaded {
+		found.Warnings = append(found.Warnings, embedderLack+" until "+embedder.ID+" is downloaded")
+	}
 	if !r.profile.Flagship || r.Flagship.Installed() {
 		return
 	}

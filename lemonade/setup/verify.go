@@ -31,6 +31,7 @@ func (r *run) verify(ctx context.Context) error {
 		}
 		return r.saveProfile("")
 	}
+	r.equipFlagship(ctx) // first, since Lemonade unloads every model when one fails to load
 	var failed []error
 	for _, m := range r.plan.Models {
 		err := r.report(ctx, m.Job, m.ID, func() error { return r.testModel(ctx, m) })
