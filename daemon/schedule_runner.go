@@ -1,8 +1,10 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"sync"
 
 	"gaiad/broker"
 	"gaiad/client"
@@ -46,7 +48,6 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 	if task.Agent != "" {
 		release := r.leases.Hold(name)
 		defer release()
-		_, _ = r.models.Wake(ctx) // an agent may need no server of ours, and will say if it does
 		return r.askAgent(ctx, task, emit)
 	}
 	// The run's limit began before the hold does, so the hold cuts no run short.
@@ -58,9 +59,24 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 	return err
 }
 
+// readyModel ignores failures, since an agent may need no server of ours, and will say if it does.
+// A flagship that finds no model would load it at one size, and then at another.
+func (r scheduleRunner) readyModel(ctx context.Context, task scheduler.Task) {
+	server, err := r.models.Wake(ctx)
+	if err != nil || server.External || task.Agent != "gaia" {
+		return
+	}
+	if model := cmp.Or(task.Model, sidecars.ModelsOfFlagship(r.models.Paths).Chat); model != "" {
+		_, _ = r.models.Load(ctx, client.LoadRequest{Model: model}, client.Background, "a schedule needs it")
+	}
+}
+
 // askAgent asks an agent through the relay. The agent takes the slot itself.
 func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task, emit func(string)) error {
+	var loading sync.WaitGroup
+	loading.Go(func() { r.readyModel(ctx, task) })
 	agent, err := r.agents.Ensure(ctx, task.Agent, client.EnsureRequest{})
+	loading.Wait()
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"gaiad/client"
 	"gaiad/integration/internal/harness"
 	agentscript "gaiad/integration/standin/agent/script"
 	"gaiad/integration/standin/lemond/script"
@@ -34,6 +36,57 @@ func TestFlagshipAnswersAfterInit(t *testing.T) {
 
 	server.Set(script.Behaviour{Fault: script.SwapRace})
 	s.WantProblem("answers", "gaia cannot use the model", "Couldn't reach the local LLM")
+}
+
+// withReleasedFlagship is a home that has the flagship 0.1.1 and its chat model.
+func withReleasedFlagship(t *testing.T, more ...script.Model) (*harness.Scratch, *harness.Lemond, *harness.Agent) {
+	s := harness.NewScratch(t)
+	models := append(more, script.Model{ID: "Gemma-4-E4B-it-GGUF", Labels: []string{"chat"}, Downloaded: true})
+	server := s.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{Models: models})
+	flagship := s.InstallAgent("gaia").Set(releasedAgent)
+	flagship.WriteSentinel("0.1.1")
+	return s, server, flagship
+}
+
+func TestAColdQuestionLoadsTheModelOnce(t *testing.T) {
+	t.Parallel()
+	s, server, flagship := withReleasedFlagship(t)
+	s.Start()
+	server.Hold(script.Start)
+	asking := s.Begin(s.Command("ask", "hello"))
+	flagship.Await(client.AgentRunning) // beside Lemonade's start
+	server.LetGo()
+	testkit.Equal(t, "the answer", asking.Wait().Stdout, harness.ModelAnswer)
+	testkit.Equal(t, "loads for ask", server.Count(script.Loaded), 1)
+
+	s.Must("schedule", "add", "--name", "daily", "--cron", "@daily", "--agent", "gaia", "--prompt", "hello")
+	s.Must("stop")
+	s.Must("schedule", "run", "daily")
+	testkit.Equal(t, "loads with a schedule's", server.Count(script.Loaded), 2)
+}
+
+func TestInitFetchesTheFlagshipsOwnEmbedder(t *testing.T) {
+	t.Parallel()
+	const nomic, off = "nomic-embed-text-v2-moe-GGUF", "memory and document search are off"
+	for name, c := range map[string]struct {
+		embedder script.Model
+		profile  string
+		want     string
+	}{
+		"it works":        {script.Model{ID: nomic}, "chat", nomic + " works"},
+		"it cannot load":  {script.Model{ID: nomic, Broken: true}, "chat", off},
+		"it is not known": {script.Model{ID: "other"}, "chat", off},
+		"no embedder":     {script.Model{ID: nomic}, "minimal", off},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c.embedder.Labels = []string{"embeddings"}
+			s, _, _ := withReleasedFlagship(t, c.embedder)
+			s.InitCheck(1, "-p", "chat").Want(0, off)
+			s.Fails(0, []string{"init", "-p", c.profile}, c.want)
+			testkit.Equal(t, "it was fetched", strings.Contains(s.Must("models", "list"), nomic), c.embedder.ID == nomic && c.profile == "chat")
+		})
+	}
 }
 
 func TestInitIsNotReadyWhileTheFlagshipIsNot(t *testing.T) {

@@ -18,13 +18,45 @@ func callModel(method, route, key, body string) (*http.Response, error) {
 	return http.DefaultClient.Do(request)
 }
 
+const flagshipModel = "Gemma-4-E4B-it-GGUF"
+
+// ensureContext loads a model unless one is loaded with enough context. The flagship does so when it
+// is built for a query, with 32,768 tokens, and again before it calls the model, with 65,536.
+func ensureContext(tokens int) {
+	var health struct {
+		Loaded []struct {
+			Type    string
+			Options struct {
+				Size int `json:"ctx_size"`
+			} `json:"recipe_options"`
+		} `json:"all_models_loaded"`
+	}
+	key := os.Getenv("LEMONADE_API_KEY")
+	response, err := callModel("GET", "/health", key, "")
+	if err != nil {
+		return
+	}
+	defer response.Body.Close()
+	_ = json.NewDecoder(response.Body).Decode(&health)
+	for _, model := range health.Loaded {
+		if model.Type == "llm" && model.Options.Size >= tokens {
+			return
+		}
+	}
+	if loaded, err := callModel("POST", "/load", key, fmt.Sprintf(`{"model_name": %q, "ctx_size": %d}`, flagshipModel, tokens)); err == nil {
+		loaded.Body.Close()
+	}
+}
+
 // askModel reports a failure as its final answer, as those agents can.
 func (r *run) askModel() {
 	var answer struct {
 		Choices []struct{ Message struct{ Content string } }
 	}
+	ensureContext(32768)
+	ensureContext(65536)
 	response, err := callModel("POST", "/chat/completions", os.Getenv("LEMONADE_API_KEY"),
-		fmt.Sprintf(`{"model": "Gemma-4-E4B-it-GGUF", "messages": [{"role": "user", "content": %s}]}`, quote(r.Query)))
+		fmt.Sprintf(`{"model": %q, "messages": [{"role": "user", "content": %s}]}`, flagshipModel, quote(r.Query)))
 	if err == nil {
 		defer response.Body.Close()
 		_ = json.NewDecoder(response.Body).Decode(&answer)

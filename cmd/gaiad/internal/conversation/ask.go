@@ -35,7 +35,7 @@ func (c *Conversation) Ask(ctx context.Context, question string) (Answer, error)
 	if err := c.checkSize(question); err != nil {
 		return answer, err
 	}
-	agent, err := c.daemon.EnsureAgent(ctx, c.options.Agent, client.EnsureRequest{})
+	agent, err := c.readyAgent(ctx)
 	if err != nil {
 		return answer, err
 	}

@@ -62,8 +62,10 @@ type Conversation struct {
 	release func()
 
 	history      []client.Message
-	agentSession string // lets the agent keep its state between turns
-	noServer     error  // why the model server is not ready, for an agent that may not need it
+	agentSession string     // lets the agent keep its state between turns
+	noServer     error      // why the model server is not ready, for an agent that may not need it
+	ownServer    bool       // GAIA's own Lemonade is in use, and has answered
+	earlyStart   chan error // the outcome of startEarly, until the first turn takes it
 }
 
 // Open chooses the agent, and readies the model server. The caller closes the conversation.
@@ -79,6 +81,7 @@ func Open(ctx context.Context, paths home.Paths, daemon *client.Client, user Use
 		return nil, err
 	}
 	c.holdLease(ctx)
+	c.startEarly(ctx)
 	if err := c.prepare(ctx); err != nil {
 		c.Close()
 		return nil, err

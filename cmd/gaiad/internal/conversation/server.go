@@ -36,6 +36,7 @@ func (c *Conversation) readyServer(ctx context.Context) error {
 		return err
 	}
 	_, err = c.daemon.EnsureLemonade(ctx)
+	c.ownServer = err == nil
 	refusal, refused := errors.AsType[*client.Error](err)
 	switch {
 	case refused && refusal.Temporary:
@@ -48,6 +49,7 @@ func (c *Conversation) readyServer(ctx context.Context) error {
 	}
 	needsModel := c.options.Agent == BuiltIn || c.options.Agent == Flagship
 	if needsModel && c.user.Present() && c.user.Confirm(ctx, "There is no model server yet. Run `gaiad init` now? It downloads several gigabytes.") {
+		c.earlyStart = nil // init may replace the agent
 		return c.user.Init(ctx)
 	}
 	return err
