@@ -57,6 +57,7 @@ type daemon struct {
 	leases      *leases.Registry       // who uses it, and when it stops
 	models      *models.Manager        // the way to a ready model
 	modelProxy  *modelproxy.Proxy      // that way, for agents that cannot find it
+	lasting     *lastingAddress        // and for GAIA's programs that cannot
 	setup       *firstrun.Service      // choosing and downloading models, for the terminal UI
 	custody     *custody.Store         // what agents store
 	scheduler   *scheduler.Scheduler   // prompts that run at set times
@@ -143,11 +144,16 @@ func (d *daemon) buildModels() {
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
 		Stopping: func(ctx context.Context) { d.port.RefreshLists(ctx) },
+		Lasting:  func() int { return d.lasting.follow() },
 		Wanted:   func() bool { return d.leases.Count() > 0 },
 		Idle:     func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
 	})
 	d.models = models.New(models.Options{Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker})
 	d.modelProxy = modelproxy.New(modelproxy.Options{AgentOf: d.agents.OwnerOfModelKey, Wake: d.models.Wake, Hold: d.leases.Hold})
+	d.lasting = &lastingAddress{paths: d.paths, events: d.events, model: modelproxy.New(modelproxy.Options{
+		AgentOf: func(string) (string, bool) { return "gaia", true }, Wake: d.models.Wake,
+		Hold: func(string) func() { return d.leases.Hold("one of GAIA's programs") },
+	})}
 }
 
 func (d *daemon) keys() lemonade.Keys { return lemonade.Keys{Paths: d.paths, Events: d.events} }
@@ -201,6 +207,8 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	}
 	d.events.Info("daemon.started", "", "gaiad %s is serving on %s (pid %d)", build.Version, d.record.URL(), d.record.PID)
 
+	d.lasting.follow()
+	d.background(d.lasting.run)
 	d.background(d.leases.Run)
 	if err := d.lemonade.EnsureSoon("gaiad has started"); err != nil {
 		d.events.Info("lemonade.skipped", "", "not starting Lemonade: %v", err)
@@ -232,6 +240,7 @@ func (d *daemon) stop(request stopRequest) {
 	d.setup.Wait() // first, as it calls the control plane
 	d.broker.Drain()
 	d.port.Close()
+	d.lasting.close()
 	d.relay.Close()
 	d.hub.Close()
 	d.agents.Close("gaiad is stopping")

@@ -17,12 +17,12 @@ const lastPortFile = "last_port.json"
 // choosePort prefers the last port used, so that an address that someone has noted stays good.
 func (s *Server) choosePort(named int, useLast bool) (int, error) {
 	if named != 0 {
-		if !portFree(named) {
+		if !PortFree(named) {
 			return 0, unavailable("port %d is not free", named).Fix("name another, or leave the choice to gaiad")
 		}
 		return named, nil
 	}
-	if last := s.lastPort(); useLast && last >= 1024 && last <= 65535 && portFree(last) {
+	if last := s.lastPort(); useLast && last >= 1024 && last <= 65535 && PortFree(last) {
 		return last, nil
 	}
 	return loopback.FreePort()
@@ -39,9 +39,9 @@ func (s *Server) lastPort() int {
 	return last.Port
 }
 
-// portFree checks both addresses that the server binds. It connects first, since a bind can succeed
+// PortFree checks both addresses that the server binds. It connects first, since a bind can succeed
 // beside another Lemonade. A machine without IPv6 passes that half.
-func portFree(port int) bool {
+func PortFree(port int) bool {
 	for _, host := range []string{loopback.Host, "::1"} {
 		address := net.JoinHostPort(host, strconv.Itoa(port))
 		connection, err := (&net.Dialer{Timeout: dialTimeout}).Dial("tcp", address)

@@ -1,6 +1,7 @@
 package lemonade
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -114,8 +115,12 @@ func (s *Server) publish(r record) error {
 			return err
 		}
 	}
+	forShells := r // which keep an address for longer than the server runs
+	if s.hooks.Lasting != nil {
+		forShells.Port = cmp.Or(s.hooks.Lasting(), r.Port)
+	}
 	return errors.Join(
-		writeIfChanged(EnvFile(s.paths), envScript(r, hostShell)),
+		writeIfChanged(EnvFile(s.paths), envScript(forShells, hostShell)),
 		writeIfChanged(s.inRoot(lastPortFile), fmt.Appendf(nil, "{\"port\": %d}\n", r.Port)))
 }
 

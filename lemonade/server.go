@@ -35,6 +35,7 @@ type Hooks struct {
 	Idle   func() bool           // whether the server may be replaced by the wanted version; nil for never
 
 	Stopping func(context.Context) // before a stop, which may yet be called off; it may be nil
+	Lasting  func() (port int)     // where the server can be reached even after a stop, or 0; it may be nil
 }
 
 // Server is the embedded Lemonade of one home. It is safe for concurrent use.

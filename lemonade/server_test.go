@@ -168,5 +168,5 @@ func TestPortWithAListenerIsNotFree(t *testing.T) {
 	listener, err := loopback.Listen(0)
 	testkit.Check(t, err)
 	defer listener.Close()
-	testkit.Equal(t, "free", portFree(loopback.Port(listener)), false)
+	testkit.Equal(t, "free", PortFree(loopback.Port(listener)), false)
 }

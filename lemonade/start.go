@@ -101,7 +101,7 @@ func (s *Server) startOn(ctx context.Context, version string, port int, limit ti
 	if errors.Is(err, errExited) {
 		<-held.exitKnown
 		err = fmt.Errorf("it exited (%s)", held.exit)
-		if strings.Contains(output, "already in use") || !portFree(port) {
+		if strings.Contains(output, "already in use") || !PortFree(port) {
 			err = errPortLost
 		}
 	}

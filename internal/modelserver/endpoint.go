@@ -56,6 +56,7 @@ func (e Endpoint) Open(ctx context.Context, method, path string, body any) (*htt
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", UserAgent)
 	if e.Key != "" {
 		request.Header.Set("Authorization", "Bearer "+e.Key)
 	}

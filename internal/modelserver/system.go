@@ -19,8 +19,12 @@ func systemLemonade() Endpoint {
 	if os.Getenv("GAIA_LEMONADE_EMBEDDED") == "1" { // the env file of another home's Lemonade
 		address = cmp.Or(os.Getenv("LEMONADE_BASE_URL"), address)
 	}
-	address, _ = NormalizeURL(address)
-	return Endpoint{BaseURL: cmp.Or(address, "http://localhost:13305/api/v1"), Key: os.Getenv("LEMONADE_API_KEY"), External: true}
+	return Endpoint{BaseURL: systemURL(address), Key: os.Getenv("LEMONADE_API_KEY"), External: true}
+}
+
+func systemURL(named string) string {
+	address, _ := NormalizeURL(named)
+	return cmp.Or(address, "http://localhost:13305/api/v1")
 }
 
 // Probe passes a Lemonade that is healthy, or alive but too busy to say.
