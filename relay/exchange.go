@@ -6,13 +6,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"gaiad/internal/fault"
+	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
 )
 
@@ -25,8 +25,9 @@ const (
 	freezeProbes = 3
 )
 
-// buffers are held only while bytes are moving, so a quiet stream costs none.
-var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+var buffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
+
+var errSilent = errors.New("the agent fell silent")
 
 // exchange is one request and its response.
 type exchange struct {
@@ -43,10 +44,11 @@ type exchange struct {
 	ctx    context.Context // ends when the client leaves, or with the cause given to interrupt
 	cancel context.CancelCauseFunc
 
-	peer   *peer
-	conn   *upstreamConn
-	upload upload
-	status int // 0 until the client has its status line
+	peer    *peer
+	conn    *sharedConn // that a query keeps open
+	silence *time.Timer // ends the exchange after the idle limit
+	upload  upload
+	status  int // 0 until the client has its status line
 }
 
 // interrupt ends the exchange from outside. The client is told cause, where that is still possible.
@@ -60,61 +62,77 @@ func (x *exchange) interrupt(cause error) {
 }
 
 // run returns an error only while the client can still be answered with it.
-func (x *exchange) run() (err error) {
+func (x *exchange) run() error {
 	x.awaitRelease()
-	x.peer, x.conn, err = x.relay.reach(x.ctx, x.agent)
+	x.silence = time.AfterFunc(x.idleLimit, func() { x.interrupt(errSilent) })
+	defer x.finish()
+	response, err := x.open()
 	if err != nil {
-		return cmp.Or(context.Cause(x.ctx), err)
+		return err
 	}
-	return x.exchangeOverConn()
-}
-
-// exchangeOverConn sends the request over the connection, forwards the response, and keeps or closes the connection.
-func (x *exchange) exchangeOverConn() error {
-	reusable := false
-	stopWatching := context.AfterFunc(x.ctx, x.unblock)
-	defer func() {
-		untouched := stopWatching()
-		uploaded := x.endUpload()
-		if uploaded && untouched && reusable {
-			x.peer.keepIdle(x.conn)
-		} else {
-			_ = x.conn.Close()
-		}
-	}()
-
-	answered := x.watchForFreeze()
-	response, err := x.roundTrip() //nolint:bodyclose // that would read it to its end; the connection is closed instead
-	answered()
-	if err != nil {
-		if x.isQuery {
-			x.cancelRun("")
-		}
-		return cmp.Or(context.Cause(x.ctx), noAnswer(x.agent, x.peer.Target))
-	}
+	defer response.Body.Close()
 	err = x.respond(response)
-	if err == nil {
-		reusable = !response.Close && x.conn.reader.Buffered() == 0
-		return nil
-	}
-	if errors.Is(err, errEnded) {
+	if err == nil || errors.Is(err, errEnded) {
 		return nil
 	}
 	if x.status != 0 {
 		panic(http.ErrAbortHandler) // a clean end would pass off part of a body as the whole
 	}
 	clear(x.writer.Header())
-	return cmp.Or(context.Cause(x.ctx), error(fault.New(http.StatusBadGateway,
-		"the sidecar for agent %q dropped the connection mid-response", x.agent).Fix("see its logs in %s", x.peer.LogDir)))
+	return x.causeOr(fault.New(http.StatusBadGateway, "the sidecar for agent %q dropped the connection mid-response", x.agent).
+		Fix("see its logs in %s", x.peer.LogDir))
+}
+
+// open sends the request. A sidecar that refuses the connection has died, and is restarted once: nothing was sent to it.
+func (x *exchange) open() (*http.Response, error) {
+	if err := x.readSmallBody(); err != nil {
+		return nil, x.causeOr(err)
+	}
+	for refusedPort := 0; ; refusedPort = x.peer.Port {
+		var err error
+		x.peer, err = x.relay.reach(x.ctx, x.agent, refusedPort)
+		if err != nil {
+			return nil, x.causeOr(err)
+		}
+		answered := x.watchForFreeze()
+		response, err := x.relay.transport.RoundTrip(x.outgoing())
+		answered()
+		switch {
+		case err == nil:
+			return response, nil
+		case !loopback.IsDialError(err) && x.isQuery:
+			x.cancelRun("")
+		case loopback.IsDialError(err) && isGone(err) && refusedPort == 0:
+			continue
+		}
+		return nil, x.causeOr(noAnswer(x.agent, x.peer.Target))
+	}
+}
+
+// causeOr is why the exchange was ended from outside, if it was. Silence is only one more way not to answer.
+func (x *exchange) causeOr(failure error) error {
+	if cause := context.Cause(x.ctx); cause != nil && !errors.Is(cause, errSilent) {
+		return cause
+	}
+	return failure
+}
+
+func (x *exchange) finish() {
+	x.endUpload()
+	x.silence.Stop()
+	if x.conn != nil {
+		x.conn.release()
+	}
 }
 
 // watchForFreeze makes up for the health probe that a request to a recently heard agent skips.
 // Without it, one that had frozen since would keep its client waiting for the whole idle limit.
 func (x *exchange) watchForFreeze() (answered func()) {
 	var done atomic.Bool
+	peer := x.peer
 	timer := time.AfterFunc(freezeCheck, func() {
 		for range freezeProbes {
-			if done.Load() || x.peer.checkHealth() == nil {
+			if done.Load() || peer.checkHealth() == nil {
 				return
 			}
 		}
@@ -127,34 +145,6 @@ func (x *exchange) watchForFreeze() (answered func()) {
 	return func() {
 		done.Store(true)
 		timer.Stop()
-	}
-}
-
-// unblock wakes whatever waits on the sidecar, and leaves the connection open for now.
-func (x *exchange) unblock() { _ = x.conn.SetDeadline(time.Unix(1, 0)) }
-
-// resetIdleDeadline starts the idle limit afresh.
-func (x *exchange) resetIdleDeadline() error {
-	_ = x.conn.SetDeadline(time.Now().Add(x.idleLimit))
-	if err := x.ctx.Err(); err != nil {
-		x.unblock() // the line above may have undone it
-		return err
-	}
-	return nil
-}
-
-func (x *exchange) roundTrip() (*http.Response, error) {
-	if err := x.resetIdleDeadline(); err != nil {
-		return nil, err
-	}
-	if err := x.startUpload(); err != nil {
-		return nil, err
-	}
-	for {
-		response, err := http.ReadResponse(x.conn.reader, x.request)
-		if err != nil || response.StatusCode >= http.StatusOK {
-			return response, err
-		}
 	}
 }
 
@@ -193,51 +183,45 @@ func (x *exchange) sendHeader(status int) {
 
 // copyBody forwards each piece as it arrives. The watcher, if any, reads along.
 func (x *exchange) copyBody(response *http.Response, watcher *watcher) error {
-	if response.Body == http.NoBody {
-		x.sendHeader(response.StatusCode)
-		return nil
-	}
 	// A stream may be silent for long. A body of known length follows at once, and shares the headers' packet.
-	if response.ContentLength < 0 && x.conn.reader.Buffered() == 0 {
+	if response.ContentLength < 0 {
 		x.sendHeader(response.StatusCode)
 		if err := x.flush(); err != nil {
 			return err
 		}
 	}
+	buffer := buffers.Get().(*[16 << 10]byte)
+	defer buffers.Put(buffer)
 	for {
-		if err := x.resetIdleDeadline(); err != nil {
-			return err
-		}
-		if _, err := x.conn.reader.Peek(1); err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if err := x.copyPiece(response, watcher); errors.Is(err, io.EOF) {
+		size, err := response.Body.Read(buffer[:])
+		ended := errors.Is(err, io.EOF)
+		if size > 0 || ended {
 			x.sendHeader(response.StatusCode)
-			return nil
-		} else if err != nil {
+			x.pass(buffer[:size], watcher)
+		}
+		if ended {
+			return nil // net/http flushes as the handler returns
+		}
+		if size > 0 {
+			err = cmp.Or(x.flush(), err)
+		}
+		if err != nil {
 			return err
 		}
 	}
 }
 
-func (x *exchange) copyPiece(response *http.Response, watcher *watcher) error {
-	buffer := buffers.Get().(*[32 << 10]byte)
-	defer buffers.Put(buffer)
-	size, readErr := response.Body.Read(buffer[:])
-	if size == 0 {
-		return readErr
+func (x *exchange) pass(piece []byte, watcher *watcher) {
+	if len(piece) == 0 {
+		return
 	}
 	now := x.peer.noteHeard()
-	x.sendHeader(response.StatusCode)
-	_, _ = x.writer.Write(buffer[:size]) // a failure shows in the flush
+	x.silence.Reset(x.idleLimit)
+	_, _ = x.writer.Write(piece) // a failure shows in the flush
 	if watcher != nil {
-		watcher.watch(buffer[:size])
-		x.notePiece(buffer[:size], now)
+		watcher.watch(piece)
+		x.notePiece(piece, now)
 	}
-	if errors.Is(readErr, io.EOF) {
-		return readErr // net/http flushes as the handler returns
-	}
-	return cmp.Or(x.flush(), readErr)
 }
 
 // flush treats a failure as the client leaving, which net/http may not have noticed yet.
@@ -249,13 +233,13 @@ func (x *exchange) flush() error {
 	return err
 }
 
-// truncationReason explains, to the person who asked, a response that ended early with err.
-func (x *exchange) truncationReason(err error) string {
-	switch {
-	case x.ctx.Err() != nil:
-		return "The reply was cut short: " + context.Cause(x.ctx).Error() + "."
-	case errors.Is(err, os.ErrDeadlineExceeded):
+// truncationReason explains, to the person who asked, a response that ended early.
+func (x *exchange) truncationReason() string {
+	switch cause := context.Cause(x.ctx); {
+	case errors.Is(cause, errSilent):
 		return "The " + x.agent + " agent said nothing for " + plain.Duration(x.idleLimit) + ". Its logs are in " + x.peer.LogDir
+	case cause != nil:
+		return "The reply was cut short: " + cause.Error() + "."
 	}
 	return "The " + x.agent + " agent went away before it finished its reply. Its logs are in " + x.peer.LogDir
 }

@@ -33,7 +33,7 @@ func (x *exchange) copyQuery(response *http.Response) error {
 	_, _ = x.writer.Write(watcher.closeFrame())
 	switch {
 	case !watcher.terminated:
-		x.endRun(watcher.runID, err)
+		x.endRun(watcher.runID)
 	case watcher.failed:
 		x.progress.ending = "the agent reported an error"
 	default:
@@ -46,9 +46,9 @@ func (x *exchange) copyQuery(response *http.Response) error {
 }
 
 // endRun tells both sides about a run that has no terminal event.
-func (x *exchange) endRun(runID string, err error) {
+func (x *exchange) endRun(runID string) {
 	if clientLeft := errors.Is(context.Cause(x.ctx), context.Canceled); !clientLeft {
-		detail := x.truncationReason(err)
+		detail := x.truncationReason()
 		_, _ = x.writer.Write(sse.Frame(syntheticError{Type: "error", Detail: detail, Source: "daemon_relay"}))
 		_ = x.client.Flush()
 		if !errors.Is(context.Cause(x.ctx), errCancelled) {

@@ -1,8 +1,7 @@
 // Package relay streams /v1/<agent>/* to the agent's sidecar and back, bytes unchanged.
 //
-// A request is held, connecting, open or ended. It runs on net/http's goroutine, with one more only for
-// a body that streams. Relay.mu guards the open requests, the holds and the metrics, and each peer's
-// own lock guards its idle connections. Neither is held across I/O.
+// A request is held, connecting, open or ended. Relay.mu guards the open requests, the holds and the
+// metrics, and is never held across I/O.
 // On POST /v1/<agent>/query it also ensures that the client gets a terminal event,
 // and that the agent hears when the client leaves.
 package relay
@@ -58,6 +57,7 @@ type Options struct {
 // Relay is an http.Handler. Whoever mounts it checks the caller's credential first.
 type Relay struct {
 	options   Options
+	transport *http.Transport
 	idleLimit float64 // seconds
 	idleErr   error
 	requests  inflight.Counter
@@ -78,8 +78,10 @@ type Relay struct {
 
 // New returns a relay.
 func New(options Options) *Relay {
-	r := &Relay{options: options, requests: inflight.Counter{OnIdle: options.OnIdle}, peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}, holds: map[string]*hold{}}
-	r.metricsByAgent = map[string]*agentMetrics{}
+	r := &Relay{
+		options: options, transport: newTransport(), requests: inflight.Counter{OnIdle: options.OnIdle},
+		peers: map[string]*peer{}, exchanges: map[*exchange]struct{}{}, holds: map[string]*hold{}, metricsByAgent: map[string]*agentMetrics{},
+	}
 	r.idleLimit, r.idleErr = idleLimit(options.ToolTimeout)
 	r.cancels, r.dropCancels = context.WithCancel(context.Background())
 	return r
@@ -132,12 +134,7 @@ func (r *Relay) Close() {
 	r.mu.Unlock()
 	defer time.AfterFunc(lastWriteLimit, r.dropCancels).Stop()
 	r.requests.Wait()
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range r.peers {
-		p.prune(0)
-	}
+	r.transport.CloseIdleConnections()
 }
 
 func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -215,32 +212,19 @@ func checkRequest(request *http.Request) (agent, rest string, err error) {
 	return agent, rest, nil
 }
 
-// reach connects to the agent's sidecar. One that has died is restarted, once: nothing was sent to it.
-// The wording of these errors is what GAIA's TUI looks for, and it reads meaning into Go's own.
-func (r *Relay) reach(ctx context.Context, agent string) (*peer, *upstreamConn, error) {
-	for refusedPort := 0; ; {
-		target, err := r.options.Agents.Route(ctx, agent, refusedPort)
-		if err != nil {
-			return nil, nil, err
-		}
-		p := r.peer(agent, target)
-		if err := p.checkHealth(); err != nil && !isGone(err) {
-			r.options.Agents.Suspect(agent)
-			return nil, nil, fault.New(http.StatusServiceUnavailable, "the sidecar for agent %q is alive but did not answer its health check", agent).
-				Fix("try again, or see its logs in %s; gaiad restarts it if it stays silent", target.LogDir)
-		}
-		if r.idleErr != nil {
-			return nil, nil, r.idleErr
-		}
-		l, err := p.connect(ctx)
-		if err == nil {
-			return p, l, nil
-		}
-		if ctx.Err() != nil || refusedPort != 0 || !isGone(err) {
-			return nil, nil, noAnswer(agent, target)
-		}
-		refusedPort = target.Port
+// reach finds the agent's sidecar. The wording of these errors is what GAIA's TUI looks for, and it reads meaning into Go's own.
+func (r *Relay) reach(ctx context.Context, agent string, refusedPort int) (*peer, error) {
+	target, err := r.options.Agents.Route(ctx, agent, refusedPort)
+	if err != nil {
+		return nil, err
 	}
+	p := r.peer(agent, target)
+	if err := p.checkHealth(); err != nil && !isGone(err) {
+		r.options.Agents.Suspect(agent)
+		return nil, fault.New(http.StatusServiceUnavailable, "the sidecar for agent %q is alive but did not answer its health check", agent).
+			Fix("try again, or see its logs in %s; gaiad restarts it if it stays silent", target.LogDir)
+	}
+	return p, r.idleErr
 }
 
 func noAnswer(agent string, target Target) error {
@@ -259,7 +243,7 @@ func (r *Relay) peer(agent string, target Target) *peer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.peers[agent] == nil || r.peers[agent].Target != target {
-		r.peers[agent] = newPeer(target) // the old one's links close by themselves
+		r.peers[agent] = newPeer(target)
 	}
 	return r.peers[agent]
 }

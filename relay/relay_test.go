@@ -281,10 +281,18 @@ func TestHealthIsProbedOnlyAfterASecondOfSilence(t *testing.T) {
 func TestAConnectionThatTheSidecarClosedIsNotReused(t *testing.T) {
 	var served atomic.Int32
 	r := newRig(t, func(http.ResponseWriter, *http.Request) { served.Add(1) })
+	dial, dialled := r.relay.transport.DialContext, make(chan *sharedConn, 1)
+	r.relay.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		dialled <- conn.(*sharedConn)
+		return conn, err
+	}
 	for range 5 {
 		testkit.Equal(t, "status", r.open(http.MethodPost, "/v1/echo/x", strings.NewReader("{}")).StatusCode, http.StatusOK)
 		r.settle()
 		r.sidecar.CloseClientConnections()
+		conn := <-dialled
+		testkit.Eventually(t, "the relay closes its end", func() bool { return conn.users.Load() == 0 })
 	}
 	testkit.Equal(t, "requests served", served.Load(), 5)
 }
@@ -312,5 +320,22 @@ func TestIdleLimit(t *testing.T) {
 	for _, setting := range []string{"soon", "0", "-1", "nan"} {
 		_, err := idleLimit(setting)
 		testkit.ErrorContains(t, err, "GAIA_AGENT_TOOL_TIMEOUT")
+	}
+}
+
+func TestARequestThatASidecarDroppedIsNeverSentTwice(t *testing.T) {
+	for _, body := range []string{"", "{}", strings.Repeat(" ", 2*smallBody)} {
+		var served atomic.Int32
+		r := newRig(t, func(_ http.ResponseWriter, request *http.Request) {
+			_, _ = io.Copy(io.Discard, request.Body)
+			if served.Add(1) > 1 {
+				panic(http.ErrAbortHandler)
+			}
+		})
+		for _, want := range []int{http.StatusOK, http.StatusBadGateway} { // the second reuses the connection
+			testkit.Equal(t, "status", r.open(http.MethodPost, "/v1/echo/x", strings.NewReader(body)).StatusCode, want)
+			r.settle()
+		}
+		testkit.Equal(t, "requests served", served.Load(), 2)
 	}
 }

@@ -26,15 +26,22 @@ func TestSilenceEndsAQueryAfterFiveMinutesAndKeepalivesPutThatOff(t *testing.T) 
 			time.Sleep(299 * time.Second)
 			fmt.Fprint(sidecars, ": keepalive\n\n")
 		}()
-		r, recorder := New(Options{Events: events.NewJournal(io.Discard), OnIdle: func() {}}), httptest.NewRecorder()
-		x, err := r.begin(recorder, httptest.NewRequestWithContext(context.Background(), http.MethodPost, "/v1/echo/query", nil))
-		testkit.Check(t, err)
-		defer r.end(x)
-		x.peer, x.conn = newPeer(Target{}), &upstreamConn{Conn: ours, reader: bufio.NewReader(ours)}
+		r, recorder := New(Options{Agents: anyAgent{}, Events: events.NewJournal(io.Discard), OnIdle: func() {}}), httptest.NewRecorder()
+		r.peer("echo", Target{}).noteHeard()
+		r.transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
+			conn := &sharedConn{Conn: ours}
+			conn.users.Add(1)
+			return conn, nil
+		}
 
 		start := time.Now()
-		testkit.Check(t, x.exchangeOverConn())
+		r.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/v1/echo/query", nil))
 		testkit.Equal(t, "the stream's length", time.Since(start), 599*time.Second)
 		testkit.Equal(t, "error events", strings.Count(recorder.Body.String(), "said nothing for 5m0s"), 1)
 	})
 }
+
+type anyAgent struct{}
+
+func (anyAgent) Route(context.Context, string, int) (Target, error) { return Target{}, nil }
+func (anyAgent) Suspect(string)                                     {}

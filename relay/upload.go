@@ -1,11 +1,11 @@
 package relay
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync"
@@ -16,50 +16,27 @@ import (
 	"gaiad/internal/jsonscan"
 )
 
-// smallBody is the most that is read whole and sent with its headers. Any socket buffer takes that
-// much, so the write cannot block. A longer body streams while the response is read.
+// smallBody is the most that is read whole, and so sent in one packet with its headers. A longer body streams while the response is read.
 const smallBody = 4 << 10
-
-var (
-	writers  = sync.Pool{New: func() any { return bufio.NewWriter(nil) }}
-	identity = []string{"identity"}
-	noAgent  = []string{""} // keeps net/http from naming itself
-)
 
 // upload is the request's half of an exchange.
 type upload struct {
 	received atomic.Bool       // the client has sent its whole body
 	fields   *jsonscan.Scanner // finds a query's run id; read it only after endUpload
-	done     chan struct{}     // nil unless the body streams
-	err      error
+	whole    []byte            // a small body
+	streams  sync.WaitGroup    // ends when the transport has let go of a longer one
 }
 
-func (x *exchange) startUpload() error {
-	out := x.outgoing()
+func (x *exchange) readSmallBody() (err error) {
 	if x.isQuery {
 		x.upload.fields = jsonscan.New("run_id")
 	}
-	switch length := x.request.ContentLength; {
-	case length == 0:
-		x.upload.received.Store(true)
-	case length > 0 && length <= smallBody:
-		body := make([]byte, length)
-		if _, err := io.ReadFull(bodyReader{x}, body); err != nil {
-			return err
-		}
-		x.upload.received.Store(true)
-		out.Body = io.NopCloser(bytes.NewReader(body))
-	default:
-		_ = x.client.EnableFullDuplex() // or the first flush would swallow the rest of the body
-		out.Body = io.NopCloser(bodyReader{x})
-		x.upload.done = make(chan struct{})
-		go func() {
-			defer close(x.upload.done)
-			x.upload.err = x.conn.send(out) // a sidecar that stops reading may still have answered
-		}()
-		return nil
+	if length := x.request.ContentLength; length >= 0 && length <= smallBody {
+		x.upload.whole = make([]byte, length)
+		_, err = io.ReadFull(bodyReader{exchange: x}, x.upload.whole)
+		x.upload.received.Store(err == nil)
 	}
-	return x.conn.send(out)
+	return err
 }
 
 func (x *exchange) outgoing() *http.Request {
@@ -67,54 +44,54 @@ func (x *exchange) outgoing() *http.Request {
 	header := make(http.Header, len(in.Header)+2)
 	copyHeader(header, in.Header)
 	delete(header, "Expect") // net/http has answered it
-	header["Authorization"], header["Accept-Encoding"] = x.peer.authorization, identity
+	header["Authorization"], header["Accept-Encoding"] = x.peer.authorization, []string{"identity"}
 	if header["User-Agent"] == nil {
-		header["User-Agent"] = noAgent
+		header["User-Agent"] = []string{""} // keeps net/http from naming itself
 	}
 	target := in.RequestURI // as the client wrote it
 	if !strings.HasPrefix(target, Prefix) {
 		target = in.URL.RequestURI()
 	}
-	return &http.Request{
-		Method: in.Method, URL: &url.URL{Opaque: target}, Host: x.peer.address, Header: header,
+	out := &http.Request{
+		Method: in.Method, URL: &url.URL{Scheme: "http", Host: x.peer.address, Opaque: target}, Header: header,
 		ContentLength: in.ContentLength, TransferEncoding: in.TransferEncoding,
 	}
+	switch { // with no GetBody, the transport never sends a body twice
+	case len(x.upload.whole) > 0:
+		out.Body = io.NopCloser(bytes.NewReader(x.upload.whole))
+	case in.ContentLength != 0:
+		_ = x.client.EnableFullDuplex() // or the first flush would swallow the rest of the body
+		x.upload.streams.Add(1)
+		out.Body = bodyReader{x, sync.OnceFunc(x.upload.streams.Done)}
+	}
+	if !x.isQuery {
+		return out.WithContext(x.ctx)
+	}
+	return out.WithContext(httptrace.WithClientTrace(x.ctx, &httptrace.ClientTrace{GotConn: x.keepOpen}))
 }
 
-func (l *upstreamConn) send(request *http.Request) error {
-	writer := writers.Get().(*bufio.Writer)
-	writer.Reset(l.Conn)
-	defer func() {
-		writer.Reset(nil)
-		writers.Put(writer)
-	}()
-	if err := request.Write(writer); err != nil {
-		return err
+func (x *exchange) keepOpen(got httptrace.GotConnInfo) {
+	if x.conn != nil {
+		x.conn.release()
 	}
-	return writer.Flush()
+	x.conn = got.Conn.(*sharedConn)
+	x.conn.users.Add(1)
 }
 
-// endUpload stops a body that is still streaming, and reports whether all of it reached the sidecar.
-func (x *exchange) endUpload() bool {
-	if x.upload.done == nil {
-		return true
-	}
+// endUpload stops a body that is still streaming.
+func (x *exchange) endUpload() {
 	if !x.upload.received.Load() {
 		// This spoils the client's connection for another request, which respond has ruled out.
 		_ = x.client.SetReadDeadline(time.Unix(1, 0))
 	}
-	for {
-		select {
-		case <-x.upload.done:
-			return x.upload.err == nil
-		case <-time.After(10 * time.Millisecond):
-			x.unblock()
-		}
-	}
+	x.upload.streams.Wait()
 }
 
 // bodyReader reads the client's body. An upload that moves is not silence.
-type bodyReader struct{ *exchange }
+type bodyReader struct {
+	*exchange
+	closed func()
+}
 
 func (r bodyReader) Read(buffer []byte) (int, error) {
 	size, err := r.request.Body.Read(buffer)
@@ -128,7 +105,12 @@ func (r bodyReader) Read(buffer []byte) (int, error) {
 	case err != nil:
 		r.cancel(fault.New(http.StatusBadRequest, "cannot read the request body: %w", err))
 	default:
-		err = r.resetIdleDeadline()
+		r.silence.Reset(r.idleLimit)
 	}
 	return size, err
+}
+
+func (r bodyReader) Close() error {
+	r.closed()
+	return nil
 }

@@ -1,14 +1,10 @@
 package relay
 
 import (
-	"bufio"
 	"context"
 	"net"
 	"net/http"
-	"slices"
-	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -17,21 +13,9 @@ import (
 )
 
 const (
-	connectLimit = 10 * time.Second
-	probeLimit   = 2 * time.Second
-	trustFor     = time.Second     // after a sidecar was last heard, no health probe is needed
-	keepIdleFor  = 2 * time.Second // well inside uvicorn's 5 s, so that a POST never races its close
-	maxIdleConns = 128
+	probeLimit = 2 * time.Second
+	trustFor   = time.Second // after a sidecar was last heard, no health probe is needed
 )
-
-// upstreamConn is a connection to a sidecar. The request's own goroutine writes and reads it with
-// net/http's parser: http.Transport would add two goroutines, and a hand-off each way.
-type upstreamConn struct {
-	net.Conn
-	raw       syscall.RawConn
-	reader    *bufio.Reader
-	idleSince time.Time
-}
 
 // peer is what the relay remembers of one sidecar process.
 type peer struct {
@@ -40,10 +24,6 @@ type peer struct {
 	authorization []string
 	heard         atomic.Int64 // on the clock of sinceStart
 	probes        singleflight.Group
-
-	mu     sync.Mutex      // guards the rest
-	idle   []*upstreamConn // oldest first
-	pruner *time.Timer
 }
 
 var processStart = time.Now().Add(-trustFor)
@@ -76,62 +56,37 @@ func (p *peer) checkHealth() error {
 	return err
 }
 
-func (p *peer) connect(ctx context.Context) (*upstreamConn, error) {
-	for l := p.takeIdle(); l != nil; l = p.takeIdle() {
-		closed := true
-		if l.raw.Control(func(fd uintptr) { closed = loopback.IsReadable(fd) }) == nil && !closed {
-			return l, nil
+func newTransport() *http.Transport {
+	transport := loopback.NewTransport()
+	dial := transport.DialContext
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
 		}
-		_ = l.Close()
+		shared := &sharedConn{Conn: conn}
+		shared.users.Add(1)
+		return shared, nil
 	}
-	dialer := net.Dialer{Timeout: connectLimit, KeepAlive: -1}
-	conn, err := dialer.DialContext(ctx, "tcp4", p.address)
-	if err != nil {
-		return nil, err
-	}
-	raw, _ := conn.(*net.TCPConn).SyscallConn() // fails only for a nil connection
-	return &upstreamConn{Conn: conn, raw: raw, reader: bufio.NewReader(conn)}, nil
+	return transport
 }
 
-func (p *peer) takeIdle() *upstreamConn {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.idle) == 0 {
-		return nil
-	}
-	last := len(p.idle) - 1
-	l := p.idle[last]
-	p.idle = slices.Delete(p.idle, last, last+1)
-	return l
+// sharedConn stays open until the transport and each query on it have let go. An agent forgets a run when
+// its connection closes, so the request to cancel that run must reach it first.
+type sharedConn struct {
+	net.Conn
+	users atomic.Int32
 }
 
-// keepIdle keeps a connection whose response was read to its end.
-func (p *peer) keepIdle(l *upstreamConn) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.idle) >= maxIdleConns {
-		_ = l.Close()
-		return
-	}
-	l.idleSince = time.Now()
-	p.idle = append(p.idle, l)
-	if p.pruner == nil {
-		p.pruner = time.AfterFunc(keepIdleFor, func() { p.prune(keepIdleFor) })
-	}
+// Close is the transport's, which counts on it to end a read or a write.
+func (c *sharedConn) Close() error {
+	_ = c.SetDeadline(time.Unix(1, 0))
+	c.release()
+	return nil
 }
 
-// prune closes the connections that have been idle for age, and comes back for the others.
-func (p *peer) prune(age time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.idle) > 0 && time.Since(p.idle[0].idleSince) >= age {
-		_ = p.idle[0].Close()
-		p.idle = slices.Delete(p.idle, 0, 1)
-	}
-	if len(p.idle) > 0 {
-		p.pruner.Reset(age - time.Since(p.idle[0].idleSince))
-	} else if p.pruner != nil {
-		p.pruner.Stop()
-		p.pruner = nil
+func (c *sharedConn) release() {
+	if c.users.Add(-1) == 0 {
+		_ = c.Conn.Close()
 	}
 }

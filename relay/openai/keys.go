@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,7 +17,6 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/plain"
 	"gaiad/internal/secret"
 	"gaiad/internal/statefile"
@@ -27,7 +27,7 @@ const (
 	maxKeys   = 256
 )
 
-var keyName = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var keyName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 var keysFile = statefile.File[keyList]{Name: "gaiad-openai-keys.json", Format: 1}
 

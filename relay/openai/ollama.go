@@ -7,17 +7,17 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 )
 
 // emptiedChunk is all that Lemonade leaves of an error in an Ollama stream, which it then ends as a success.
-var emptiedChunk = lazyregexp.New(`^\{"created_at":"[^"]*","done":false,"model":"[^"]*"\}\n$`)
+var emptiedChunk = regexp.MustCompile(`^\{"created_at":"[^"]*","done":false,"model":"[^"]*"\}\n$`)
 
 var errCauseDropped = coded(codeCauseDropped,
 	fault.New(http.StatusBadGateway, "the model failed before the end of its answer, and Lemonade's Ollama stream does not say why").Fix("see its log, which `gaiad lemonade status` names"))
@@ -84,6 +84,6 @@ func (h *Handler) unloadSoon(key, model string) {
 
 // droppedError reports whether a line of a stream stands for an error. before is the stream so far, or its end.
 func droppedError(line []byte, before ...[]byte) bool {
-	return emptiedChunk.Compiled().Match(line) &&
+	return emptiedChunk.Match(line) &&
 		!slices.ContainsFunc(before, func(part []byte) bool { return bytes.Contains(part, []byte(`"done":true`)) })
 }

@@ -5,13 +5,13 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
@@ -97,7 +97,7 @@ func (s site) isListed(saved settings.Settings) bool {
 	return slices.Contains(s.list(saved), s.name) || slices.Contains(s.list(saved), scheme+"://*")
 }
 
-var harmless = lazyregexp.New(`^[a-z0-9_.:/\[\]-]{1,200}$`)
+var harmless = regexp.MustCompile(`^[a-z0-9_.:/\[\]-]{1,200}$`)
 
 // refusal is for this machine's user, who alone is shown the list. A caller chooses the name, so an odd one stays out of the command.
 func (s site) refusal(saved settings.Settings) error {
