@@ -6,12 +6,11 @@ package tomledit
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-
-	"gaiad/internal/lazyregexp"
 )
 
 // ErrExists means that AddTable's name is taken.
@@ -130,7 +129,8 @@ func (d *document) editInline(over pair, path []string, value any) ([]byte, erro
 // changedInline encodes an inline table again with changes made, unless they change nothing.
 func (d *document) changedInline(over pair, changes []Change) (string, error) {
 	written := d.text[over.value.from:over.value.to]
-	whole, err := Decode(slices.Concat([]byte("v = "), written))
+	var whole map[string]any
+	err := toml.Unmarshal(slices.Concat([]byte("v = "), written), &whole)
 	if err != nil {
 		return "", err
 	}
@@ -189,7 +189,7 @@ func encodeValue(value any) (string, error) {
 	return encoded, err
 }
 
-var bareKey = lazyregexp.New(`^[A-Za-z0-9_-]+$`)
+var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 func dotted(path []string) string {
 	parts := slices.Clone(path)
