@@ -107,7 +107,7 @@ func runBulk(b *testing.B, best map[string]bulkCost, chunks int, export string) 
 		book[i] = text(250)
 	}
 	s := benchStore(b)
-	measure("adding chunks", s, func() { got(s.AddChunks("gaia", "book", book, false)) })
+	measure("adding chunks", s, func() { got(s.AddChunks(context.Background(), "gaia", "book", book, false)) })
 	measure("deleting chunks", s, func() { got(s.DeleteChunks("gaia", "book")) })
 
 	s = benchStore(b)

@@ -6,13 +6,8 @@ import (
 )
 
 // AddChunks indexes texts under a source and returns their ids. With replace, the source's earlier
-// chunks go in the same step.
-func (s *Store) AddChunks(agent, source string, texts []string, replace bool) (ids []uint64, err error) {
-	return s.AddChunksContext(s.lifetime, agent, source, texts, replace)
-}
-
-// AddChunksContext is AddChunks that changes nothing if ctx ends before the commit.
-func (s *Store) AddChunksContext(ctx context.Context, agent, source string, texts []string, replace bool) (ids []uint64, err error) {
+// chunks go in the same step. It changes nothing if ctx ends before the commit.
+func (s *Store) AddChunks(ctx context.Context, agent, source string, texts []string, replace bool) (ids []uint64, err error) {
 	if err := checkChunks(source, texts); err != nil {
 		return nil, err
 	}

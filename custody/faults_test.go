@@ -140,8 +140,8 @@ func TestWritesGoOnDuringLongWork(t *testing.T) {
 		must(s.DeleteMemory("notes", got(s.Remember("notes", "agent", "deleted"))))
 		got(s.Remember("notes", "agent", text))
 		got(s.Append("notes", "open", client.Message{Role: "user", Content: text}))
-		got(s.AddChunks("notes", text, []string{"replaced"}, false))
-		got(s.AddChunks("notes", text, []string{text}, true))
+		got(s.AddChunks(context.Background(), "notes", text, []string{"replaced"}, false))
+		got(s.AddChunks(context.Background(), "notes", text, []string{text}, true))
 		got(s.Audit("notes", Action{ID: fmt.Sprint(*count), Action: "send", Summary: text}))
 	}
 	for name, work := range map[string]func(context.Context, *Store) error{
@@ -200,7 +200,7 @@ func TestAStopCancelsBulkWrites(t *testing.T) {
 	var stop context.CancelFunc
 	s.lifetime, stop = context.WithCancel(t.Context())
 	stop()
-	wantStatus(t, failure(s.AddChunks("gaia", "book", []string{"a chapter"}, false)), 503, "stopping")
+	wantStatus(t, failure(s.AddChunks(context.Background(), "gaia", "book", []string{"a chapter"}, false)), 503, "stopping")
 	wantStatus(t, failure(s.DeleteChunks("email", "notes.txt")), 503, "stopping")
 	wantStatus(t, s.DeleteSession("gaia", "about a Walrus secret"), 503, "stopping")
 	testkit.Equal(t, "the store", exported(s), before)
@@ -280,20 +280,22 @@ func TestInputPastALimitIsRefusedAtOnce(t *testing.T) {
 		"a memory":     {413, "1.0 MiB", func() error { return failure(s.Remember("a", "agent", huge)) }},
 		"a message":    {413, "1.0 MiB", func() error { return failure(s.Append("a", "s", client.Message{Role: "user", Content: item})) }},
 		"a turn":       {413, "1.0 MiB", func() error { return s.AddToConversation("c", []client.Message{{Role: "user", Content: item}}) }},
-		"a chunk":      {413, "1.0 MiB", func() error { return failure(s.AddChunks("a", "s", []string{huge}, false)) }},
+		"a chunk":      {413, "1.0 MiB", func() error { return failure(s.AddChunks(context.Background(), "a", "s", []string{huge}, false)) }},
 		"a summary":    {413, "1.0 MiB", func() error { return failure(s.Audit("a", Action{ID: "1", Action: "a", Summary: item})) }},
 		"a session id": {413, "1.0 KiB", func() error { return failure(s.CreateSession("a", name)) }},
 		"a role":       {413, "1.0 KiB", func() error { return failure(s.Append("a", "s", client.Message{Role: name})) }},
 		"an action":    {413, "1.0 KiB", func() error { return failure(s.Audit("a", Action{ID: "1", Action: name})) }},
-		"a source":     {413, "1.0 KiB", func() error { return failure(s.AddChunks("a", name, []string{"x"}, false)) }},
+		"a source":     {413, "1.0 KiB", func() error { return failure(s.AddChunks(context.Background(), "a", name, []string{"x"}, false)) }},
 		"a query":      {413, "16 KiB", func() error { return failure(s.Query("a", huge, 4)) }},
 		"a recall":     {413, "16 KiB", func() error { return failure(s.Recall("a", nil, query, Page{})) }},
 		"a search":     {413, "16 KiB", func() error { return failure(s.Rows(client.RowFilter{Text: query}, Page{})) }},
-		"chunks":       {400, "1000", func() error { return failure(s.AddChunks("a", "s", make([]string, maxChunks+1), false)) }},
-		"a page":       {400, "1000", func() error { return failure(s.Rows(client.RowFilter{}, Page{Limit: maxPage + 1})) }},
-		"a line":       {422, "64 MiB", func() error { return failure(s.Import(ctx, &endlessLine{size: 1 << 30})) }},
-		"an import":    {413, "16 GiB", func() error { return failure(s.Import(ctx, &endlessLine{size: maxImport + 1})) }},
-		"a restore":    {413, "16 GiB", func() error { return failure(s.Replace(ctx, &endlessLine{size: maxImport + 1})) }},
+		"chunks": {400, "1000", func() error {
+			return failure(s.AddChunks(context.Background(), "a", "s", make([]string, maxChunks+1), false))
+		}},
+		"a page":    {400, "1000", func() error { return failure(s.Rows(client.RowFilter{}, Page{Limit: maxPage + 1})) }},
+		"a line":    {422, "64 MiB", func() error { return failure(s.Import(ctx, &endlessLine{size: 1 << 30})) }},
+		"an import": {413, "16 GiB", func() error { return failure(s.Import(ctx, &endlessLine{size: maxImport + 1})) }},
+		"a restore": {413, "16 GiB", func() error { return failure(s.Replace(ctx, &endlessLine{size: maxImport + 1})) }},
 	} {
 		t.Run(limit, func(t *testing.T) {
 			var err error

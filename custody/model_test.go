@@ -2,6 +2,7 @@ package custody
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -125,7 +126,7 @@ func (m *model) writeChunks(agent, source string) {
 	if choice == 1 {
 		m.drop(ofSource)
 	}
-	for i, id := range got(m.store.AddChunks(agent, source, texts, choice == 1)) {
+	for i, id := range got(m.store.AddChunks(context.Background(), agent, source, texts, choice == 1)) {
 		testkit.Equal(m, "id", id, m.add(row{Kind: chunkRow, Agent: agent, Source: source, Content: texts[i]}))
 	}
 }

@@ -58,7 +58,7 @@ func fillSample(s *Store) *Store {
 		got(s.Remember("gaia", "user", text))
 		session := got(s.CreateSession("gaia", "about "+text))
 		got(s.Append("gaia", session, client.Message{Role: "user", Content: "hello"}))
-		got(s.AddChunks("email", "notes.txt", []string{text}, false))
+		got(s.AddChunks(context.Background(), "email", "notes.txt", []string{text}, false))
 		got(s.Audit("email", Action{ID: "id " + text, Action: "send", Summary: text}))
 	}
 	return s
@@ -89,7 +89,7 @@ func TestSearchIgnoresCaseInEveryScriptAndHasNoWildcards(t *testing.T) {
 	}
 	for _, text := range cases {
 		got(s.Remember("gaia", "agent", text))
-		got(s.AddChunks("gaia", "s", []string{text, "axb"}, false))
+		got(s.AddChunks(context.Background(), "gaia", "s", []string{text, "axb"}, false))
 	}
 	got(s.Remember("gaia", "agent", "axb"))
 	for query, text := range cases {
@@ -102,8 +102,8 @@ func TestSearchIgnoresCaseInEveryScriptAndHasNoWildcards(t *testing.T) {
 
 func TestQueryFindsSubstrings(t *testing.T) {
 	s := newStore(t)
-	got(s.AddChunks("gaia", "s", []string{"a mutex", "mutexes guard data", "an RWMutex", "channels"}, false))
-	got(s.AddChunks("email", "s", []string{"mutexes of another agent"}, false))
+	got(s.AddChunks(context.Background(), "gaia", "s", []string{"a mutex", "mutexes guard data", "an RWMutex", "channels"}, false))
+	got(s.AddChunks(context.Background(), "email", "s", []string{"mutexes of another agent"}, false))
 	found := func(query string, k int) string {
 		var ids []uint64
 		for _, hit := range got(s.Query("gaia", query, k)) {
@@ -120,7 +120,7 @@ func TestQueryFindsSubstrings(t *testing.T) {
 		testkit.Equal(t, "three", found("xes guard da", 4), "[2]")
 	})
 	t.Run("in old chunks only if no whole word matches", func(t *testing.T) {
-		got(s.AddChunks("gaia", "s", []string{strings.Repeat(" ", maxExtraScan)}, false))
+		got(s.AddChunks(context.Background(), "gaia", "s", []string{strings.Repeat(" ", maxExtraScan)}, false))
 		testkit.Equal(t, "with a whole word", found("mutex", 4), "[1]")
 		testkit.Equal(t, "without", found("utex", 4), "[3 2 1]")
 	})

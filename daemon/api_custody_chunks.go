@@ -44,7 +44,7 @@ func (a custodyHandlers) addChunks(c *gin.Context) (newIDs, error) {
 	if err != nil {
 		return newIDs{}, err
 	}
-	ids, err := a.custody.AddChunksContext(c.Request.Context(), caller(c), body.Source, body.Chunks, body.Replace)
+	ids, err := a.custody.AddChunks(c.Request.Context(), caller(c), body.Source, body.Chunks, body.Replace)
 	return newIDs{ids}, err
 }
 

@@ -2,12 +2,12 @@ package daemon
 
 import (
 	"net/http"
+	"regexp"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/leases"
 	"gaiad/lemonade"
 )
@@ -25,7 +25,7 @@ func (a leaseAPI) routes() []route {
 	}
 }
 
-var clientID = lazyregexp.New(`^[A-Za-z0-9_-]+$`)
+var clientID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 func (a leaseAPI) registerClient(c *gin.Context) (none client.Registered, err error) {
 	body, err := decode[struct {

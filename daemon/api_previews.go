@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"net/http"
+	"regexp"
 
 	"github.com/gin-gonic/gin"
 
@@ -11,7 +12,6 @@ import (
 	"gaiad/internal/engineering/preview"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
 	"gaiad/leases"
@@ -25,7 +25,7 @@ const (
 )
 
 var (
-	previewName = lazyregexp.New(`^[\w-]+$`)
+	previewName = regexp.MustCompile(`^[\w-]+$`)
 
 	// What a preview may ask of the model server. The rest could unload or delete the user's models, or show their logs.
 	previewReads = []string{"health", "models", "stats", "system-info"}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -20,10 +19,9 @@ import (
 )
 
 const (
-	lifetimeCheck       = 2 * time.Second
-	checksPerGAIALook   = 5
-	checksPerCollection = 10
-	defaultIdleExit     = 120 // minutes
+	lifetimeCheck     = 2 * time.Second
+	checksPerGAIALook = 5
+	defaultIdleExit   = 120 // minutes
 )
 
 // lifetime is what, besides a request or a signal, makes the daemon exit.
@@ -73,7 +71,6 @@ func (w lifetimeWatcher) run(ctx context.Context) {
 		exitWith.Go(func() { w.exitWith(ctx, pid) })
 	}
 	var idle idleClock
-	var memory memoryReturn
 	published := w.record
 	for checks := 1; ; checks++ {
 		select {
@@ -88,7 +85,6 @@ func (w lifetimeWatcher) run(ctx context.Context) {
 			}
 		}
 		worked := w.activity.TakeUsed()
-		memory.tick(worked)
 		if idle.tick(worked || (w.limits.idleExit > 0 && w.wanted()), w.limits.idleExit) {
 			w.shutdown.request(stopRequest{reason: "nobody has used this home for " + plain.Duration(w.limits.idleExit)})
 		}
@@ -128,18 +124,4 @@ func (w lifetimeWatcher) followGAIA(published *instance.Record) {
 	w.events.Info("gaia.changed", "", "GAIA's version is now %s, and was %s", release, published.GAIAVersion)
 	published.GAIAVersion = release
 	_ = w.owner.Publish(*published) // the next check repairs the record
-}
-
-// memoryReturn gives memory back to the system after a burst of work, and now and then for the garbage
-// of the idle checks. Go would take minutes over it.
-type memoryReturn struct{ idleChecks int }
-
-func (m *memoryReturn) tick(worked bool) {
-	m.idleChecks++
-	switch {
-	case worked:
-		m.idleChecks = 0
-	case m.idleChecks <= 2, m.idleChecks%checksPerCollection == 0: // pooled buffers survive one collection
-		debug.FreeOSMemory()
-	}
 }

@@ -27,12 +27,7 @@ type attempt struct {
 	err    error
 }
 
-// Ensure returns the server once it is healthy, taking it over or starting it as need be.
-func (s *Server) Ensure(ctx context.Context, reason string) (client.Lemonade, error) {
-	return s.Launch(ctx, client.LaunchRequest{}, reason)
-}
-
-// EnsureSoon begins Ensure without waiting for it. It fails if this server is not selected or not installed.
+// EnsureSoon begins Launch without waiting for it. It fails if this server is not selected or not installed.
 func (s *Server) EnsureSoon(reason string) error {
 	_, _, err := s.begin(s.life, client.LaunchRequest{}, reason)
 	return err

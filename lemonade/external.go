@@ -28,7 +28,7 @@ func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 	case s.noneInstalled():
 		return ready, errNotInstalled()
 	}
-	own, err := s.Ensure(ctx, "a client needs a model server")
+	own, err := s.Launch(ctx, client.LaunchRequest{}, "a client needs a model server")
 	ready.BaseURL, ready.Supervised, ready.PID = own.BaseURL, true, &own.PID
 	if own.Started {
 		ready.Status = "started"

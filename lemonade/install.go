@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -18,7 +19,6 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/safefile"
 	"gaiad/internal/settings"
@@ -59,10 +59,10 @@ func (r Release) Validate() error {
 	return nil
 }
 
-var archiveName = lazyregexp.New(`^lemonade-embeddable-v?([0-9][0-9.]*)-`)
+var archiveName = regexp.MustCompile(`^lemonade-embeddable-v?([0-9][0-9.]*)-`)
 
 func (r Release) versionInName() string {
-	if match := archiveName.Compiled().FindStringSubmatch(filepath.Base(r.From)); match != nil && version.Valid(match[1]) {
+	if match := archiveName.FindStringSubmatch(filepath.Base(r.From)); match != nil && version.Valid(match[1]) {
 		return match[1]
 	}
 	return ""

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -14,7 +15,6 @@ import (
 	"gaiad/internal/clock"
 	"gaiad/internal/events"
 	"gaiad/internal/hardware"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/logfile"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
@@ -28,8 +28,8 @@ const (
 
 // A line begins with its time, its level and its source. What a model's own process prints has the source Process.
 var (
-	logLine    = lazyregexp.New(`^\S+ \S+ \[\w+\] \((\w+)\) (.*)`)
-	crashedPID = lazyregexp.New(`backend marked unavailable(?:.* PID (\d+))?`)
+	logLine    = regexp.MustCompile(`^\S+ \S+ \[\w+\] \((\w+)\) (.*)`)
+	crashedPID = regexp.MustCompile(`backend marked unavailable(?:.* PID (\d+))?`)
 )
 
 // modelFailures reads failed loads and crashes from Lemonade's log. No route reports them, and most
@@ -86,7 +86,7 @@ func (f *modelFailures) scan() {
 	var lines string
 	lines, f.offset = logfile.LinesAfter(f.path, f.offset)
 	for line := range strings.Lines(lines) {
-		if parts := logLine.Compiled().FindStringSubmatch(line); parts != nil && parts[1] != "Process" {
+		if parts := logLine.FindStringSubmatch(line); parts != nil && parts[1] != "Process" {
 			f.readLocked(parts[1], strings.TrimSpace(parts[2]))
 		}
 	}
@@ -111,7 +111,7 @@ func (f *modelFailures) readLocked(source, message string) {
 		f.events.Warn("model.failed", f.loading, "%s failed to load; Lemonade's log is %s", f.loading, f.path)
 		f.loading = ""
 	case source == "BackendWatchdog" && crashedPID.MatchString(message):
-		model = f.modelOfLocked(crashedPID.Compiled().FindStringSubmatch(message)[1])
+		model = f.modelOfLocked(crashedPID.FindStringSubmatch(message)[1])
 		f.failures[model] = modelFailure{crashed: true, until: time.Now().Add(crashLasts)}
 		f.events.Warn("model.crashed", model, "the process of %s crashed or hung; Lemonade's log is %s", cmp.Or(model, "a model"), f.path)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -32,7 +31,6 @@ type fileSync struct {
 	wantsLock bool           // a schedule in the file is enabled
 	lock      *filelock.Lock // schedules.lock, while we hold it
 	writeAt   time.Time      // run times are not written before this
-	needsGC   bool           // a large file was parsed since the last tick
 }
 
 // load reports whether there are new entries. A file that cannot be read leaves them as they were.
@@ -43,7 +41,6 @@ func (f *fileSync) load(zone *time.Location) (changed bool) {
 	if f.contents.Revision == before.Revision {
 		return false
 	}
-	f.needsGC = f.needsGC || len(f.contents.Entries) > largeFile
 	f.logNewMistakes(before)
 	return true
 }
@@ -57,14 +54,6 @@ func (f *fileSync) logNewMistakes(before schedfile.Contents) {
 		if !logged[mistake] {
 			f.problems.events.Warn("schedule.invalid", mistake.Subject, "%s", sentence(mistake, f.file.Path))
 		}
-	}
-}
-
-// freeMemory returns what parsing a large file took, which an idle daemon would keep for minutes.
-func (f *fileSync) freeMemory() {
-	if f.needsGC {
-		f.needsGC = false
-		debug.FreeOSMemory()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +13,6 @@ import (
 	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/scheduler/internal/cron"
 	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
@@ -95,12 +95,12 @@ func parseCron(text string) (string, error) {
 	return stored, nil
 }
 
-var delay = lazyregexp.New(`^\+(?:(\d{1,12})d)?(?:(\d{1,12})h)?(?:(\d{1,12})m)?(?:(\d{1,12})s)?$`)
+var delay = regexp.MustCompile(`^\+(?:(\d{1,12})d)?(?:(\d{1,12})h)?(?:(\d{1,12})m)?(?:(\d{1,12})s)?$`)
 
 // parseAt reads a time, which is in zone unless it has an offset, or a delay such as +1d12h.
 func parseAt(text string, now time.Time, zone *time.Location) (time.Time, error) {
 	at, valid := schedfile.ParseTime(text, zone)
-	if parts := delay.Compiled().FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
+	if parts := delay.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
 		var seconds int64
 		for i, unit := range []int64{86400, 3600, 60, 1} {
 			n, _ := strconv.ParseInt(parts[i+1], 10, 64) // 0 if absent

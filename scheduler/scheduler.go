@@ -118,7 +118,6 @@ func (s *Scheduler) loop() {
 	for {
 		select {
 		case <-tick:
-			s.sync.freeMemory()
 			s.poll()
 			tick = clock.Tick(s.period())
 		case request := <-s.requests:

@@ -15,7 +15,6 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/settings"
@@ -34,7 +33,7 @@ var (
 	errFlagshipMissing = errors.New("is not installed")
 	errFlagshipUnknown = errors.New("is no program that gaiad can run")
 
-	flagshipName = lazyregexp.New(`^[a-z][a-z0-9_-]{0,63}$`)
+	flagshipName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,63}$`)
 )
 
 // flagshipOf is the program that a start of the agent would run now, or "" for any agent but the flagship.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -13,7 +14,6 @@ import (
 
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/plain"
 	"gaiad/internal/statefile"
 	"gaiad/internal/textfile"
@@ -53,7 +53,7 @@ func ownDir(paths home.Paths) string { return paths.InHost("agents.d") }
 
 func ownPath(paths home.Paths, id string) string { return filepath.Join(ownDir(paths), id+ownSuffix) }
 
-var windowsDevice = lazyregexp.New(`^(con|prn|aux|nul|com\d|lpt\d)$`)
+var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
 
 // CheckOwnID says why id cannot name one of the user's own agents. An id also names a file,
 // so it must mean the same where file names ignore case.
@@ -99,10 +99,12 @@ func parseOwn(path string, text []byte) (file ownFile, err error) {
 	if len(text) > maxOwnFile {
 		return file, faulty("the definition is over the limit of %d KiB", maxOwnFile>>10)
 	}
-	err = textfile.ParseStrictTOML(path, text, &file)
-	if newer := statefile.CheckFormat(path, file.Format, ownFormat); newer != nil {
+	var version struct{ Format int }
+	_ = textfile.ParseTOML(path, text, &version) // a later format may have other keys, and other types
+	if newer := statefile.CheckFormat(path, version.Format, ownFormat); newer != nil {
 		return file, newer
 	}
+	err = textfile.ParseStrictTOML(path, text, &file)
 	if syntax, ok := errors.AsType[*textfile.SyntaxError](err); ok {
 		syntax.Reason = "this is not a valid definition " + ownKeys // the parser's own words can quote a secret
 		if syntax.UnknownKey {

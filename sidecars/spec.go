@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/textfile"
 	"gaiad/sidecars/internal/installed"
 )
@@ -121,8 +121,8 @@ func addExtraSpecs(specs map[string]spec, path string) error {
 }
 
 var (
-	extraID      = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
-	variableName = lazyregexp.New(`^([A-Za-z_][A-Za-z0-9_]*)?$`)
+	extraID      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+	variableName = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)?$`)
 )
 
 func parseSpec(id string, entry []byte) (spec, error) {

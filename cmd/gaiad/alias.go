@@ -16,23 +16,18 @@ func isNamedGAIA(program string) bool {
 }
 
 // gaiaRoot stands in for GAIA's command line on a machine that has its terminal UI and no Python.
-func (a *app) gaiaRoot() *cobra.Command {
-	full := a.newRoot()
+func (a *app) gaiaRoot(full *cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "gaia",
 		Short:         "gaiad, standing in for the commands that GAIA's terminal UI runs",
+		Version:       full.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		Args:          cobra.ArbitraryArgs,
 	}
-	// Not cobra's version template, which would keep the linker from dropping unused methods.
-	showVersion := root.Flags().BoolP("version", "v", false, "show the version")
+	root.SetVersionTemplate("gaiad {{.Version}}\n")
 	root.RunE = func(cmd *cobra.Command, args []string) error {
-		switch {
-		case *showVersion:
-			a.say("gaiad %s", full.Version)
-			return nil
-		case len(args) == 0:
+		if len(args) == 0 {
 			return cmd.Help()
 		}
 		return usageError("this `gaia` is gaiad, which has no `gaia %s`; that needs GAIA's Python package", args[0])

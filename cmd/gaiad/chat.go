@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -16,7 +17,6 @@ import (
 
 	"gaiad/cmd/gaiad/internal/conversation"
 	"gaiad/cmd/gaiad/internal/lineedit"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/plain"
 )
 
@@ -28,7 +28,7 @@ const chatHelp = `  /model [MODEL]    Show the model, or change it
 Ctrl+C stops an answer.`
 
 // chatVerb does not match a message that begins with a path.
-var chatVerb = lazyregexp.New(`(?s)^/([a-z?]+)(?:\s+(.*))?$`)
+var chatVerb = regexp.MustCompile(`(?s)^/([a-z?]+)(?:\s+(.*))?$`)
 
 // chat is the loop of `gaiad chat`.
 type chat struct {
@@ -114,7 +114,7 @@ func (c *chat) turn(ctx context.Context) (more bool, err error) {
 	}
 	ctx, c.stopAnswer = signal.NotifyContext(ctx, os.Interrupt)
 	defer c.stopAnswer()
-	switch verb := chatVerb.Compiled().FindStringSubmatch(strings.TrimSpace(message)); {
+	switch verb := chatVerb.FindStringSubmatch(strings.TrimSpace(message)); {
 	case verb != nil && (verb[1] == "bye" || verb[1] == "exit"):
 		return false, nil
 	case verb != nil:

@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	_ "gaiad/cmd/gaiad/internal/mainstack" // saves memory
 	"gaiad/internal/fault"
 	"gaiad/internal/localzone"
 	"gaiad/internal/plain"
@@ -64,7 +63,10 @@ func needsHome(cmd *cobra.Command) bool {
 
 // run executes a command line, and returns its exit code.
 func (a *app) run(ctx context.Context, args []string) int {
-	root := a.rootFor(args)
+	root := a.newRoot()
+	if isNamedGAIA(args[0]) {
+		root = a.gaiaRoot(root)
+	}
 	root.SetArgs(args[1:])
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)

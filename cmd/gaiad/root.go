@@ -3,29 +3,13 @@ package main
 //go:generate go run -tags nomsgpack,manual . ../../docs/commands.md
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"gaiad/cmd/gaiad/internal/reference"
 	"gaiad/internal/build"
 )
 
-// rootFor returns the commands that can serve a command line. The two that run for hours get only their own,
-// which keeps the code of the others out of memory.
-func (a *app) rootFor(args []string) *cobra.Command {
-	switch {
-	case slices.Index(args, "serve") == 1:
-		return rootOf(a.serveCommand())
-	case slices.Index(args, "assistant") == 1:
-		return rootOf(assistantCommand())
-	case isNamedGAIA(args[0]):
-		return a.gaiaRoot()
-	}
-	return a.newRoot()
-}
-
-func rootOf(commands ...*cobra.Command) *cobra.Command {
+func (a *app) newRoot() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	cobra.MousetrapHelpText = "" // Explorer starts the login entry on Windows
 	root := &cobra.Command{
@@ -35,12 +19,6 @@ func rootOf(commands ...*cobra.Command) *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(commands...)
-	return root
-}
-
-func (a *app) newRoot() *cobra.Command {
-	root := rootOf()
 	addGroup(root, "Use", a.askCommand(), a.chatCommand(), a.initCommand(), a.configCommand())
 	addGroup(root, "Daemon", a.daemonVerbs(exitOther)...)
 	addGroup(root, "Parts", a.lemonadeCommand(), a.modelsCommand(), a.hubCommand(), a.scheduleCommand(), a.custodyCommand(), a.openAICommand())

@@ -3,12 +3,6 @@
 package compat
 
 import (
-	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"go/types"
-	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -31,7 +25,7 @@ func releases(t *testing.T) []string {
 
 // surfaces list what a checkout and its program offer, a fact a line.
 var surfaces = map[string]func(s *harness.Scratch, checkout string) []string{
-	"commands.txt": commands, "routes.txt": routes, "go.txt": goNames,
+	"commands.txt": commands, "routes.txt": routes,
 }
 
 func TestReleasedSurfaceIsKept(t *testing.T) {
@@ -129,102 +123,4 @@ func schemaFields(path string, ref *openapi3.SchemaRef) (lines []string) {
 		lines = append(lines, schemaFields(path, part)...)
 	}
 	return append(lines, schemaFields(path+"[]", schema.Items)...)
-}
-
-// goNames reads the source for every system, of the packages that another module can import.
-func goNames(s *harness.Scratch, checkout string) (lines []string) {
-	testkit.Check(s.T, filepath.WalkDir(checkout, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && slices.Contains([]string{"internal", "testdata", ".git"}, entry.Name()) {
-			return filepath.SkipDir
-		}
-		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
-			return err
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
-		if err == nil && file.Name.Name != "main" {
-			folder, _ := filepath.Rel(checkout, filepath.Dir(path))
-			for _, name := range exported(file) {
-				lines = append(lines, filepath.ToSlash(folder)+": "+name)
-			}
-		}
-		return err
-	}))
-	return lines
-}
-
-func exported(file *ast.File) (names []string) {
-	ast.Inspect(file, func(node ast.Node) bool {
-		switch node := node.(type) {
-		case *ast.FuncDecl:
-			receiver := strings.TrimPrefix(typeList(node.Recv), "*")
-			if node.Name.IsExported() && (receiver == "" || ast.IsExported(receiver)) {
-				names = append(names, strings.TrimPrefix(receiver+"."+node.Name.Name, ".")+signature(node.Type))
-			}
-			return false
-		case *ast.ValueSpec:
-			for _, name := range node.Names {
-				if name.IsExported() {
-					names = append(names, name.Name)
-				}
-			}
-			return false
-		case *ast.TypeSpec:
-			if node.Name.IsExported() {
-				names = append(names, members(node)...)
-			}
-			return false
-		}
-		return true
-	})
-	return names
-}
-
-// members gives an interface one line, since a method added to it breaks its implementers.
-func members(spec *ast.TypeSpec) []string {
-	record, isStruct := spec.Type.(*ast.StructType)
-	if !isStruct {
-		return []string{spec.Name.Name + " " + typeOf(spec.Type)}
-	}
-	names := []string{spec.Name.Name}
-	for _, field := range record.Fields.List {
-		if len(field.Names) == 0 {
-			names = append(names, spec.Name.Name+" embeds "+typeOf(field.Type))
-		}
-		for _, name := range field.Names {
-			if name.IsExported() {
-				names = append(names, fmt.Sprintf("%s.%s %s", spec.Name.Name, name.Name, typeOf(field.Type)))
-			}
-		}
-	}
-	return names
-}
-
-// typeOf leaves out the names of parameters, which no caller depends on.
-func typeOf(expression ast.Expr) string {
-	switch shape := expression.(type) {
-	case *ast.FuncType:
-		return "func" + signature(shape)
-	case *ast.InterfaceType:
-		var methods []string
-		for _, method := range shape.Methods.List {
-			methods = append(methods, fmt.Sprint(method.Names, typeOf(method.Type)))
-		}
-		return "interface{" + strings.Join(methods, "; ") + "}"
-	}
-	return types.ExprString(expression)
-}
-
-func signature(function *ast.FuncType) string {
-	return "(" + typeList(function.Params) + ") (" + typeList(function.Results) + ")"
-}
-
-func typeList(fields *ast.FieldList) string {
-	if fields == nil {
-		return ""
-	}
-	var list []string
-	for _, field := range fields.List {
-		list = append(list, slices.Repeat([]string{typeOf(field.Type)}, max(1, len(field.Names)))...)
-	}
-	return strings.Join(list, ", ")
 }

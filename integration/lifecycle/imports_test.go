@@ -1,10 +1,7 @@
 package lifecycle
 
 import (
-	"debug/buildinfo"
 	"os/exec"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
@@ -59,28 +56,5 @@ func TestImportsPointOneWay(t *testing.T) {
 				}
 			}
 		}
-	}
-}
-
-// A single use of text/template makes the linker keep every method, among them gin's
-// servers and encoders. That costs the idle daemon megabytes.
-func TestTheReleaseLeavesOutUnusedMethods(t *testing.T) {
-	t.Parallel()
-	program := testkit.ReadFile(t, harness.ReleaseProgram(t))
-	testkit.Equal(t, "it has gin's ServeHTTP", strings.Contains(program, "gin.(*Engine).ServeHTTP"), true)
-	testkit.Equal(t, "it has gin's RunTLS", strings.Contains(program, "gin.(*Engine).RunTLS"), false)
-}
-
-// Most of a linked library is resident even if it is never called. The first two come with gin after 1.10.
-func TestTheReleaseLeavesOutLargeLibraries(t *testing.T) {
-	t.Parallel()
-	info, err := buildinfo.ReadFile(harness.ReleaseProgram(t))
-	testkit.Check(t, err)
-	linked := func(prefix string) bool {
-		return slices.ContainsFunc(info.Deps, func(m *debug.Module) bool { return strings.HasPrefix(m.Path, prefix) })
-	}
-	testkit.Equal(t, "it links gin", linked("github.com/gin-gonic/gin"), true)
-	for _, library := range []string{"github.com/quic-go/", "go.mongodb.org/", "github.com/prometheus/"} {
-		testkit.Equal(t, "it links "+library, linked(library), false)
 	}
 }

@@ -4,10 +4,9 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
-
-	"gaiad/internal/lazyregexp"
 )
 
 var settingNames = map[string]string{"linux": "the GPU's shared memory limit (GTT)", "windows": "Variable Graphics Memory"}
@@ -32,7 +31,7 @@ func pagesOf(gb float64) int64 { return int64(math.Round(gb * 1e9 / 4096)) }
 
 func inWholeGiB(gb float64) float64 { return math.Ceil(gb * 1e9 / (1 << 30)) }
 
-var setsLimit = lazyregexp.New(`ttm\.pages_limit|amdgpu\.gttsize`)
+var setsLimit = regexp.MustCompile(`ttm\.pages_limit|amdgpu\.gttsize`)
 
 // linuxSteps names the place where this system takes the limit from. root is the whole file system.
 func linuxSteps(root fs.FS, pages string) []string {
@@ -51,7 +50,7 @@ func linuxSteps(root fs.FS, pages string) []string {
 	switch {
 	case exists("run/ostree-booted"):
 		return []string{"Run `sudo rpm-ostree kargs --editor`, and put `" + argument + "` in place of any pages_limit or gttsize."}
-	case livePages > 0 && (!exists("sys/module/"+module+"/initstate") || unreadable != nil || setsLimit.Compiled().Match(commandLine)):
+	case livePages > 0 && (!exists("sys/module/"+module+"/initstate") || unreadable != nil || setsLimit.Match(commandLine)):
 		return []string{
 			"Put `" + argument + "` on the kernel command line, in place of any pages_limit or gttsize.",
 			"With GRUB, that is GRUB_CMDLINE_LINUX_DEFAULT in /etc/default/grub, followed by `sudo update-grub`.",

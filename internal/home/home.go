@@ -6,11 +6,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 )
 
 // Paths are the absolute locations of one GAIA home.
@@ -122,12 +122,12 @@ func ExpandTilde(path, user string) string {
 	return user + rest
 }
 
-var variable = lazyregexp.New(`\$\w+|\$\{[^}]+\}|%\w+%`)
+var variable = regexp.MustCompile(`\$\w+|\$\{[^}]+\}|%\w+%`)
 
 // expand follows Python's expandvars, which leaves an unset variable as it is written.
 func expand(value, user string, getenv func(string) string) string {
 	value = ExpandTilde(strings.TrimSpace(value), user)
-	return variable.Compiled().ReplaceAllStringFunc(value, func(reference string) string {
+	return variable.ReplaceAllStringFunc(value, func(reference string) string {
 		if reference[0] == '%' && runtime.GOOS != "windows" {
 			return reference
 		}
@@ -136,7 +136,7 @@ func expand(value, user string, getenv func(string) string) string {
 }
 
 // pathSetting matches the variables that gaiad or its children read, and whose names say that they hold a path.
-var pathSetting = lazyregexp.New(`^((GAIA|LEMONADE|HF|SSL|REQUESTS|CURL)(_\w+)?_(DIR|FILE|HOME|CACHE|BUNDLE|PATH|SPECS)|GAIA_PYTHON|HOME|TMPDIR)$`)
+var pathSetting = regexp.MustCompile(`^((GAIA|LEMONADE|HF|SSL|REQUESTS|CURL)(_\w+)?_(DIR|FILE|HOME|CACHE|BUNDLE|PATH|SPECS)|GAIA_PYTHON|HOME|TMPDIR)$`)
 
 // Anchor makes a variable's relative path absolute, for a process that will have another working directory.
 func Anchor(name, value string) string {

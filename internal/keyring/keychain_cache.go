@@ -4,10 +4,10 @@ package keyring
 
 import (
 	"context"
+	"regexp"
 	"time"
 
 	"gaiad/internal/clock"
-	"gaiad/internal/lazyregexp"
 )
 
 // denialHoldOff is how long an unchanged item is not asked for again after the user has refused it.
@@ -28,12 +28,12 @@ func (r keychainRead) holdsFor(attributes string) bool {
 	return r.attributes == attributes && (r.denial == nil || time.Since(r.at) < denialHoldOff)
 }
 
-var modifiedAttribute = lazyregexp.New(`"mdat"<timedate>=\S*\s+"(\d{14})Z`)
+var modifiedAttribute = regexp.MustCompile(`"mdat"<timedate>=\S*\s+"(\d{14})Z`)
 
 // awaitNextSecond waits out the second of an item's last change, as a further change within it would not show.
 // It reports whether the attributes have that time.
 func awaitNextSecond(ctx context.Context, attributes string) (dated bool) {
-	match := modifiedAttribute.Compiled().FindStringSubmatch(attributes)
+	match := modifiedAttribute.FindStringSubmatch(attributes)
 	if match == nil {
 		return false
 	}

@@ -3,13 +3,12 @@ package plain
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
-
-	"gaiad/internal/lazyregexp"
 )
 
 // Text drops the control characters that could drive a terminal, and escapes those that would reorder
@@ -27,10 +26,10 @@ func Text(text string) string {
 func JSON(encoded string) string { return escape(encoded) }
 
 // unsafeChars are the controls that JSON leaves bare, and the bidirectional embeddings, overrides and isolates.
-var unsafeChars = lazyregexp.New(`[\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
+var unsafeChars = regexp.MustCompile(`[\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
 func escape(text string) string {
-	return unsafeChars.Compiled().ReplaceAllStringFunc(text, func(char string) string { return fmt.Sprintf(`\u%04x`, []rune(char)[0]) })
+	return unsafeChars.ReplaceAllStringFunc(text, func(char string) string { return fmt.Sprintf(`\u%04x`, []rune(char)[0]) })
 }
 
 // Line is Text for a log entry or a table cell, which must stay on one line and in reading order.

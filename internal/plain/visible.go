@@ -1,14 +1,13 @@
 package plain
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
-
-	"gaiad/internal/lazyregexp"
 )
 
 // escapeSequence matches ECMA-48's control sequences, its control strings and its short escapes.
-var escapeSequence = lazyregexp.New(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[ -/]+[0-~]`)
+var escapeSequence = regexp.MustCompile(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[ -/]+[0-~]`)
 
 // Visible is Text for what a person must approve. It also drops whole escape sequences, and the
 // characters that a terminal would not show or that reorder a line. The joiners stay, as some scripts need them.
@@ -18,5 +17,5 @@ func Visible(text string) string {
 			return -1
 		}
 		return char
-	}, escapeSequence.Compiled().ReplaceAllString(text, "")))
+	}, escapeSequence.ReplaceAllString(text, "")))
 }

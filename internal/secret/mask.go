@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"gaiad/internal/lazyregexp"
 )
 
 // Hidden stands where a secret was.
@@ -21,10 +20,10 @@ const (
 )
 
 var (
-	secretName = lazyregexp.New(`(?i)SECRET|PASSW|CREDENTIAL|(TOKEN|KEYS?|_PASS|_PWD|_PAT|AUTH|COOKIE|WEBHOOK)(_|$)`)
-	placeName  = lazyregexp.New(`(?i)_(FILE|DIR|PATH|SOCK)$`)
+	secretName = regexp.MustCompile(`(?i)SECRET|PASSW|CREDENTIAL|(TOKEN|KEYS?|_PASS|_PWD|_PAT|AUTH|COOKIE|WEBHOOK)(_|$)`)
+	placeName  = regexp.MustCompile(`(?i)_(FILE|DIR|PATH|SOCK)$`)
 	// A proxy's address may lack its scheme, and its password the escapes that a URL needs.
-	login = lazyregexp.New(`^(?:\w+://)?[^/\\:@]*:([^/\\].*)@`)
+	login = regexp.MustCompile(`^(?:\w+://)?[^/\\:@]*:([^/\\].*)@`)
 )
 
 // IsName reports whether a variable's name says that it holds a secret.
@@ -81,7 +80,7 @@ func (m *Masker) AddEnviron(environ []string) {
 		if IsName(name) && !placeName.MatchString(name) {
 			m.Add(value)
 		}
-		if found := login.Compiled().FindStringSubmatch(value); found != nil {
+		if found := login.FindStringSubmatch(value); found != nil {
 			decoded, _ := url.PathUnescape(found[1])
 			m.add(found[1], shortestPassword)
 			m.add(decoded, shortestPassword)

@@ -7,10 +7,9 @@ import (
 	"encoding/base64"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
-
-	"gaiad/internal/lazyregexp"
 )
 
 // New returns a token: 32 random bytes in unpadded base64url.
@@ -37,7 +36,7 @@ func Bearer(r *http.Request) string {
 	return strings.TrimSpace(token)
 }
 
-var internalName = lazyregexp.New(
+var internalName = regexp.MustCompile(
 	`(?i)^GAIA_(MODEL_BROKER_TOKEN(_FILE)?|HOST_CUSTODY_SECRET|ENGINEERING_TOKEN|[A-Z0-9_]+_SIDECAR_TOKEN(_FILE)?)=`)
 
 // WithoutInternal drops GAIA's internal secrets from an environment.

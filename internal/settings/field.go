@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +17,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/plain"
 	"gaiad/internal/version"
 )
@@ -198,7 +198,7 @@ func normalizeOrigin(raw string) (string, error) {
 	return strings.TrimSuffix(origin, map[string]string{"http": ":80", "https": ":443"}[parsed.Scheme]), nil
 }
 
-var hostName = lazyregexp.New(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
+var hostName = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 
 func normalizeHost(raw string) (string, error) {
 	host := strings.ToLower(strings.TrimSuffix(raw, "."))

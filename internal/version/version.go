@@ -3,14 +3,13 @@ package version
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
-
-	"gaiad/internal/lazyregexp"
 )
 
 const maxLength = 128
 
-var shape = lazyregexp.New(`^v?\d+(\.\d+)*(-[0-9A-Za-z]+([.-][0-9A-Za-z]+)*)?(\+[0-9A-Za-z]+([.-][0-9A-Za-z]+)*)?$`)
+var shape = regexp.MustCompile(`^v?\d+(\.\d+)*(-[0-9A-Za-z]+([.-][0-9A-Za-z]+)*)?(\+[0-9A-Za-z]+([.-][0-9A-Za-z]+)*)?$`)
 
 // Valid reports whether v is dotted integers, with an optional leading v, -prerelease and +build.
 // A valid version is safe to use as a file name and in a URL.

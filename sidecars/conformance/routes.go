@@ -6,16 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 
 	"github.com/google/uuid"
 
 	"gaiad/internal/contract"
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/secret"
 )
 
-var contractVersion = lazyregexp.New(`^\d+\.\d+$`)
+var contractVersion = regexp.MustCompile(`^\d+\.\d+$`)
 
 func (p *probe) version(ctx context.Context) error {
 	_, reply, err := p.fetch(ctx, get("/version").with(noToken), http.StatusOK)

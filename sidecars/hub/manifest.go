@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/textfile"
@@ -112,7 +112,7 @@ func highestInstallable(newestFirst []string, floorOf func(string) string, core 
 }
 
 var (
-	fullSemVer  = lazyregexp.New(`^\d+\.\d+\.\d+($|[-+])`)
+	fullSemVer  = regexp.MustCompile(`^\d+\.\d+\.\d+($|[-+])`)
 	errBadFloor = errors.New("which is not a full version such as 0.25.0")
 )
 

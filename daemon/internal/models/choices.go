@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
 )
@@ -16,7 +16,7 @@ import (
 // Usual is the value that returns a choice to its default.
 const Usual = -1
 
-var aliasForm = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._:/-]{0,127}$`)
+var aliasForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/-]{0,127}$`)
 
 // SetAlias makes a name stand for a model. Only gaiad knows the alias, so it works with any server.
 func (m *Manager) SetAlias(ctx context.Context, alias client.ModelAlias) (client.ModelAlias, error) {

@@ -9,12 +9,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/hardware"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
@@ -23,8 +23,8 @@ import (
 
 var (
 	// importName has no "--", which in the store's folder names separates an owner from a repository.
-	importName = lazyregexp.New(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`)
-	splitFile  = lazyregexp.New(`-\d{5}-of-\d{5}\.gguf$`)
+	importName = regexp.MustCompile(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`)
+	splitFile  = regexp.MustCompile(`-\d{5}-of-\d{5}\.gguf$`)
 )
 
 // Remove deletes a model's files in its turn, and returns the model as it was.

@@ -6,12 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 )
 
 const maxLength = 1024
@@ -51,8 +51,8 @@ var (
 	month   = field{name: "month", min: 1, max: 12, names: strings.Fields("jan feb mar apr may jun jul aug sep oct nov dec")}
 	weekday = field{name: "weekday", max: 6, names: strings.Fields("mon tue wed thu fri sat sun")}
 
-	numbered = lazyregexp.New(`^(?:\*|(\d{1,9})(?:-(\d{1,9}))?)(?:/(\d{1,9}))?$`)
-	named    = lazyregexp.New(`^([a-z]+)(?:-([a-z]+))?`) // GAIA ignores what follows
+	numbered = regexp.MustCompile(`^(?:\*|(\d{1,9})(?:-(\d{1,9}))?)(?:/(\d{1,9}))?$`)
+	named    = regexp.MustCompile(`^([a-z]+)(?:-([a-z]+))?`) // GAIA ignores what follows
 )
 
 // Parse reads an expression as GAIA does.
@@ -91,13 +91,13 @@ func split(text string) ([]string, error) {
 var errBackwards = fault.Errorf("runs backwards").Fix("write it as two ranges")
 
 func (f field) parse(item string) (set, error) {
-	if match := numbered.Compiled().FindStringSubmatch(item); match != nil {
+	if match := numbered.FindStringSubmatch(item); match != nil {
 		return f.numbers(match[1], match[2], match[3])
 	}
 	if f.name == day.name && strings.HasPrefix(item, "last") {
 		return 1 << lastDay, nil
 	}
-	match := named.Compiled().FindStringSubmatch(item)
+	match := named.FindStringSubmatch(item)
 	if match == nil || f.names == nil {
 		return 0, errors.New("is not a number, a range such as 1-5, a step such as */2, or *")
 	}

@@ -3,12 +3,12 @@ package cron
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 )
 
 var (
@@ -18,8 +18,8 @@ var (
 	}
 	standardWeekday = field{name: "weekday", max: 7, names: strings.Fields("sun mon tue wed thu fri sat")}
 
-	word        = lazyregexp.New(`[a-z]+`)
-	ignoredTail = lazyregexp.New(`^(last.|[a-z]+(-[a-z]+)?([^a-z-]|-[^a-z]|-$)|[a-z]+-[a-z]+-)`)
+	word        = regexp.MustCompile(`[a-z]+`)
+	ignoredTail = regexp.MustCompile(`^(last.|[a-z]+(-[a-z]+)?([^a-z-]|-[^a-z]|-$)|[a-z]+-[a-z]+-)`)
 )
 
 // FromStandard rewrites what a person typed into GAIA's dialect. It reads weekday numbers as standard
@@ -65,7 +65,7 @@ func nameWeekdays(text string) (string, error) {
 		if !strings.HasPrefix(item, "sun") && !strings.HasPrefix(item, "0") {
 			digits = strings.Replace(item, "-sun", "-7", 1)
 		}
-		digits = word.Compiled().ReplaceAllStringFunc(digits, func(name string) string {
+		digits = word.ReplaceAllStringFunc(digits, func(name string) string {
 			if i := slices.Index(standardWeekday.names, name); i >= 0 {
 				return strconv.Itoa(i)
 			}

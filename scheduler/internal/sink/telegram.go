@@ -11,13 +11,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf16"
 
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/loopback"
 	"gaiad/internal/outbound"
 	"gaiad/internal/plain"
@@ -34,7 +34,7 @@ const (
 )
 
 var (
-	tokenShape = lazyregexp.New(`^[\w:-]+$`)
+	tokenShape = regexp.MustCompile(`^[\w:-]+$`)
 
 	// The token is in the URL, so a redirect is never followed.
 	telegramClient = &http.Client{

@@ -7,10 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"gaiad/internal/download"
-	"gaiad/internal/lazyregexp"
 	"gaiad/internal/textfile"
 )
 
@@ -27,7 +27,7 @@ const (
 // ErrNotInstalled means that there is no record at all, as opposed to a damaged one.
 var ErrNotInstalled = errors.New("it is not installed")
 
-var idForm = lazyregexp.New(`^[a-z0-9]([a-z0-9-]{0,50}[a-z0-9])?$`)
+var idForm = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,50}[a-z0-9])?$`)
 
 // ValidID is GAIA's rule for agent ids, which also makes them safe in paths and URLs.
 func ValidID(id string) bool { return idForm.MatchString(id) }
