@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [nomsgpack, long, manual, openapi, real, sdk]
+  build-tags: [nomsgpack, long, manual, real, sdk]
 
 linters:
   default: standard

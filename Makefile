@@ -25,7 +25,7 @@ test-real:
 	CGO_ENABLED=0 GAIAD_TEST_NEED_TOOLS=1 go test $(TAGS),real -count=1 -timeout 30m $(TESTFLAGS) ./integration/real
 
 lint:
-	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,openapi,real,sdk ./... || exit 1; done
+	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,real,sdk ./... || exit 1; done
 	go build -o /dev/null ./cmd/gaiad
 	golangci-lint run
 

@@ -20,9 +20,9 @@ import (
 	"sync"
 
 	"gaiad/instance"
+	"gaiad/instance/launch"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
-	"gaiad/internal/launch"
 	"gaiad/internal/loopback"
 )
 

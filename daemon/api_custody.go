@@ -36,13 +36,13 @@ func decodeObject[T any](c *gin.Context) (value T, err error) {
 	return jsonbody.Parse[T](body)
 }
 
-// looseText takes any JSON value, as GAIA does. One that is not a string is kept as its JSON.
-type looseText struct {
+// LooseText takes any JSON value, as GAIA does. One that is not a string is kept as its JSON.
+type LooseText struct {
 	text string
 	set  bool // it was there, and not null
 }
 
-func (l *looseText) UnmarshalJSON(value []byte) error {
+func (l *LooseText) UnmarshalJSON(value []byte) error {
 	l.set = string(value) != "null"
 	if !l.set || value[0] == '"' {
 		return json.Unmarshal(value, &l.text)

@@ -35,24 +35,24 @@ func (a custodyHandlers) agentCustodyRoutes() []route {
 }
 
 type (
-	custodyAPI struct {
+	CustodyAPI struct {
 		Version string `json:"apiVersion"`
 	}
-	newID struct {
+	NewID struct {
 		ID uint64 `json:"id"`
 	}
-	newIDs struct {
+	NewIDs struct {
 		IDs []uint64 `json:"ids"`
 	}
-	newSeq struct {
+	NewSeq struct {
 		Seq uint64 `json:"seq"`
 	}
-	deletion struct {
+	Deletion struct {
 		Deleted int `json:"deleted"`
 	}
 )
 
-func custodyVersion(*gin.Context) (custodyAPI, error) { return custodyAPI{"1.0"}, nil }
+func custodyVersion(*gin.Context) (CustodyAPI, error) { return CustodyAPI{"1.0"}, nil }
 
 type memoryItem struct {
 	ID        uint64  `json:"id"`
@@ -61,79 +61,79 @@ type memoryItem struct {
 	CreatedAt float64 `json:"created_at"`
 }
 
-type memoryPage struct {
+type MemoryPage struct {
 	Items []memoryItem `json:"items"`
 	Next  string       `json:"next,omitempty"`
 }
 
-type memoryRequest struct {
-	Item    looseText `json:"item"`
-	Content looseText `json:"content"` // stands in for an absent item
+type MemoryRequest struct {
+	Item    LooseText `json:"item"`
+	Content LooseText `json:"content"` // stands in for an absent item
 	Scope   *string   `json:"scope"`   // agent, the default, or user
 }
 
-func (a custodyHandlers) addMemory(c *gin.Context) (newID, error) {
-	body, err := decodeObject[memoryRequest](c)
+func (a custodyHandlers) addMemory(c *gin.Context) (NewID, error) {
+	body, err := decodeObject[MemoryRequest](c)
 	if err != nil {
-		return newID{}, err
+		return NewID{}, err
 	}
 	if !body.Item.set {
 		body.Item = body.Content
 	}
 	id, err := a.custody.Remember(caller(c), *cmp.Or(body.Scope, new("agent")), body.Item.text)
-	return newID{id}, err
+	return NewID{id}, err
 }
 
-func (a custodyHandlers) listMemory(c *gin.Context) (memoryPage, error) {
+func (a custodyHandlers) listMemory(c *gin.Context) (MemoryPage, error) {
 	var scope *string
 	if given, set := c.GetQuery("scope"); set {
 		scope = &given
 	}
 	page, err := a.custody.Recall(caller(c), scope, c.Query("query"), pageOf(c))
-	return memoryPage{each(page.Rows, func(r client.Row) memoryItem { return memoryItem{r.ID, r.Scope, r.Content, r.Time} }), page.Next}, err
+	return MemoryPage{each(page.Rows, func(r client.Row) memoryItem { return memoryItem{r.ID, r.Scope, r.Content, r.Time} }), page.Next}, err
 }
 
-func (a custodyHandlers) deleteMemory(c *gin.Context) (deletion, error) {
+func (a custodyHandlers) deleteMemory(c *gin.Context) (Deletion, error) {
 	id, err := idOf(param(c, "id"))
 	if err != nil {
-		return deletion{}, err
+		return Deletion{}, err
 	}
-	return deletion{1}, a.custody.DeleteMemory(caller(c), id)
+	return Deletion{1}, a.custody.DeleteMemory(caller(c), id)
 }
 
-type sessionItem struct {
+type SessionItem struct {
 	SessionID string  `json:"session_id"`
 	CreatedAt float64 `json:"created_at,omitempty"`
 }
 
-type sessionPage struct {
-	Sessions []sessionItem `json:"sessions"`
+type SessionPage struct {
+	Sessions []SessionItem `json:"sessions"`
 	Next     string        `json:"next,omitempty"`
 }
 
-type messageItem struct {
+type MessageItem struct {
 	Seq       uint64  `json:"seq"`
 	Role      string  `json:"role"`
 	Content   string  `json:"content"`
 	CreatedAt float64 `json:"created_at"`
 }
 
-type sessionRequest struct {
+type SessionRequest struct {
 	SessionID string `json:"session_id"` // made up if absent
 }
 
-func (a custodyHandlers) createSession(c *gin.Context) (sessionItem, error) {
-	body, err := decode[sessionRequest](c)
+func (a custodyHandlers) createSession(c *gin.Context) (SessionItem, error) {
+	body, err := decode[SessionRequest](c)
 	if err != nil {
-		return sessionItem{}, err
+		return SessionItem{}, err
 	}
 	id, err := a.custody.CreateSession(caller(c), body.SessionID)
-	return sessionItem{SessionID: id}, err
+	return SessionItem{SessionID: id}, err
 }
 
-func (a custodyHandlers) listSessions(c *gin.Context) (sessionPage, error) {
+func (a custodyHandlers) listSessions(c *gin.Context) (SessionPage, error) {
 	page, err := a.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.SessionRow}, pageOf(c))
-	return sessionPage{each(page.Rows, func(r client.Row) sessionItem { return sessionItem{r.Session, r.Time} }), page.Next}, err
+	return SessionPage{each(page.Rows, func(r client.Row) SessionItem { return SessionItem{r.Session, r.Time} }), page.Next}, err
 }
 
 // showTranscript sends the whole transcript unless a page is asked for, and holds one page at a time.
@@ -149,7 +149,7 @@ func (a custodyHandlers) showTranscript(c *gin.Context) error {
 	fmt.Fprintf(c.Writer, `{"session_id":%s,"transcript":[`, quoted)
 	for separator := ""; ; {
 		for _, r := range page.Rows {
-			message, _ := json.Marshal(messageItem{r.ID, r.Role, r.Content, r.Time})
+			message, _ := json.Marshal(MessageItem{r.ID, r.Role, r.Content, r.Time})
 			if _, err := fmt.Fprintf(c.Writer, "%s%s", separator, message); err != nil {
 				return err
 			}
@@ -170,25 +170,25 @@ func (a custodyHandlers) showTranscript(c *gin.Context) error {
 	}
 }
 
-func (a custodyHandlers) deleteSession(c *gin.Context) (deletion, error) {
-	return deletion{1}, a.custody.DeleteSession(caller(c), param(c, "id"))
+func (a custodyHandlers) deleteSession(c *gin.Context) (Deletion, error) {
+	return Deletion{1}, a.custody.DeleteSession(caller(c), param(c, "id"))
 }
 
-type messageRequest struct {
+type MessageRequest struct {
 	Role    string    `json:"role"`
-	Content looseText `json:"content"`
+	Content LooseText `json:"content"`
 }
 
-func (a custodyHandlers) addMessage(c *gin.Context) (newSeq, error) {
-	body, err := decodeObject[messageRequest](c)
+func (a custodyHandlers) addMessage(c *gin.Context) (NewSeq, error) {
+	body, err := decodeObject[MessageRequest](c)
 	if err != nil {
-		return newSeq{}, err
+		return NewSeq{}, err
 	}
 	if !body.Content.set {
-		return newSeq{}, fault.New(http.StatusBadRequest, `"content" is missing`).Fix(`send "" for an empty message`)
+		return NewSeq{}, fault.New(http.StatusBadRequest, `"content" is missing`).Fix(`send "" for an empty message`)
 	}
 	seq, err := a.custody.Append(caller(c), param(c, "id"), client.Message{Role: body.Role, Content: body.Content.text})
-	return newSeq{seq}, err
+	return NewSeq{seq}, err
 }
 
 type auditItem struct {
@@ -201,30 +201,30 @@ type auditItem struct {
 	Forgotten bool    `json:"forgotten,omitempty"`
 }
 
-type auditPage struct {
+type AuditPage struct {
 	Entries []auditItem `json:"entries"`
 	Next    string      `json:"next,omitempty"`
 }
 
-type auditRequest struct {
+type AuditRequest struct {
 	ActionID string    `json:"action_id"`
 	Action   string    `json:"action"`
-	Summary  looseText `json:"summary"`
+	Summary  LooseText `json:"summary"`
 	Time     float64   `json:"ts"` // Unix seconds; now if absent or 0
 }
 
-func (a custodyHandlers) addAudit(c *gin.Context) (newSeq, error) {
-	body, err := decodeObject[auditRequest](c)
+func (a custodyHandlers) addAudit(c *gin.Context) (NewSeq, error) {
+	body, err := decodeObject[AuditRequest](c)
 	if err != nil {
-		return newSeq{}, err
+		return NewSeq{}, err
 	}
 	seq, err := a.custody.Audit(caller(c), custody.Action{ID: body.ActionID, Action: body.Action, Summary: body.Summary.text, Time: body.Time})
-	return newSeq{seq}, err
+	return NewSeq{seq}, err
 }
 
-func (a custodyHandlers) listAudit(c *gin.Context) (auditPage, error) {
+func (a custodyHandlers) listAudit(c *gin.Context) (AuditPage, error) {
 	page, err := a.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.AuditRow}, pageOf(c))
-	return auditPage{each(page.Rows, func(r client.Row) auditItem {
+	return AuditPage{each(page.Rows, func(r client.Row) auditItem {
 		return auditItem{r.ID, r.ActionID, r.Action, r.Content, r.Time, r.Hash, r.Forgotten}
 	}), page.Next}, err
 }

@@ -20,7 +20,7 @@ type chunkItem struct {
 	Score     float64 `json:"score,omitempty"`
 }
 
-type chunkPage struct {
+type ChunkPage struct {
 	Chunks []chunkItem `json:"chunks"`
 	Next   string      `json:"next,omitempty"`
 }
@@ -33,49 +33,49 @@ func chunkOf(hit custody.Hit) chunkItem {
 	return chunk
 }
 
-type chunksRequest struct {
+type ChunksRequest struct {
 	Source  string   `json:"source"`
 	Chunks  []string `json:"chunks"`
 	Replace bool     `json:"replace"` // the source's earlier chunks go in the same step
 }
 
-func (a custodyHandlers) addChunks(c *gin.Context) (newIDs, error) {
-	body, err := decodeObject[chunksRequest](c)
+func (a custodyHandlers) addChunks(c *gin.Context) (NewIDs, error) {
+	body, err := decodeObject[ChunksRequest](c)
 	if err != nil {
-		return newIDs{}, err
+		return NewIDs{}, err
 	}
 	ids, err := a.custody.AddChunks(c.Request.Context(), caller(c), body.Source, body.Chunks, body.Replace)
-	return newIDs{ids}, err
+	return NewIDs{ids}, err
 }
 
-func (a custodyHandlers) listChunks(c *gin.Context) (chunkPage, error) {
+func (a custodyHandlers) listChunks(c *gin.Context) (ChunkPage, error) {
 	page, err := a.custody.Rows(client.RowFilter{Agent: caller(c), Kind: client.ChunkRow, Source: c.Query("source")}, pageOf(c))
-	return chunkPage{each(page.Rows, func(r client.Row) chunkItem { return chunkOf(custody.Hit{Row: r}) }), page.Next}, err
+	return ChunkPage{each(page.Rows, func(r client.Row) chunkItem { return chunkOf(custody.Hit{Row: r}) }), page.Next}, err
 }
 
-func (a custodyHandlers) deleteChunks(c *gin.Context) (deletion, error) {
+func (a custodyHandlers) deleteChunks(c *gin.Context) (Deletion, error) {
 	source, given := c.GetQuery("source")
 	if !given {
-		return deletion{}, fault.New(http.StatusBadRequest, `"source" is missing`).Fix("add ?source= and the source whose chunks are to go")
+		return Deletion{}, fault.New(http.StatusBadRequest, `"source" is missing`).Fix("add ?source= and the source whose chunks are to go")
 	}
 	deleted, err := a.custody.DeleteChunks(caller(c), source)
-	return deletion{deleted}, err
+	return Deletion{deleted}, err
 }
 
-type chunkQuery struct {
+type ChunkQuery struct {
 	Query string          `json:"query"`
 	K     json.RawMessage `json:"k"` // how many chunks; 4 if absent
 }
 
-func (a custodyHandlers) queryChunks(c *gin.Context) (chunkPage, error) {
-	body, err := decodeObject[chunkQuery](c)
+func (a custodyHandlers) queryChunks(c *gin.Context) (ChunkPage, error) {
+	body, err := decodeObject[ChunkQuery](c)
 	if err != nil {
-		return chunkPage{}, err
+		return ChunkPage{}, err
 	}
 	k := 4
 	if body.K != nil {
 		k, _ = strconv.Atoi(string(body.K)) // null, true and 4.0 give 0, which the store refuses
 	}
 	hits, err := a.custody.Query(caller(c), body.Query, k)
-	return chunkPage{Chunks: each(hits, chunkOf)}, err
+	return ChunkPage{Chunks: each(hits, chunkOf)}, err
 }

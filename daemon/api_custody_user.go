@@ -73,12 +73,12 @@ func (a custodyHandlers) replaceCustody(c *gin.Context) (client.Restored, error)
 	return a.custody.Replace(c.Request.Context(), sizedBody{c.Request.Body, c.Request.ContentLength})
 }
 
-type restoreRequest struct {
+type RestoreRequest struct {
 	Backup string `json:"backup"` // its name; the latest that is intact if absent
 }
 
 func (a custodyHandlers) restoreCustody(c *gin.Context) (client.Restored, error) {
-	body, err := decode[restoreRequest](c)
+	body, err := decode[RestoreRequest](c)
 	if err != nil {
 		return client.Restored{}, err
 	}
@@ -109,14 +109,14 @@ func (a custodyHandlers) showConversation(c *gin.Context) (client.Conversation, 
 	return a.custody.Conversation(param(c, "name"))
 }
 
-type addition struct {
+type Addition struct {
 	Added int `json:"added"`
 }
 
-func (a custodyHandlers) addToConversation(c *gin.Context) (addition, error) {
+func (a custodyHandlers) addToConversation(c *gin.Context) (Addition, error) {
 	body, err := decodeObject[client.Conversation](c)
 	if err != nil {
-		return addition{}, err
+		return Addition{}, err
 	}
-	return addition{len(body.Messages)}, a.custody.AddToConversation(param(c, "name"), body.Messages)
+	return Addition{len(body.Messages)}, a.custody.AddToConversation(param(c, "name"), body.Messages)
 }

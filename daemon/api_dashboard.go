@@ -96,37 +96,37 @@ func (a dashboardAPI) issueLink(*gin.Context) (client.DashboardLink, error) {
 	return client.DashboardLink{URL: a.url + "/host/v1/dashboard#" + a.access.NewLink(), ExpiresInSeconds: dashboard.LinkLife.Seconds()}, nil
 }
 
-type pageSession struct {
+type PageSession struct {
 	Session string `json:"session"`
 }
 
-func (a dashboardAPI) beginSession(*gin.Context) (pageSession, error) {
+func (a dashboardAPI) beginSession(*gin.Context) (PageSession, error) {
 	a.events.Info("dashboard.opened", "", "a browser signed in to the dashboard with a link")
-	return pageSession{a.access.NewSession()}, nil
+	return PageSession{a.access.NewSession()}, nil
 }
 
-type pageState struct {
+type PageState struct {
 	client.Overview
 	Now    float64           `json:"now"`
 	Turns  []client.SlotTurn `json:"turns"`
 	Events []client.Event    `json:"events"` // newest first
 }
 
-func (a dashboardAPI) dashboardState(c *gin.Context) (pageState, error) {
+func (a dashboardAPI) dashboardState(c *gin.Context) (PageState, error) {
 	view := a.overview.Recent(c.Request.Context(), listingAge)
 	latest, _ := (&subscription{levels: eventLevels, last: dashboardEvents}).next(a.events)
 	notable, _ := (&subscription{levels: eventLevels[1:], last: dashboardEvents}).next(a.events)
 	latest = append(latest, notable...)
 	slices.SortFunc(latest, func(a, b client.Event) int { return cmp.Compare(b.ID, a.ID) })
-	return pageState{view, clock.Seconds(time.Now()), a.broker.Turns(), slices.Compact(latest)}, nil
+	return PageState{view, clock.Seconds(time.Now()), a.broker.Turns(), slices.Compact(latest)}, nil
 }
 
-type pageLog struct {
+type PageLog struct {
 	Path string `json:"path"`
 	Text string `json:"text"`
 }
 
-func (a dashboardAPI) dashboardLog(c *gin.Context) (log pageLog, err error) {
+func (a dashboardAPI) dashboardLog(c *gin.Context) (log PageLog, err error) {
 	var paths []string
 	source := c.DefaultQuery("of", "daemon")
 	switch agent, isAgent := strings.CutPrefix(source, "agent:"); {
@@ -142,5 +142,5 @@ func (a dashboardAPI) dashboardLog(c *gin.Context) (log pageLog, err error) {
 	if err != nil {
 		return log, err
 	}
-	return pageLog{Path: cmp.Or(paths...), Text: dashboard.LogText(paths, a.overview.WithoutSecrets)}, nil
+	return PageLog{Path: cmp.Or(paths...), Text: dashboard.LogText(paths, a.overview.WithoutSecrets)}, nil
 }

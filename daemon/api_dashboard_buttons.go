@@ -10,16 +10,16 @@ import (
 	"gaiad/internal/fault"
 )
 
-// pageTarget names a model or a schedule. It is a body, as a browser rewrites a name such as ".." in a path.
-type pageTarget struct {
+// PageTarget names a model or a schedule. It is a body, as a browser rewrites a name such as ".." in a path.
+type PageTarget struct {
 	Name string `json:"name"`
 }
 
 // onNamed is the handler for a button that acts on a model or a schedule. It answers with only the name,
 // as the page may not read a schedule's prompt or answer.
 func onNamed(act func(context.Context, string) error) gin.HandlerFunc {
-	return private(func(c *gin.Context) (pageTarget, error) {
-		target, err := decode[pageTarget](c)
+	return private(func(c *gin.Context) (PageTarget, error) {
+		target, err := decode[PageTarget](c)
 		if err != nil {
 			return target, err
 		}

@@ -28,11 +28,11 @@ func (a gpuMemoryAPI) routes() []route {
 }
 
 type (
-	gpuSetting struct {
+	GPUSetting struct {
 		SettingGB float64 `json:"setting_gb"`
 	}
-	gpuChange struct {
-		gpuSetting
+	GPUChange struct {
+		GPUSetting
 		Confirm bool `json:"confirm"`
 	}
 )
@@ -68,7 +68,7 @@ func (a gpuMemoryAPI) describe(c *gin.Context) (none gpumemory.GPUMemory, err er
 }
 
 func (a gpuMemoryAPI) record(c *gin.Context) (none gpumemory.GPUMemory, err error) {
-	request, err := decode[gpuSetting](c)
+	request, err := decode[GPUSetting](c)
 	if err != nil {
 		return none, err
 	}
@@ -94,7 +94,7 @@ func (a gpuMemoryAPI) dismiss(c *gin.Context) (none gpumemory.GPUMemory, err err
 }
 
 func refuseToChangeGPUMemory(c *gin.Context) error {
-	request, err := decode[gpuChange](c)
+	request, err := decode[GPUChange](c)
 	switch {
 	case err != nil:
 		return err

@@ -9,7 +9,7 @@ import (
 
 	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/internal/models"
-	"gaiad/internal/engineering/preview"
+	"gaiad/engineering/preview"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/loopback"

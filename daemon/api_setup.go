@@ -28,24 +28,24 @@ func (a setupAPI) routes() []route {
 }
 
 type (
-	modelChoice struct {
+	ModelChoice struct {
 		ModelID string `json:"model_id"`
 	}
-	chatModelChoice struct {
-		modelChoice
+	ChatModelChoice struct {
+		ModelChoice
 		AcknowledgeNoFit bool `json:"acknowledge_no_fit"`
 	}
-	skipChoice struct {
-		modelChoice
+	SkipChoice struct {
+		ModelChoice
 		Skipped *bool `json:"skipped"` // true unless given
 	}
-	setupCancelled struct {
+	SetupCancelled struct {
 		Cancelled bool `json:"cancelled"`
 	}
-	noFitRefusal struct {
+	NoFitRefusal struct {
 		Detail setupplan.NoFit `json:"detail"`
 	}
-	lowDiskRefusal struct {
+	LowDiskRefusal struct {
 		Detail setupplan.LowDisk `json:"detail"`
 	}
 )
@@ -58,9 +58,9 @@ func replyOrConfirm[T any](status int, handle func(*gin.Context) (T, error)) gin
 		lowDisk, _ := errors.AsType[*setupplan.LowDisk](err)
 		switch {
 		case noFit != nil:
-			c.PureJSON(http.StatusConflict, noFitRefusal{*noFit})
+			c.PureJSON(http.StatusConflict, NoFitRefusal{*noFit})
 		case lowDisk != nil:
-			c.PureJSON(http.StatusConflict, lowDiskRefusal{*lowDisk})
+			c.PureJSON(http.StatusConflict, LowDiskRefusal{*lowDisk})
 		case err != nil:
 			return err
 		default:
@@ -104,19 +104,19 @@ func choose[T any](a setupAPI, c *gin.Context, save func(choice T, skipChat *boo
 }
 
 func (a setupAPI) chooseChatModel(c *gin.Context) (setupplan.SetupPlan, error) {
-	return choose(a, c, func(choice chatModelChoice, _ *bool) error {
+	return choose(a, c, func(choice ChatModelChoice, _ *bool) error {
 		return a.setup.ChooseChatModel(c.Request.Context(), choice.ModelID, choice.AcknowledgeNoFit)
 	})
 }
 
 func (a setupAPI) chooseVisionModel(c *gin.Context) (setupplan.SetupPlan, error) {
-	return choose(a, c, func(choice modelChoice, _ *bool) error {
+	return choose(a, c, func(choice ModelChoice, _ *bool) error {
 		return a.setup.ChooseVisionModel(c.Request.Context(), choice.ModelID)
 	})
 }
 
 func (a setupAPI) skip(c *gin.Context) (setupplan.SetupPlan, error) {
-	return choose(a, c, func(choice skipChoice, skipChat *bool) error {
+	return choose(a, c, func(choice SkipChoice, skipChat *bool) error {
 		if choice.ModelID == "" {
 			return fault.New(http.StatusUnprocessableEntity, "model_id is missing")
 		}
@@ -137,7 +137,7 @@ func (a setupAPI) remove(c *gin.Context) (none firstrun.RemovedModel, err error)
 	if err != nil {
 		return none, err
 	}
-	choice, err := decode[modelChoice](c)
+	choice, err := decode[ModelChoice](c)
 	if err != nil {
 		return none, err
 	}
@@ -154,10 +154,10 @@ func (a setupAPI) run(c *gin.Context) (firstrun.SetupStatus, error) {
 
 func (a setupAPI) status(*gin.Context) (firstrun.SetupStatus, error) { return a.setup.Status(), nil }
 
-func (a setupAPI) cancel(c *gin.Context) (setupCancelled, error) {
-	choice, err := decode[modelChoice](c)
+func (a setupAPI) cancel(c *gin.Context) (SetupCancelled, error) {
+	choice, err := decode[ModelChoice](c)
 	if err != nil {
-		return setupCancelled{}, err
+		return SetupCancelled{}, err
 	}
-	return setupCancelled{a.setup.Cancel(c.Request.Context(), choice.ModelID)}, nil
+	return SetupCancelled{a.setup.Cancel(c.Request.Context(), choice.ModelID)}, nil
 }

@@ -38,15 +38,15 @@ func (a slotAPI) routes() []route {
 
 // The lines of the streaming form.
 type (
-	queuedLine struct {
+	QueuedLine struct {
 		Event string `json:"event"`
 		client.QueueUpdate
 	}
-	grantedLine struct {
+	GrantedLine struct {
 		Event string `json:"event,omitempty"` // the blocking form has none
 		client.Grant
 	}
-	errorLine struct {
+	ErrorLine struct {
 		Event  string `json:"event"`
 		Status int    `json:"status"`
 		Detail string `json:"detail"`
@@ -68,11 +68,11 @@ func (a slotAPI) acquireSlot(c *gin.Context) error {
 	if hasLeft(c.Request) {
 		return context.Canceled
 	}
-	send, granted := sendWhole, grantedLine{}
+	send, granted := sendWhole, GrantedLine{}
 	var onQueued func(client.QueueUpdate) error
 	if streaming {
 		send, granted.Event = sendLine, "granted"
-		onQueued = func(update client.QueueUpdate) error { return sendLine(c, queuedLine{"queued", update}) }
+		onQueued = func(update client.QueueUpdate) error { return sendLine(c, QueuedLine{"queued", update}) }
 	}
 
 	granted.Grant, err = a.broker.Acquire(c.Request.Context(), request, onQueued)
@@ -84,7 +84,7 @@ func (a slotAPI) acquireSlot(c *gin.Context) error {
 			_ = a.broker.Release(request.Holder, granted.LeaseID) // nobody else could
 		}
 	case c.Writer.Written() || (streaming && fault.Status(err) == http.StatusGatewayTimeout):
-		_ = sendLine(c, errorLine{"error", fault.Status(err), err.Error()})
+		_ = sendLine(c, ErrorLine{"error", fault.Status(err), err.Error()})
 	default:
 		return err
 	}

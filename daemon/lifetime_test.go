@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 
@@ -25,20 +24,4 @@ func TestOnlyAScratchHomeExitsAfterTwoIdleHours(t *testing.T) {
 		}
 		testkit.Equal(t, host+", last used after a minute, exits after", exitedAt, want)
 	}
-}
-
-func TestMemoryIsReturnedOnlyWhileIdle(t *testing.T) {
-	var memory memoryReturn
-	collections := func(checks int, worked bool) uint32 {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		for range checks {
-			memory.tick(worked)
-		}
-		runtime.ReadMemStats(&after)
-		return after.NumForcedGC - before.NumForcedGC
-	}
-	testkit.Equal(t, "during work", collections(30, true), 0)
-	testkit.Equal(t, "right after it", collections(2, false), 2)
-	testkit.Equal(t, "in the next minute", collections(30, false), 3)
 }

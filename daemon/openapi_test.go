@@ -30,7 +30,7 @@ func TestOpenAPIIsCurrent(t *testing.T) {
 		t.Skip("there is no go command here")
 	}
 	path := filepath.Join(t.TempDir(), "openapi.json")
-	if output, err := exec.Command("go", "run", "-tags", "nomsgpack,openapi", "./internal/genopenapi", path).CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "run", "-tags", "nomsgpack", "./openapi", path).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	generated := testkit.ReadFile(t, path)
@@ -46,7 +46,7 @@ func TestOpenAPIIsCurrent(t *testing.T) {
 
 // disagreements compares the control plane's routes and their credentials with a document, in both directions.
 // The relay has no table, and the OpenAI port's is compared in its own package.
-func disagreements(table []route, document *openapi3.T) (found []string) {
+func disagreements(table []Route, document *openapi3.T) (found []string) {
 	documented := map[string]string{}
 	for path, item := range document.Paths.Map() {
 		for method, operation := range item.Operations() {
@@ -60,8 +60,8 @@ func disagreements(table []route, document *openapi3.T) (found []string) {
 		}
 	}
 	for _, row := range table {
-		for _, prefix := range row.prefixes {
-			name, taken := row.method+" "+templateOf(prefix+row.path), fmt.Sprint(row.credential.schemes())
+		for _, prefix := range row.Prefixes {
+			name, taken := row.Method+" "+PathTemplate(prefix+row.Path), fmt.Sprint(row.Schemes)
 			if said, known := documented[name]; !known {
 				found = append(found, name+" is not documented")
 			} else if said != taken {
@@ -77,7 +77,7 @@ func disagreements(table []route, document *openapi3.T) (found []string) {
 }
 
 func TestOpenAPIAgreesWithTheRouteTable(t *testing.T) {
-	for _, disagreement := range disagreements(routeTable(), loadDocument(t, docs.OpenAPI)) {
+	for _, disagreement := range disagreements(Routes(), loadDocument(t, docs.OpenAPI)) {
 		t.Errorf("%s; %s", disagreement, regenerate)
 	}
 	rows := 0
@@ -89,14 +89,14 @@ func TestOpenAPIAgreesWithTheRouteTable(t *testing.T) {
 
 func TestOpenAPIComparisonNoticesEachKindOfChange(t *testing.T) {
 	document := loadDocument(t, docs.OpenAPI)
-	handover := slices.IndexFunc(routeTable(), func(row route) bool { return row.path == "/handover" })
-	for want, change := range map[string]func(*route){
-		"PUT /host/v1/handover is not documented":            func(row *route) { row.method = http.MethodPut },
-		"POST /daemon/v1/handover is not documented":         func(row *route) { row.prefixes = both },
-		"POST /host/v1/handover is not served":               func(row *route) { row.prefixes = nil },
-		"POST /host/v1/handover takes [], not [daemonToken]": func(row *route) { row.credential = anyone },
+	handover := slices.IndexFunc(Routes(), func(row Route) bool { return row.Path == "/handover" })
+	for want, change := range map[string]func(*Route){
+		"PUT /host/v1/handover is not documented":            func(row *Route) { row.Method = http.MethodPut },
+		"POST /daemon/v1/handover is not documented":         func(row *Route) { row.Prefixes = both },
+		"POST /host/v1/handover is not served":               func(row *Route) { row.Prefixes = nil },
+		"POST /host/v1/handover takes [], not [daemonToken]": func(row *Route) { row.Schemes = nil },
 	} {
-		table := routeTable()
+		table := Routes()
 		change(&table[handover])
 		testkit.Contains(t, strings.Join(disagreements(table, document), "\n"), want)
 	}

@@ -1,6 +1,6 @@
 package daemon
 
-//go:generate go run -tags nomsgpack,openapi ./internal/genopenapi ../docs/openapi.json
+//go:generate go run -tags nomsgpack ./openapi ../docs/openapi.json
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 	"gaiad/relay"
 )
 
-// route is one row of the control plane. A new one also needs an entry in openapi_operations.go.
+// route is one row of the control plane. A new one also needs an entry in openapi/operations.go.
 type route struct {
 	method     string
 	path       string // below the prefix

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"gaiad/client"
+	"gaiad/client/problem"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
-	"gaiad/internal/problem"
 )
 
 // catalogue knows which agents there are and what each one runs. It reads files, and knows nothing of processes.

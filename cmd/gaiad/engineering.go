@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/engineering"
+	"gaiad/engineering"
 	"gaiad/internal/fault"
 	"gaiad/internal/textfile"
 )

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gaiad/engineering"
 	"gaiad/internal/clock"
-	"gaiad/internal/engineering"
 	"gaiad/internal/plain"
 )
 

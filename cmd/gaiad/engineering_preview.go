@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/engineering"
-	"gaiad/internal/engineering/preview"
+	"gaiad/engineering"
+	"gaiad/engineering/preview"
 	"gaiad/internal/plain"
 )
 

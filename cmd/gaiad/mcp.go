@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/engineering"
-	"gaiad/internal/engineering/bridge"
+	"gaiad/engineering"
+	"gaiad/engineering/bridge"
 )
 
 func (a *app) mcpCommand() *cobra.Command {

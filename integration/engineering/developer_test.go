@@ -13,9 +13,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"gaiad/engineering"
+	"gaiad/engineering/repo"
 	"gaiad/integration/internal/harness"
-	"gaiad/internal/engineering"
-	"gaiad/internal/engineering/repo"
 	"gaiad/internal/testkit"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"gaiad/client"
+	"gaiad/engineering/preview"
 	"gaiad/integration/internal/harness"
-	"gaiad/internal/engineering/preview"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
 	"gaiad/internal/testkit"

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"gaiad/engineering"
 	"gaiad/integration/internal/harness"
-	"gaiad/internal/engineering"
 	"gaiad/internal/testkit"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/client/problem"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/problem"
 	"gaiad/internal/proc"
 )
 

@@ -14,6 +14,7 @@ import (
 
 	"gaiad/broker"
 	"gaiad/client"
+	"gaiad/client/problem"
 	"gaiad/daemon/internal/models"
 	"gaiad/daemon/internal/port"
 	"gaiad/instance"
@@ -23,7 +24,6 @@ import (
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
-	"gaiad/internal/problem"
 	"gaiad/internal/proc"
 	"gaiad/internal/proctree"
 	"gaiad/internal/secret"

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"gaiad/client"
-	"gaiad/internal/problem"
+	"gaiad/client/problem"
 	"gaiad/internal/settings"
 	"gaiad/lemonade"
 	"gaiad/scheduler"

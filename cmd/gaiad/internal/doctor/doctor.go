@@ -11,9 +11,9 @@ import (
 	"sync"
 
 	"gaiad/client"
+	"gaiad/client/problem"
 	"gaiad/instance"
 	"gaiad/internal/home"
-	"gaiad/internal/problem"
 	"gaiad/packaging/shim"
 	"gaiad/sidecars"
 )

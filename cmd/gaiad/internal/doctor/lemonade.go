@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"gaiad/client"
+	"gaiad/client/problem"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/problem"
 	"gaiad/internal/remedy"
 	"gaiad/internal/secret"
 	"gaiad/internal/settings"

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/engineering/private"
 	"gaiad/internal/clock"
-	"gaiad/internal/engineering/private"
 	"gaiad/internal/fault"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"

@@ -1,6 +1,4 @@
-//go:build openapi
-
-package daemon
+package main
 
 import (
 	"encoding/json"
@@ -17,6 +15,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3gen"
 
 	"gaiad/client"
+	"gaiad/daemon"
 )
 
 // schemas turns Go wire types into schemas. openapi3gen gives their shape; their comments give the
@@ -31,7 +30,7 @@ type schemas struct {
 func newSchemas() (*schemas, error) {
 	s := &schemas{named: openapi3.Schemas{}, types: map[string]reflect.Type{}, comments: map[string]string{}, enums: map[string][]any{}}
 	var paths []string
-	for _, folder := range []string{".", "../client", "internal/firstrun", "../internal/setupplan", "../internal/gpumemory"} {
+	for _, folder := range []string{".", "openapi", "../client", "internal/firstrun", "../internal/setupplan", "../internal/gpumemory"} {
 		found, _ := filepath.Glob(folder + "/*.go")
 		paths = append(paths, found...)
 	}
@@ -114,11 +113,11 @@ func (s *schemas) generate(t reflect.Type) *openapi3.Schema {
 
 // ownJSON are the types that do not have the JSON of their kind.
 var ownJSON = map[reflect.Type]func() *openapi3.Schema{
-	reflect.TypeFor[time.Time]():       openapi3.NewDateTimeSchema,
-	reflect.TypeFor[json.RawMessage](): func() *openapi3.Schema { return openapi3.NewSchema().WithNullable() },
-	reflect.TypeFor[looseText]():       openapi3.NewStringSchema,
-	reflect.TypeFor[client.Limit]():    func() *openapi3.Schema { return openapi3.NewFloat64Schema().WithNullable() },
-	reflect.TypeFor[uint64]():          openapi3.NewInt64Schema,
+	reflect.TypeFor[time.Time]():        openapi3.NewDateTimeSchema,
+	reflect.TypeFor[json.RawMessage]():  func() *openapi3.Schema { return openapi3.NewSchema().WithNullable() },
+	reflect.TypeFor[daemon.LooseText](): openapi3.NewStringSchema,
+	reflect.TypeFor[client.Limit]():     func() *openapi3.Schema { return openapi3.NewFloat64Schema().WithNullable() },
+	reflect.TypeFor[uint64]():           openapi3.NewInt64Schema,
 }
 
 // customize is called for each type once its parts are done.
@@ -207,7 +206,7 @@ var refinements = map[reflect.Type]func(*openapi3.Schema){
 		schema.WithAnyAdditionalProperties().Required = []string{"type"}
 	},
 	reflect.TypeFor[client.Query](): func(schema *openapi3.Schema) { schema.WithAnyAdditionalProperties() },
-	reflect.TypeFor[chunkQuery](): func(schema *openapi3.Schema) {
+	reflect.TypeFor[daemon.ChunkQuery](): func(schema *openapi3.Schema) {
 		schema.WithProperty("k", openapi3.NewIntegerSchema().WithMin(1).WithMax(50).WithDefault(4))
 	},
 	reflect.TypeFor[slotRequest](): func(schema *openapi3.Schema) {

@@ -1,6 +1,4 @@
-//go:build openapi
-
-package daemon
+package main
 
 // notes say, by operation id, what its summary and shapes leave out: mostly the causes of its statuses.
 var notes = map[string]string{

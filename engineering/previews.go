@@ -3,8 +3,8 @@ package engineering
 import (
 	"context"
 
-	"gaiad/internal/engineering/preview"
-	"gaiad/internal/engineering/private"
+	"gaiad/engineering/preview"
+	"gaiad/engineering/private"
 	"gaiad/internal/fault"
 )
 

@@ -1,6 +1,4 @@
-//go:build openapi
-
-package daemon
+package main
 
 import (
 	"strings"

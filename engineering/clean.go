@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 
-	"gaiad/internal/engineering/private"
+	"gaiad/engineering/private"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"gaiad/internal/engineering/private"
+	"gaiad/engineering/private"
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/remedy"

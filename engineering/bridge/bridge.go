@@ -8,8 +8,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"gaiad/engineering"
 	"gaiad/internal/build"
-	"gaiad/internal/engineering"
 )
 
 // maxMessage leaves room for the longest text with each of its bytes escaped.

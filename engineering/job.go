@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/engineering/private"
+	"gaiad/engineering/repo"
 	"gaiad/internal/clock"
-	"gaiad/internal/engineering/private"
-	"gaiad/internal/engineering/repo"
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/plain"

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"gaiad/internal/engineering/private"
+	"gaiad/engineering/private"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/remedy"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"gaiad/internal/engineering/private"
+	"gaiad/engineering/private"
 	"gaiad/internal/plain"
 	"gaiad/internal/textfile"
 )

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"gaiad/internal/engineering/private"
-	"gaiad/internal/engineering/repo"
+	"gaiad/engineering/private"
+	"gaiad/engineering/repo"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 )

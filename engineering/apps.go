@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"gaiad/internal/engineering/private"
-	"gaiad/internal/engineering/repo"
+	"gaiad/engineering/private"
+	"gaiad/engineering/repo"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/internal/secret"

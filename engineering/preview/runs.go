@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"gaiad/engineering/private"
 	"gaiad/internal/clock"
-	"gaiad/internal/engineering/private"
 	"gaiad/internal/fault"
 	"gaiad/internal/proc"
 	"gaiad/internal/remedy"

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"gaiad/engineering/private"
 	"gaiad/internal/clock"
-	"gaiad/internal/engineering/private"
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/plain"

@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"gaiad/internal/engineering/private"
+	"gaiad/engineering/private"
 )
 
 // Listing is one job in the developer's list. A job that cannot be read has only its ID and Problem.

@@ -1,6 +1,4 @@
-//go:build openapi
-
-package daemon
+package main
 
 import (
 	"bytes"
@@ -10,9 +8,12 @@ import (
 	"maps"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"gaiad/daemon"
 
 	"github.com/getkin/kin-openapi/openapi3"
 )
@@ -36,8 +37,8 @@ type generator struct {
 	schemas *schemas
 }
 
-// OpenAPIDocument describes every route. It reads the comments of the wire types, so it runs in this package's folder.
-func OpenAPIDocument() (string, error) {
+// document describes every route. It reads the comments of the wire types, so it runs in the folder daemon.
+func document() (string, error) {
 	schemas, err := newSchemas()
 	if err != nil {
 		return "", err
@@ -68,9 +69,9 @@ func loopbackServer(usualPort, description string) openapi3.Servers {
 }
 
 func (g generator) addControlPlane() error {
-	rows := map[string]route{}
-	for _, row := range routeTable() {
-		rows[row.method+" "+row.path] = row
+	rows := map[string]daemon.Route{}
+	for _, row := range daemon.Routes() {
+		rows[row.Method+" "+row.Path] = row
 	}
 	for _, about := range controlPlane() {
 		for _, o := range about.operations {
@@ -79,17 +80,17 @@ func (g generator) addControlPlane() error {
 				return fmt.Errorf("%s is described, but is not in the route table", o.route)
 			}
 			delete(rows, o.route)
-			for _, prefix := range row.prefixes {
-				added := g.add(about, prefix, o, row.credential.schemes())
+			for _, prefix := range row.Prefixes {
+				added := g.add(about, prefix, o, row.Schemes)
 				g.addFailures(added, o, "", failure{})
-				if prefix != hostOnly[0] {
+				if prefix != row.Prefixes[0] {
 					added.OperationID += "ForGAIA"
 				}
 			}
 		}
 	}
 	for name := range rows {
-		return fmt.Errorf("%s needs an entry in openapi_operations.go", name)
+		return fmt.Errorf("%s needs an entry in operations.go", name)
 	}
 	return nil
 }
@@ -97,7 +98,7 @@ func (g generator) addControlPlane() error {
 func (g generator) addRelay() {
 	about := relayTopic()
 	for _, o := range about.operations {
-		added := g.add(about, "", o, daemonToken.schemes())
+		added := g.add(about, "", o, []string{"daemonToken"})
 		added.Responses.Set("default", g.response("Any other answer of the agent's, or a Failure of the relay's", anyContent()))
 	}
 }
@@ -128,7 +129,7 @@ func (g generator) add(about topic, prefix string, o operation, tokens []string)
 		g.Tags = append(g.Tags, &openapi3.Tag{Name: about.name, Description: about.description})
 	}
 	method, path, _ := strings.Cut(o.route, " ")
-	for _, found := range ginParameter.FindAllStringSubmatch(path, -1) {
+	for _, found := range regexp.MustCompile(`:(\w+)`).FindAllStringSubmatch(path, -1) {
 		parameter := openapi3.NewPathParameter(found[1]).WithSchema(aString())
 		o = o.with(parameter)
 		if found[1] == "path" {
@@ -147,7 +148,7 @@ func (g generator) add(about topic, prefix string, o operation, tokens []string)
 	if o.body != nil {
 		added.RequestBody = &openapi3.RequestBodyRef{Value: g.requestBody(o)}
 	}
-	g.AddOperation(templateOf(prefix+path), method, added)
+	g.AddOperation(daemon.PathTemplate(prefix+path), method, added)
 	return added
 }
 

@@ -1,12 +1,11 @@
-//go:build openapi
-
-package daemon
+package main
 
 import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"gaiad/client"
-	"gaiad/internal/engineering/preview"
+	"gaiad/daemon"
+	"gaiad/engineering/preview"
 	"gaiad/internal/fault"
 	"gaiad/internal/metrics"
 )
@@ -83,9 +82,9 @@ type (
 		ContextSize int `json:"ctx_size"`
 	}
 	transcript struct {
-		SessionID  string        `json:"session_id"`
-		Transcript []messageItem `json:"transcript"`
-		Next       string        `json:"next,omitempty"`
+		SessionID  string               `json:"session_id"`
+		Transcript []daemon.MessageItem `json:"transcript"`
+		Next       string               `json:"next,omitempty"`
 	}
 	exportStart struct {
 		Kind     string            `json:"kind"` // custody
@@ -186,7 +185,7 @@ func hubTopic() topic {
 }
 
 func slotTopic() topic {
-	grant := content{"application/json": client.Grant{}, "application/x-ndjson": listOf{anyOf{queuedLine{}, grantedLine{}, errorLine{}}}}
+	grant := content{"application/json": client.Grant{}, "application/x-ndjson": listOf{anyOf{daemon.QueuedLine{}, daemon.GrantedLine{}, daemon.ErrorLine{}}}}
 	return topic{"Model slot", "One caller at a time has the model.", []operation{
 		op("POST /models/lease", "acquireSlot", "Wait for the slot; hanging up leaves the queue", grant, 409, 429, 503, 504).takes(slotRequest{}, "model"),
 		op("POST /models/lease/:id/renew", "renewSlot", "Extend a renewable lease", client.Renewal{}, 409),
@@ -265,22 +264,22 @@ func (o operation) paged() operation {
 
 func agentCustodyTopic() topic {
 	return topic{"Custody for agents", "An agent's own memory, transcripts, chunks and audit log. Its secret says which agent it is.", []operation{
-		op("GET /version", "getCustodyVersion", "Get the version of the custody API", custodyAPI{}),
-		op("POST /memory", "addMemory", "Store a memory", newID{}, 503).takes(memoryRequest{}, "item"),
-		op("GET /memory", "listMemory", "List memories, newest first", memoryPage{}, 413, 503).paged().with(
+		op("GET /version", "getCustodyVersion", "Get the version of the custody API", daemon.CustodyAPI{}),
+		op("POST /memory", "addMemory", "Store a memory", daemon.NewID{}, 503).takes(daemon.MemoryRequest{}, "item"),
+		op("GET /memory", "listMemory", "List memories, newest first", daemon.MemoryPage{}, 413, 503).paged().with(
 			query("scope", aString("agent", "user"), "Only this scope"), query("query", aString(), "Only those that contain this text, in any case")),
-		op("DELETE /memory/:id", "deleteMemory", "Delete a memory", deletion{}, 404, 503),
-		op("POST /sessions", "createSession", "Begin a session; an id that exists is 403", sessionItem{}, 503).takes(sessionRequest{}),
-		op("GET /sessions", "listSessions", "List sessions", sessionPage{}, 503).paged(),
+		op("DELETE /memory/:id", "deleteMemory", "Delete a memory", daemon.Deletion{}, 404, 503),
+		op("POST /sessions", "createSession", "Begin a session; an id that exists is 403", daemon.SessionItem{}, 503).takes(daemon.SessionRequest{}),
+		op("GET /sessions", "listSessions", "List sessions", daemon.SessionPage{}, 503).paged(),
 		op("GET /sessions/:id", "getTranscript", "Get a transcript, whole unless limit or cursor is given", transcript{}, 404, 503).paged(),
-		op("DELETE /sessions/:id", "deleteSession", "Delete a session and its messages", deletion{}, 404, 503),
-		op("POST /sessions/:id/messages", "addMessage", "Append a message to a session", newSeq{}, 404, 503).takes(messageRequest{}, "role", "content"),
-		op("POST /rag/chunks", "addChunks", "Index texts under a source", newIDs{}, 503).takes(chunksRequest{}, "source", "chunks"),
-		op("GET /rag/chunks", "listChunks", "List chunks, newest first", chunkPage{}, 503).paged().with(query("source", aString(), "Only this source's")),
-		op("DELETE /rag/chunks", "deleteChunks", "Delete a source's chunks", deletion{}, 503).with(query("source", aString(), "The source").WithRequired(true)),
-		op("POST /rag/query", "queryChunks", "Find the best chunks by BM25", chunkPage{}, 503).takes(chunkQuery{}, "query"),
-		op("POST /audit", "addAudit", "Record an action, once for each action_id", newSeq{}, 409, 503).takes(auditRequest{}, "action_id", "action"),
-		op("GET /audit", "listAudit", "List the audit log, oldest first", auditPage{}, 503).paged(),
+		op("DELETE /sessions/:id", "deleteSession", "Delete a session and its messages", daemon.Deletion{}, 404, 503),
+		op("POST /sessions/:id/messages", "addMessage", "Append a message to a session", daemon.NewSeq{}, 404, 503).takes(daemon.MessageRequest{}, "role", "content"),
+		op("POST /rag/chunks", "addChunks", "Index texts under a source", daemon.NewIDs{}, 503).takes(daemon.ChunksRequest{}, "source", "chunks"),
+		op("GET /rag/chunks", "listChunks", "List chunks, newest first", daemon.ChunkPage{}, 503).paged().with(query("source", aString(), "Only this source's")),
+		op("DELETE /rag/chunks", "deleteChunks", "Delete a source's chunks", daemon.Deletion{}, 503).with(query("source", aString(), "The source").WithRequired(true)),
+		op("POST /rag/query", "queryChunks", "Find the best chunks by BM25", daemon.ChunkPage{}, 503).takes(daemon.ChunkQuery{}, "query"),
+		op("POST /audit", "addAudit", "Record an action, once for each action_id", daemon.NewSeq{}, 409, 503).takes(daemon.AuditRequest{}, "action_id", "action"),
+		op("GET /audit", "listAudit", "List the audit log, oldest first", daemon.AuditPage{}, 503).paged(),
 	}}
 }
 
@@ -300,10 +299,10 @@ func userCustodyTopic() topic {
 		op("POST /custody/forget", "forget", "Erase rows from the store and every backup", client.Forgotten{}, 503).takes(client.ForgetRequest{}),
 		op("GET /custody/backups", "listBackups", "List the backups, newest first", client.Backups{}),
 		op("POST /custody/backups", "backUp", "Make a backup that is never rotated away", client.Backup{}, 503),
-		op("POST /custody/restore", "restoreBackup", "Replace the store by a backup", client.Restored{}, 404, 409, 503).takes(restoreRequest{}),
+		op("POST /custody/restore", "restoreBackup", "Replace the store by a backup", client.Restored{}, 404, 409, 503).takes(daemon.RestoreRequest{}),
 		op("POST /custody/verify", "verifyCustody", "Check every page, row and audit chain; damage is 503", client.CustodySummary{}, 503),
 		op("GET /custody/conversations/:name", "getConversation", "Get the latest part of one of the user's conversations", client.Conversation{}, 413, 503),
-		op("POST /custody/conversations/:name", "addToConversation", "Append messages to a conversation: all or none", addition{}, 503).
+		op("POST /custody/conversations/:name", "addToConversation", "Append messages to a conversation: all or none", daemon.Addition{}, 503).
 			takes(client.Conversation{}, "messages"),
 	}}
 }
@@ -329,19 +328,19 @@ func dashboardTopic() topic {
 		op("GET /dashboard/app.js", "getDashboardApp", "Get the script that signs in and polls", content{"text/javascript": ""}),
 		op("GET /dashboard/view.js", "getDashboardView", "Get the script that draws the page", content{"text/javascript": ""}),
 		op("GET /dashboard/modules/:name", "getDashboardModule", "Get a script that those two import", content{"text/javascript": ""}, 404),
-		op("POST /dashboard/session", "beginDashboardSession", "Trade a link's secret for a session", pageSession{}),
-		op("GET /dashboard/state", "getDashboardState", "Get the overview, the slot's timeline and recent events", pageState{}),
-		op("GET /dashboard/log", "getDashboardLog", "Get the end of a log, with secrets masked", pageLog{}, 404, 422).
+		op("POST /dashboard/session", "beginDashboardSession", "Trade a link's secret for a session", daemon.PageSession{}),
+		op("GET /dashboard/state", "getDashboardState", "Get the overview, the slot's timeline and recent events", daemon.PageState{}),
+		op("GET /dashboard/log", "getDashboardLog", "Get the end of a log, with secrets masked", daemon.PageLog{}, 404, 422).
 			with(query("of", aString().WithDefault("daemon"), "daemon, lemonade or agent:ID")),
 		op("POST /dashboard/unload", "unloadFromDashboard", "Free every model's memory", client.LemonadeUnload{}, 409, 503),
 		op("POST /dashboard/agents/:id/stop", "stopFromDashboard", "Stop an agent", client.StoppedAgent{}, 404, 502),
 		op("POST /dashboard/agents/:id/restart", "restartFromDashboard", "Restart an agent in its present mode", client.Agent{}, 404, 409, 502, 503),
 		op("POST /dashboard/runs/:id/cancel", "cancelFromDashboard", "End a run", client.Run{}, 404, 409),
-		op("POST /dashboard/models/load", "loadFromDashboard", "Load a downloaded model", pageTarget{}, 404, 409, 429, 502, 503).takes(pageTarget{}, "name"),
-		op("POST /dashboard/models/keep", "keepFromDashboard", "Load a model and keep it", pageTarget{}, 404, 409, 429, 502, 503).takes(pageTarget{}, "name"),
-		op("POST /dashboard/models/unload", "unloadOneFromDashboard", "Unload a model", pageTarget{}, 409, 429, 502, 503).takes(pageTarget{}, "name"),
-		op("POST /dashboard/schedules/run", "runFromDashboard", "Start a run of a schedule", pageTarget{}, 404, 409, 503).takes(pageTarget{}, "name"),
-		op("POST /dashboard/schedules/pause", "pauseFromDashboard", "Pause a schedule", pageTarget{}, 404, 409, 503).takes(pageTarget{}, "name"),
-		op("POST /dashboard/schedules/resume", "resumeFromDashboard", "Resume a schedule", pageTarget{}, 404, 409, 503).takes(pageTarget{}, "name"),
+		op("POST /dashboard/models/load", "loadFromDashboard", "Load a downloaded model", daemon.PageTarget{}, 404, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/models/keep", "keepFromDashboard", "Load a model and keep it", daemon.PageTarget{}, 404, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/models/unload", "unloadOneFromDashboard", "Unload a model", daemon.PageTarget{}, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/run", "runFromDashboard", "Start a run of a schedule", daemon.PageTarget{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/pause", "pauseFromDashboard", "Pause a schedule", daemon.PageTarget{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/resume", "resumeFromDashboard", "Resume a schedule", daemon.PageTarget{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
 	}}
 }
