@@ -21,8 +21,9 @@ import (
 
 func (a *app) custodyCommand() *cobra.Command {
 	return parent("custody", "See, export and erase what agents have stored",
-		a.custodyListCommand(), a.custodySearchCommand(), a.custodyExportCommand(), a.custodyImportCommand(), a.custodyForgetCommand(),
-		a.custodyBackupCommand(), a.custodyBackupsCommand(), a.custodyRestoreCommand(), a.custodyVerifyCommand(),
+		a.namingGAIAStores(a.custodyListCommand()), a.namingGAIAStores(a.custodySearchCommand()), a.namingGAIAStores(a.custodyExportCommand()),
+		a.custodyImportCommand(), a.namingGAIAStores(a.custodyForgetCommand()), a.namingGAIAStores(a.custodyBackupCommand()),
+		a.custodyBackupsCommand(), a.custodyRestoreCommand(), a.custodyVerifyCommand(),
 	)
 }
 
