@@ -20,6 +20,8 @@ type Agent struct {
 	DevSourceDir *string  `json:"dev_src_dir"`
 	Program      *string  `json:"program"` // for a running flagship: gaiapy or gaiacpp
 
+	ModelCalls ModelCalls `json:"model_calls,omitzero"`
+
 	ModelProxy bool      `json:"model_proxy,omitempty"` // it reaches the model server through the daemon
 	Condition  Condition `json:"condition"`
 	Installed  bool      `json:"installed"`
@@ -69,7 +71,7 @@ type RunningAgent struct {
 // Verified says how an agent showed that it can use the model.
 type Verified struct {
 	ID string `json:"agent_id"`
-	By string `json:"by"` // readiness or question
+	By string `json:"by"` // readiness, question, or its model
 }
 
 // StoppedAgent is the answer to StopAgent.

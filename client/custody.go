@@ -124,6 +124,7 @@ type Forgotten struct {
 type Conversation struct {
 	Messages []Message `json:"messages"`
 	Partial  bool      `json:"partial,omitempty"` // there are earlier messages
+	Began    float64   `json:"began,omitempty"`   // tells it from an erased one of the same name; 0 if there is none
 }
 
 // Custody sums up what the daemon keeps for each agent.

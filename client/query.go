@@ -30,6 +30,7 @@ type Query struct {
 
 	CanAnswerQuestions *bool  `json:"can_answer_questions,omitempty"` // from 2.6
 	SessionID          string `json:"session_id,omitempty"`           // from 2.12
+	Memory             string `json:"memory,omitempty"`               // from 2.18; off keeps nothing of the turn
 	Surface            string `json:"surface,omitempty"`              // from 2.20
 	Reasoning          bool   `json:"reasoning,omitempty"`            // from 2.22, and the built-in agent
 	WorkingDirectory   string `json:"working_directory,omitempty"`    // from 2.24

@@ -21,6 +21,7 @@ type ScheduleRequest struct {
 	TimeoutSeconds float64           `json:"timeout_s,omitempty"`
 	Model          string            `json:"model,omitempty"`        // in place of the usual choice
 	NoInterrupt    bool              `json:"no_interrupt,omitempty"` // never interrupt a run for other work
+	Allow          []string          `json:"allow,omitempty"`        // the agent's tools that a run may use unconfirmed
 }
 
 // ScheduleState says whether a schedule will fire.
@@ -50,6 +51,7 @@ type Schedule struct {
 	CreatedAt      time.Time         `json:"created_at,omitzero"`
 	Model          string            `json:"model,omitempty"`
 	NoInterrupt    bool              `json:"no_interrupt,omitempty"`
+	Allow          []string          `json:"allow,omitempty"`
 	TimeZone       string            `json:"time_zone,omitempty"` // the daemon's, by its offsets, as in UTC+09:00
 
 	NextRuns      []time.Time `json:"next_runs"`         // up to three
@@ -108,6 +110,7 @@ const (
 	RunRunning     RunOutcome = "running"
 	RunOK          RunOutcome = "ok"
 	RunFailed      RunOutcome = "failed"
+	RunHeldBack    RunOutcome = "held_back"   // the agent answered, but was not allowed an action
 	RunInterrupted RunOutcome = "interrupted" // by a stop, a crash, or its caller leaving
 	RunMissed      RunOutcome = "missed"      // one or more due times that did not run
 )

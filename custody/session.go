@@ -152,6 +152,8 @@ func (s *Store) Conversation(name string) (client.Conversation, error) {
 		return latest, err
 	}
 	err := s.view(func(t tables) error {
+		session, _ := t.session(conversationOwner, name)
+		latest.Began = session.Time
 		over := transcriptRange(conversationOwner, name)
 		over.backwards = true
 		size, whole := 0, 0 // whole counts the messages back to the earliest question so far

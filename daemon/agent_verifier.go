@@ -9,11 +9,12 @@ import (
 	"net/http"
 	"time"
 
+	"gaiad/broker"
 	"gaiad/client"
-	"gaiad/daemon/internal/modelproxy"
 	"gaiad/daemon/internal/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/leases"
 	"gaiad/sidecars"
@@ -24,12 +25,11 @@ const (
 	questionLimit  = 15 * time.Minute // it includes a load, which Lemonade gives ten
 )
 
-// agentVerifier shows that an agent can use the model, by its readiness route or else by a real question.
+// agentVerifier shows that an agent can use the model, by its readiness route or else by a question that it will not remember.
 type agentVerifier struct {
 	agents *sidecars.Supervisor
 	models *models.Manager
 	leases *leases.Registry
-	proxy  *modelproxy.Proxy
 	self   *client.Client
 }
 
@@ -48,8 +48,7 @@ func (v agentVerifier) verify(ctx context.Context, id string) (client.Verified, 
 	err = checkReadiness(ctx, agent)
 	// The readiness route of the flagship 0.1.1 sends no key, and so fails where a question works.
 	if errors.Is(err, errNoReadiness) || (err != nil && agent.ModelProxy) {
-		verified.By = "question"
-		err = v.askTestQuestion(ctx, agent)
+		verified.By, err = v.askTestQuestion(ctx, agent)
 	}
 	if err != nil {
 		return verified, fault.New(http.StatusBadGateway, "the agent %s cannot use the model: %w", id, err).
@@ -78,17 +77,33 @@ func checkReadiness(ctx context.Context, agent client.RunningAgent) error {
 	return nil
 }
 
-func (v agentVerifier) askTestQuestion(ctx context.Context, agent client.RunningAgent) error {
+// askTestQuestion goes to the agent's model if the agent is one of GAIA's that stores every turn in the person's memory.
+func (v agentVerifier) askTestQuestion(ctx context.Context, agent client.RunningAgent) (by string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, questionLimit, fmt.Errorf("it gave no answer in %s", plain.Duration(questionLimit)))
 	defer cancel()
-	before := v.proxy.Answers(agent.ID)
-	final, err := askUnattended(ctx, v.self, agent, client.Query{Query: "Say hello."}, func(string) {})
-	if err != nil {
-		return errors.New(plain.Cut(err.Error(), 500))
+	query := client.Query{Query: "Say hello."}
+	if agent.Speaks("2.18") {
+		query.Memory = "off"
+	} else if agent.ID == "gaia" || agent.ID == "email" {
+		return "its model", v.askModel(ctx, agent.ID, query.Query)
 	}
-	// GAIA's agents also report a failure as a final answer.
-	if agent.ModelProxy && v.proxy.Answers(agent.ID) == before {
-		return errors.New(plain.Cut(cmp.Or(final.Answer, "it gave no reason"), 500))
+	if _, err := askUnattended(ctx, v.self, agent, query, nil); err != nil && !errors.Is(err, client.ErrHeldBack) {
+		return "question", errors.New(plain.Cut(err.Error(), 500))
 	}
-	return nil
+	return "question", nil
+}
+
+func (v agentVerifier) askModel(ctx context.Context, agent, question string) error {
+	request := broker.Request{Priority: client.Interactive, Holder: hostCaller, Name: "the test of " + agent}
+	if agent == "gaia" {
+		request.Model = sidecars.ModelsOfFlagship(v.models.Paths).Chat
+	}
+	return v.models.Run(ctx, request, func(server modelserver.Endpoint, model string) error {
+		messages := []modelserver.Message{{Role: "user", Content: question}}
+		_, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: messages, MaxTokens: 16}, nil)
+		if errors.Is(err, modelserver.ErrNoAnswer) { // a model that thinks first may use every token for that
+			return nil
+		}
+		return err
+	})
 }

@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 
@@ -81,9 +82,10 @@ func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task, emit 
 		return err
 	}
 	query := client.Query{Query: task.Prompt, Model: task.Model, Priority: client.Background, Client: "schedule " + task.Schedule}
-	final, err := askUnattended(ctx, r.self, agent, query, func(action string) {
-		r.events.Warn("schedule.declined", task.Schedule, "schedule %q cannot confirm %.64q, so %s held it back", task.Schedule, action, task.Agent)
-	})
+	final, err := askUnattended(ctx, r.self, agent, query, task.Allow)
+	if errors.Is(err, client.ErrHeldBack) {
+		r.events.Warn("schedule.declined", task.Schedule, "schedule %q: %v", task.Schedule, err)
+	}
 	task.Details.Cut = final.FinishReason == modelserver.FinishLength
 	emit(final.Answer)
 	return err

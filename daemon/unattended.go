@@ -4,31 +4,59 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
 
 	"gaiad/client"
-	"gaiad/internal/contract"
 	"gaiad/internal/fault"
+	"gaiad/internal/remedy"
 )
 
-// askUnattended runs a query that nobody watches, and returns its final event. The agent declines
-// whatever needs a confirmation, since the query has no session, and declined is told of each.
-func askUnattended(ctx context.Context, self *client.Client, agent client.RunningAgent, query client.Query, declined func(action string)) (final client.RunEvent, err error) {
-	if agent.APIVersion != nil && contract.Speaks(agent.ID, *agent.APIVersion, "2.6") {
-		query.CanAnswerQuestions = new(false)
+// askUnattended runs a query that nobody watches, and returns its final event. Of the tools that need a confirmation,
+// it allows those named. If the agent wants another, the error is client.ErrHeldBack, and comes with the final event.
+func askUnattended(
+	ctx context.Context, self *client.Client, agent client.RunningAgent, query client.Query, allowed []string,
+) (final client.RunEvent, heldBack error) {
+	query.RunID = uuid.NewString()
+	decides := len(allowed) > 0 && agent.TakesDecisions(ctx)
+	if agent.Speaks("2.6") {
+		query.CanAnswerQuestions = &decides
+	}
+	if decides {
+		query.SessionID = "gaiad-" + query.RunID // an agent waits for a decision only within a session
 	}
 	for event, err := range self.Query(ctx, agent.ID, query) {
-		switch {
-		case err != nil:
+		if err != nil {
 			return final, cmp.Or(context.Cause(ctx), err)
-		case event.Type == "error":
+		}
+		switch event.Type {
+		case "error":
 			return final, errors.New(cmp.Or(event.Detail, "the agent failed, and did not say why"))
-		case event.Type == "needs_input":
+		case "needs_input":
 			return final, fault.Errorf("the agent asked a question, which nobody is there to answer").Fix("make the prompt more exact")
-		case event.Type == "needs_confirmation":
-			declined(event.Action)
-		case event.Type == "final":
+		case "needs_confirmation":
+			allow := decides && slices.Contains(allowed, event.Action)
+			if !allow {
+				heldBack = explainHeldBack(ctx, agent, event.Action)
+			}
+			if !decides {
+				continue
+			}
+			if err := self.Decide(ctx, agent.ID, query.RunID, event.ConfirmID, allow); err != nil {
+				return final, fmt.Errorf("the agent did not take the decision on %.64q: %w", event.Action, err)
+			}
+		case "final":
 			final = event
 		}
 	}
-	return final, nil
+	return final, cmp.Or(self.ModelFailure(ctx, agent.Agent), heldBack)
+}
+
+func explainHeldBack(ctx context.Context, agent client.RunningAgent, tool string) error {
+	if !agent.TakesDecisions(ctx) {
+		return fmt.Errorf("%w: %.64q; %w", client.ErrHeldBack, tool, client.NoDecisions(agent.ID))
+	}
+	return fault.Errorf("%w: %.64q", client.ErrHeldBack, tool).Fix("to let it, add the schedule again with --allow %.64s", remedy.Quote(tool))
 }

@@ -149,10 +149,13 @@ func (d *daemon) buildModels() {
 		Idle:     func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
 	})
 	d.models = models.New(models.Options{Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker})
-	d.modelProxy = modelproxy.New(modelproxy.Options{AgentOf: d.agents.OwnerOfModelKey, Wake: d.models.Wake, Hold: d.leases.Hold})
+	d.modelProxy = modelproxy.New(modelproxy.Options{
+		AgentOf: d.agents.OwnerOfModelKey, Wake: d.models.Wake, Hold: d.leases.Hold, Ended: d.agents.NoteModelCall,
+	})
 	d.lasting = &lastingAddress{paths: d.paths, events: d.events, model: modelproxy.New(modelproxy.Options{
 		AgentOf: func(string) (string, bool) { return "gaia", true }, Wake: d.models.Wake,
-		Hold: func(string) func() { return d.leases.Hold("one of GAIA's programs") },
+		Hold:  func(string) func() { return d.leases.Hold("one of GAIA's programs") },
+		Ended: func(string, bool, error) {}, // these callers are no agents of ours
 	})}
 }
 
@@ -163,7 +166,7 @@ func (d *daemon) client() *client.Client { return client.New(d.record.URL(), d.r
 
 // routes is the whole control plane. Each group of handlers gets only the parts that it uses.
 func (d *daemon) routes() []route {
-	verifier := agentVerifier{agents: d.agents, models: d.models, leases: d.leases, proxy: d.modelProxy, self: d.client()}
+	verifier := agentVerifier{agents: d.agents, models: d.models, leases: d.leases, self: d.client()}
 	slots := slotAPI{broker: d.broker, relay: d.relay}
 	return slices.Concat(
 		statusAPI{overview: d.overview, shutdown: d.shutdown, record: d.record}.routes(),

@@ -103,7 +103,7 @@ func describeLoss(damage string, hadBackup bool, lost []string) string {
 	slices.Sort(lost)
 	switch {
 	case !hadBackup:
-		text += "; add again the schedules that had --at, --agent, --model, --timeout or --no-interrupt"
+		text += "; add again the schedules that had --at, --agent, --model, --allow, --timeout or --no-interrupt"
 	case len(lost) > 0:
 		text += fmt.Sprintf(", and so is %s that must be added again: %q", count(len(lost), "one-time schedule"), lost[:min(len(lost), maxNamed)])
 	}

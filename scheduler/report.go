@@ -116,7 +116,7 @@ func (s *Scheduler) describe(snap *snapshot, j *job) client.Schedule {
 	described := client.Schedule{
 		Name: j.Name, State: client.ScheduleEnabled, Running: snap.running[j.Name], Cron: j.Cron, At: j.At, Prompt: j.Prompt, Skill: j.Skill,
 		Sink: j.Sink, SinkArgs: sink.Public(j.SinkArgs), Agent: state.Agent, TimeoutSeconds: cmp.Or(state.Limit, defaultLimit).Seconds(),
-		Model: state.Model, NoInterrupt: state.NoInterrupt, TimeZone: snap.zoneName,
+		Model: state.Model, NoInterrupt: state.NoInterrupt, Allow: strings.Fields(state.Allow), TimeZone: snap.zoneName,
 		CreatedAt: j.CreatedAt, NextRuns: []time.Time{}, LastRun: latest(j.LastRun, state.LastRun),
 		Mistakes: j.Mistakes, FailedRuns: state.Failures, LastError: state.LastError,
 		MissedCount: j.MissedCount + misses.Count, MissedAtLeast: j.MissedAtLeast || misses.AtLeast, LastMissed: latest(j.LastMissed, misses.Last),

@@ -12,6 +12,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/clock"
+	"gaiad/internal/contract"
 	"gaiad/internal/fault"
 	"gaiad/scheduler/internal/cron"
 	"gaiad/scheduler/internal/schedfile"
@@ -39,6 +40,7 @@ func (s *Scheduler) accept(r client.ScheduleRequest, now time.Time) (entry sched
 	entry = schedfile.Entry{Name: r.Name, Prompt: r.Prompt, Sink: cmp.Or(r.Sink, "stdout"), SinkArgs: r.SinkArgs, Enabled: true, CreatedAt: now}
 	state = store.State{Created: now, Options: store.Options{
 		Agent: r.Agent, Limit: clock.Duration(r.TimeoutSeconds), Model: strings.TrimSpace(r.Model), NoInterrupt: r.NoInterrupt,
+		Allow: strings.Join(r.Allow, " "),
 	}}
 	if r.At != "" {
 		entry.At, err = parseAt(r.At, now, s.zone)
@@ -66,6 +68,8 @@ func checkFields(r client.ScheduleRequest) error {
 		return fmt.Errorf("a schedule needs a name, of up to %d bytes", maxName)
 	case len(r.Model) > maxName:
 		return fmt.Errorf("the model's name is over the limit of %d bytes", maxName)
+	case len(r.Allow) > 0 && r.Agent == "":
+		return fault.Errorf("only an agent has tools to allow").Fix("name one with --agent")
 	case r.Skill != "":
 		return fault.Errorf("a skill cannot be scheduled").Fix("give a prompt, and name an agent that has the skill")
 	case strings.TrimSpace(r.Prompt) == "" || len(r.Prompt) > maxPrompt:
@@ -77,7 +81,7 @@ func checkFields(r client.ScheduleRequest) error {
 	case sinkText > maxSinkText:
 		return fmt.Errorf("the sink and its arguments are over the limit of %d bytes", maxSinkText)
 	}
-	return nil
+	return contract.CheckTools(r.Allow)
 }
 
 // dependsOnZone is false for a delay, and for a time with an offset.

@@ -82,7 +82,7 @@ func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
 	state := s.stateOf(run.job)
 	task := Task{
 		Schedule: run.Schedule, Prompt: run.job.Prompt, Agent: state.Agent, Limit: cmp.Or(state.Limit, defaultLimit),
-		Model: state.Model, NoInterrupt: state.NoInterrupt, Details: &Details{},
+		Model: state.Model, NoInterrupt: state.NoInterrupt, Allow: strings.Fields(state.Allow), Details: &Details{},
 	}
 	s.running[run.Schedule], s.stale = true, true
 	go func() {
@@ -133,6 +133,11 @@ func (s *Scheduler) setOutcome(ctx context.Context, run *store.Run, output strin
 	switch {
 	case err == nil:
 		run.Outcome, run.Delivery = store.OK, store.Pending
+	case errors.Is(err, client.ErrHeldBack):
+		run.Outcome, run.Error = store.HeldBack, plain.Cut(err.Error(), maxError)
+		if strings.TrimSpace(output) != "" { // the rest of the work may be done, and its owner should hear
+			run.Delivery = store.Pending
+		}
 	case s.life.Err() != nil || s.options.Draining():
 		run.Outcome, run.Error = store.Interrupted, "gaiad stopped or restarted during the run"
 	case ctx.Err() != nil:
@@ -209,7 +214,7 @@ func afterRun(state store.State, run store.Run, now time.Time) store.State {
 	switch run.Outcome {
 	case store.OK:
 		state.LastRun, state.Failures, state.LastError = now, 0, ""
-	case store.Failed:
+	case store.Failed, store.HeldBack:
 		state.LastFailed, state.Failures, state.LastError = now, state.Failures+1, run.Error
 	}
 	return state

@@ -38,8 +38,9 @@ type Task struct {
 	Agent    string        // empty for a chat completion
 	Limit    time.Duration // after which the run's context ends
 
-	Model       string // empty for the usual choice
-	NoInterrupt bool   // the run must not be interrupted for other work and run again
+	Model       string   // empty for the usual choice
+	Allow       []string // the agent's tools that need no confirmation
+	NoInterrupt bool     // the run must not be interrupted for other work and run again
 
 	Details *Details // for Ask to fill in
 }

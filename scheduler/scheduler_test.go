@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -179,7 +180,8 @@ func TestAOneTimeScheduleRunsOnceHoweverLate(t *testing.T) {
 		r.stop(false)
 		r.start()
 		r.want("once", "ok@02:03 ")
-		testkit.Equal(t, "the task", r.asked[0], Task{"once", "hello", "email", 90 * time.Second, "big", true, r.asked[0].Details})
+		testkit.Equal(t, "the task", fmt.Sprint(r.asked[0]),
+			fmt.Sprint(Task{"once", "hello", "email", 90 * time.Second, "big", nil, true, r.asked[0].Details}))
 		testkit.Equal(t, "the state", r.get("once").State, client.ScheduleDone)
 		testkit.Equal(t, "pending", r.Clock().PendingJobs, 0)
 		r.stop(false)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/logfile"
@@ -38,6 +39,7 @@ type process struct {
 	logPath       string
 	started       time.Time
 	versions      versions
+	modelCalls    client.ModelCalls // guarded by Supervisor.mu
 
 	exited     <-chan struct{}
 	exitReason func() string

@@ -171,7 +171,7 @@ func (run *agentRun) describe() client.Agent {
 		agent.State, agent.Mode, agent.PID, agent.Port = "running", &run.mode, &p.leader.PID, &p.port
 		agent.BaseURL, agent.StartedAt, agent.LogPath = new(loopback.URL(p.port)), new(clock.Seconds(p.started)), p.logPath
 		agent.APIVersion, agent.AgentVersion = &p.versions.API, &p.versions.Agent
-		agent.ModelProxy = p.modelKey != ""
+		agent.ModelProxy, agent.ModelCalls = p.modelKey != "", p.modelCalls
 		if p.flagship != "" {
 			agent.Program = &p.flagship
 		}

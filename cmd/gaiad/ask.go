@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gaiad/client"
 	"gaiad/cmd/gaiad/internal/conversation"
+	"gaiad/internal/contract"
 	"gaiad/internal/fault"
 	"gaiad/internal/textfile"
 )
@@ -19,6 +21,8 @@ import (
 const (
 	maxStdin = 4 << 20
 	flagship = conversation.Flagship
+
+	allowUsage = "let the agent use this `TOOL` without a confirmation; may be repeated"
 )
 
 // conversationFlags are those that ask and chat share.
@@ -33,6 +37,7 @@ func (a *app) addConversationFlags(cmd *cobra.Command, flags *conversationFlags)
 	cmd.Flags().StringVarP(&flags.Model, "model", "m", "", "the `MODEL` to use")
 	cmd.Flags().StringVar(&flags.System, "system", "", "a system `PROMPT`, for the agent assistant")
 	cmd.Flags().StringVar(&flags.Session, "session", "", "keep the conversation under this `NAME`, and continue it")
+	cmd.Flags().StringSliceVar(&flags.Allow, "allow", nil, allowUsage)
 	cmd.Flags().BoolVar(&flags.stats, "stats", false, "show an answer's tokens and times on stderr")
 	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
 	_ = cmd.RegisterFlagCompletionFunc("model", a.completeModel)
@@ -41,6 +46,9 @@ func (a *app) addConversationFlags(cmd *cobra.Command, flags *conversationFlags)
 func (f conversationFlags) check(cmd *cobra.Command) error {
 	if f.Session == "" && cmd.Flags().Changed("session") {
 		return usageError("--session needs a name")
+	}
+	if err := contract.CheckTools(f.Allow); err != nil {
+		return usageError("--allow: %v", err)
 	}
 	return nil
 }
@@ -110,7 +118,7 @@ func (a *app) ask(ctx context.Context, args []string, flags askFlags) error {
 	if *flags.asJSON {
 		err = errors.Join(err, a.printAnswer(answer, err))
 	}
-	if errors.Is(err, conversation.ErrHeldBack) {
+	if errors.Is(err, client.ErrHeldBack) {
 		return exitError{exitOther, err}
 	}
 	return err

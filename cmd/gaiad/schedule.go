@@ -17,8 +17,18 @@ func (a *app) scheduleCommand() *cobra.Command {
 		a.scheduleVerb("remove", "Delete a schedule", "Removed", (*client.Client).RemoveSchedule),
 		a.scheduleVerb("pause", "Keep a schedule from firing", "Paused", (*client.Client).PauseSchedule),
 		a.scheduleVerb("resume", "Let a paused schedule fire again", "Resumed", (*client.Client).ResumeSchedule),
-		a.scheduleRunCommand(), a.scheduleHistoryCommand(),
+		a.scheduleRunCommand(), a.scheduleHistoryCommand(), scheduleDaemonPointer(),
 	)
+}
+
+// scheduleDaemonPointer answers those who know `gaia schedule daemon`.
+func scheduleDaemonPointer() *cobra.Command {
+	return &cobra.Command{
+		Use: "daemon", Short: "Not needed", Hidden: true, DisableFlagParsing: true,
+		RunE: func(*cobra.Command, []string) error {
+			return usageError("`schedule daemon` is not needed: gaiad runs the schedules whenever it runs; `gaiad service install` starts it at login")
+		},
+	}
 }
 
 // namedScheduleCommand is a verb whose argument is a schedule's name.
@@ -63,6 +73,8 @@ func (a *app) scheduleRunCommand() *cobra.Command {
 		switch {
 		case run.Outcome == client.RunInterrupted:
 			return fmt.Errorf("schedule %q was interrupted: %s", name, run.Error)
+		case run.Outcome == client.RunHeldBack:
+			return exitError{exitOther, fmt.Errorf("schedule %q: %s", name, run.Error)}
 		case run.Outcome != client.RunOK:
 			return fmt.Errorf("schedule %q failed: %s", name, run.Error)
 		case run.Delivery != client.DeliveryDone:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -32,6 +33,7 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 	flags.StringVar(&request.Agent, "agent", "", "ask this agent, and not the model alone")
 	flags.StringVar(&request.Model, "model", "", "use this model, and not the usual choice")
 	_ = cmd.RegisterFlagCompletionFunc("model", a.completeModel)
+	flags.StringSliceVar(&request.Allow, "allow", nil, allowUsage)
 	flags.BoolVar(&request.NoInterrupt, "no-interrupt", false, "do not let other work interrupt a run")
 	flags.DurationVar(&timeout, "timeout", 0, "how long a run may take, up to 2h (default 30m)")
 	flags.StringVar(&request.Sink, "sink", "stdout", "where the answer goes: stdout (the daemon's log), file:PATH, notification or telegram")
@@ -62,6 +64,9 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := checkAllow(ctx, daemon, request); err != nil {
+			return err
+		}
 		added, err := daemon.AddSchedule(ctx, request)
 		if err != nil {
 			return err
@@ -81,6 +86,18 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// checkAllow starts the agent, since nothing else tells whether --allow would have any effect.
+func checkAllow(ctx context.Context, daemon *client.Client, request client.ScheduleRequest) error {
+	if len(request.Allow) == 0 || request.Agent == "" {
+		return nil
+	}
+	agent, err := daemon.EnsureAgent(ctx, request.Agent, client.EnsureRequest{})
+	if err == nil && !agent.TakesDecisions(ctx) {
+		err = fmt.Errorf("--allow cannot work: %w", client.NoDecisions(agent.ID))
+	}
+	return err
 }
 
 // anchorFileSink makes a relative path absolute, as the daemon does not know our working folder.

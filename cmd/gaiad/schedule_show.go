@@ -123,6 +123,7 @@ func (a *app) printSchedule(s client.Schedule) {
 	optional("prompt", s.Prompt)
 	optional("skill", s.Skill)
 	optional("agent", s.Agent)
+	optional("allow", strings.Join(s.Allow, ", "))
 	optional("model", s.Model)
 	optional("timeout", plain.Seconds(s.TimeoutSeconds))
 	if s.NoInterrupt {
@@ -220,7 +221,7 @@ func (a *app) printScheduleRun(run client.ScheduleRun) {
 	switch run.Outcome {
 	case client.RunMissed:
 		result = fmt.Sprintf("missed %d, the latest due %s", run.Missed, localMinute(run.Due))
-	case client.RunOK, client.RunFailed:
+	case client.RunOK, client.RunFailed, client.RunHeldBack:
 		result += " after " + plain.Seconds(run.DurationSeconds)
 	}
 	switch {

@@ -156,7 +156,7 @@ func agentTopic() topic {
 		op("POST /agents/:id/ensure", "ensureAgent", "Start an agent unless it runs, and wait until it is ready", client.RunningAgent{}, 404, 409, 502, 503).
 			takes(client.EnsureRequest{}),
 		op("POST /agents/:id/stop", "stopAgent", "Stop an agent and everything that it started", client.StoppedAgent{}, 404, 502),
-		op("POST /agents/:id/verify", "verifyAgent", "Show that an agent can use the model, by its readiness route or a question", client.Verified{}, 404, 409, 502, 503),
+		op("POST /agents/:id/verify", "verifyAgent", "Show that an agent can use the model, by its readiness route, a question or its model", client.Verified{}, 404, 409, 502, 503),
 	}}
 }
 

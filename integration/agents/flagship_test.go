@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,7 +16,7 @@ import (
 	"gaiad/internal/testkit"
 )
 
-var releasedAgent = agentscript.Behaviour{UsesVariables: true, APIVersion: "2.12"}
+var releasedAgent = agentscript.Behaviour{UsesVariables: true, APIVersion: "2.12", NoDecisions: true}
 
 func TestFlagshipAnswersAfterInit(t *testing.T) {
 	t.Parallel()
@@ -32,10 +33,12 @@ func TestFlagshipAnswersAfterInit(t *testing.T) {
 	testkit.Equal(t, "the answer to a client that starts no server", flagship.Query("hello").Last().Answer, "Hello from model A.")
 	testkit.Equal(t, "Lemonade has a new key", server.State().APIKey != key, true)
 	testkit.Equal(t, "the agent's process", *flagship.Entry().PID, pid)
-	testkit.Equal(t, "doctor's test", s.WantHealthy().StateOf("answers"), "ok: tested gaia by question")
+	testkit.Equal(t, "doctor's test", s.WantHealthy().StateOf("answers"), "ok: tested gaia by its model")
+	queries := slices.DeleteFunc(flagship.Self().Seen, func(r agentscript.Request) bool { return !strings.HasSuffix(r.Path, "/query") })
+	testkit.Equal(t, "the questions that it would remember", len(queries), 2)
 
 	server.Set(script.Behaviour{Fault: script.SwapRace})
-	s.WantProblem("answers", "gaia cannot use the model", "Couldn't reach the local LLM")
+	s.WantProblem("answers", "gaia cannot use the model")
 }
 
 // withReleasedFlagship is a home that has the flagship 0.1.1 and its chat model.

@@ -278,3 +278,8 @@ func TestScheduleNamesItsModel(t *testing.T) {
 		s.Fails(1, []string{"schedule", "run", "absent"}, "not downloaded")
 	})
 }
+
+func TestScheduleDaemonIsNotNeeded(t *testing.T) {
+	t.Parallel()
+	harness.NewScratch(t).Fails(2, []string{"schedule", "daemon"}, "not needed", "gaiad service install")
+}

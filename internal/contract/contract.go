@@ -3,10 +3,12 @@ package contract
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/google/uuid"
 
@@ -34,6 +36,23 @@ func Speaks(agent, claimed, since string) bool {
 		return false
 	}
 	return version.Compare(claimed, since) >= 0
+}
+
+// CheckTools refuses a list that cannot be the names of tools. A pattern is refused too, since it would match nothing.
+func CheckTools(names []string) error {
+	const maxTools, maxName = 64, 128
+	if len(names) > maxTools {
+		return fmt.Errorf("at most %d tools can be allowed", maxTools)
+	}
+	foreign := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.:/", r)
+	}
+	for _, name := range names {
+		if name == "" || len(name) > maxName || strings.ContainsFunc(name, foreign) {
+			return fmt.Errorf("%.64q is not a tool's name, such as write_file", name)
+		}
+	}
+	return nil
 }
 
 // ServesRunRoute reports whether an agent has the route query/{run_id}/verb. A 404 may be about

@@ -15,7 +15,6 @@ import (
 	"net/url"
 	"path"
 	"strings"
-	"sync"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
@@ -25,30 +24,23 @@ import (
 // Prefix is Lemonade's own, as GAIA rebuilds the address from its host and port.
 const Prefix = "/api/v1"
 
+const maxChat = 256 << 20
+
 // Options connect a Proxy to the daemon.
 type Options struct {
 	AgentOf func(key string) (id string, found bool)
 	Wake    func(context.Context) (modelserver.Endpoint, error)
-	Hold    func(name string) (release func()) // keeps Lemonade from an idle stop
+	Hold    func(name string) (release func())             // keeps Lemonade from an idle stop
+	Ended   func(agent string, isStep bool, failure error) // is told of each chat, and of whatever keeps an agent from one
 }
 
 // Proxy serves the paths below Prefix.
 type Proxy struct {
 	options Options
-
-	mu      sync.Mutex
-	answers map[string]int // by agent
 }
 
 // New returns a proxy.
-func New(options Options) *Proxy { return &Proxy{options: options, answers: map[string]int{}} }
-
-// Answers is how many times a model has begun to answer an agent.
-func (p *Proxy) Answers(agent string) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.answers[agent]
-}
+func New(options Options) *Proxy { return &Proxy{options: options} }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := p.forward(w, r); err != nil {
@@ -69,7 +61,16 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	defer release()
 	server, err := p.options.Wake(r.Context())
 	if err != nil {
+		p.failed(r, agent, err)
 		return err
+	}
+	chats, isStep := strings.HasSuffix(route, "completions"), false
+	if chats {
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxChat))
+		if err != nil {
+			return fault.New(http.StatusBadRequest, "cannot read a request of up to %d MiB: %w", maxChat>>20, err)
+		}
+		r.Body, isStep = io.NopCloser(bytes.NewReader(body)), modelserver.OffersTools(body)
 	}
 	target, err := url.Parse(server.BaseURL)
 	if err != nil {
@@ -89,36 +90,25 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {
-			if strings.HasSuffix(route, "completions") {
-				response.Body = &answerBody{ReadCloser: response.Body, began: func() { p.count(agent) }}
+			if chats || (route == "load" && response.StatusCode >= http.StatusBadRequest) {
+				server.WatchOutcome(response, func(failure error) { p.options.Ended(agent, isStep || !chats, failure) })
 			}
 			return nil
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			failure = fault.New(http.StatusBadGateway, "cannot reach the model server at %s: %w", server.BaseURL, err).Fix("run `gaiad doctor`")
+			if chats || route == "load" {
+				p.failed(r, agent, failure)
+			}
 		},
 	}
 	proxy.ServeHTTP(w, r)
 	return failure
 }
 
-func (p *Proxy) count(agent string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.answers[agent]++
-}
-
-// answerBody tells an answer from an error, which Lemonade also sends with status 200.
-type answerBody struct {
-	io.ReadCloser
-	began func() // nil once it has been called
-}
-
-func (b *answerBody) Read(buffer []byte) (int, error) {
-	n, err := b.ReadCloser.Read(buffer)
-	if b.began != nil && bytes.Contains(buffer[:n], []byte(`"choices"`)) {
-		b.began()
-		b.began = nil
+// failed passes over a request that the agent itself gave up.
+func (p *Proxy) failed(r *http.Request, agent string, failure error) {
+	if r.Context().Err() == nil {
+		p.options.Ended(agent, true, failure)
 	}
-	return n, err
 }

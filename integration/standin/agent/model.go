@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -48,24 +49,32 @@ func ensureContext(tokens int) {
 	}
 }
 
-// askModel reports a failure as its final answer, as those agents can.
+// askModel reports a failure as its final answer, as those agents do. Before that answer, the flagship
+// has the model extract memories from a question of 20 words or more, in a call that offers no tools.
 func (r *run) askModel() {
+	ensureContext(32768)
+	ensureContext(65536)
+	answer := chat(r.Query, `, "tools": [{"type": "function", "function": {"name": "remember"}}]`)
+	if len(strings.Fields(r.Query)) >= 20 {
+		chat("What is worth remembering?", "")
+	}
+	r.final(cmp.Or(answer, "Sorry, I couldn't reach the local LLM"))
+}
+
+func chat(question, moreFields string) string {
 	var answer struct {
 		Choices []struct{ Message struct{ Content string } }
 	}
-	ensureContext(32768)
-	ensureContext(65536)
 	response, err := callModel("POST", "/chat/completions", os.Getenv("LEMONADE_API_KEY"),
-		fmt.Sprintf(`{"model": %q, "messages": [{"role": "user", "content": %s}]}`, flagshipModel, quote(r.Query)))
+		fmt.Sprintf(`{"model": %q, "messages": [{"role": "user", "content": %s}]%s}`, flagshipModel, quote(question), moreFields))
 	if err == nil {
 		defer response.Body.Close()
 		_ = json.NewDecoder(response.Body).Decode(&answer)
 	}
 	if len(answer.Choices) == 0 {
-		r.final("Couldn't reach the local LLM")
-		return
+		return ""
 	}
-	r.final(answer.Choices[0].Message.Content)
+	return answer.Choices[0].Message.Content
 }
 
 // readiness sends no key for an agent that uses the variables, as the flagship 0.1.1 does not.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -16,11 +17,39 @@ type query struct {
 	Query     string `json:"query"`
 	RunID     string `json:"run_id"`
 	SessionID string `json:"session_id"`
+
+	Context   []struct{ Content string }
+	CanAnswer *bool `json:"can_answer_questions"`
+}
+
+// session is what the agent keeps between turns.
+type session struct {
+	turns   int
+	history int // messages; as in the flagship, an empty context leaves the earlier one in place
+	busyFor int
+}
+
+// beginTurn fails if the session is busy.
+func (a *agent) beginTurn(q query) (kept session, began bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	kept = a.sessions[q.SessionID]
+	began = kept.busyFor == 0
+	if began {
+		kept = session{turns: kept.turns + 1, history: cmp.Or(len(q.Context), kept.history), busyFor: a.WindsDown}
+	} else {
+		kept.busyFor--
+	}
+	if q.SessionID != "" {
+		a.sessions[q.SessionID] = kept
+	}
+	return kept, began
 }
 
 // run writes one query's events.
 type run struct {
 	query
+	session
 	waits bool // for a decision
 	w     http.ResponseWriter
 	told  chan string
@@ -53,7 +82,13 @@ func quote(text string) []byte {
 func (a *agent) query(w http.ResponseWriter, request *http.Request) {
 	r := &run{w: w, told: make(chan string, 1), left: request.Context().Done()}
 	_ = json.NewDecoder(request.Body).Decode(&r.query)
-	r.waits = r.SessionID != "" && !a.NoDecisions && !a.Impatient
+	var began bool
+	r.session, began = a.beginTurn(r.query)
+	if !began {
+		http.Error(w, `{"detail":"the session is already running a turn"}`, http.StatusConflict)
+		return
+	}
+	r.waits = r.SessionID != "" && (r.CanAnswer == nil || *r.CanAnswer) && !a.NoDecisions && !a.Impatient
 	a.mu.Lock()
 	a.runs[r.RunID] = r.told
 	released := a.released
@@ -70,7 +105,7 @@ func (a *agent) query(w http.ResponseWriter, request *http.Request) {
 	switch {
 	case request.URL.Query().Has("tokens"):
 		r.pace(request)
-	case a.UsesVariables:
+	case a.UsesVariables && r.Query != script.Confirm:
 		r.askModel()
 	default:
 		r.perform(released)
@@ -99,6 +134,8 @@ func (r *run) perform(released <-chan struct{}) {
 			decision = r.await(nil)
 		}
 		r.final("decision: " + decision)
+	case script.Recall:
+		r.final(fmt.Sprintf("turn %d, after %d messages", r.turns, r.history))
 	case script.Input:
 		r.send(`{"type": "needs_input", "run_id": %q, "request_id": "q1", "question": "Which tea?", "allow_free_text": false, `+
 			`"options": [{"value": "g", "label": "Green"}, {"value": "b", "label": "Black"}]}`, r.RunID)

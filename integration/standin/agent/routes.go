@@ -23,11 +23,12 @@ type agent struct {
 	mu       sync.Mutex
 	seen     []script.Request
 	runs     map[string]chan string // what each run in flight is told: a decision, a value, or cancel
+	sessions map[string]session
 	released chan struct{}
 }
 
 func newAgent(behaviour script.Behaviour, token string) http.Handler {
-	a := &agent{Behaviour: behaviour, runs: map[string]chan string{}, released: make(chan struct{})}
+	a := &agent{Behaviour: behaviour, runs: map[string]chan string{}, sessions: map[string]session{}, released: make(chan struct{})}
 	open, private := http.NewServeMux(), http.NewServeMux()
 	open.HandleFunc("GET /health", a.health)
 	open.HandleFunc("GET /version", a.version)

@@ -24,6 +24,7 @@ const (
 	Running     Outcome = "running"
 	OK          Outcome = "ok"
 	Failed      Outcome = "failed"
+	HeldBack    Outcome = "held_back"
 	Interrupted Outcome = "interrupted"
 	Missed      Outcome = "missed"
 )

@@ -45,6 +45,7 @@ type Options struct {
 	Limit       time.Duration `json:"limit_ns,omitempty"`
 	Model       string        `json:"model,omitempty"`
 	NoInterrupt bool          `json:"no_interrupt,omitempty"`
+	Allow       string        `json:"allow,omitempty"` // tools, separated by spaces so that options can be compared
 }
 
 // Once is a one-time schedule.

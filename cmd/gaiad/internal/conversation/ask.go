@@ -12,7 +12,6 @@ import (
 	"github.com/google/uuid"
 
 	"gaiad/client"
-	"gaiad/internal/contract"
 )
 
 // Answer is the outcome of a turn.
@@ -25,9 +24,6 @@ type Answer struct {
 	Dropped   int             `json:"dropped_messages,omitempty"` // the oldest, to fit the context
 	Usage     client.RunUsage `json:"usage"`
 }
-
-// ErrHeldBack means that the agent answered, but was not allowed an action.
-var ErrHeldBack = errors.New("an action was held back")
 
 // Ask takes one turn. With an error, the answer is what came before it.
 func (c *Conversation) Ask(ctx context.Context, question string) (Answer, error) {
@@ -45,7 +41,6 @@ func (c *Conversation) Ask(ctx context.Context, question string) (Answer, error)
 	last.describe(&answer)
 	answer.Usage.ElapsedSeconds = time.Since(began).Seconds()
 	if err != nil {
-		c.agentSession = "" // the agent may still be winding that turn down
 		return answer, errors.Join(err, c.noServer)
 	}
 	c.noServer = nil
@@ -63,10 +58,15 @@ func (c *Conversation) Ask(ctx context.Context, question string) (Answer, error)
 
 // askUntilItFits drops old turns for good only if that gets an answer.
 func (c *Conversation) askUntilItFits(ctx context.Context, agent client.RunningAgent, question string) (*run, error) {
-	decisions := c.user.Present() && speaks(agent, "2.14") && servesDecisions(ctx, agent)
+	decides := (c.user.Present() || len(c.options.Allow) > 0) && agent.TakesDecisions(ctx)
+	if len(c.options.Allow) > 0 && !decides {
+		return &run{}, fmt.Errorf("--allow cannot work: %w", client.NoDecisions(agent.ID))
+	}
 	for history := c.history; ; {
-		r := &run{daemon: c.daemon, user: c.user, agent: agent.ID, id: uuid.NewString(), takesDecisions: decisions}
-		err := r.follow(ctx, c.query(agent, r, history, question))
+		r := &run{daemon: c.daemon, user: c.user, agent: agent, id: uuid.NewString(), takesDecisions: decides, allowed: c.options.Allow}
+		query := c.query(agent, r, history, question)
+		query.SessionID = c.sessionFor(ctx, r, history)
+		err := c.followWhenFree(ctx, r, query)
 		if err == nil {
 			c.history = history
 		}
@@ -75,7 +75,7 @@ func (c *Conversation) askUntilItFits(ctx context.Context, agent client.RunningA
 		}
 		shorter := newerHalf(history)
 		c.user.Note(fmt.Sprintf("The conversation is longer than the model's context, so its oldest %d messages are left out.", len(c.history)-len(shorter)))
-		history, c.agentSession = shorter, ""
+		history = shorter
 	}
 }
 
@@ -86,31 +86,15 @@ func (c *Conversation) query(agent client.RunningAgent, r *run, history []client
 	if c.options.System != "" {
 		query.Context = slices.Concat([]client.Message{{Role: "system", Content: c.options.System}}, history)
 	}
-	if speaks(agent, "2.6") {
-		query.CanAnswerQuestions = new(c.user.Present())
+	if agent.Speaks("2.6") {
+		query.CanAnswerQuestions = new(c.user.Present() || r.takesDecisions) // if false, the agent waits for no decision either
 	}
-	if r.takesDecisions {
-		query.SessionID = c.agentSessionID() // an agent waits for a decision only within a session
-	}
-	if speaks(agent, "2.20") {
+	if agent.Speaks("2.20") {
 		query.Surface = "cli"
 	}
-	query.Reasoning = agent.ID == BuiltIn || speaks(agent, "2.22")
-	if speaks(agent, "2.24") {
+	query.Reasoning = agent.ID == BuiltIn || agent.Speaks("2.22")
+	if agent.Speaks("2.24") {
 		query.WorkingDirectory, _ = os.Getwd()
 	}
 	return query
-}
-
-func speaks(agent client.RunningAgent, since string) bool {
-	return agent.APIVersion != nil && contract.Speaks(agent.ID, *agent.APIVersion, since)
-}
-
-// servesDecisions asks the agent itself, as its version number may mean something else to it.
-func servesDecisions(ctx context.Context, agent client.RunningAgent) bool {
-	if agent.BaseURL == nil {
-		return false
-	}
-	served, _ := contract.ServesRunRoute(ctx, *agent.BaseURL, agent.Token, agent.ID, "tool_decision")
-	return served // an agent that cannot be reached fails the query, with the reason
 }

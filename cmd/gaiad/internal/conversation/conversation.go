@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/google/uuid"
-
 	"gaiad/client"
 	"gaiad/custody"
 	"gaiad/internal/fault"
@@ -47,6 +45,7 @@ type Options struct {
 	Model   string
 	System  string
 	Session string   // the name under which the turns are kept
+	Allow   []string // tools that need no confirmation
 	Images  []string // from ReadImages, for the first question
 
 	Name  string // how the daemon lists this client
@@ -62,10 +61,11 @@ type Conversation struct {
 	release func()
 
 	history      []client.Message
-	agentSession string     // lets the agent keep its state between turns
-	noServer     error      // why the model server is not ready, for an agent that may not need it
-	ownServer    bool       // GAIA's own Lemonade is in use, and has answered
-	earlyStart   chan error // the outcome of startEarly, until the first turn takes it
+	began        float64      // when the named session was begun; 0 if it is new
+	agentSession agentSession // lets the agent keep its state between turns
+	noServer     error        // why the model server is not ready, for an agent that may not need it
+	ownServer    bool         // GAIA's own Lemonade is in use, and has answered
+	earlyStart   chan error   // the outcome of startEarly, until the first turn takes it
 }
 
 // Open chooses the agent, and readies the model server. The caller closes the conversation.
@@ -137,14 +137,7 @@ func (c *Conversation) SetSystem(prompt string) error {
 }
 
 // Clear makes the next question the first. A named session keeps what it has.
-func (c *Conversation) Clear() { c.history, c.agentSession = nil, "" }
-
-func (c *Conversation) agentSessionID() string {
-	if c.agentSession == "" {
-		c.agentSession = "gaiad-" + uuid.NewString()
-	}
-	return c.agentSession
-}
+func (c *Conversation) Clear() { c.history, c.agentSession = nil, newSession() }
 
 // resume reads a named session. Its turns are sent as context, so any agent can take the next one.
 func (c *Conversation) resume(ctx context.Context) error {
@@ -155,7 +148,7 @@ func (c *Conversation) resume(ctx context.Context) error {
 	if earlier.Partial {
 		c.user.Note(fmt.Sprintf("The session is long, so the agent is given only its last %d messages.", len(earlier.Messages)))
 	}
-	c.history = earlier.Messages
+	c.history, c.began = earlier.Messages, earlier.Began
 	return err
 }
 

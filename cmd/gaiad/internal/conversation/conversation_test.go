@@ -139,6 +139,6 @@ func TestConversation(t *testing.T) {
 	t.Run("an action that is held back leaves the answer", func(t *testing.T) {
 		r := &rig{answer: always(client.RunEvent{Type: "token", Delta: "o"}, client.RunEvent{Type: "needs_confirmation"}, ok)}
 		_, answer, err := r.ask(t, "q")
-		testkit.Equal(t, "the outcome", fmt.Sprint(errors.Is(err, ErrHeldBack), answer.Text, r.user.text.String()), "trueokok")
+		testkit.Equal(t, "the outcome", fmt.Sprint(errors.Is(err, client.ErrHeldBack), answer.Text, r.user.text.String()), "trueokok")
 	})
 }

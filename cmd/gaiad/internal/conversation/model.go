@@ -22,7 +22,7 @@ func (c *Conversation) SetModel(ctx context.Context, name string) error {
 		model, err = name, nil // it may have a provider of its own
 	}
 	if err == nil {
-		c.options.Model, c.agentSession = model, ""
+		c.options.Model = model
 	}
 	return err
 }

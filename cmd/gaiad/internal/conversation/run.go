@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"gaiad/client"
@@ -14,28 +15,35 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
+	"gaiad/internal/remedy"
 )
 
 // run follows the events of one query.
 type run struct {
 	daemon         *client.Client
 	user           User
-	agent, id      string
-	takesDecisions bool // the agent can be told what the user decides
+	agent          client.RunningAgent
+	id             string
+	allowed        []string // tools that need no confirmation
+	takesDecisions bool     // the agent can be told what the user decides
 
 	text, reasoning strings.Builder
 	final           client.RunEvent
 	lastStatus      string
+	begun           bool // an event has come
 	usedTool        bool
 	overflowed      bool   // it failed for want of context, and did nothing that a second try would repeat
 	heldBack        string // an action that was not allowed
+	heldTool        string
+	takesAllow      bool   // --allow would let that tool run
 	failedTool      string // the last tool to report, if it failed
 }
 
 func (r *run) follow(ctx context.Context, query client.Query) error {
 	defer r.user.Break()
-	for event, err := range r.daemon.Query(ctx, r.agent, query) {
+	for event, err := range r.daemon.Query(ctx, r.agent.ID, query) {
 		if err == nil {
+			r.begun = true
 			err = r.handle(ctx, event)
 		}
 		if err != nil {
@@ -64,14 +72,20 @@ func (r *run) handle(ctx context.Context, event client.RunEvent) error {
 	case "needs_input":
 		return r.respond(ctx, event)
 	case "error":
-		r.overflowed = (event.Kind == contract.KindOverflow || modelserver.SaysOverflow(event.Detail)) && !r.usedTool && r.text.Len() == 0
+		r.overflowed = (event.Kind == contract.KindOverflow || modelserver.SaysOverflow(event.Detail)) && r.didNothing()
 		return errors.New(cmp.Or(event.Detail, "the agent failed, and did not say why"))
 	case "final":
+		if err := r.daemon.ModelFailure(ctx, r.agent.Agent); err != nil {
+			r.overflowed = modelserver.SaysOverflow(err.Error()) && r.didNothing()
+			return err
+		}
 		r.final = event
 		r.sayRest(event.Answer)
 	}
 	return nil
 }
+
+func (r *run) didNothing() bool { return !r.usedTool && r.text.Len() == 0 }
 
 func (r *run) say(piece string) {
 	r.text.WriteString(piece)
@@ -124,14 +138,17 @@ func (r *run) noteResult(event client.RunEvent) {
 func (r *run) decide(ctx context.Context, event client.RunEvent) error {
 	action := plain.Line(cmp.Or(event.Summary, event.Action, "unnamed"))
 	if !r.takesDecisions {
-		r.heldBack = action // the agent declines it by itself
+		r.heldBack, r.heldTool, r.takesAllow = action, event.Action, r.agent.TakesDecisions(ctx) // the agent declines it by itself
 		return nil
 	}
-	allowed := r.user.Confirm(ctx, fmt.Sprintf("The agent wants to use %s: %s\nAllow it?", plain.Line(event.Action), action))
-	if !allowed {
-		r.heldBack = action
+	allowed := slices.Contains(r.allowed, event.Action)
+	if !allowed && r.user.Present() {
+		allowed = r.user.Confirm(ctx, fmt.Sprintf("The agent wants to use %s: %s\nAllow it?", plain.Line(event.Action), action))
 	}
-	err := r.daemon.Decide(ctx, r.agent, r.id, event.ConfirmID, allowed)
+	if !allowed {
+		r.heldBack, r.heldTool, r.takesAllow = action, event.Action, true
+	}
+	err := r.daemon.Decide(ctx, r.agent.ID, r.id, event.ConfirmID, allowed)
 	if refusal, ok := errors.AsType[*client.Error](err); ok && (refusal.Status == http.StatusNotFound || refusal.Status == http.StatusConflict) {
 		r.heldBack = action + " (the agent was no longer waiting for the decision)"
 		return nil // its last word is still to be read
@@ -147,13 +164,13 @@ func (r *run) respond(ctx context.Context, event client.RunEvent) error {
 	if err != nil {
 		return fmt.Errorf("the agent's question was not answered: %w", err)
 	}
-	return r.daemon.Respond(ctx, r.agent, r.id, event.RequestID, value)
+	return r.daemon.Respond(ctx, r.agent.ID, r.id, event.RequestID, value)
 }
 
 // describe takes the tokens for an answer that the final event lacks, except from the built-in agent, whose run was then cancelled.
 func (r *run) describe(answer *Answer) {
 	answer.Text = r.final.Answer
-	if answer.Text == "" && (r.agent != BuiltIn || r.final.Type == "") {
+	if answer.Text == "" && (r.agent.ID != BuiltIn || r.final.Type == "") {
 		answer.Text = r.text.String()
 	}
 	if strings.TrimSpace(answer.Text) == "" {
@@ -166,14 +183,15 @@ func (r *run) describe(answer *Answer) {
 // outcome is what went wrong in a run that reached its final event.
 func (r *run) outcome() error {
 	switch {
+	case r.heldBack != "" && r.takesAllow && !r.user.Present():
+		return fault.Errorf("%w: %s", client.ErrHeldBack, r.heldBack).
+			Fix("add --allow %s, or ask at a terminal to confirm it", remedy.Quote(plain.Line(r.heldTool)))
 	case r.heldBack != "" && r.takesDecisions:
-		return fmt.Errorf("%w: %s", ErrHeldBack, r.heldBack)
-	case r.heldBack != "" && r.user.Present():
-		return fmt.Errorf("%w: %s; %s cannot take a confirmation from gaiad", ErrHeldBack, r.heldBack, r.agent)
+		return fmt.Errorf("%w: %s", client.ErrHeldBack, r.heldBack)
 	case r.heldBack != "":
-		return fault.Errorf("%w: %s", ErrHeldBack, r.heldBack).Fix("ask at a terminal to confirm it")
+		return fmt.Errorf("%w: %s; %w", client.ErrHeldBack, r.heldBack, client.NoDecisions(r.agent.ID))
 	case r.failedTool != "":
-		return fault.Errorf("the agent's tool %s failed", r.failedTool).Fix("see `gaiad logs --agent %s`", r.agent)
+		return fault.Errorf("the agent's tool %s failed", r.failedTool).Fix("see `gaiad logs --agent %s`", r.agent.ID)
 	}
 	return nil
 }

@@ -21,6 +21,8 @@ type Behaviour struct {
 	NotReady      string // the hint with which its readiness route refuses
 	PrintsVersion string // what --version prints
 
+	WindsDown int // a session is still busy for so many queries after each turn, as while the flagship extracts memories
+
 	NoDecisions bool // as email 0.6.0: it has no tool_decision route, and declines each action at once
 	Impatient   bool // it has the route, but declines before a decision comes
 }
@@ -32,6 +34,7 @@ const (
 	Quit     = "quit"      // one token, then end the stream with no terminal event
 	Fail     = "fail"      // an error event
 	Confirm  = "confirm"   // ask for a confirmation
+	Recall   = "recall"    // tell the session's turn, and the history that it has
 	Input    = "input"     // ask a question with two choices
 	ToolFail = "tool-fail" // a tool fails, and the run ends normally
 )

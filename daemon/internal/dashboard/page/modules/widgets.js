@@ -16,7 +16,7 @@ export function hueOf(model) {
 const tones = {
   good: ["running", "up", "ok", "loaded", "holding"],
   busy: ["working", "starting", "busy", "downloading", "kept", "running now"],
-  bad: ["restarting", "unresponsive", "failed", "down", "refusing", "invalid", "undelivered"],
+  bad: ["restarting", "unresponsive", "failed", "down", "refusing", "invalid", "undelivered", "held_back"],
 };
 export const toneOf = (word) => Object.keys(tones).find((tone) => tones[tone].includes(word)) ?? "";
 
