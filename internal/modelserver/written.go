@@ -113,6 +113,9 @@ func TakeBackOptions(ctx context.Context, paths home.Paths, dryRun bool) (change
 		changed = true
 		maps.Copy(file[key], changes)
 		maps.DeleteFunc(file[key], func(_ string, value json.RawMessage) bool { return string(value) == null })
+		if len(file[key]) == 0 {
+			delete(file, key)
+		}
 		if stopped == nil && !dryRun { // a running server would write its own copy over the file
 			err = errors.Join(err, server.postOptions(ctx, model, changes))
 		}
