@@ -35,6 +35,7 @@ var httpClient = &http.Client{Transport: Transport, CheckRedirect: loopback.Clie
 func NewTransport() *outbound.Transport {
 	base := loopback.NewTransport()
 	base.TLSHandshakeTimeout = 10 * time.Second
+	base.DisableKeepAlives = true // Lemonade and llama-server close a connection after a stream, though they say keep-alive
 	return outbound.NewTransport(base)
 }
 
