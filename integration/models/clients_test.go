@@ -95,11 +95,13 @@ func TestOfficialClients(t *testing.T) {
 			"stream: APIError context_length_exceeded, overflow", "respond: APIError context_length_exceeded, overflow")
 	})
 	t.Run("Ollama's works through Lemonade", func(t *testing.T) {
-		_, _, app := harness.OpenAIHome(t)
+		_, server, app := harness.OpenAIHome(t)
 		const reply = ": Hello from model A."
-		wantLines(t, clients.begin(app, "ollama", "tiny-a:latest", "hi", "plain", "stream", "generate", "tool", "tool-stream", "embed", "list", "show", "ps", "unload", "ps"),
-			"plain"+reply, "stream"+reply, "generate"+reply, "tool: get_weather(Paris)", "tool-stream: get_weather(Paris)", "embed: 1",
+		wantLines(t, clients.begin(app, "ollama", "tiny-a:latest", "hi", "plain", "stream", "generate", "tool", "tool-stream", "list", "show", "ps", "unload", "ps"),
+			"plain"+reply, "stream"+reply, "generate"+reply, "tool: get_weather(Paris)", "tool-stream: get_weather(Paris)",
 			"list: tiny-a:latest tiny-b:latest", "show: completion", "ps: tiny-a:latest", "unload: unload", "ps: ")
+		server.Set(script.Behaviour{Models: []script.Model{{ID: "tiny-e", Labels: []string{"embeddings"}, Downloaded: true}}})
+		wantLines(t, clients.begin(app, "ollama", "tiny-e", "hi", "embed"), "embed: 1")
 	})
 	t.Run("and raises its own errors for an overflow after a wait", func(t *testing.T) {
 		_, server, app := harness.OpenAIHome(t)

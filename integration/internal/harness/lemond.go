@@ -124,7 +124,9 @@ func (l *Lemond) Endpoint() modelserver.Endpoint {
 func (l *Lemond) Call(method, path, body string) Reply {
 	l.S.T.Helper()
 	endpoint := l.Endpoint()
-	return Send(l.S.T, NewRequest(l.S.T, method, endpoint.BaseURL+path, endpoint.Key, body))
+	request := NewRequest(l.S.T, method, endpoint.BaseURL+path, endpoint.Key, body)
+	request.Close = true // as the server would after a stream, unannounced
+	return Send(l.S.T, request)
 }
 
 // Load loads a model and returns the pid of its process.

@@ -1,25 +1,23 @@
 package main
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
-	"io"
 	"net/http"
 	"os"
 	"strings"
 	"time"
 
 	"gaiad/integration/standin/lemond/script"
-	"gaiad/internal/loopback"
 )
 
 type inference struct {
-	Model         string          `json:"model"`
-	Messages      json.RawMessage `json:"messages"`
-	Input         json.RawMessage `json:"input"`
-	MaxTokens     int             `json:"max_tokens"`
-	Stream        bool            `json:"stream"`
+	Model         string                                     `json:"model"`
+	Messages      json.RawMessage                            `json:"messages"`
+	Prompt        json.RawMessage                            `json:"prompt"`
+	Tools         []struct{ Function struct{ Name string } } `json:"tools"`
+	Input         json.RawMessage                            `json:"input"`
+	MaxTokens     int                                        `json:"max_tokens"`
+	Stream        bool                                       `json:"stream"`
 	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
@@ -35,6 +33,7 @@ func (s *server) infer(c call, answer func(inference, *model)) {
 		c.reply(http.StatusBadRequest, object{"error": object{"message": "Invalid request: No model specified in request", "type": "invalid_request"}})
 		return
 	}
+	request.Model = untagged(request.Model)
 	m := s.acquire(c, request.Model, 0)
 	if m == nil {
 		return
@@ -45,38 +44,27 @@ func (s *server) infer(c call, answer func(inference, *model)) {
 		s.plainRequests.Add(1)
 		defer s.plainRequests.Add(-1)
 	}
-	if m.real {
-		forward(c, request, m)
-	} else {
+	switch {
+	case kind(m.Model) != "llm" && c.request.Pattern == "/v1/chat/completions": // the translations do not check
+		c.reply(http.StatusBadRequest, object{"error": object{
+			"message": "This model does not support chat completion. Only LLM models support this endpoint.", "type": "invalid_request_error",
+		}})
+	case !m.real:
 		answer(request, m)
+	case request.Stream:
+		s.forwardStream(c, m)
+	default:
+		forwardPlain(c, request.Model, m)
 	}
 }
 
-func forward(c call, request inference, m *model) {
-	ctx := context.Background() // only a stream stops when its caller leaves
-	if request.Stream {
-		ctx = c.request.Context()
-	}
-	forwarded, _ := http.NewRequestWithContext(ctx, http.MethodPost, m.url+"/v1"+strings.TrimPrefix(c.request.URL.Path, "/api"), bytes.NewReader(c.body))
-	forwarded.Close = true // llama-server closes the connection after a stream, unannounced
-	response, err := loopback.Client.Do(forwarded)
-	if err != nil {
-		c.refuse(http.StatusInternalServerError, err.Error())
-		return
-	}
-	defer response.Body.Close()
-	c.Header().Set("Content-Type", response.Header.Get("Content-Type"))
-	c.WriteHeader(response.StatusCode)
-	for buffer := make([]byte, 32<<10); err == nil; {
-		var size int
-		size, err = response.Body.Read(buffer)
-		c.send(string(buffer[:size]))
-	}
-	if err != io.EOF && request.Stream { //nolint:errorlint // Read returns it bare
-		c.event("", childDied())
-	}
+func (s *server) responses(c call) {
+	s.infer(c, func(inference, *model) {
+		c.refuse(http.StatusNotImplemented, "the stand-in serves Responses only from a real llama-server")
+	})
 }
 
+// chat also serves completions of a bare prompt.
 func (s *server) chat(c call) {
 	s.infer(c, func(request inference, m *model) {
 		behaviour := s.behaviour()
@@ -88,6 +76,7 @@ func (s *server) chat(c call) {
 			g.tokens, g.finish = g.tokens[:request.MaxTokens], "length"
 		}
 		g.think(behaviour)
+		g.callTool()
 		taken, leave := g.takeSeat()
 		defer leave()
 		g.seat = taken
@@ -111,16 +100,27 @@ type generation struct {
 	model     *model
 	tokens    []string
 	reasoning []string
+	calls     []object
 	finish    string
 	seat      *seat
 }
 
+const contextExceeded = "exceed_context_size_error"
+
 func backendError(status int, kind, message string) object {
-	inner := object{"code": status, "message": message, "type": kind}
-	return object{"error": object{
-		"code": status, "status_code": status, "message": message, "type": kind,
+	return wrapError(status, object{"code": status, "message": message, "type": kind})
+}
+
+// wrapError is how the server passes on llama-server's error.
+func wrapError(status int, inner object) object {
+	outer := object{
+		"code": status, "status_code": status, "message": inner["message"], "type": inner["type"],
 		"details": object{"backend": "llama-server", "response": object{"error": inner}},
-	}}
+	}
+	if inner["type"] == contextExceeded {
+		outer["code"], outer["type"] = "context_length_exceeded", "invalid_request_error"
+	}
+	return object{"error": outer}
 }
 
 func childDied() object {
@@ -137,11 +137,7 @@ func (g generation) refused(fault script.Fault) bool {
 	switch {
 	case fault == script.Crash:
 		os.Exit(2)
-	case kind(g.model.Model) != "llm":
-		g.reply(http.StatusBadRequest, object{"error": object{
-			"message": "This model does not support chat completion. Only LLM models support this endpoint.", "type": "invalid_request_error",
-		}})
-	case g.Messages == nil:
+	case g.Messages == nil && g.Prompt == nil:
 		g.reply(http.StatusBadRequest, backendError(http.StatusBadRequest, "invalid_request_error", "'messages' is required"))
 	case fault == script.SwapRace && g.Stream:
 		g.event("", notLoaded)
@@ -149,12 +145,10 @@ func (g generation) refused(fault script.Fault) bool {
 		g.reply(http.StatusNotFound, notLoaded)
 	case fault == script.Overflow && g.Stream:
 		g.event("", object{"error": object{
-			"code": 400, "status_code": 400, "message": tooLong, "n_ctx": 4096, "n_prompt_tokens": 5023, "type": "exceed_context_size_error",
+			"code": 400, "status_code": 400, "message": tooLong, "n_ctx": 4096, "n_prompt_tokens": 5023, "type": contextExceeded,
 		}})
 	case fault == script.Overflow:
-		failure := backendError(http.StatusBadRequest, "invalid_request_error", tooLong)
-		failure["error"].(object)["code"] = "context_length_exceeded"
-		g.reply(http.StatusBadRequest, failure)
+		g.reply(http.StatusBadRequest, backendError(http.StatusBadRequest, contextExceeded, tooLong))
 	default:
 		return false
 	}
@@ -175,7 +169,7 @@ func (g generation) plain() {
 	g.record(script.Answered, g.model.ID)
 	g.reply(http.StatusOK, object{
 		"id": "chatcmpl-standin", "object": "chat.completion", "created": time.Now().Unix(), "model": g.Model, "usage": g.usage(),
-		"choices": []object{{"index": 0, "finish_reason": g.finish, "message": g.message()}},
+		"choices": g.choices("message", g.message(), g.finish),
 	})
 }
 
@@ -187,6 +181,9 @@ func (g generation) stream(childDies bool) (complete bool) {
 	defer g.adjust(&g.model.streams, -1)
 	g.delta(object{"role": "assistant", "content": nil}, nil)
 	g.streamReasoning()
+	if g.calls != nil {
+		g.delta(object{"tool_calls": g.calls}, nil)
+	}
 	for i, token := range g.tokens {
 		g.delta(object{"content": token}, nil)
 		if childDies {
@@ -200,7 +197,7 @@ func (g generation) stream(childDies bool) (complete bool) {
 	if g.StreamOptions.IncludeUsage {
 		g.chunk(object{"choices": []object{}, "usage": g.usage()})
 	}
-	g.sendLast("data: [DONE]\n\n")
+	g.sendLast(doneEvent)
 	return true
 }
 
@@ -226,7 +223,26 @@ func (g generation) pingWhile(step script.Step) bool {
 }
 
 func (g generation) delta(delta object, finish any) {
-	g.chunk(object{"choices": []object{{"index": 0, "finish_reason": finish, "delta": delta}}})
+	g.chunk(object{"choices": g.choices("delta", delta, finish)})
+}
+
+// choices has what is said under this name, or for a bare prompt only its text.
+func (g generation) choices(name string, said object, finish any) []object {
+	if g.Messages == nil {
+		text, _ := said["content"].(string)
+		return []object{{"index": 0, "finish_reason": finish, "text": text}}
+	}
+	return []object{{"index": 0, "finish_reason": finish, name: said}}
+}
+
+// callTool answers with a call, if script.Tool is offered first and the conversation has no result yet.
+func (g *generation) callTool() {
+	if len(g.Tools) == 0 || g.Tools[0].Function.Name != script.Tool || strings.Contains(string(g.Messages), `"role":"tool"`) {
+		return
+	}
+	called := toolCall("call_standin", script.Tool, script.ToolArguments)
+	called["index"] = 0
+	g.calls, g.tokens, g.finish = []object{called}, nil, "tool_calls"
 }
 
 func (g generation) chunk(chunk object) {

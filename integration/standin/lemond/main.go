@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -75,7 +74,7 @@ func serve(args []string) error {
 		<-s.closing
 		_ = listener.Close()
 	}()
-	_ = http.Serve(listener, s.handler())
+	_ = s.httpServer().Serve(listener)
 	select {} // a closed port does not mean that it has exited
 }
 

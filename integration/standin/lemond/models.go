@@ -16,6 +16,8 @@ func shortName(name string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(name, "user."), "extra.")
 }
 
+func untagged(name string) string { return strings.TrimSuffix(name, ":latest") }
+
 func (s *server) find(name string) (script.Model, bool) {
 	for _, m := range s.catalogue() {
 		if m.ID == shortName(name) {
@@ -177,16 +179,24 @@ func (s *server) unload(c call) {
 		c.reply(http.StatusOK, object{"status": "success", "message": "All models unloaded successfully"})
 		return
 	}
+	if !s.unloadOne(request.Name) {
+		c.refuse(http.StatusNotFound, "Model not loaded: "+request.Name)
+		return
+	}
+	c.reply(http.StatusOK, object{"status": "success", "message": "Model unloaded successfully", "model_name": request.Name})
+}
+
+// unloadOne waits for a busy model however long that takes, and reports whether it was loaded.
+func (s *server) unloadOne(name string) bool {
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	for _, m := range s.running() {
-		if m.ID == shortName(request.Name) {
+		if m.ID == shortName(name) {
 			s.stopWhenIdle(m, script.Unloaded)
-			c.reply(http.StatusOK, object{"status": "success", "message": "Model unloaded successfully", "model_name": request.Name})
-			return
+			return true
 		}
 	}
-	c.refuse(http.StatusNotFound, "Model not loaded: "+request.Name)
+	return false
 }
 
 // running lists the loaded models whose process lives.

@@ -1,145 +1,264 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"gaiad/integration/standin/lemond/script"
 )
 
+// ollamaRequest has all that survives. A message's thinking, a schema in format, and generate's system and images are among what does not.
 type ollamaRequest struct {
-	Model     string            `json:"model"`
-	Messages  []json.RawMessage `json:"messages"`
-	Prompt    string            `json:"prompt"`
-	Stream    *bool             `json:"stream"`
-	KeepAlive *float64          `json:"keep_alive"`
-	Tools     []struct {
-		Function struct{ Name string }
-	} `json:"tools"`
+	Model, Name, Prompt string
+	Messages            []ollamaMessage
+	Input, Format       json.RawMessage
+	Tools               []json.RawMessage
+	Stream              *bool
+	KeepAlive           json.RawMessage `json:"keep_alive"`
+	Options             object
 }
 
-// ollamaAnswer is one answer on /api/chat or /api/generate.
-type ollamaAnswer struct {
+type ollamaMessage struct {
+	Role, Content string
+	Images        []string
+	CallID        string `json:"tool_call_id"`
+	Calls         []struct {
+		ID       string
+		Function struct {
+			Name      string
+			Arguments json.RawMessage
+		}
+	} `json:"tool_calls"`
+}
+
+func (m ollamaMessage) asChat() object {
+	message := object{"role": cmp.Or(m.Role, "user"), "content": m.Content}
+	parts := []object{{"type": "text", "text": m.Content}}
+	for _, image := range m.Images {
+		parts = append(parts, imagePart("image/png", image))
+		message["content"] = parts
+	}
+	var calls []object
+	for _, called := range m.Calls {
+		calls = append(calls, toolCall(called.ID, called.Function.Name, string(called.Function.Arguments)))
+		message["tool_calls"] = calls
+	}
+	if m.CallID != "" {
+		message["tool_call_id"] = m.CallID
+	}
+	return message
+}
+
+// ollamaOptions has the real server's mistake: a penalty that multiplies is passed on as one that subtracts.
+var ollamaOptions = map[string]string{
+	"temperature": "temperature", "top_p": "top_p", "seed": "seed", "stop": "stop",
+	"num_predict": "max_tokens", "repeat_penalty": "frequency_penalty",
+}
+
+// ollamaCall is a request on one of Ollama's routes.
+type ollamaCall struct {
 	*server
 	call
 	ollamaRequest
 }
 
-func (s *server) ollamaModel(c call) (request ollamaRequest, known bool) {
-	if !c.decode(&request) {
-		return request, false
+func (s *server) ollama(handle func(ollamaCall)) func(call) {
+	return func(c call) {
+		o := ollamaCall{server: s, call: c}
+		if !c.decode(&o.ollamaRequest) {
+			return
+		}
+		o.Model = untagged(cmp.Or(o.Model, o.Name))
+		if o.Model == "" {
+			c.refuse(http.StatusBadRequest, "model is required")
+			return
+		}
+		handle(o)
 	}
-	request.Model = strings.TrimSuffix(request.Model, ":latest")
-	_, known = s.find(request.Model)
-	if !known {
-		c.refuse(http.StatusNotFound, "model '"+request.Model+"' not found, try pulling it first")
-	}
-	return request, known
 }
 
-func (s *server) ollamaGenerate(c call) {
-	request, known := s.ollamaModel(c)
-	if !known {
-		return
+func notPulled(model string) string { return "model '" + model + "' not found, try pulling it first" }
+
+// loaded gives the same answer for a model that fails to load as for an unknown one.
+func (o ollamaCall) loaded() bool {
+	contextSize, _ := o.Options["num_ctx"].(float64)
+	loaded := o.loadFor(o.call, o.Model, int(contextSize))
+	if !loaded {
+		o.refuse(http.StatusNotFound, notPulled(o.Model))
 	}
-	a := ollamaAnswer{s, c, request}
-	if len(a.Messages) == 0 && a.Prompt == "" && a.KeepAlive != nil && *a.KeepAlive == 0 {
-		s.unloadAll() // at once, whoever is using it
-		c.reply(http.StatusOK, a.chunk("", object{"done": true, "done_reason": "unload"}))
-		return
+	return loaded
+}
+
+func (o ollamaCall) isChat() bool { return o.request.URL.Path == "/api/chat" }
+
+// translated gives generate's prompt to the model bare, with no template, and even if it is empty.
+func (o ollamaCall) translated() (route string, request object) {
+	request = object{"model": o.Model}
+	carry(request, o.Options, ollamaOptions)
+	if !o.isChat() {
+		request["prompt"] = o.Prompt
+		return "/completions", request
 	}
-	m := s.acquire(c, a.Model, 0)
-	if m == nil {
-		return
+	messages := []object{}
+	for _, message := range o.Messages {
+		messages = append(messages, message.asChat())
 	}
-	defer s.adjust(&m.requests, -1)
-	defer s.finished.Add(1)
-	behaviour, streams := s.behaviour(), a.Stream == nil || *a.Stream
-	switch overflow := behaviour.Fault == script.Overflow; {
-	case streams && len(a.Tools) == 0 && overflow: // the error's words are lost
-		a.line(object{"created_at": ollamaTime, "done": false, "model": a.Model})
-		a.line(a.chunk("", ollamaFigures(0)))
-	case overflow:
-		c.refuse(http.StatusInternalServerError, tooLong)
-	case streams && len(a.Tools) == 0:
-		a.stream(behaviour.Reply)
+	request["messages"] = messages
+	if o.Tools != nil {
+		request["tools"] = o.Tools
+	}
+	if string(o.Format) == `"json"` {
+		request["response_format"] = object{"type": "json_object"}
+	}
+	return "/chat/completions", request
+}
+
+func (o ollamaCall) generate() {
+	streams := o.Stream == nil || *o.Stream
+	switch {
+	case len(o.Messages) == 0 && o.Prompt == "" && string(o.KeepAlive) == "0":
+		o.unloadOne(o.Model)
+		o.reply(http.StatusOK, o.chunk(said{}, "unload"))
+	case !o.loaded():
+		return
+	case streams && len(o.Tools) == 0:
+		o.stream()
 	default:
-		a.whole(behaviour.Reply, streams)
+		o.whole(streams)
 	}
 }
 
 const ollamaTime = "2024-01-01T00:00:00Z"
 
-func ollamaFigures(tokens int) object {
-	return object{"done": true, "done_reason": "stop", "eval_count": tokens, "eval_duration": tokens * 1e7, "prompt_eval_count": min(tokens, 1), "total_duration": 0}
-}
-
-func (a ollamaAnswer) chunk(text string, more object) object {
-	chunk := object{"created_at": ollamaTime, "model": a.Model, "done": false, "message": object{"role": "assistant", "content": text}}
-	if a.request.URL.Path == "/api/generate" {
-		delete(chunk, "message")
-		chunk["response"] = text
+// chunk is done if it has a reason.
+func (o ollamaCall) chunk(reply said, reason string) object {
+	chunk := object{"created_at": ollamaTime, "model": o.Model, "done": reason != ""}
+	if reason != "" {
+		chunk["done_reason"] = reason
 	}
-	maps.Copy(chunk, more)
+	if !o.isChat() {
+		chunk["response"] = reply.Content
+		return chunk
+	}
+	message := object{"role": "assistant", "content": reply.Content}
+	if reply.Reasoning != "" {
+		message["thinking"] = reply.Reasoning
+	}
+	var calls []object
+	for _, called := range reply.Calls {
+		function := object{"name": called.Function.Name, "arguments": argumentsOf(called.Function.Arguments)}
+		calls = append(calls, object{"id": called.ID, "type": "function", "function": function})
+		message["tool_calls"] = calls
+	}
+	chunk["message"] = message
 	return chunk
 }
 
-func (a ollamaAnswer) line(chunk object) {
-	encoded, _ := json.Marshal(chunk)
-	a.Header().Set("Content-Type", "application/x-ndjson")
-	a.send(string(encoded) + "\n")
+// withFigures leaves the tokens that were cached out of a chat prompt's count.
+func (o ollamaCall) withFigures(chunk object, answer completion) object {
+	maps.Copy(chunk, object{
+		"prompt_eval_count": answer.Usage.Prompt, "eval_count": answer.Usage.Answer,
+		"prompt_eval_duration": 0, "eval_duration": 0, "load_duration": 0, "total_duration": 0,
+	})
+	if !o.isChat() {
+		chunk["context"] = []int{}
+	} else if answer.Usage.Prompt > 0 {
+		chunk["prompt_eval_count"] = cmp.Or(answer.Timings.Read, answer.Usage.Prompt)
+	}
+	return chunk
 }
 
-func (a ollamaAnswer) stream(tokens []string) {
-	for _, token := range tokens {
-		a.line(a.chunk(token, nil))
-		if !a.hold(a.gone(), script.Answer) {
+func jsonLine(chunk object) string {
+	encoded, _ := json.Marshal(chunk)
+	return string(encoded) + "\n"
+}
+
+// stream is done twice, the second time always with stop. An error's words are lost.
+func (o ollamaCall) stream() {
+	o.Header().Set("Content-Type", "application/x-ndjson")
+	o.send("")
+	route, request := o.translated()
+	var last completion
+	o.streamInner(o.call, route, request, func(chunk completion) {
+		last = chunk
+		if chunk.Error != nil {
+			o.send(jsonLine(object{"created_at": ollamaTime, "done": false, "model": o.Model}))
 			return
 		}
-	}
-	a.line(a.chunk("", object{"done": true, "done_reason": "stop"}))
-	a.line(a.chunk("", ollamaFigures(0)))
+		piece := chunk.choice()
+		piece.Delta.Content += piece.Text
+		o.send(jsonLine(o.chunk(piece.Delta, piece.Finish)))
+	})
+	o.sendLast(jsonLine(o.withFigures(o.chunk(said{}, "stop"), last)))
 }
 
-// whole also serves a stream with tools, which is a plain answer in two lines. It calls the first tool, if there is one.
-func (a ollamaAnswer) whole(tokens []string, streams bool) {
-	a.hold(nil, script.Answer)
-	answer := a.chunk(strings.Join(tokens, ""), nil)
-	if len(a.Tools) > 0 {
-		called := object{"function": object{"name": a.Tools[0].Function.Name, "arguments": object{"city": "Paris"}}}
-		answer["message"] = object{"role": "assistant", "content": "", "tool_calls": []object{called}}
+// whole also serves a stream with tools, which is a plain answer in two lines.
+func (o ollamaCall) whole(streams bool) {
+	route, request := o.translated()
+	answer, _ := o.plainInner(o.call, route, request)
+	reply := answer.choice()
+	switch {
+	case answer.Error != nil:
+		o.refuse(http.StatusInternalServerError, answer.Error.Message)
+	case !o.isChat():
+		o.reply(http.StatusOK, o.withFigures(o.chunk(said{Content: reply.Text}, "stop"), answer))
+	case streams:
+		o.Header().Set("Content-Type", "application/x-ndjson")
+		o.sendLast(jsonLine(o.chunk(reply.Message, "")) + jsonLine(o.withFigures(o.chunk(said{}, reply.Finish), answer)))
+	default:
+		o.reply(http.StatusOK, o.withFigures(o.chunk(reply.Message, reply.Finish), answer))
 	}
-	if streams {
-		a.line(answer)
-		a.line(a.chunk("", ollamaFigures(len(tokens))))
-		return
-	}
-	maps.Copy(answer, ollamaFigures(len(tokens)))
-	a.reply(http.StatusOK, answer)
 }
 
-func (s *server) ollamaEmbed(c call) {
-	request, known := s.ollamaModel(c)
-	if !known {
-		return
+// vectors returns nil if it has answered with an error.
+func (o ollamaCall) vectors(input any) (vectors [][]float64) {
+	if !o.loaded() {
+		return nil
 	}
-	if m := s.acquire(c, request.Model, 0); m != nil {
-		s.adjust(&m.requests, -1)
-		c.reply(http.StatusOK, object{"model": request.Model, "embeddings": [][]float64{{0.5, -0.25, 0.125}}, "prompt_eval_count": 0})
+	answer, _ := o.plainInner(o.call, "/embeddings", object{"model": o.Model, "input": input})
+	if answer.Error != nil {
+		o.refuse(http.StatusInternalServerError, answer.Error.Message)
+	}
+	for _, each := range answer.Data {
+		vectors = append(vectors, each.Embedding)
+	}
+	return vectors
+}
+
+func (o ollamaCall) embed() {
+	if vectors := o.vectors(o.Input); vectors != nil {
+		o.reply(http.StatusOK, object{"model": o.Model, "embeddings": vectors, "prompt_eval_count": 0, "load_duration": 0, "total_duration": 0})
+	}
+}
+
+func (o ollamaCall) embedOne() {
+	if vectors := o.vectors(o.Prompt); vectors != nil {
+		o.reply(http.StatusOK, object{"model": o.Model, "embedding": vectors[0]})
+	}
+}
+
+func ollamaDetails(m script.Model) object {
+	return object{
+		"family": recipe(m), "families": []string{recipe(m)}, "format": "gguf", "parameter_size": "", "parent_model": "", "quantization_level": "",
 	}
 }
 
 func ollamaEntry(m script.Model) object {
-	return object{"name": m.ID + ":latest", "model": m.ID + ":latest", "size": 0, "details": object{"family": recipe(m), "format": "gguf"}}
+	name := m.ID + ":latest"
+	return object{"name": name, "model": name, "size": 0, "digest": "sha256:" + strings.Repeat("0", 64), "details": ollamaDetails(m)}
 }
 
 func (s *server) ollamaTags(c call) {
 	listed := []object{}
 	for _, m := range s.catalogue() {
 		if m.Downloaded {
-			listed = append(listed, ollamaEntry(m))
+			entry := ollamaEntry(m)
+			entry["modified_at"], entry["size"] = ollamaTime, int64(m.Size*(1<<30))
+			listed = append(listed, entry)
 		}
 	}
 	c.reply(http.StatusOK, object{"models": listed})
@@ -148,15 +267,26 @@ func (s *server) ollamaTags(c call) {
 func (s *server) ollamaPs(c call) {
 	listed := []object{}
 	for _, m := range s.running() {
-		listed = append(listed, ollamaEntry(m.Model))
+		entry := ollamaEntry(m.Model)
+		entry["expires_at"], entry["size_vram"] = "2099-01-01T00:00:00Z", 0
+		listed = append(listed, entry)
 	}
 	c.reply(http.StatusOK, object{"models": listed})
 }
 
-func (s *server) ollamaShow(c call) {
-	if _, known := s.ollamaModel(c); known {
-		c.reply(http.StatusOK, object{"capabilities": []string{"completion"}, "parameters": "num_ctx -1", "template": ""})
+func (o ollamaCall) show() {
+	m, known := o.find(o.Model)
+	if !known {
+		o.refuse(http.StatusNotFound, "model '"+o.Model+"' not found")
+		return
 	}
+	saved, _ := o.optionsOf(m.ID)["ctx_size"].(float64)
+	size := cmp.Or(int(saved), -1)
+	capability := map[string]string{"llm": "completion", "embedding": "embedding"}[kind(m)]
+	o.reply(http.StatusOK, object{
+		"capabilities": []string{capability}, "parameters": "num_ctx " + strconv.Itoa(size), "template": "", "details": ollamaDetails(m),
+		"model_info": object{"general.architecture": recipe(m), recipe(m) + ".context_length": size},
+	})
 }
 
 func (s *server) ollamaVersion(c call) { c.reply(http.StatusOK, object{"version": "0.16.1"}) }

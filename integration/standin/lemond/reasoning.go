@@ -29,5 +29,8 @@ func (g generation) message() object {
 	if len(g.reasoning) > 0 {
 		message["reasoning_content"] = strings.Join(g.reasoning, "")
 	}
+	if g.calls != nil {
+		message["tool_calls"] = g.calls
+	}
 	return message
 }

@@ -3,9 +3,11 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -117,31 +119,58 @@ type call struct {
 
 func (s *server) routes() map[string]func(call) {
 	return map[string]func(call){
-		"GET /live":                         s.live,
-		"POST /internal/shutdown":           s.shutdown,
-		"GET /api/health":                   s.health,
-		"GET /api/stats":                    s.stats,
-		"GET /api/system-info":              s.systemInfo,
-		"GET /api/models":                   s.listModels,
-		"GET /api/models/{id}":              s.showModel,
-		"POST /api/models/{id}/options":     s.changeOptions,
-		"POST /api/delete":                  s.deleteModel,
-		"POST /api/load":                    s.load,
-		"POST /api/unload":                  s.unload,
-		"POST /api/chat/completions":        s.chat,
-		"POST /api/embeddings":              s.embeddings,
-		"POST /api/chat":                    s.ollamaGenerate,
-		"POST /api/generate":                s.ollamaGenerate,
-		"POST /api/embed":                   s.ollamaEmbed,
-		"POST /api/show":                    s.ollamaShow,
-		"GET /api/tags":                     s.ollamaTags,
-		"GET /api/ps":                       s.ollamaPs,
-		"GET /api/version":                  s.ollamaVersion,
-		"POST /api/pull":                    s.pull,
-		"GET /api/downloads":                s.downloads,
-		"POST /api/install":                 s.install,
-		"POST /api/cloud/auth":              s.addCloudKey,
-		"DELETE /api/cloud/auth/{provider}": s.dropCloudKey,
+		"GET /live":                        s.live,
+		"POST /internal/shutdown":          s.shutdown,
+		"GET /v1/health":                   s.health,
+		"GET /v1/stats":                    s.stats,
+		"GET /v1/system-info":              s.systemInfo,
+		"GET /v1/models":                   s.listModels,
+		"GET /v1/models/{id}":              s.showModel,
+		"POST /v1/models/{id}/options":     s.changeOptions,
+		"POST /v1/delete":                  s.deleteModel,
+		"POST /v1/load":                    s.load,
+		"POST /v1/unload":                  s.unload,
+		"POST /v1/chat/completions":        s.chat,
+		"POST /v1/embeddings":              s.embeddings,
+		"POST /v1/completions":             s.chat,
+		"POST /v1/responses":               s.responses,
+		"POST /v1/tokenize":                s.tokenize,
+		"POST /v1/messages":                s.messages,
+		"POST /api/chat":                   s.ollama(ollamaCall.generate),
+		"POST /api/generate":               s.ollama(ollamaCall.generate),
+		"POST /api/embed":                  s.ollama(ollamaCall.embed),
+		"POST /api/embeddings":             s.ollama(ollamaCall.embedOne),
+		"POST /api/show":                   s.ollama(ollamaCall.show),
+		"GET /api/tags":                    s.ollamaTags,
+		"GET /api/ps":                      s.ollamaPs,
+		"GET /api/version":                 s.ollamaVersion,
+		"POST /v1/pull":                    s.pull,
+		"GET /v1/downloads":                s.downloads,
+		"POST /v1/install":                 s.install,
+		"POST /v1/cloud/auth":              s.addCloudKey,
+		"DELETE /v1/cloud/auth/{provider}": s.dropCloudKey,
+	}
+}
+
+type streamedKey struct{}
+
+// httpServer closes a connection once it has carried a stream, though the stream's headers say keep-alive.
+func (s *server) httpServer() *http.Server {
+	var streamed sync.Map // net.Conn to *atomic.Bool
+	return &http.Server{
+		Handler: s.handler(),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			mark, _ := streamed.LoadOrStore(conn, new(atomic.Bool))
+			return context.WithValue(ctx, streamedKey{}, mark)
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if mark, known := streamed.Load(conn); known && state == http.StateIdle && mark.(*atomic.Bool).Load() {
+				_ = conn.Close()
+			}
+			if state == http.StateClosed {
+				streamed.Delete(conn)
+			}
+		},
 	}
 }
 
@@ -165,11 +194,11 @@ func (s *server) handler() http.Handler {
 		body, _ := io.ReadAll(r.Body)
 		c, asked := call{w, r, body}, r.URL.Path
 		s.write(script.Entry{What: r.Method + " " + apiPrefix.ReplaceAllString(asked, "/"), Body: string(body), Key: secret.Bearer(r)})
-		r.URL.Path, r.URL.RawPath = apiPrefix.ReplaceAllString(asked, "/api/"), ""
+		r.URL.Path, r.URL.RawPath = apiPrefix.ReplaceAllString(asked, "/v1/"), ""
 		if !admit(c) {
 			return
 		}
-		if _, pattern := mux.Handler(r); pattern == "" {
+		if _, pattern := mux.Handler(r); pattern == "" || (pattern == "/v1/messages" && asked != pattern) {
 			c.reply(http.StatusNotFound, object{"error": object{"message": "The requested endpoint does not exist", "path": asked, "type": "not_found"}})
 			return
 		}
@@ -216,14 +245,19 @@ func (c call) refuse(status int, message string) { c.reply(status, object{"error
 
 // event sends one server-sent event, named unless name is empty.
 func (c call) event(name string, data object) {
-	encoded, _ := json.Marshal(data)
 	if name != "" {
 		name = "event: " + name + "\n"
 	}
-	c.send(name + "data: " + string(encoded) + "\n\n")
+	c.send(name + dataEvent(data))
 }
 
+func dataEvent(data object) string { return "data: " + jsonLine(data) + "\n" }
+
+const doneEvent = "data: [DONE]\n\n"
+
+// send writes a piece of a stream, after which the connection will close.
 func (c call) send(text string) {
+	c.request.Context().Value(streamedKey{}).(*atomic.Bool).Store(true)
 	c.sendLast(text)
 	c.flush()
 }
@@ -235,6 +269,7 @@ func (c call) flush() { c.ResponseWriter.(http.Flusher).Flush() }
 func (c call) sendLast(text string) {
 	if c.Header().Get("Content-Type") == "" {
 		c.Header().Set("Content-Type", "text/event-stream")
+		c.Header().Set("Connection", "keep-alive")
 	}
 	_, _ = io.WriteString(c, text)
 }

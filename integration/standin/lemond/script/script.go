@@ -92,6 +92,12 @@ type Model struct {
 // Expand makes a prompt take three quarters of the context, whatever its length.
 const Expand = "@expand"
 
+// The one tool that a scripted model calls when it is offered.
+const (
+	Tool          = "get_weather"
+	ToolArguments = `{"city":"Paris"}`
+)
+
 // DefaultReply is the answer, token by token.
 func DefaultReply() []string { return []string{"Hello", " from", " model", " A", "."} }
 
