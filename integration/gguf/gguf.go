@@ -22,11 +22,15 @@ const (
 // Model describes what to write.
 type Model struct {
 	Reply      []string // the answer, token by token; no two may be equal
+	Cued       []string // the answer instead, to a prompt that ends with the token cue
 	Template   string   // a Jinja chat template; ChatML if empty
 	Embeddings bool     // also serve embeddings
 	Slow       bool     // 100 MB of weights, so that a token takes some milliseconds
 	Endless    bool     // the reply repeats until max_tokens
+	Roomy      bool     // for a coding app's prompts: 131,072 tokens of context, and up to three letters a token in place of one
 }
+
+const cue = "<|cue|>"
 
 // shape gives the width of an embedding, which bounds the number of pieces, that of the feed-forward layer, and the number of blocks.
 func (m Model) shape() (width, feedWidth, blocks int) {
@@ -38,7 +42,11 @@ func (m Model) shape() (width, feedWidth, blocks int) {
 
 // Write writes the model to path.
 func (m Model) Write(path string) error {
-	if width, _, _ := m.shape(); len(m.Reply) >= width {
+	pieces := m.Reply
+	if m.Cued != nil {
+		pieces = slices.Concat(m.Reply, []string{cue}, m.Cued)
+	}
+	if width, _, _ := m.shape(); len(pieces) >= width {
 		return fmt.Errorf("a reply has at most %d pieces", width-1)
 	}
 	tokens, kinds := []string{"<unk>", "<s>", "</s>"}, []int32{unknownToken, controlToken, controlToken}
@@ -47,11 +55,20 @@ func (m Model) Write(path string) error {
 		add(byteToken, fmt.Sprintf("<0x%02X>", value))
 	}
 	add(normalToken, "▁")
+	if m.Roomy {
+		for _, syllable := range syllables() {
+			add(normalToken, syllable)
+		}
+	}
 	add(controlToken, "<|im_start|>")
 	add(controlToken, "<|im_end|>")
 	firstPiece := len(tokens)
-	for _, piece := range m.Reply {
-		add(normalToken, strings.ReplaceAll(piece, " ", "▁"))
+	for _, piece := range pieces {
+		kind := normalToken
+		if piece == cue {
+			kind = controlToken
+		}
+		add(kind, strings.ReplaceAll(piece, " ", "▁"))
 	}
 
 	var f file
@@ -60,10 +77,28 @@ func (m Model) Write(path string) error {
 	return os.WriteFile(path, f.bytes(), 0o600)
 }
 
+// syllables are all runs of two and three small letters and spaces. No piece of a reply may be one.
+func syllables() (all []string) {
+	letters := strings.Split("▁abcdefghijklmnopqrstuvwxyz", "")
+	for _, first := range letters {
+		for _, second := range letters {
+			all = append(all, first+second)
+			for _, third := range letters {
+				all = append(all, first+second+third)
+			}
+		}
+	}
+	return all
+}
+
 func (m Model) describe(f *file, tokens []string, kinds []int32, end int) {
 	width, feedWidth, blocks := m.shape()
+	context := 32768
+	if m.Roomy {
+		context = 131072
+	}
 	f.key("general.architecture", typeString, "llama")
-	f.key("llama.context_length", typeUint32, uint32(32768))
+	f.key("llama.context_length", typeUint32, uint32(context))
 	f.key("llama.embedding_length", typeUint32, uint32(width))
 	f.key("llama.block_count", typeUint32, uint32(blocks))
 	f.key("llama.feed_forward_length", typeUint32, uint32(feedWidth))
@@ -82,21 +117,25 @@ func (m Model) describe(f *file, tokens []string, kinds []int32, end int) {
 }
 
 // weigh chains the reply: piece i lights component i+1, which calls for the next piece, or the end.
-// Every other token lights component 0, which calls for the first.
+// Every other token lights component 0, which calls for the first. The cue begins a second chain, and nothing calls for it.
 func (m Model) weigh(f *file, vocabulary, firstPiece int) {
 	width, feedWidth, blocks := m.shape()
 	input, output := make([]float32, width*vocabulary), make([]float32, width*vocabulary)
 	for token := range firstPiece {
 		input[token*width] = 1
 	}
-	for i := range m.Reply {
-		input[(firstPiece+i)*width+i+1], output[(firstPiece+i)*width+i] = 1, 10
+	pieces := vocabulary - firstPiece
+	for i := range pieces {
+		input[(firstPiece+i)*width+i+1] = 1
+		if i != len(m.Reply) {
+			output[(firstPiece+i)*width+i] = 10
+		}
 	}
 	afterLast := firstPiece - 1
 	if m.Endless {
 		afterLast = firstPiece
 	}
-	output[afterLast*width+len(m.Reply)] = 10
+	output[afterLast*width+len(m.Reply)], output[afterLast*width+pieces] = 10, 10
 
 	ones := slices.Repeat([]float32{1}, width)
 	f.tensor("token_embd", input, width, vocabulary)
