@@ -43,8 +43,29 @@ jobs:
         env:
           GAIAD_TEST_RUN_KEY: "1" # the runner's account is thrown away
 
+  real:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version: "1.26.x"
+          check-latest: true
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Install llama-server, uv and Ollama, which needs a folder of its own
+        run: |
+          micromamba create -qy -p "$RUNNER_TEMP/llama" -c conda-forge 'llama.cpp=9222=cpu*' uv
+          micromamba create -qy -p "$RUNNER_TEMP/ollama" -c conda-forge 'ollama=0.24.0=cpu*'
+          printf '%s\n' "$RUNNER_TEMP/llama/bin" "$RUNNER_TEMP/ollama/bin" >>"$GITHUB_PATH"
+      - name: Allow the tests their network namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make test-real
+
   packages:
-    needs: test
+    needs: [test, real]
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:

@@ -4,9 +4,11 @@ package real
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -50,10 +52,13 @@ var lemondWays = []struct {
 		what: "thinking is dropped, and text moves before a result", path: "/v1/messages", fields: toolTurns,
 		status: 200, prompt: "LATER<|im_end|> \n<|im_start|> tool\nRESULT", lost: "THOUGHT",
 	},
-	{what: "a stop sequence is not told", path: "/v1/messages", fields: hello + `,"stop_sequences":["weights"]`, status: 200, reply: "end_turn"},
+	{what: "a stop is not told", path: "/v1/messages", fields: hello + `,"stop_sequences":["weights"]`, status: 200, reply: "end_turn"},
 	{what: "tokens are not counted", path: "/v1/messages/count_tokens", fields: hello, status: 404},
 	{what: "Messages has one path", path: "/api/v1/messages", fields: hello, status: 404},
-	{what: "generate has no system prompt", path: "/api/generate", fields: `"prompt":"ASKED","system":"FIRST"`, status: 200, prompt: "ASKED", lost: "FIRST"},
+	{
+		what: "generate's system prompt is dropped", path: "/api/generate", fields: `"prompt":"ASKED","system":"FIRST"`,
+		status: 200, prompt: "ASKED", lost: "FIRST",
+	},
 	{what: "an empty prompt is answered", path: "/api/generate", fields: `"prompt":""`, status: 200, reply: "Scripted"},
 }
 
@@ -76,18 +81,49 @@ func TestWhatLemonadeLosesAndRefuses(t *testing.T) {
 	})
 }
 
+func TestLemonadeStopsOnlyAStreamWhenItsCallerLeaves(t *testing.T) {
+	isolated(t, func(s *harness.Scratch) {
+		tapModel(s, gguf.Model{Reply: scriptedAnswer, Endless: true})
+		s.Lemond().Load(scriptedModel)
+		llama := harness.Parse[[]backend](t, s.Lemond().Call("GET", "/health", "").Field("all_models_loaded"))[0].URL
+		metric := func(name string) int {
+			metrics := harness.Send(t, harness.NewRequest(t, "GET", strings.TrimSuffix(llama, "/v1")+"/metrics", "", "")).Body
+			_, after, _ := strings.Cut(metrics, "\nllamacpp:"+name+" ")
+			value, err := strconv.Atoi(strings.Fields(after)[0])
+			testkit.Check(t, err)
+			return value
+		}
+		const limit = 8000 // some seconds' worth, as llama-server looks for its caller once a second
+		for _, streams := range []bool{false, true} {
+			before := metric("n_decode_total")
+			request := lemondRequest(s, "/v1/chat/completions", fmt.Sprintf(`%s,"max_tokens":%d,"stream":%t`, hello, limit, streams))
+			conn := sendOnNewConnection(s, request)
+			testkit.Eventually(t, "the answer begins", func() bool { return metric("n_decode_total") > before })
+			testkit.Check(t, conn.Close())
+			testkit.Eventually(t, "it ends", func() bool { return metric("requests_processing") == 0 })
+			testkit.Equal(t, "it was stopped", metric("n_decode_total")-before < limit, streams)
+		}
+	})
+}
+
+func sendOnNewConnection(s *harness.Scratch, request *http.Request) net.Conn {
+	conn, err := net.Dial("tcp", request.URL.Host)
+	testkit.Check(s.T, err)
+	testkit.Check(s.T, conn.SetDeadline(time.Now().Add(testkit.Patience)))
+	testkit.Check(s.T, request.Write(conn))
+	return conn
+}
+
 func lemondRequest(s *harness.Scratch, path, fields string) *http.Request {
 	lemond := s.Lemond().Endpoint()
-	return harness.NewRequest(s.T, "POST", strings.TrimSuffix(lemond.BaseURL, "/api/v1")+path, lemond.Key, `{"model":"`+scriptedModel+`",`+fields+`}`)
+	url := strings.TrimSuffix(lemond.BaseURL, "/api/v1") + path
+	return harness.NewRequest(s.T, "POST", url, lemond.Key, `{"model":"`+scriptedModel+`",`+fields+`}`)
 }
 
 func wantClosedAfterAStream(s *harness.Scratch) {
 	request := lemondRequest(s, "/v1/chat/completions", hello+`,"stream":true`)
-	conn, err := net.Dial("tcp", request.URL.Host)
-	testkit.Check(s.T, err)
+	conn := sendOnNewConnection(s, request)
 	defer conn.Close()
-	testkit.Check(s.T, conn.SetDeadline(time.Now().Add(testkit.Patience)))
-	testkit.Check(s.T, request.Write(conn))
 	reader := bufio.NewReader(conn)
 	response, err := http.ReadResponse(reader, request)
 	testkit.Check(s.T, err)

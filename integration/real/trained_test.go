@@ -31,7 +31,8 @@ func TestTheTrainedEmbedderPutsLikeSentencesTogether(t *testing.T) {
 	isolated(t, func(s *harness.Scratch) {
 		initTrained(s)
 		app := s.EnableOpenAI()
-		body := `{"model":"` + embedder + `","input":["A puppy is playing outside.","The young dog runs in the garden.","Interest rates rose in May."]}`
+		body := `{"model":"` + embedder + `","input":` +
+			`["A puppy is playing outside.","The young dog runs in the garden.","Interest rates rose in May."]}`
 		reply := harness.Send(t, harness.NewRequest(t, "POST", app.URL+"/v1/embeddings", app.Key, body)).Want(200)
 		data := harness.Parse[[]struct{ Embedding []float64 }](t, reply.Field("data"))
 		like, unlike := cosine(data[0].Embedding, data[1].Embedding), cosine(data[0].Embedding, data[2].Embedding)

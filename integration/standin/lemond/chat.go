@@ -30,7 +30,9 @@ func (s *server) infer(c call, answer func(inference, *model)) {
 		return
 	}
 	if request.Model == "" {
-		c.reply(http.StatusBadRequest, object{"error": object{"message": "Invalid request: No model specified in request", "type": "invalid_request"}})
+		c.reply(http.StatusBadRequest, object{"error": object{
+			"message": "Invalid request: No model specified in request", "type": "invalid_request",
+		}})
 		return
 	}
 	request.Model = untagged(request.Model)
@@ -266,6 +268,8 @@ func (s *server) embeddings(c call) {
 		for i, input := range inputs {
 			vectors = append(vectors, object{"index": i, "object": "embedding", "embedding": []float64{0.5, -0.25, 1 / float64(1+len(input))}})
 		}
-		c.reply(http.StatusOK, object{"object": "list", "model": request.Model, "data": vectors, "usage": object{"prompt_tokens": 11, "total_tokens": 11}})
+		c.reply(http.StatusOK, object{
+			"object": "list", "model": request.Model, "data": vectors, "usage": object{"prompt_tokens": 11, "total_tokens": 11},
+		})
 	})
 }

@@ -98,7 +98,8 @@ func (r messagesRequest) asChat() object {
 	chat := object{"model": r.Model, "messages": messages}
 	var tools []object
 	for _, tool := range r.Tools {
-		tools = append(tools, object{"type": "function", "function": object{"name": tool.Name, "description": tool.Description, "parameters": tool.Schema}})
+		function := object{"name": tool.Name, "description": tool.Description, "parameters": tool.Schema}
+		tools = append(tools, object{"type": "function", "function": function})
 		chat["tools"] = tools
 	}
 	carry(chat, object{"any": "required", "none": "none", "tool": object{"type": "function", "function": object{"name": r.Choice.Name}}},
@@ -167,7 +168,8 @@ func (s *server) plainMessage(c call, model string, chat object) {
 		content = append(content, object{"type": "text", "text": reply.Content})
 	}
 	for _, called := range reply.Calls {
-		content = append(content, object{"type": "tool_use", "id": called.ID, "name": called.Function.Name, "input": argumentsOf(called.Function.Arguments)})
+		input := argumentsOf(called.Function.Arguments)
+		content = append(content, object{"type": "tool_use", "id": called.ID, "name": called.Function.Name, "input": input})
 	}
 	message := messageOf(answer, model, content)
 	message["stop_reason"] = stopReason(answer.choice().Finish)

@@ -243,7 +243,8 @@ func (o ollamaCall) embedOne() {
 
 func ollamaDetails(m script.Model) object {
 	return object{
-		"family": recipe(m), "families": []string{recipe(m)}, "format": "gguf", "parameter_size": "", "parent_model": "", "quantization_level": "",
+		"family": recipe(m), "families": []string{recipe(m)}, "format": "gguf",
+		"parameter_size": "", "parent_model": "", "quantization_level": "",
 	}
 }
 

@@ -199,7 +199,9 @@ func (s *server) handler() http.Handler {
 			return
 		}
 		if _, pattern := mux.Handler(r); pattern == "" || (pattern == "/v1/messages" && asked != pattern) {
-			c.reply(http.StatusNotFound, object{"error": object{"message": "The requested endpoint does not exist", "path": asked, "type": "not_found"}})
+			c.reply(http.StatusNotFound, object{"error": object{
+				"message": "The requested endpoint does not exist", "path": asked, "type": "not_found",
+			}})
 			return
 		}
 		mux.ServeHTTP(c, r)
