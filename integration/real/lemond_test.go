@@ -93,8 +93,8 @@ func TestLemonadeStopsOnlyAStreamWhenItsCallerLeaves(t *testing.T) {
 			testkit.Check(t, err)
 			return value
 		}
-		const limit = 8000 // some seconds' worth, as llama-server looks for its caller once a second
-		for _, streams := range []bool{false, true} {
+		// A plain answer takes some seconds, as llama-server looks for its caller once a second.
+		for streams, limit := range map[bool]int{false: 6000, true: 30000} {
 			before := metric("n_decode_total")
 			request := lemondRequest(s, "/v1/chat/completions", fmt.Sprintf(`%s,"max_tokens":%d,"stream":%t`, hello, limit, streams))
 			conn := sendOnNewConnection(s, request)

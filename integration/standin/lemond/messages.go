@@ -38,7 +38,7 @@ type block struct {
 	}
 }
 
-func (b *blocks) UnmarshalJSON(encoded []byte) error {
+func (b *blocks) UnmarshalJSON(encoded []byte) error { //nolint:unparam // it is a json.Unmarshaler
 	var text string
 	if json.Unmarshal(encoded, &text) == nil {
 		*b = blocks{{Type: "text", Text: text}}
