@@ -44,7 +44,7 @@ func TestFlagshipAnswersAfterInit(t *testing.T) {
 // withReleasedFlagship is a home that has the flagship 0.1.1 and its chat model.
 func withReleasedFlagship(t *testing.T, more ...script.Model) (*harness.Scratch, *harness.Lemond, *harness.Agent) {
 	s := harness.NewScratch(t)
-	models := append(more, script.Model{ID: "Gemma-4-E4B-it-GGUF", Labels: []string{"chat"}, Downloaded: true})
+	models := append([]script.Model{{ID: "Gemma-4-E4B-it-GGUF", Labels: []string{"chat"}, Downloaded: true}}, more...)
 	server := s.InstallLemonade(harness.PinnedLemonade).Set(script.Behaviour{Models: models})
 	flagship := s.InstallAgent("gaia").Set(releasedAgent)
 	flagship.WriteSentinel("0.1.1")
@@ -61,6 +61,9 @@ func TestAColdQuestionLoadsTheModelOnce(t *testing.T) {
 	server.LetGo()
 	testkit.Equal(t, "the answer", asking.Wait().Stdout, harness.ModelAnswer)
 	testkit.Equal(t, "loads for ask", server.Count(script.Loaded), 1)
+	lists := server.Count("GET /models")
+	s.Must("ask", "again")
+	testkit.Equal(t, "slow readings of the catalogue for a warm ask", server.Count("GET /models")-lists, 0)
 
 	s.Must("schedule", "add", "--name", "daily", "--cron", "@daily", "--agent", "gaia", "--prompt", "hello")
 	s.Must("stop")

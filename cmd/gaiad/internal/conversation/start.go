@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/modelserver"
 	"gaiad/sidecars"
 )
 
@@ -44,7 +45,7 @@ func (c *Conversation) loadModel(ctx context.Context) {
 		return
 	}
 	model := cmp.Or(c.options.Model, sidecars.ModelsOfFlagship(c.paths).Chat)
-	if model == "" {
+	if model == "" || c.isLoaded(ctx, model) {
 		return
 	}
 	loaded := make(chan struct{})
@@ -58,4 +59,14 @@ func (c *Conversation) loadModel(ctx context.Context) {
 		c.user.Note("Waiting for " + model + " to load")
 		<-loaded
 	}
+}
+
+// isLoaded spares a warm turn the reading of the whole catalogue, with which a load begins.
+func (c *Conversation) isLoaded(ctx context.Context, model string) bool {
+	server, err := modelserver.Own(c.paths)
+	if err != nil {
+		return false
+	}
+	health, _ := server.Health(ctx)
+	return health.Has(model)
 }
