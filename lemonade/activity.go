@@ -89,7 +89,9 @@ func (s *Server) Unload(ctx context.Context, reason string) ([]string, error) {
 			Fix("try again when that is done, or end it with `gaiad lemonade stop`")
 	}
 	if err := found.unloadAll(ctx); err != nil {
-		s.events.Warn("models.kept", "", "%v", err)
+		if ctx.Err() == nil { // else the daemon is stopping, or the caller has left
+			s.events.Warn("models.kept", "", "%v", err)
+		}
 		return nil, err
 	}
 	unloaded := modelNames(before.Models())

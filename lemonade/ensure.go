@@ -15,6 +15,7 @@ import (
 
 const (
 	startTimeout       = 60 * time.Second
+	startGrace         = 3 * time.Second
 	maxStartTimeout    = time.Hour
 	orphanProbeTimeout = 7 * time.Second // for /live, before an orphan is given up
 )
@@ -29,8 +30,31 @@ type attempt struct {
 
 // EnsureSoon begins Launch without waiting for it. It fails if this server is not selected or not installed.
 func (s *Server) EnsureSoon(reason string) error {
+	if s.gaiaMayBeLooking() {
+		s.beginAfterGrace(reason)
+		return nil
+	}
 	_, _, err := s.begin(s.life, client.LaunchRequest{}, reason)
 	return err
+}
+
+// gaiaMayBeLooking reports whether a start now could trip one of GAIA's commands. That reads state.json, starts the daemon,
+// takes a lease and reads the file again. If it has appeared meanwhile, the command gives up on it and tries port 13305.
+func (s *Server) gaiaMayBeLooking() bool {
+	_, err := modelserver.Own(s.paths)
+	return err != nil && s.selected() == nil && !s.noneInstalled() && len(readGAIAPin(s.paths).digests) > 0
+}
+
+// beginAfterGrace keeps nobody waiting: whoever needs the server calls Ensure, as that command does next.
+func (s *Server) beginAfterGrace(reason string) {
+	s.update(func() {
+		unlessStopped := s.starts
+		s.goLocked(func() {
+			if clock.Sleep(unlessStopped, startGrace) == nil {
+				_, _, _ = s.begin(unlessStopped, client.LaunchRequest{}, reason)
+			}
+		})
+	})
 }
 
 // Launch is Ensure with a choice of port and time limit.
