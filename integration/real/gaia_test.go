@@ -111,6 +111,7 @@ func TestGAIAsCommandsStartAndManageGaiad(t *testing.T) {
 
 		command("lemonade", "embedded", "stop")
 		testkit.Equal(t, "models after GAIA has stopped Lemonade", modelsInMemory(s), 0)
+		s.Setenv("XDG_RUNTIME_DIR=" + s.Getenv("TMPDIR")) // which Lemonade needs, and only gaiad supplies
 		command("lemonade", "embedded", "start")
 		testkit.Contains(t, s.Must("ask", question), answer)
 		s.Must("stop")
