@@ -13,7 +13,7 @@ import (
 )
 
 func (e *examination) checkGAIA(context.Context) {
-	support := fmt.Sprintf("gaiad supports %s to %s: it has been run with 0.23, and follows the source of later releases", gaiapkg.Oldest, gaiapkg.Newest)
+	support := fmt.Sprintf("gaiad supports %s to %s, and has been run with 0.23 and 0.25.1", gaiapkg.Oldest, gaiapkg.Newest)
 	switch installed := gaiapkg.Find(e.paths); {
 	case installed.Version == "":
 		e.saw("no Python package; %s", support)
