@@ -35,7 +35,9 @@ type route struct {
 }
 
 func (r route) post(ctx context.Context, key, path, body string) (*http.Response, error) {
-	response, err := loopback.Client.Do(harness.NewRequest(r.b, http.MethodPost, r.url+path, key, body).WithContext(ctx))
+	request := harness.NewRequest(r.b, http.MethodPost, r.url+path, key, body).WithContext(ctx)
+	request.Close = true // as Lemonade would after a stream, unannounced
+	response, err := loopback.Client.Do(request)
 	if err == nil && response.StatusCode != http.StatusOK {
 		reply, _ := io.ReadAll(response.Body)
 		_ = response.Body.Close()
