@@ -1,4 +1,5 @@
-// Package broker hands out the model slot. It serializes loads, not answers: work runs side by side
+// Package broker hands out the model slot: permission to use a model now. (A seat is one of the places in
+// which a loaded model answers a request.) It serializes loads, not answers: work runs side by side
 // where the model server can take it, and a plain lease shares its pool with nothing. The broker never
 // talks to that server itself, and enforces nothing on a holder that has lost its lease.
 //
@@ -241,4 +242,16 @@ func (b *Broker) rejectWaitersLocked(refusal error, unwanted func(*waiter) bool)
 			close(w.answered)
 		}
 	}
+}
+
+// HasLease reports whether a client holds a lease. Its requests then need no turn of their own, and could never get one.
+func (b *Broker) HasLease(holder string) bool {
+	b.mu.Lock()
+	defer b.unlock()
+	for w := range each(&b.policy.holders) {
+		if w.Holder == holder && !w.ownWork {
+			return true
+		}
+	}
+	return false
 }

@@ -173,7 +173,7 @@ func TestOneHolderAtATime(t *testing.T) {
 						}
 						ctx, cancel := context.WithTimeout(t.Context(), patience)
 						priority := []client.Priority{client.Interactive, client.Background}[caller%2]
-						release, err := b.Hold(ctx, Request{Model: fmt.Sprint(random.IntN(3)), Priority: priority}, nil)
+						turn, err := b.Enter(ctx, Request{Model: fmt.Sprint(random.IntN(3)), Priority: priority}, nil)
 						cancel()
 						if err != nil {
 							testkit.Equal(t, "only an impatient caller goes unserved", impatient, true)
@@ -182,7 +182,7 @@ func TestOneHolderAtATime(t *testing.T) {
 						testkit.Equal(t, "holders", holders.Add(1), 1)
 						time.Sleep(upTo(longestUse))
 						holders.Add(-1)
-						release()
+						turn.Release()
 					}
 				})
 			}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/slot"
 )
 
 const (
@@ -41,7 +40,7 @@ func (d *demand) add(w *waiter, sign int) {
 		d.leases += sign
 	case w.Work.Alone:
 		d.alone += sign
-	case w.Work.Answer == slot.NoLimit:
+	case w.Work.Answer == NoLimit:
 		d.tokens += sign * w.Work.Prompt
 		d.unlimited += sign
 	default:
@@ -243,20 +242,20 @@ func (p *policy) overflowed(holder *waiter, now time.Time) bool {
 	return true
 }
 
-// assignServerSlot keeps background work out of llama-server's slot 0, so that a conversation's
+// assignSeat keeps background work out of llama-server's seat 0, so that a conversation's
 // cached prompt survives there. GAIA does the same with its own side work.
-func (p *policy) assignServerSlot(holder *waiter) int {
+func (p *policy) assignSeat(holder *waiter) int {
 	model, _ := p.survey.Find(holder.Model)
 	if holder.holding == nil || holder.Priority == client.Interactive || !model.Numbered || !p.trusted() {
 		return 0
 	}
 	taken := map[int]bool{}
 	for other := range each(&p.useOf(holder.Model).holders) {
-		taken[other.serverSlot] = other != holder
+		taken[other.seat] = other != holder
 	}
-	holder.serverSlot = model.Seats - 1
-	for holder.serverSlot > 0 && taken[holder.serverSlot] {
-		holder.serverSlot--
+	holder.seat = model.Seats - 1
+	for holder.seat > 0 && taken[holder.seat] {
+		holder.seat--
 	}
-	return holder.serverSlot
+	return holder.seat
 }

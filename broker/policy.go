@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/slot"
+	"gaiad/internal/modelid"
 )
 
 // policy decides who holds the slot. It does no I/O and reads no clock, and the cost of a step does
@@ -22,7 +22,7 @@ type policy struct {
 	uses    []*use    // the holders again, by model
 	last    string    // the model of the last grant
 
-	survey  slot.Survey
+	survey  Survey
 	changes uint64               // counts the events that may have changed what is loaded
 	covered uint64               // how many of them the survey began after
 	moves   uint64               // counts grants and releases
@@ -45,7 +45,7 @@ type ticket struct {
 	interrupted   bool // it has been told to stop, and has yet to
 	committed     bool // it has to run to its end
 	overlapped    bool // it has shared its model's context
-	serverSlot    int
+	seat          int
 }
 
 func newPolicy() *policy {
@@ -155,7 +155,7 @@ func (p *policy) unhindered(first *waiter, blocks []block, now time.Time) *waite
 		return nil // it is not yet known which model first needs
 	}
 	for _, loaded := range p.survey.Loaded {
-		contested := loaded.Name == slot.Name(first.Model) ||
+		contested := loaded.Name == modelid.Key(first.Model) ||
 			slices.ContainsFunc(blocks, func(b block) bool { return b.use.key == loaded.Name })
 		if w := p.queues[first.pool].firstFor(loaded.Name); w != nil && w.Work != nil && !contested && len(p.blocks(w, now)) == 0 {
 			return w
@@ -167,8 +167,8 @@ func (p *policy) unhindered(first *waiter, blocks []block, now time.Time) *waite
 // grant seats the waiter that next returned, and reports whether its pool last served another model.
 func (p *policy) grant(w *waiter) (switched bool) {
 	q := p.queues[w.pool]
-	switched = q.loaded != "" && q.loaded != slot.Name(w.Model)
-	w.committed, w.interrupted, w.overlapped, w.serverSlot = w.aged(), false, false, 0
+	switched = q.loaded != "" && q.loaded != modelid.Key(w.Model)
+	w.committed, w.interrupted, w.overlapped, w.seat = w.aged(), false, false, 0
 	q.grant(w)
 	w.holding, p.last, p.reordered = p.holders.PushBack(w), w.Model, true
 	p.addUse(w)
@@ -193,7 +193,7 @@ type moment struct{ changes, moves uint64 }
 func (p *policy) moment() moment { return moment{p.changes, p.moves} }
 
 // observe takes in a survey.
-func (p *policy) observe(survey slot.Survey, began moment, now time.Time) {
+func (p *policy) observe(survey Survey, began moment, now time.Time) {
 	samePools := (survey.Whole == nil) == (p.survey.Whole == nil) && maps.Equal(survey.Kinds, p.survey.Kinds)
 	p.survey, p.covered, p.ordered = survey, began.changes, began.moves
 	maps.DeleteFunc(p.crowded, func(_ string, until time.Time) bool { return now.After(until) })
@@ -207,7 +207,7 @@ func (p *policy) regroup(now time.Time) {
 	waiters := p.ranked(now)
 	slices.SortFunc(waiters, func(a, b *waiter) int { return cmp.Compare(a.arrival, b.arrival) })
 	p.queues, p.uses, p.reordered = map[string]*queue{}, nil, true
-	p.queueOf(p.survey.Kind(p.last).Pool).loaded = slot.Name(p.last)
+	p.queueOf(p.survey.Kind(p.last).Pool).loaded = modelid.Key(p.last)
 	for _, w := range waiters {
 		w.pool = p.survey.Kind(w.Model).Pool
 		p.queueOf(w.pool).push(w, now)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/slot"
+	"gaiad/internal/modelid"
 )
 
 const (
@@ -66,7 +66,7 @@ func (q *queue) push(w *waiter, now time.Time) {
 
 	// The newcomer is the last of its kind, so counting gives its position.
 	w.position = q.aged.Len() + own.all.Len()
-	if favoured := own.favoured(q.loaded); favoured != nil && slot.Name(w.Model) == q.loaded {
+	if favoured := own.favoured(q.loaded); favoured != nil && modelid.Key(w.Model) == q.loaded {
 		w.position = q.aged.Len() + favoured.Len()
 	}
 	if own == &q.background {
@@ -114,7 +114,7 @@ func (q *queue) grant(w *waiter) {
 		own.overtakes++
 	}
 	q.remove(w)
-	q.loaded = slot.Name(w.Model)
+	q.loaded = modelid.Key(w.Model)
 }
 
 // ranked lists every waiter, next first.
@@ -135,7 +135,7 @@ func (q *queue) ranked(now time.Time) []*waiter {
 		if favoured != nil {
 			add(favoured, everyone)
 		}
-		add(&c.all, func(w *waiter) bool { return favoured == nil || slot.Name(w.Model) != q.loaded })
+		add(&c.all, func(w *waiter) bool { return favoured == nil || modelid.Key(w.Model) != q.loaded })
 	}
 	return order
 }
@@ -167,7 +167,7 @@ func (c *class) push(w *waiter) {
 	if c.byModel == nil {
 		c.byModel = map[string]*list.List{}
 	}
-	name := slot.Name(w.Model)
+	name := modelid.Key(w.Model)
 	if c.byModel[name] == nil {
 		c.byModel[name] = list.New()
 	}
@@ -178,12 +178,12 @@ func (c *class) remove(w *waiter) {
 	if w == front(&c.all) {
 		c.overtakes = 0
 	}
-	sameModel := c.byModel[slot.Name(w.Model)]
+	sameModel := c.byModel[modelid.Key(w.Model)]
 	c.all.Remove(w.inOrder)
 	sameModel.Remove(w.inModel)
 	w.inOrder, w.inModel = nil, nil
 	if sameModel.Len() == 0 {
-		delete(c.byModel, slot.Name(w.Model))
+		delete(c.byModel, modelid.Key(w.Model))
 	}
 }
 

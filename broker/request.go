@@ -11,7 +11,6 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 	"gaiad/internal/proc"
-	"gaiad/internal/slot"
 )
 
 const (
@@ -30,7 +29,7 @@ type Request struct {
 	Process  proc.Process   // if set, its death frees the slot
 	Wait     *time.Duration // nil waits without limit
 	MaxHold  time.Duration  // 0 for the default
-	Work     *slot.Work     // nil for a plain lease, which shares its pool with nothing
+	Work     *Work          // nil for a plain lease, which shares its pool with nothing
 
 	renewable bool // the lease lapses unless it is renewed
 }
@@ -73,7 +72,7 @@ func ParseRequest(holder string, body []byte) (request Request, stream bool, err
 		request.MaxHold = max(clock.Duration(*wire.MaxHold), time.Millisecond)
 	}
 	if wire.Share {
-		request.Work = &slot.Work{Prompt: min(wire.Tokens, maxTokens), Answer: slot.NoLimit}
+		request.Work = &Work{Prompt: min(wire.Tokens, maxTokens), Answer: NoLimit}
 	}
 	request.Priority, err = parsePriority(wire.Priority)
 	if err != nil {

@@ -17,13 +17,12 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/proc"
-	"gaiad/internal/slot"
 	"gaiad/internal/testkit"
 )
 
 const testContext = 1000
 
-var testKinds = map[string]slot.Kind{
+var testKinds = map[string]Kind{
 	"a": {Pool: "llm"}, "b": {Pool: "llm"}, "c": {Pool: "llm"}, "embed": {Pool: "embedding"},
 	"npu-chat": {Pool: "llm", NPU: true}, "npu-speech": {Pool: "transcription", NPU: true},
 }
@@ -45,11 +44,11 @@ func newServer(t *testing.T, places, seats int) (*server, *Broker) {
 	return s, b
 }
 
-func (s *server) survey(context.Context) slot.Survey {
+func (s *server) survey(context.Context) Survey {
 	s.mu.Lock()
-	survey := slot.Survey{Kinds: testKinds, Places: map[string]int{"llm": s.places, "embedding": s.places, "transcription": s.places}}
+	survey := Survey{Kinds: testKinds, Places: map[string]int{"llm": s.places, "embedding": s.places, "transcription": s.places}}
 	for _, name := range s.loaded {
-		survey.Loaded = append(survey.Loaded, slot.Loaded{Name: name, Seats: s.seats, Context: testContext, Numbered: true})
+		survey.Loaded = append(survey.Loaded, Loaded{Name: name, Seats: s.seats, Context: testContext, Numbered: true})
 	}
 	s.mu.Unlock()
 	time.Sleep(3 * time.Millisecond) // so that it can be out of date when it arrives
@@ -152,10 +151,10 @@ func (s *server) run(ctx context.Context, b *Broker, r Request, length time.Dura
 		return outcome{err: err}
 	}
 	defer turn.Release()
-	o.err = turn.Do(ctx, func(attempt slot.Attempt) error {
+	o.err = turn.Do(ctx, func(attempt Attempt) error {
 		o.attempts, o.began = o.attempts+1, time.Now()
 		if streamed && attempt.Commit() != nil {
-			return slot.ErrInterrupted
+			return ErrInterrupted
 		}
 		stop := make(chan struct{})
 		defer attempt.OnInterrupt(func() { close(stop) })()
@@ -163,7 +162,7 @@ func (s *server) run(ctx context.Context, b *Broker, r Request, length time.Dura
 			if streamed {
 				s.t.Errorf("%s was cut", r.Name)
 			}
-			return slot.ErrInterrupted
+			return ErrInterrupted
 		}
 		o.answers++
 		return nil
@@ -172,7 +171,7 @@ func (s *server) run(ctx context.Context, b *Broker, r Request, length time.Dura
 }
 
 func shared(name, model string, priority client.Priority) Request {
-	return Request{Name: name, Model: model, Priority: priority, Work: &slot.Work{Prompt: 10, Answer: 10, Interruptible: true}}
+	return Request{Name: name, Model: model, Priority: priority, Work: &Work{Prompt: 10, Answer: 10, Interruptible: true}}
 }
 
 // start returns once the request has come as far as it can in a second.
@@ -265,7 +264,7 @@ func TestSharing(t *testing.T) {
 		turn, err := b.Enter(t.Context(), request, nil)
 		testkit.Check(t, err)
 		defer turn.Release()
-		err = turn.Do(t.Context(), func(attempt slot.Attempt) error {
+		err = turn.Do(t.Context(), func(attempt Attempt) error {
 			<-attempt.Interrupted.Done()
 			return context.Canceled
 		})
@@ -298,13 +297,13 @@ func TestSharing(t *testing.T) {
 	})
 	in("after an overflow, answers without a limit run alone for a while", 1, 4, func(t *testing.T, s *server, b *Broker) {
 		unlimited := func(name string) Request {
-			return Request{Name: name, Model: "a", Priority: client.Interactive, Work: &slot.Work{Answer: slot.NoLimit}}
+			return Request{Name: name, Model: "a", Priority: client.Interactive, Work: &Work{Answer: NoLimit}}
 		}
 		s.start(b, unlimited("first"), 12*time.Minute)
 		turn, err := b.Enter(t.Context(), unlimited("cut"), nil)
 		testkit.Check(t, err)
-		full := slot.ServerError{Cause: errors.New("full")}
-		err = turn.Do(t.Context(), func(attempt slot.Attempt) error { return errors.Join(attempt.Commit(), full) })
+		full := ServerError{Cause: errors.New("full")}
+		err = turn.Do(t.Context(), func(attempt Attempt) error { return errors.Join(attempt.Commit(), full) })
 		testkit.Equal(t, "a stream that had begun is not run again", errors.Is(err, full), true)
 		turn.Release()
 		s.start(b, unlimited("next"), time.Second)
@@ -337,9 +336,9 @@ func TestABlockedLogDoesNotBlockTheBroker(t *testing.T) {
 // BenchmarkArrivals fills the queue and serves it, at the usual size and at ten times that.
 func BenchmarkArrivals(b *testing.B) {
 	const usual, allowed = 1000, 15
-	for name, survey := range map[string]slot.Survey{
-		"lemonade":  {Kinds: testKinds, Loaded: []slot.Loaded{{Name: "a", Seats: 4, Context: testContext}, {Name: "embed", Seats: 4}}},
-		"unlimited": {Whole: &slot.Loaded{Seats: slot.Unlimited}},
+	for name, survey := range map[string]Survey{
+		"lemonade":  {Kinds: testKinds, Loaded: []Loaded{{Name: "a", Seats: 4, Context: testContext}, {Name: "embed", Seats: 4}}},
+		"unlimited": {Whole: &Loaded{Seats: Unlimited}},
 	} {
 		b.Run(name, func(b *testing.B) {
 			var small, large time.Duration
@@ -370,7 +369,7 @@ func processorTime(b *testing.B, runs int, run func()) time.Duration {
 	return (after - before) / time.Duration(runs)
 }
 
-func arriveAndLeave(b *testing.B, survey slot.Survey, size int) {
+func arriveAndLeave(b *testing.B, survey Survey, size int) {
 	broker, began := newBroker(b), time.Now()
 	broker.surveys.latest = began.Add(time.Hour)
 	broker.policy.observe(survey, broker.policy.moment(), began)

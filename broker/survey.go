@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
-	"gaiad/internal/slot"
 )
 
 const (
@@ -17,7 +16,7 @@ const (
 
 // surveys is the state of the goroutine that asks the server.
 type surveys struct {
-	ask     func(context.Context) slot.Survey
+	ask     func(context.Context) Survey
 	latest  time.Time
 	running bool
 	arrived chan struct{} // closed by the next survey; nil while nobody waits
@@ -25,7 +24,7 @@ type surveys struct {
 
 // SurveyWith tells the broker how to learn what the server can run at once. Without it, all work runs alone.
 // It is called before the first request.
-func (b *Broker) SurveyWith(ask func(context.Context) slot.Survey) { b.surveys.ask = ask }
+func (b *Broker) SurveyWith(ask func(context.Context) Survey) { b.surveys.ask = ask }
 
 // surveyDueLocked is never true for plain leases alone, which need no survey.
 func (b *Broker) surveyDueLocked(now time.Time) bool {

@@ -9,33 +9,36 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
-	"gaiad/internal/slot"
 )
 
-// turn is the slot as the daemon's own requests hold it.
-type turn struct {
+// Turn is the slot as the daemon's own requests hold it.
+type Turn struct {
 	broker *Broker
 	waiter *waiter
 }
 
-// Enter is Hold for work that can be run again. onQueued is as in Acquire, and hears of each wait.
-func (b *Broker) Enter(ctx context.Context, request Request, onQueued func(client.QueueUpdate) error) (slot.Turn, error) {
-	w := &waiter{Request: request, onQueued: onQueued}
+// Enter is Acquire for the daemon's own work, which needs no renewals. onQueued is as in Acquire, and hears of each wait.
+func (b *Broker) Enter(ctx context.Context, request Request, onQueued func(client.QueueUpdate) error) (*Turn, error) {
+	w := &waiter{Request: request, ownWork: true, onQueued: onQueued}
 	if err := b.await(ctx, w, ""); err != nil {
 		return nil, err
 	}
-	return turn{b, w}, nil
+	return &Turn{b, w}, nil
 }
 
-func (t turn) Release() { t.broker.leave(t.waiter) }
+// Release may be called twice.
+func (t Turn) Release() { t.broker.leave(t.waiter) }
 
-func (t turn) Server() slot.Survey {
+// Server is the latest survey.
+func (t Turn) Server() Survey {
 	t.broker.mu.Lock()
 	defer t.broker.unlock()
 	return t.broker.policy.survey
 }
 
-func (t turn) Do(ctx context.Context, attempt func(slot.Attempt) error) error {
+// Do calls attempt. If that was interrupted, or failed beside other work before it committed,
+// Do waits for the slot again and repeats it. ctx bounds those waits.
+func (t Turn) Do(ctx context.Context, attempt func(Attempt) error) error {
 	for {
 		if t.waiter.Priority != client.Interactive {
 			t.broker.awaitSurvey(ctx) // how background work is sent depends on the server, and a person is not kept waiting for that
@@ -52,11 +55,11 @@ func (t turn) Do(ctx context.Context, attempt func(slot.Attempt) error) error {
 	}
 }
 
-func (t turn) begin(passedOn *bool) slot.Attempt {
+func (t Turn) begin(passedOn *bool) Attempt {
 	b, w := t.broker, t.waiter
 	b.mu.Lock()
 	defer b.unlock()
-	attempt := slot.Attempt{ServerSlot: b.policy.assignServerSlot(w), Commit: func() error {
+	attempt := Attempt{Seat: b.policy.assignSeat(w), Commit: func() error {
 		err := t.Protect()
 		*passedOn = err == nil
 		return err
@@ -67,18 +70,19 @@ func (t turn) begin(passedOn *bool) slot.Attempt {
 	return attempt
 }
 
-func (t turn) Protect() error {
+// Protect rules out an interruption of this attempt. It returns ErrInterrupted if it comes too late.
+func (t Turn) Protect() error {
 	t.broker.mu.Lock()
 	defer t.broker.unlock()
 	if t.waiter.interrupted {
-		return slot.ErrInterrupted
+		return ErrInterrupted
 	}
 	t.waiter.committed = true
 	return nil
 }
 
 // explain names the hold limit where that cancelled an attempt, which would pass for its caller leaving.
-func (t turn) explain(err error) error {
+func (t Turn) explain(err error) error {
 	if !errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -91,7 +95,7 @@ func (t turn) explain(err error) error {
 }
 
 // rerunReason returns how the turn ends if the request is to run again, or else "".
-func (t turn) rerunReason(err error, passedOn bool) (ending string) {
+func (t Turn) rerunReason(err error, passedOn bool) (ending string) {
 	if err == nil {
 		return ""
 	}
@@ -101,7 +105,7 @@ func (t turn) rerunReason(err error, passedOn bool) (ending string) {
 	note := func(kind, format string, args ...any) {
 		b.afterUnlock = append(b.afterUnlock, func() { b.events.Info(kind, w.who(), format, args...) })
 	}
-	_, serverError := errors.AsType[slot.ServerError](err)
+	_, serverError := errors.AsType[ServerError](err)
 	crowded := serverError && w.Work != nil && b.policy.overflowed(w, time.Now())
 	switch {
 	case passedOn, w.holding == nil:

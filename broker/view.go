@@ -12,7 +12,7 @@ var reasonTexts = map[client.WaitReason]string{
 	client.WaitEviction: "loading this model would evict one in use",
 	client.WaitNPU:      "the NPU is in use for another model",
 	client.WaitSeats:    "the model is answering all the requests it can",
-	client.WaitReserved: "the last parallel slot is reserved for interactive work",
+	client.WaitReserved: "the last seat is reserved for interactive work",
 	client.WaitContext:  "the shared context has too little room",
 	client.WaitUnknown:  "the server has not said what can run together",
 	client.WaitQueue:    "others are ahead",

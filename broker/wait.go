@@ -9,7 +9,6 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
-	"gaiad/internal/slot"
 )
 
 const (
@@ -23,6 +22,7 @@ type waiter struct {
 	ticket
 	ctx               context.Context
 	onQueued          func(client.QueueUpdate) error
+	ownWork           bool // it came by Enter, and is no client's lease
 	waited, switching bool
 	queuedAt          time.Time // later than joined if it is to run again
 	waitedFor         client.WaitReason
@@ -44,15 +44,6 @@ func (b *Broker) Acquire(ctx context.Context, request Request, onQueued func(cli
 		return client.Grant{}, err
 	}
 	return b.grantOf(w), nil
-}
-
-// Hold is Acquire for the daemon's own work, which needs no renewals. release may be called twice.
-func (b *Broker) Hold(ctx context.Context, request Request, onQueued func(client.QueueUpdate) error) (release func(), err error) {
-	grant, err := b.Acquire(ctx, request, onQueued)
-	if err != nil {
-		return nil, err
-	}
-	return func() { _ = b.Release(request.Holder, grant.LeaseID) }, nil
 }
 
 // await queues w, and returns once it holds the slot. If w is a holder, its turn ends as ending says.
@@ -85,7 +76,7 @@ func (b *Broker) join(ctx context.Context, w *waiter, ending string) (first clie
 		b.endLeaseLocked(w, ending)
 	}
 	if ending == overflowed {
-		w.Work = &slot.Work{Alone: true, Interruptible: w.Work.Interruptible}
+		w.Work = &Work{Alone: true, Interruptible: w.Work.Interruptible}
 	}
 	if b.policy.holders.Len() == 0 && now.Sub(b.surveys.latest) > surveyLife {
 		b.policy.invalidateSurvey()
@@ -106,7 +97,7 @@ func (b *Broker) wait(w *waiter, update client.QueueUpdate, onQueued func(client
 	var timeout, ticks <-chan time.Time
 	if w.Wait != nil {
 		if *w.Wait == 0 {
-			return timedOut(update)
+			return update.TimedOut(*w.Wait)
 		}
 		timeout = time.After(*w.Wait)
 	}
@@ -129,7 +120,7 @@ func (b *Broker) wait(w *waiter, update client.QueueUpdate, onQueued func(client
 		case <-timeout:
 			update, queued = b.update(w)
 			if queued {
-				return timedOut(update)
+				return update.TimedOut(*w.Wait)
 			}
 		}
 	}
@@ -170,11 +161,6 @@ func (b *Broker) updateLocked(w *waiter, position int, now time.Time) client.Que
 		Reason: fmt.Sprintf("position %d of %d; %s has been using %s for %s, and %s",
 			position, waiting, holder.who(), holder.Model, plain.Duration(held), reasonTexts[reason]),
 	}
-}
-
-func timedOut(last client.QueueUpdate) error {
-	return fault.New(http.StatusGatewayTimeout, "gave up waiting for the model after %s at %s", plain.Seconds(last.WaitedSeconds), last.Reason).
-		Fix("try again, or allow a longer wait")
 }
 
 func (b *Broker) grantOf(w *waiter) client.Grant {

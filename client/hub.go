@@ -78,7 +78,7 @@ type InstallStatus struct {
 	BytesDone  int64    `json:"bytes_done"`
 	BytesTotal int64    `json:"bytes_total"`          // 0 if unknown
 	Notes      []string `json:"notes,omitempty"`      // warnings, retries and waits, oldest first
-	ErrorKind  string   `json:"error_kind,omitempty"` // KindNoBuild, or empty
+	ErrorKind  string   `json:"error_kind,omitempty"` // such as KindNoBuild
 	Restarted  bool     `json:"restarted,omitempty"`  // the agent was running, and runs the new version now
 }
 
@@ -92,6 +92,9 @@ const (
 
 // KindNoBuild is the Kind of an install that failed because nothing is published for this platform.
 const KindNoBuild = "no_build"
+
+// KindUnreachable is the Kind of a failure to reach the hub.
+const KindUnreachable = "hub_unreachable"
 
 // HubChange is the answer to an install, an uninstall or a rollback.
 type HubChange struct {
@@ -121,12 +124,19 @@ func (c *Client) InstallStatus(ctx context.Context, id string) (InstallStatus, e
 	return call[InstallStatus](ctx, c, http.MethodGet, agentPath(id)+"/install-status", nil)
 }
 
-// AwaitInstall shows each status to watch until the install has ended. One that fails gives an *Error.
+// AwaitInstall follows an install to its end, and calls watch with each reading.
 func (c *Client) AwaitInstall(ctx context.Context, id string, watch func(InstallStatus)) (InstallStatus, error) {
+	return PollInstall(ctx, id, c.InstallStatus, watch)
+}
+
+// PollInstall is AwaitInstall for any source of an install's status.
+func PollInstall(
+	ctx context.Context, id string, read func(context.Context, string) (InstallStatus, error), watch func(InstallStatus),
+) (InstallStatus, error) {
 	var status InstallStatus
 	for range clock.Poll(ctx, 100*time.Millisecond) {
 		var err error
-		status, err = c.InstallStatus(ctx, id)
+		status, err = read(ctx, id)
 		if refusal, refused := errors.AsType[*Error](err); err != nil && ctx.Err() == nil && (!refused || refusal.Status == http.StatusNotFound) {
 			return status, fault.Errorf("gaiad stopped before %s was installed", id).Fix("run the command again, and the download resumes")
 		}

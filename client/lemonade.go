@@ -33,13 +33,13 @@ type ServerReady struct {
 
 // LemonadeChoice says which model server is in use, and why.
 type LemonadeChoice struct {
-	Mode          string  `json:"mode"`   // gaia or external
-	Source        string  `json:"source"` // gaia, env or config
-	BaseURL       *string `json:"base_url"`
-	SavedMode     *string `json:"saved_mode"`
-	SavedBaseURL  *string `json:"saved_base_url"`
-	APIKeyStored  bool    `json:"api_key_stored"`
-	EnvURLIgnored *string `json:"env_url_ignored"`
+	Mode          string       `json:"mode"`   // gaia or external
+	Source        ServerSource `json:"source"` // gaia, env or config
+	BaseURL       *string      `json:"base_url"`
+	SavedMode     *string      `json:"saved_mode"`
+	SavedBaseURL  *string      `json:"saved_base_url"`
+	APIKeyStored  bool         `json:"api_key_stored"`
+	EnvURLIgnored *string      `json:"env_url_ignored"`
 }
 
 // LemonadeTarget is the choice, with the stored key of an external server that config.json names.
@@ -166,3 +166,14 @@ func (c *Client) LemonadeTarget(ctx context.Context) (LemonadeTarget, error) {
 func (c *Client) ReconfigureLemonade(ctx context.Context) (Reconfigured, error) {
 	return call[Reconfigured](ctx, c, http.MethodPost, daemonV1+"/lemonade/reconfigure", nil)
 }
+
+// ServerSource is where the choice of model server comes from.
+type ServerSource string
+
+// The sources.
+const (
+	SourceGAIA   ServerSource = "gaia" // nothing names another, so GAIA's own Lemonade serves
+	SourceEnv    ServerSource = "env"
+	SourceConfig ServerSource = "config"
+	SourceSystem ServerSource = "system" // the machine's Lemonade, for a home that has none
+)

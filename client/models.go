@@ -44,6 +44,67 @@ type PrepareRequest struct {
 	For   string `json:"for,omitempty"` // who waits, as ps shows it
 }
 
+// NamedServer is one to use in place of the daemon's own choice, such as one that `gaiad init` is trying out.
+type NamedServer struct {
+	BaseURL string `json:"base_url"`
+	APIKey  string `json:"api_key,omitempty"`
+}
+
+// PullRequest asks for a model to be downloaded.
+type PullRequest struct {
+	Model      string `json:"model"`                // a name of the catalog, or OWNER/REPO:VARIANT
+	Checkpoint string `json:"checkpoint,omitempty"` // OWNER/REPO:VARIANT, to download under that name
+	Recipe     string `json:"recipe,omitempty"`     // what runs the checkpoint; llamacpp if absent
+	Embedding  bool   `json:"embedding,omitempty"`  // the checkpoint makes embeddings
+
+	Again      bool         `json:"again,omitempty"`       // have the server check and update a model that it has
+	KeepTrying bool         `json:"keep_trying,omitempty"` // wait two minutes for a lost connection
+	For        string       `json:"for,omitempty"`         // who waits, as ps shows it
+	Server     *NamedServer `json:"server,omitempty"`
+}
+
+// BackendRequest asks GAIA's own Lemonade to install a backend.
+type BackendRequest struct {
+	Backend string `json:"backend"` // as in llamacpp:vulkan
+}
+
+// Job is what a model is for, in the words of GAIA's setup.
+type Job string
+
+// The jobs.
+const (
+	JobChat      Job = "chat"
+	JobVision    Job = "vision"
+	JobEmbedding Job = "embedding"
+	JobSpeech    Job = "speech"
+	JobVoice     Job = "voice"
+	JobImage     Job = "image_creation"
+	JobServer    Job = "server" // this and the next are tests of setup that are of no model
+	JobAgent     Job = "agent"
+)
+
+// ModelTest asks for a model to be loaded, and to do a small piece of its job.
+type ModelTest struct {
+	Model  string       `json:"model"`
+	Job    Job          `json:"job"`
+	Server *NamedServer `json:"server,omitempty"`
+}
+
+// The kinds of error of a ModelTest, in the words of GAIA's setup screens.
+const (
+	KindStuck   = "stuck"
+	KindMemory  = "memory"
+	KindWindow  = "window"
+	KindDamaged = "verify" // downloading the model again may help
+	KindAnswer  = "answer"
+)
+
+// DefaultModel chooses the model for requests that name none.
+type DefaultModel struct {
+	Model string `json:"model"`
+	Port  bool   `json:"port,omitempty"` // choose for the OpenAI port, where an empty model removes the choice
+}
+
 // ModelDownload is a model on its way to the server.
 type ModelDownload struct {
 	Model      string `json:"model"`
@@ -149,12 +210,21 @@ func (c *Client) SetModel(ctx context.Context, choices ModelChoices) (ModelDetai
 }
 
 // SetDefaultModel chooses the model that answers when none is named.
-func (c *Client) SetDefaultModel(ctx context.Context, name string) (ModelDetails, error) {
-	return call[ModelDetails](ctx, c, http.MethodPost, hostV1+"/models/default", ModelRequest{name})
+func (c *Client) SetDefaultModel(ctx context.Context, choice DefaultModel) (ModelDetails, error) {
+	return call[ModelDetails](ctx, c, http.MethodPost, hostV1+"/models/default", choice)
 }
 
-// ReportDownload has a download of the caller's own shown in the Overview.
-func (c *Client) ReportDownload(ctx context.Context, report DownloadReport) error {
-	_, err := call[ModelDownload](ctx, c, http.MethodPost, hostV1+"/models/downloads", report)
-	return err
+// PullModel downloads a model, unless the server has it. Ending ctx stops the download, and the next one resumes it.
+func (c *Client) PullModel(ctx context.Context, request PullRequest, watch func(Progress)) (Progress, error) {
+	return c.follow(ctx, "/models/pull", request, watch)
+}
+
+// TestModel waits for the model slot, and tries a model.
+func (c *Client) TestModel(ctx context.Context, test ModelTest, watch func(Progress)) (Progress, error) {
+	return c.follow(ctx, "/models/test", test, watch)
+}
+
+// InstallBackend has GAIA's own Lemonade install a backend.
+func (c *Client) InstallBackend(ctx context.Context, request BackendRequest, watch func(Progress)) (Progress, error) {
+	return c.follow(ctx, "/lemonade/backends", request, watch)
 }

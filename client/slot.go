@@ -12,6 +12,7 @@ import (
 
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
+	"gaiad/internal/plain"
 )
 
 // Priority decides who gets the model slot first.
@@ -230,4 +231,10 @@ func readGrant(stream io.Reader, onQueued func(QueueUpdate)) (Grant, error) {
 			return grant, json.Unmarshal(line, &grant)
 		}
 	}
+}
+
+// TimedOut is the error of a request that gave up at this place in the queue.
+func (u QueueUpdate) TimedOut(waited time.Duration) error {
+	return fault.New(http.StatusGatewayTimeout, "gave up waiting for the model after %s at %s", plain.Duration(waited), u.Reason).
+		Fix("try again, or allow a longer wait")
 }

@@ -28,6 +28,11 @@ func (c *Client) ModelFailure(ctx context.Context, before Agent) error {
 		return nil
 	}
 	list, _ := c.Agents(ctx) // if the daemon has gone, the answer stands
+	return list.ModelFailure(before)
+}
+
+// ModelFailure is the client's, for a list that has been read after the turn.
+func (list Agents) ModelFailure(before Agent) error {
 	for _, agent := range list.Agents {
 		last := agent.ModelCalls.LastStep
 		if last.Number <= before.ModelCalls.Last.Number {

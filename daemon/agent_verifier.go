@@ -9,12 +9,10 @@ import (
 	"net/http"
 	"time"
 
-	"gaiad/broker"
 	"gaiad/client"
-	"gaiad/daemon/internal/models"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/leases"
 	"gaiad/sidecars"
@@ -30,7 +28,6 @@ type agentVerifier struct {
 	agents *sidecars.Supervisor
 	models *models.Manager
 	leases *leases.Registry
-	self   *client.Client
 }
 
 func (v agentVerifier) verify(ctx context.Context, id string) (client.Verified, error) {
@@ -85,25 +82,22 @@ func (v agentVerifier) askTestQuestion(ctx context.Context, agent client.Running
 	if agent.Speaks("2.18") {
 		query.Memory = "off"
 	} else if agent.ID == "gaia" || agent.ID == "email" {
-		return "its model", v.askModel(ctx, agent.ID, query.Query)
+		return "its model", v.askModel(ctx, agent.ID)
 	}
-	if _, err := askUnattended(ctx, v.self, agent, query, nil); err != nil && !errors.Is(err, client.ErrHeldBack) {
+	if _, err := askUnattended(ctx, client.New(*agent.BaseURL, agent.Token), v.agents, agent, query, nil); err != nil && !errors.Is(err, client.ErrHeldBack) {
 		return "question", errors.New(plain.Cut(err.Error(), 500))
 	}
 	return "question", nil
 }
 
-func (v agentVerifier) askModel(ctx context.Context, agent, question string) error {
-	request := broker.Request{Priority: client.Interactive, Holder: hostCaller, Name: "the test of " + agent}
+func (v agentVerifier) askModel(ctx context.Context, agent string) error {
+	wanted := models.Wanted{Fallback: models.ChatModel, NoDownload: true}
 	if agent == "gaia" {
-		request.Model = sidecars.ModelsOfFlagship(v.models.Paths).Chat
+		wanted.Name = sidecars.ModelsOfFlagship(v.models.Paths).Chat
 	}
-	return v.models.Run(ctx, request, func(server modelserver.Endpoint, model string) error {
-		messages := []modelserver.Message{{Role: "user", Content: question}}
-		_, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: messages, MaxTokens: 16}, nil)
-		if errors.Is(err, modelserver.ErrNoAnswer) { // a model that thinks first may use every token for that
-			return nil
-		}
-		return err
-	})
+	model, err := v.models.Prepare(ctx, wanted)
+	if err == nil {
+		_, err = v.models.Test(ctx, client.ModelTest{Model: model.ID, Job: client.JobChat}, func(client.Progress) {})
+	}
+	return err
 }

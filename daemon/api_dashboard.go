@@ -12,8 +12,8 @@ import (
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/daemon/internal/dashboard"
-	"gaiad/daemon/internal/models"
 	"gaiad/daemon/internal/overview"
+	"gaiad/daemon/models"
 	"gaiad/internal/clock"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
@@ -31,6 +31,7 @@ const (
 )
 
 type dashboardAPI struct {
+	runs      runAPI
 	paths     home.Paths
 	url       string
 	events    *events.Journal
@@ -59,7 +60,7 @@ func (a dashboardAPI) routes() []route {
 		{http.MethodPost, "/dashboard/unload", hostOnly, dashboardSession, private(a.dashboardUnload)},
 		{http.MethodPost, "/dashboard/agents/:id/stop", hostOnly, dashboardSession, private(a.dashboardStop)},
 		{http.MethodPost, "/dashboard/agents/:id/restart", hostOnly, dashboardSession, private(a.dashboardRestart)},
-		{http.MethodPost, "/dashboard/runs/:id/cancel", hostOnly, dashboardSession, private(runAPI{a.overview}.cancel)},
+		{http.MethodPost, "/dashboard/runs/:id/cancel", hostOnly, dashboardSession, private(a.runs.cancel)},
 		{http.MethodPost, "/dashboard/models/load", hostOnly, dashboardSession, onNamed(a.loadModel(false))},
 		{http.MethodPost, "/dashboard/models/keep", hostOnly, dashboardSession, onNamed(a.loadModel(true))},
 		{http.MethodPost, "/dashboard/models/unload", hostOnly, dashboardSession, onNamed(a.unloadModel)},

@@ -50,8 +50,8 @@ func (a dashboardAPI) unloadModel(ctx context.Context, name string) error {
 }
 
 func (a dashboardAPI) dashboardUnload(c *gin.Context) (client.LemonadeUnload, error) {
-	unloaded, err := a.lemonade.Unload(c.Request.Context(), fromDashboard)
-	return client.LemonadeUnload{Unloaded: unloaded}, err
+	result, err := a.models.Unload(c.Request.Context(), "", fromDashboard)
+	return client.LemonadeUnload{Unloaded: result.Unloaded}, err
 }
 
 func (a dashboardAPI) dashboardStop(c *gin.Context) (client.StoppedAgent, error) {

@@ -9,10 +9,10 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/gpumemory"
 	"gaiad/internal/hardware"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
+	"gaiad/lemonade"
+	"gaiad/lemonade/setup/gpumemory"
 )
 
 type gpuMemoryAPI struct{ paths home.Paths }
@@ -41,7 +41,7 @@ type (
 func (a gpuMemoryAPI) machine(c *gin.Context) (machine hardware.Machine, err error) {
 	ctx, cancel := context.WithTimeout(c.Request.Context(), 15*time.Second)
 	defer cancel()
-	server, err := modelserver.Locate(a.paths)
+	server, err := lemonade.Locate(a.paths)
 	if err == nil {
 		machine, err = server.Machine(ctx)
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/daemon/internal/models"
+	"gaiad/daemon/models"
 	"gaiad/lemonade"
 )
 

@@ -1,17 +1,17 @@
 package daemon
 
 import (
+	"context"
 	"net/http"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/daemon/internal/models"
 	"gaiad/daemon/internal/overview"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/leases"
 	"gaiad/lemonade"
 )
@@ -84,13 +84,13 @@ func (a lemonadeAPI) stopLemonadeNow(c *gin.Context) (client.LemonadeStop, error
 }
 
 func (a lemonadeAPI) unloadModels(c *gin.Context) (client.LemonadeUnload, error) {
-	unloaded, err := a.lemonade.Unload(c.Request.Context(), clientAsked)
+	unloaded, err := a.models.UnloadAtOnce(c.Request.Context(), clientAsked)
 	return client.LemonadeUnload{Unloaded: unloaded}, err
 }
 
 // lemonadeChoice must be exact: on any difference from its own reading, GAIA's CLI replaces the daemon.
 func (a lemonadeAPI) lemonadeChoice() (client.LemonadeChoice, error) {
-	target, err := modelserver.Choose(a.paths)
+	target, err := lemonade.Choose(a.paths)
 	if err != nil {
 		return client.LemonadeChoice{}, fault.New(http.StatusConflict, "%w", err)
 	}
@@ -114,10 +114,10 @@ func nullIfEmpty(text string) *string {
 
 func (a lemonadeAPI) lemonadeTarget(*gin.Context) (client.LemonadeTarget, error) {
 	choice, err := a.lemonadeChoice()
-	if err != nil || choice.Source != modelserver.SourceConfig || !choice.APIKeyStored {
+	if err != nil || choice.Source != client.SourceConfig || !choice.APIKeyStored {
 		return client.LemonadeTarget{LemonadeChoice: choice}, err
 	}
-	server, err := modelserver.Locate(a.paths)
+	server, err := lemonade.Locate(a.paths)
 	if err != nil {
 		return client.LemonadeTarget{}, fault.New(http.StatusConflict, "%w", err)
 	}
@@ -125,19 +125,22 @@ func (a lemonadeAPI) lemonadeTarget(*gin.Context) (client.LemonadeTarget, error)
 }
 
 func (a lemonadeAPI) reconfigureLemonade(c *gin.Context) (client.Reconfigured, error) {
+	return a.reconfigure(c.Request.Context())
+}
+
+func (a lemonadeAPI) reconfigure(ctx context.Context) (client.Reconfigured, error) {
 	a.models.ForgetServer()
 	choice, err := a.lemonadeChoice()
 	result := client.Reconfigured{LemonadeChoice: choice, Action: "none"}
 	if err != nil {
 		return result, err
 	}
-	if choice.Source == modelserver.SourceGAIA {
+	if choice.Source == client.SourceGAIA {
 		if a.lemonade.EnsureSoon("the settings now choose it") == nil {
 			result.Action = "starting_gaia_lemonade"
 		}
 		return result, nil
 	}
-	ctx := c.Request.Context()
 	stopped, err := a.lemonade.Stop(ctx, "an external server is now in use")
 	if stopped {
 		result.Action = "stopped_gaia_lemonade"

@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/daemon/internal/models"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
+	"gaiad/internal/settings"
 )
 
 const (
@@ -30,6 +32,9 @@ func (a modelAPI) routes() []route {
 		{http.MethodPost, "/models/unload", hostOnly, daemonToken, reply(a.unload)},
 		{http.MethodGet, "/models/show", hostOnly, daemonToken, reply(a.show)},
 		{http.MethodPost, "/models/prepare", hostOnly, daemonToken, reply(a.prepare)},
+		{http.MethodPost, "/models/pull", hostOnly, daemonToken, withProgress(checkPull, a.models.Pull)},
+		{http.MethodPost, "/models/test", hostOnly, daemonToken, withProgress(checkTest, a.models.Test)},
+		{http.MethodPost, "/lemonade/backends", hostOnly, daemonToken, withProgress(checkBackend, a.models.InstallBackend)},
 		{http.MethodPost, "/models/import", hostOnly, daemonToken, reply(a.importFile)},
 		{http.MethodPost, "/models/remove", hostOnly, daemonToken, reply(a.remove)},
 		{http.MethodPost, "/models/alias", hostOnly, daemonToken, reply(a.alias)},
@@ -51,7 +56,7 @@ func (a modelAPI) list(c *gin.Context) (list client.Models, err error) {
 func (a modelAPI) load(c *gin.Context) (none client.Model, err error) {
 	request, err := decode[client.LoadRequest](c)
 	if err == nil {
-		request.Model, err = a.resolve(request.Model)
+		err = checkModelName("model", request.Model)
 	}
 	switch {
 	case err != nil:
@@ -65,7 +70,7 @@ func (a modelAPI) load(c *gin.Context) (none client.Model, err error) {
 func (a modelAPI) unload(c *gin.Context) (none client.ModelsReleased, err error) {
 	request, err := decode[client.UnloadRequest](c)
 	if err == nil && request.Model != "" {
-		request.Model, err = a.resolve(request.Model)
+		err = checkModelName("model", request.Model)
 	}
 	if err != nil {
 		return none, err
@@ -80,13 +85,6 @@ func checkModelName(field, name string) error {
 	return nil
 }
 
-func (a modelAPI) resolve(name string) (string, error) {
-	if err := checkModelName("model", name); err != nil {
-		return "", err
-	}
-	return modelserver.Resolve(a.models.Paths, name)
-}
-
 func (a modelAPI) show(c *gin.Context) (none client.ModelDetails, err error) {
 	if err := checkModelName("model", c.Query("model")); err != nil {
 		return none, err
@@ -99,8 +97,8 @@ func (a modelAPI) prepare(c *gin.Context) (ready client.ModelRequest, err error)
 	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
 		return ready, err
 	}
-	ready.Model, err = a.models.Prepare(c.Request.Context(), request.Model, plain.Cut(plain.Line(cmp.Or(request.For, "a client")), 64))
-	return ready, err
+	model, err := a.models.Prepare(c.Request.Context(), models.Wanted{Name: request.Model, For: cmp.Or(plain.Name(request.For), "a client")})
+	return client.ModelRequest{Model: model.ID}, err
 }
 
 func (a modelAPI) importFile(c *gin.Context) (none client.ModelDetails, err error) {
@@ -148,11 +146,45 @@ func checkChoice(field string, value *int, least, most int) error {
 }
 
 func (a modelAPI) setDefault(c *gin.Context) (none client.ModelDetails, err error) {
-	request, err := decode[client.ModelRequest](c)
-	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
+	request, err := decode[client.DefaultModel](c)
+	if err == nil && (!request.Port || request.Model != "") {
+		err = checkModelName("model", request.Model)
+	}
+	if err != nil {
 		return none, err
 	}
-	return a.models.SetDefault(c.Request.Context(), request.Model)
+	return a.models.SetDefault(c.Request.Context(), request)
+}
+
+func checkPull(request *client.PullRequest) error {
+	request.For = plain.Name(request.For)
+	return cmp.Or(checkModelName("model", request.Model), checkServer(request.Server))
+}
+
+func checkTest(test *client.ModelTest) error {
+	jobs := []client.Job{client.JobChat, client.JobVision, client.JobEmbedding, client.JobSpeech, client.JobVoice, client.JobImage}
+	if !slices.Contains(jobs, test.Job) {
+		return fault.New(http.StatusUnprocessableEntity, `"job" must be one of %s`, jobs)
+	}
+	return cmp.Or(checkModelName("model", test.Model), checkServer(test.Server))
+}
+
+func checkServer(server *client.NamedServer) (err error) {
+	if server == nil {
+		return nil
+	}
+	server.BaseURL, err = settings.NormalizeURL(server.BaseURL)
+	if err != nil {
+		return fault.New(http.StatusUnprocessableEntity, `"base_url" %w`, err)
+	}
+	return nil
+}
+
+func checkBackend(request *client.BackendRequest) error {
+	if recipe, backend, _ := strings.Cut(request.Backend, ":"); recipe == "" || backend == "" {
+		return fault.New(http.StatusUnprocessableEntity, `"backend" must be RECIPE:BACKEND, such as llamacpp:vulkan`)
+	}
+	return nil
 }
 
 func (a modelAPI) reportDownload(c *gin.Context) (none client.ModelDownload, err error) {

@@ -6,12 +6,12 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/daemon/internal/port"
+	"gaiad/daemon/gateway"
 	"gaiad/internal/fault"
 	"gaiad/internal/settings"
 )
 
-type openAIAPI struct{ port *port.Port }
+type openAIAPI struct{ port *gateway.Port }
 
 func (a openAIAPI) routes() []route {
 	return []route{
@@ -51,7 +51,7 @@ func (a openAIAPI) closeOpenAIPort(*gin.Context) (client.OpenAIStatus, error) {
 }
 
 func (a openAIAPI) listOpenAIKeys(*gin.Context) (client.OpenAIKeys, error) {
-	return a.port.Handler.Keys()
+	return a.port.Keys()
 }
 
 func (a openAIAPI) createOpenAIKey(c *gin.Context) (client.NewOpenAIKey, error) {
@@ -59,12 +59,12 @@ func (a openAIAPI) createOpenAIKey(c *gin.Context) (client.NewOpenAIKey, error) 
 	if err != nil {
 		return client.NewOpenAIKey{}, err
 	}
-	return a.port.Handler.CreateKey(request)
+	return a.port.CreateKey(request)
 }
 
 func (a openAIAPI) revokeOpenAIKey(c *gin.Context) (client.OpenAIKey, error) {
-	return a.port.Handler.RevokeKey(param(c, "name"))
+	return a.port.RevokeKey(param(c, "name"))
 }
 
 // OpenAIStatusOf is the state of the OpenAI port as far as the settings tell it.
-func OpenAIStatusOf(saved settings.Settings) client.OpenAIStatus { return port.StatusOf(saved) }
+func OpenAIStatusOf(saved settings.Settings) client.OpenAIStatus { return gateway.StatusOf(saved) }

@@ -7,30 +7,16 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"gaiad/daemon/gateway"
 	"gaiad/daemon/internal/httpserver"
-	"gaiad/daemon/internal/models"
 	"gaiad/engineering/preview"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
-	"gaiad/leases"
 )
 
-const (
-	maxPreviewBody = 64 << 20
-
-	// unleasedRequest names the lease that a preview's port takes for a request that came without one.
-	unleasedRequest = "a preview's request"
-)
-
-var (
-	previewName = regexp.MustCompile(`^[\w-]+$`)
-
-	// What a preview may ask of the model server. The rest could unload or delete the user's models, or show their logs.
-	previewReads = []string{"health", "models", "stats", "system-info"}
-	previewWork  = []string{"load", "chat/completions", "completions", "responses", "embeddings", "reranking"}
-)
+var previewName = regexp.MustCompile(`^[\w-]+$`)
 
 // previewAPI gives each preview of engineering mode a port of its own, which is the only place where its token is known.
 type previewAPI struct {
@@ -38,8 +24,7 @@ type previewAPI struct {
 	background func(work func(life context.Context))
 	events     *events.Journal
 	slot       slotAPI
-	models     *models.Manager
-	leases     *leases.Registry
+	gateway    *gateway.Gateway
 }
 
 func (a previewAPI) routes() []route {
@@ -65,7 +50,7 @@ func (a previewAPI) openPort(c *gin.Context) (none preview.Access, err error) {
 	port := a.newPort("preview:"+request.Name, owner.Process)
 	server := httpserver.New(port, a.events)
 	a.events.Info("preview.started", port.holder, "%s may use the model while process %d runs", port.holder, owner.PID)
-	a.background(func(context.Context) { _ = server.Serve(listener) })
+	a.background(func(context.Context) { httpserver.Serve(server, listener, a.events) })
 	a.background(func(life context.Context) {
 		ended := owner.Wait(life) == nil
 		_ = server.Close()

@@ -6,11 +6,17 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
+	"gaiad/daemon/gateway"
 	"gaiad/daemon/internal/overview"
+	"gaiad/relay"
 )
 
 // runAPI serves the runs of the two parts that the overview lists.
-type runAPI struct{ overview *overview.Reporter }
+type runAPI struct {
+	overview *overview.Reporter
+	gateway  *gateway.Gateway
+	relay    *relay.Relay
+}
 
 func (a runAPI) routes() []route {
 	return []route{
@@ -24,8 +30,8 @@ func (a runAPI) list(*gin.Context) (client.Runs, error) {
 }
 
 func (a runAPI) cancel(c *gin.Context) (client.Run, error) {
-	if run, found, err := a.overview.Port.Handler.Cancel(c.Request.Context(), param(c, "id")); found {
+	if run, found, err := a.gateway.Cancel(c.Request.Context(), param(c, "id")); found {
 		return run, err
 	}
-	return a.overview.Relay.Cancel(c.Request.Context(), param(c, "id"))
+	return a.relay.Cancel(c.Request.Context(), param(c, "id"))
 }

@@ -8,7 +8,7 @@ import (
 
 	"gaiad/daemon/internal/firstrun"
 	"gaiad/internal/fault"
-	"gaiad/internal/setupplan"
+	"gaiad/lemonade/setup"
 )
 
 type setupAPI struct{ setup *firstrun.Service }
@@ -43,10 +43,10 @@ type (
 		Cancelled bool `json:"cancelled"`
 	}
 	NoFitRefusal struct {
-		Detail setupplan.NoFit `json:"detail"`
+		Detail setup.NoFit `json:"detail"`
 	}
 	LowDiskRefusal struct {
-		Detail setupplan.LowDisk `json:"detail"`
+		Detail setup.LowDisk `json:"detail"`
 	}
 )
 
@@ -54,8 +54,8 @@ type (
 func replyOrConfirm[T any](status int, handle func(*gin.Context) (T, error)) gin.HandlerFunc {
 	return stream(func(c *gin.Context) error {
 		result, err := handle(c)
-		noFit, _ := errors.AsType[*setupplan.NoFit](err)
-		lowDisk, _ := errors.AsType[*setupplan.LowDisk](err)
+		noFit, _ := errors.AsType[*setup.NoFit](err)
+		lowDisk, _ := errors.AsType[*setup.LowDisk](err)
 		switch {
 		case noFit != nil:
 			c.PureJSON(http.StatusConflict, NoFitRefusal{*noFit})
@@ -79,16 +79,16 @@ func skipChatModel(c *gin.Context) (*bool, error) {
 	return &skip, err
 }
 
-func (a setupAPI) plan(c *gin.Context) (setupplan.SetupPlan, error) {
+func (a setupAPI) plan(c *gin.Context) (setup.SetupPlan, error) {
 	skipChat, err := skipChatModel(c)
 	if err != nil {
-		return setupplan.SetupPlan{}, err
+		return setup.SetupPlan{}, err
 	}
 	return a.setup.Plan(c.Request.Context(), skipChat)
 }
 
 // choose saves a choice, and answers with the plan that follows from it.
-func choose[T any](a setupAPI, c *gin.Context, save func(choice T, skipChat *bool) error) (none setupplan.SetupPlan, err error) {
+func choose[T any](a setupAPI, c *gin.Context, save func(choice T, skipChat *bool) error) (none setup.SetupPlan, err error) {
 	skipChat, err := skipChatModel(c)
 	if err != nil {
 		return none, err
@@ -103,19 +103,19 @@ func choose[T any](a setupAPI, c *gin.Context, save func(choice T, skipChat *boo
 	return a.setup.Plan(c.Request.Context(), skipChat)
 }
 
-func (a setupAPI) chooseChatModel(c *gin.Context) (setupplan.SetupPlan, error) {
+func (a setupAPI) chooseChatModel(c *gin.Context) (setup.SetupPlan, error) {
 	return choose(a, c, func(choice ChatModelChoice, _ *bool) error {
 		return a.setup.ChooseChatModel(c.Request.Context(), choice.ModelID, choice.AcknowledgeNoFit)
 	})
 }
 
-func (a setupAPI) chooseVisionModel(c *gin.Context) (setupplan.SetupPlan, error) {
+func (a setupAPI) chooseVisionModel(c *gin.Context) (setup.SetupPlan, error) {
 	return choose(a, c, func(choice ModelChoice, _ *bool) error {
 		return a.setup.ChooseVisionModel(c.Request.Context(), choice.ModelID)
 	})
 }
 
-func (a setupAPI) skip(c *gin.Context) (setupplan.SetupPlan, error) {
+func (a setupAPI) skip(c *gin.Context) (setup.SetupPlan, error) {
 	return choose(a, c, func(choice SkipChoice, skipChat *bool) error {
 		if choice.ModelID == "" {
 			return fault.New(http.StatusUnprocessableEntity, "model_id is missing")

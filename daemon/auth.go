@@ -7,7 +7,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/daemon/internal/dashboard"
-	"gaiad/daemon/internal/models"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/secret"
 	"gaiad/sidecars"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 )
@@ -43,6 +44,26 @@ func stream(handle func(*gin.Context) error) gin.HandlerFunc {
 			fault.Write(c.Writer, withCause(c, err))
 		}
 	}
+}
+
+// withProgress is the handler for work that can take minutes. It answers with a line for each step, and hanging up stops the work.
+func withProgress[T any](check func(*T) error, work func(context.Context, T, func(client.Progress)) (client.Progress, error)) gin.HandlerFunc {
+	return stream(func(c *gin.Context) error {
+		request, err := decode[T](c)
+		if err := cmp.Or(err, check(&request)); err != nil {
+			return err
+		}
+		last, err := work(c.Request.Context(), request, func(now client.Progress) { _ = sendLine(c, now) }) // a failure ends the context
+		err = withCause(c, err)
+		if err != nil && !c.Writer.Written() {
+			return err
+		}
+		if err != nil {
+			last = client.Progress{Stage: client.Failed, Detail: err.Error(), Status: fault.Status(err), Kind: client.KindOf(err)}
+		}
+		_ = sendLine(c, last)
+		return nil
+	})
 }
 
 // withCause tells a caller that the daemon is stopping, where a part said only that its context had ended.

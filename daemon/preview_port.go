@@ -2,24 +2,18 @@ package daemon
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"io"
 	"maps"
 	"net/http"
-	"path"
-	"slices"
 	"strings"
 
 	"github.com/gin-gonic/gin"
 
-	"gaiad/broker"
-	"gaiad/client"
-	"gaiad/daemon/internal/modelproxy"
+	"gaiad/daemon/gateway"
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 	"gaiad/internal/loopback"
-	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 )
@@ -28,12 +22,12 @@ import (
 type previewPort struct {
 	holder, token string // no agent's id has the holder's colon
 	owner         proc.Process
-	broker        *broker.Broker
-	slot, model   http.Handler
+	gateway       *gateway.Gateway
+	slot          http.Handler
 }
 
 func (a previewAPI) newPort(holder string, owner proc.Process) previewPort {
-	p := previewPort{holder: holder, token: secret.New(), owner: owner, broker: a.slot.broker}
+	p := previewPort{holder: holder, token: secret.New(), owner: owner, gateway: a.gateway}
 	routes := a.slot.routes()
 	for i, row := range routes {
 		routes[i].credential = anyone // serve has checked the token
@@ -43,7 +37,6 @@ func (a previewAPI) newPort(holder string, owner proc.Process) previewPort {
 		}
 	}
 	p.slot = newRouter(a.life, routes, authenticator{})
-	p.model = modelproxy.New(modelproxy.Options{AgentOf: func(string) (string, bool) { return holder, true }, Wake: a.models.Wake, Hold: a.leases.Hold})
 	return p
 }
 
@@ -60,18 +53,10 @@ func (p previewPort) serve(w http.ResponseWriter, r *http.Request) error {
 	if !secret.Equal(secret.Bearer(r), p.token) || !p.owner.Alive() {
 		return fault.New(http.StatusUnauthorized, "this port serves one preview, while it runs").Fix("send its GAIA_MODEL_BROKER_TOKEN as a Bearer token")
 	}
-	route, forModel := strings.CutPrefix(path.Clean(r.URL.Path), modelproxy.Prefix+"/")
-	first, _, _ := strings.Cut(route, "/")
-	switch {
-	case !forModel:
-		return p.serveSlot(w, r)
-	case r.Method == http.MethodGet && slices.Contains(previewReads, first):
-		p.model.ServeHTTP(w, r)
-		return nil
-	case r.Method == http.MethodPost && slices.Contains(previewWork, route):
-		return p.serveWork(w, r)
+	if strings.HasPrefix(r.URL.Path, gateway.AgentPrefix+"/") {
+		return p.gateway.ServePreview(w, r, p.holder)
 	}
-	return fault.New(http.StatusForbidden, "a preview may only load models and run them").Fix("manage models with `gaiad models`")
+	return p.serveSlot(w, r)
 }
 
 // serveSlot overrides the priority, since GAIA asks for interactive on every turn of a chat.
@@ -85,39 +70,7 @@ func (p previewPort) serveSlot(w http.ResponseWriter, r *http.Request) error {
 		maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool { return strings.EqualFold(name, "priority") })
 		body, _ = json.Marshal(fields) // background is the default
 	}
-	p.slot.ServeHTTP(w, withBody(r, body))
+	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	p.slot.ServeHTTP(w, r)
 	return nil
-}
-
-// serveWork takes the slot for a candidate that has not, as one with a fault in that code would not.
-func (p previewPort) serveWork(w http.ResponseWriter, r *http.Request) error {
-	body, err := jsonbody.Read(w, r, maxPreviewBody)
-	if err != nil {
-		return err
-	}
-	isOwnLease := func(lease client.SlotHolder) bool { return lease.Holder == p.holder && lease.Name != unleasedRequest }
-	if !slices.ContainsFunc(p.broker.Queue().Holders, isOwnLease) {
-		named, err := jsonbody.Parse[struct {
-			Model     string `json:"model"`
-			ModelName string `json:"model_name"`
-		}](body)
-		if err != nil {
-			return err
-		}
-		model := plain.Cut(cmp.Or(named.Model, named.ModelName, "unnamed"), 200)
-		release, err := p.broker.Hold(r.Context(), broker.Request{Model: model, Priority: client.Background, Holder: p.holder, Name: unleasedRequest}, nil)
-		if err != nil {
-			return err
-		}
-		defer release()
-	}
-	p.model.ServeHTTP(w, withBody(r, body))
-	return nil
-}
-
-// withBody is the request again, after its body has been read.
-func withBody(r *http.Request, body []byte) *http.Request {
-	r = r.Clone(r.Context())
-	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-	return r
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"gaiad/daemon/gateway"
 	"gaiad/daemon/internal/ginmode"
 	"gaiad/daemon/internal/httpserver"
-	"gaiad/daemon/internal/modelproxy"
 	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
 	"gaiad/relay"
@@ -37,7 +37,7 @@ var (
 type dispatcher struct {
 	auth         authenticator
 	relay        *relay.Relay
-	modelProxy   http.Handler
+	agentModels  http.Handler
 	controlPlane http.Handler
 }
 
@@ -60,8 +60,8 @@ func (d dispatcher) choose(w http.ResponseWriter, r *http.Request) (http.Handler
 			return nil, err
 		}
 		return d.relay, httpserver.CheckRoom(w, d.relay.Streams())
-	case strings.HasPrefix(r.URL.Path, modelproxy.Prefix+"/"):
-		return d.modelProxy, nil
+	case strings.HasPrefix(r.URL.Path, gateway.AgentPrefix+"/"):
+		return d.agentModels, nil
 	}
 	return d.controlPlane, nil
 }

@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"sync"
 
-	"gaiad/broker"
 	"gaiad/client"
-	"gaiad/daemon/internal/models"
+	"gaiad/daemon/gateway"
+	"gaiad/daemon/models"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
@@ -21,11 +21,12 @@ import (
 
 // scheduleRunner gets a schedule's run its answer, from the model or from an agent.
 type scheduleRunner struct {
-	models *models.Manager
-	leases *leases.Registry
-	agents *sidecars.Supervisor
-	self   *client.Client
-	events *events.Journal
+	models  *models.Manager
+	gateway *gateway.Gateway
+	leases  *leases.Registry
+	agents  *sidecars.Supervisor
+	self    *client.Client
+	events  *events.Journal
 }
 
 func (r scheduleRunner) agentIDs() (ids []string) {
@@ -37,24 +38,25 @@ func (r scheduleRunner) agentIDs() (ids []string) {
 
 func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(string)) error {
 	name := plain.Cut("schedule "+plain.Line(task.Schedule), 64)
-	if task.Model != "" {
-		model, err := r.models.Prepare(ctx, task.Model, name)
-		switch {
-		case err == nil:
-			task.Model = model
-		case task.Agent == "" || fault.Status(err) == http.StatusConflict: // an agent may have a provider of its own
-			return err
-		}
+	release := r.leases.Hold(name)
+	defer release()
+	if task.Agent == "" {
+		return r.askModel(ctx, name, task, emit)
 	}
-	if task.Agent != "" {
-		release := r.leases.Hold(name)
-		defer release()
-		return r.askAgent(ctx, task, emit)
+	model, err := r.models.Prepare(ctx, models.Wanted{Name: task.Model, For: name})
+	if fault.Status(err) == http.StatusConflict { // otherwise the agent may have a provider of its own, and will say if it has not
+		return err
 	}
-	// The run's limit began before the hold does, so the hold cuts no run short.
-	request := broker.Request{Model: task.Model, Priority: client.Background, Holder: hostCaller, Name: name, MaxHold: task.Limit}
-	question := models.Question{Messages: []modelserver.Message{{Role: "user", Content: task.Prompt}}, NoInterrupt: task.NoInterrupt}
-	answer, err := r.models.Ask(ctx, request, question)
+	task.Model = cmp.Or(model.ID, task.Model)
+	return r.askAgent(ctx, task, emit)
+}
+
+func (r scheduleRunner) askModel(ctx context.Context, name string, task scheduler.Task, emit func(string)) error {
+	model := r.gateway.Endpoint(gateway.Caller{
+		Holder: hostCaller, Name: name, Run: name, Priority: client.Background, Fallback: models.ChatModel, Patient: true,
+		NoInterrupt: task.NoInterrupt, MaxHold: task.Limit, // the run's limit began before the hold does, so the hold cuts no run short
+	})
+	answer, err := model.Chat(ctx, modelserver.ChatRequest{Model: task.Model, Messages: []modelserver.Message{{Role: "user", Content: task.Prompt}}}, nil)
 	*task.Details = scheduler.Details{Reasoning: answer.Reasoning, Cut: answer.Cut()}
 	emit(answer.Text)
 	return err
@@ -82,7 +84,7 @@ func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task, emit 
 		return err
 	}
 	query := client.Query{Query: task.Prompt, Model: task.Model, Priority: client.Background, Client: "schedule " + task.Schedule}
-	final, err := askUnattended(ctx, r.self, agent, query, task.Allow)
+	final, err := askUnattended(ctx, r.self, r.agents, agent, query, task.Allow)
 	if errors.Is(err, client.ErrHeldBack) {
 		r.events.Warn("schedule.declined", task.Schedule, "schedule %q: %v", task.Schedule, err)
 	}

@@ -52,7 +52,7 @@ func (d *daemon) drain(ctx context.Context, request stopRequest) stopRequest {
 	d.shutdown.draining.Store(true)
 	d.events.Info("daemon.draining", "", "gaiad is restarting, and gives work in flight %s to finish", plain.Duration(request.drain))
 	d.relay.Drain()
-	d.port.Drain()
+	d.gateway.Drain()
 	for waited := range clock.Poll(ctx, 10*time.Millisecond) {
 		select {
 		case next := <-d.shutdown.requests:
@@ -62,7 +62,7 @@ func (d *daemon) drain(ctx context.Context, request stopRequest) stopRequest {
 		default:
 		}
 		// A relayed run may need the slot again for its next step, so the broker drains second.
-		if !d.relay.Busy() && !d.port.Busy() {
+		if !d.relay.Busy() && !d.gateway.Busy() {
 			d.broker.Drain()
 		}
 		if !d.activity.Busy() || waited >= request.drain {

@@ -12,12 +12,13 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/remedy"
+	"gaiad/sidecars"
 )
 
 // askUnattended runs a query that nobody watches, and returns its final event. Of the tools that need a confirmation,
 // it allows those named. If the agent wants another, the error is client.ErrHeldBack, and comes with the final event.
 func askUnattended(
-	ctx context.Context, self *client.Client, agent client.RunningAgent, query client.Query, allowed []string,
+	ctx context.Context, self *client.Client, agents *sidecars.Supervisor, agent client.RunningAgent, query client.Query, allowed []string,
 ) (final client.RunEvent, heldBack error) {
 	query.RunID = uuid.NewString()
 	decides := len(allowed) > 0 && agent.TakesDecisions(ctx)
@@ -51,7 +52,7 @@ func askUnattended(
 			final = event
 		}
 	}
-	return final, cmp.Or(self.ModelFailure(ctx, agent.Agent), heldBack)
+	return final, cmp.Or(agents.List().ModelFailure(agent.Agent), heldBack)
 }
 
 func explainHeldBack(ctx context.Context, agent client.RunningAgent, tool string) error {

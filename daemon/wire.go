@@ -11,19 +11,17 @@ import (
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/custody"
+	"gaiad/daemon/gateway"
 	"gaiad/daemon/internal/activity"
 	"gaiad/daemon/internal/dashboard"
 	"gaiad/daemon/internal/firstrun"
 	"gaiad/daemon/internal/httpserver"
-	"gaiad/daemon/internal/modelproxy"
-	"gaiad/daemon/internal/models"
 	"gaiad/daemon/internal/overview"
-	"gaiad/daemon/internal/port"
+	"gaiad/daemon/models"
 	"gaiad/instance"
 	"gaiad/internal/build"
 	"gaiad/internal/events"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/resume"
 	"gaiad/leases"
 	"gaiad/lemonade"
@@ -55,13 +53,13 @@ type daemon struct {
 	hub         *hub.Installer         // their installs
 	lemonade    *lemonade.Server       // the model server's process
 	leases      *leases.Registry       // who uses it, and when it stops
-	models      *models.Manager        // the way to a ready model
-	modelProxy  *modelproxy.Proxy      // that way, for agents that cannot find it
-	lasting     *lastingAddress        // and for GAIA's programs that cannot
+	models      *models.Manager        // every operation on a model
+	gateway     *gateway.Gateway       // the way to a model, for every request
+	lasting     *gateway.Lasting       // its listener for GAIA's own programs
 	setup       *firstrun.Service      // choosing and downloading models, for the terminal UI
 	custody     *custody.Store         // what agents store
 	scheduler   *scheduler.Scheduler   // prompts that run at set times
-	port        *port.Port             // the OpenAI-compatible listener
+	port        *gateway.Port          // the gateway's listener for apps with a key
 	overview    *overview.Reporter     // what all of these are doing
 	dashboard   *dashboard.Access      // who may see that in a browser
 	server      *http.Server           // the control plane
@@ -80,25 +78,22 @@ func (d *daemon) build(ctx context.Context) error {
 		return err
 	}
 	d.buildModels()
-	d.setup = firstrun.New(firstrun.Options{Life: d.life, Paths: d.paths, Events: d.events, Self: d.client()})
+	d.setup = firstrun.New(firstrun.Options{Life: d.life, Paths: d.paths, Events: d.events, Models: d.models, Daemon: setupDaemon{d}})
 	d.custody = custody.New(d.life, d.paths, d.events)
 
-	runner := scheduleRunner{models: d.models, leases: d.leases, agents: d.agents, self: d.client(), events: d.events}
+	runner := scheduleRunner{models: d.models, gateway: d.gateway, leases: d.leases, agents: d.agents, self: d.client(), events: d.events}
 	d.scheduler = scheduler.New(d.life, scheduler.Options{
 		Paths: d.paths, Events: d.events, Ask: runner.run, Agents: runner.agentIDs, Draining: d.shutdown.draining.Load,
 	})
-	d.port = port.New(port.Options{
-		Life: d.life, Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.activity.WorkEnded,
-	})
 	d.overview = overview.New(overview.Parts{
 		Paths: d.paths, Record: d.record, Events: d.events, Draining: d.shutdown.draining.Load, Broker: d.broker, Agents: d.agents,
-		Relay: d.relay, Lemonade: d.lemonade, Leases: d.leases, Scheduler: d.scheduler, Port: d.port, Models: d.models,
+		Gateway: d.gateway, Relay: d.relay, Lemonade: d.lemonade, Leases: d.leases, Scheduler: d.scheduler, Port: d.port, Models: d.models,
 	})
 	d.dashboard = dashboard.NewAccess()
 
 	d.activity.Watch(d.broker.Busy)
 	d.activity.Watch(d.relay.Busy)
-	d.activity.Watch(d.port.Busy)
+	d.activity.Watch(d.gateway.Busy)
 	d.activity.OnIdle(d.leases.IdleAgain)
 	d.port.ServeMetrics(http.HandlerFunc(d.overview.ServeMetrics))
 	d.server = httpserver.New(d.handler(), d.events)
@@ -144,38 +139,36 @@ func (d *daemon) buildModels() {
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
 		Stopping: func(ctx context.Context) { d.port.RefreshLists(ctx) },
-		Lasting:  func() int { return d.lasting.follow() },
+		Lasting:  func() int { return d.lasting.Follow() },
 		Wanted:   func() bool { return d.leases.Count() > 0 },
 		Idle:     func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
 	})
 	d.models = models.New(models.Options{Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker})
-	d.modelProxy = modelproxy.New(modelproxy.Options{
-		AgentOf: d.agents.OwnerOfModelKey, Wake: d.models.Wake, Hold: d.leases.Hold, Ended: d.agents.NoteModelCall,
-	})
-	d.lasting = &lastingAddress{paths: d.paths, events: d.events, model: modelproxy.New(modelproxy.Options{
-		AgentOf: func(string) (string, bool) { return "gaia", true }, Wake: d.models.Wake,
-		Hold:  func(string) func() { return d.leases.Hold("one of GAIA's programs") },
-		Ended: func(string, bool, error) {}, // these callers are no agents of ours
-	})}
+	d.gateway = gateway.New(gateway.Options{Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.activity.WorkEnded})
+	d.lasting, d.port = &gateway.Lasting{Gateway: d.gateway}, d.gateway.NewPort(d.life)
 }
 
 func (d *daemon) keys() lemonade.Keys { return lemonade.Keys{Paths: d.paths, Events: d.events} }
+
+func (d *daemon) verifier() agentVerifier {
+	return agentVerifier{agents: d.agents, models: d.models, leases: d.leases}
+}
 
 // client calls this daemon, for work that goes through the relay as anyone's does.
 func (d *daemon) client() *client.Client { return client.New(d.record.URL(), d.record.Token) }
 
 // routes is the whole control plane. Each group of handlers gets only the parts that it uses.
 func (d *daemon) routes() []route {
-	verifier := agentVerifier{agents: d.agents, models: d.models, leases: d.leases, self: d.client()}
+	runs := runAPI{overview: d.overview, gateway: d.gateway, relay: d.relay}
 	slots := slotAPI{broker: d.broker, relay: d.relay}
 	return slices.Concat(
 		statusAPI{overview: d.overview, shutdown: d.shutdown, record: d.record}.routes(),
-		agentAPI{agents: d.agents, activity: d.activity, verifier: verifier}.routes(),
-		runAPI{overview: d.overview}.routes(),
+		agentAPI{agents: d.agents, activity: d.activity, verifier: d.verifier()}.routes(),
+		runs.routes(),
 		connectionAPI{agents: d.agents, connections: d.connections}.routes(),
 		hubAPI{hub: d.hub}.routes(),
 		slots.routes(),
-		previewAPI{life: d.life, background: d.background, events: d.events, slot: slots, models: d.models, leases: d.leases}.routes(),
+		previewAPI{life: d.life, background: d.background, events: d.events, slot: slots, gateway: d.gateway}.routes(),
 		lemonadeAPI{paths: d.paths, lemonade: d.lemonade, leases: d.leases, models: d.models, overview: d.overview}.routes(),
 		leaseAPI{leases: d.leases, lemonade: d.lemonade}.routes(),
 		keyAPI{keys: d.keys(), models: d.models}.routes(),
@@ -187,7 +180,7 @@ func (d *daemon) routes() []route {
 		openAIAPI{port: d.port}.routes(),
 		eventAPI{events: d.events, relay: d.relay}.routes(),
 		dashboardAPI{
-			paths: d.paths, url: d.record.URL(), events: d.events, access: d.dashboard, overview: d.overview,
+			paths: d.paths, url: d.record.URL(), events: d.events, access: d.dashboard, overview: d.overview, runs: runs,
 			agents: d.agents, relay: d.relay, broker: d.broker, lemonade: d.lemonade, models: d.models, scheduler: d.scheduler,
 		}.routes(),
 	)
@@ -195,7 +188,7 @@ func (d *daemon) routes() []route {
 
 func (d *daemon) handler() http.Handler {
 	auth := authenticator{token: d.record.Token, agents: d.agents, dashboard: d.dashboard}
-	return dispatcher{auth: auth, relay: d.relay, modelProxy: d.modelProxy, controlPlane: newRouter(d.life, d.routes(), auth)}
+	return dispatcher{auth: auth, relay: d.relay, agentModels: gateway.Agents{Gateway: d.gateway, Supervisor: d.agents}, controlPlane: newRouter(d.life, d.routes(), auth)}
 }
 
 // start publishes the record, begins the work that nobody asked for, and serves. Clients wait in the
@@ -210,14 +203,14 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	}
 	d.events.Info("daemon.started", "", "gaiad %s is serving on %s (pid %d)", build.Version, d.record.URL(), d.record.PID)
 
-	d.lasting.follow()
-	d.background(d.lasting.run)
+	d.lasting.Follow()
+	d.background(d.lasting.Run)
 	d.background(d.leases.Run)
 	if err := d.lemonade.EnsureSoon("gaiad has started"); err != nil {
 		d.events.Info("lemonade.skipped", "", "not starting Lemonade: %v", err)
 	}
-	if target, _ := modelserver.Choose(d.paths); target.Source == modelserver.SourceConfig {
-		_ = modelserver.RecordChoice(d.paths) // without it, doctor only knows less
+	if target, err := lemonade.Choose(d.paths); err == nil && target.Source == client.SourceConfig {
+		_ = lemonade.RecordChoice(d.paths) // without it, doctor only knows less
 	}
 	d.background(d.connections.Run)
 	d.agents.Autostart()
@@ -229,7 +222,7 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 		limits: limits, paths: d.paths, owner: owner, record: d.record, events: d.events,
 		activity: d.activity, shutdown: d.shutdown, wanted: d.wanted, repair: d.writeBackState,
 	}.run)
-	go func() { _ = d.server.Serve(listener) }()
+	go httpserver.Serve(d.server, listener, d.events)
 	return nil
 }
 
@@ -240,11 +233,12 @@ func (d *daemon) stop(request stopRequest) {
 		d.saveRunningAgents()
 	}
 	d.endLife()
-	d.setup.Wait() // first, as it calls the control plane
 	d.broker.Drain()
-	d.port.Close()
-	d.lasting.close()
+	d.setup.Wait()
+	d.lasting.Close()
 	d.relay.Close()
+	d.gateway.Close()
+	d.port.Close()
 	d.hub.Close()
 	d.agents.Close("gaiad is stopping")
 	d.broker.Close()
@@ -271,7 +265,7 @@ func (d *daemon) wanted() bool {
 
 // writeBackState repairs the files whose content is in memory, and whose loss would otherwise show only after a restart.
 func (d *daemon) writeBackState() {
-	for _, writeBack := range []func() (string, error){d.port.Handler.WriteBackKeys, d.models.WriteBackKept} {
+	for _, writeBack := range []func() (string, error){d.port.WriteBackKeys, d.models.WriteBackKept} {
 		if report, err := writeBack(); err == nil && report != "" { // after a failure, the next check tries again
 			d.events.Warn("daemon.repaired", "", "%s", report)
 		}

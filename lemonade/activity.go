@@ -30,7 +30,7 @@ func (s *Server) Activity(ctx context.Context) Activity {
 	}
 	activity, health := found.activity(ctx)
 	if health.Loaded != nil {
-		s.update(func() { s.lastLoaded = health.Models() })
+		s.update(func() { s.lastLoaded = LoadedModels(health) })
 	}
 	return activity
 }
@@ -94,7 +94,7 @@ func (s *Server) Unload(ctx context.Context, reason string) ([]string, error) {
 		}
 		return nil, err
 	}
-	unloaded := modelNames(before.Models())
+	unloaded := modelNames(LoadedModels(before))
 	if len(unloaded) > 0 {
 		s.events.Info("models.unloaded", strings.Join(unloaded, ", "), "unloaded %s: %s", strings.Join(unloaded, ", "), reason)
 	}
@@ -111,7 +111,7 @@ func (l *lemond) unloadAll(ctx context.Context) error {
 	if err != nil {
 		return unavailable("cannot confirm that Lemonade unloaded its models: %w", err).Fix(remedy)
 	}
-	if kept := modelNames(after.Models()); len(kept) > 0 {
+	if kept := modelNames(LoadedModels(after)); len(kept) > 0 {
 		return unavailable("Lemonade reported success but kept %s loaded", strings.Join(kept, ", ")).Fix(remedy)
 	}
 	return nil

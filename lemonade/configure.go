@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 
 	"gaiad/internal/envvar"
 	"gaiad/internal/hardware"
-	"gaiad/internal/modelserver"
+	"gaiad/internal/home"
+	"gaiad/internal/modelid"
 	"gaiad/internal/settings"
 	"gaiad/internal/textfile"
 )
@@ -82,12 +84,12 @@ func (s *Server) configure() error {
 	if err := writeObject(path, config); err != nil {
 		return err
 	}
-	return tuneEmbedder(modelserver.SavedOptionsPath(s.paths))
+	return tuneEmbedder(SavedOptionsPath(s.paths))
 }
 
 // tuneEmbedder lets GAIA's embedding model use the GPU, and take a whole chunk of text in one batch.
 func tuneEmbedder(path string) error {
-	model := hardware.EmbedderID
+	model := modelid.EmbedderID
 	models, err := readObject(path)
 	if err != nil {
 		return unavailable("%w", err).Fix("correct the file, or move it away to get the defaults")
@@ -109,7 +111,7 @@ func tuneEmbedder(path string) error {
 
 // ContextSize is the context, in tokens, that GAIA assumes where no model is named.
 func ContextSize(config settings.Config) (int, error) {
-	size := hardware.UsualWindow
+	size := modelid.UsualWindow
 	if config.DefaultDevice == "npu" {
 		size = hardware.LeastWindow
 	}
@@ -123,4 +125,9 @@ func requestBudget(config settings.Config) (int, error) {
 		return 0, err
 	}
 	return envvar.Int("GAIA_LEMONADE_REQUEST_BUDGET", min(max(size/32, 900), 3600), 1)
+}
+
+// SavedOptionsPath is the file in which GAIA's own Lemonade keeps each model's options.
+func SavedOptionsPath(paths home.Paths) string {
+	return filepath.Join(paths.Lemonade, "config", "recipe_options.json")
 }

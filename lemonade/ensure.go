@@ -10,7 +10,6 @@ import (
 	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
 )
 
 const (
@@ -41,7 +40,7 @@ func (s *Server) EnsureSoon(reason string) error {
 // gaiaMayBeLooking reports whether a start now could trip one of GAIA's commands. That reads state.json, starts the daemon,
 // takes a lease and reads the file again. If it has appeared meanwhile, the command gives up on it and tries port 13305.
 func (s *Server) gaiaMayBeLooking() bool {
-	_, err := modelserver.Own(s.paths)
+	_, err := Own(s.paths)
 	return err != nil && s.selected() == nil && !s.noneInstalled() && len(readGAIAPin(s.paths).digests) > 0
 }
 
@@ -105,7 +104,7 @@ func (s *Server) begin(wanted context.Context, request client.LaunchRequest, rea
 
 // noneInstalled is true only with proof.
 func (s *Server) noneInstalled() bool {
-	versions, err := modelserver.ListInstalled(s.paths)
+	versions, err := ListInstalled(s.paths)
 	return err == nil && len(versions) == 0
 }
 
@@ -178,7 +177,7 @@ func (s *Server) searchAndCleanUp(ctx context.Context) (*lemond, error) {
 	}
 	stale, err := s.readRecord()
 	if errors.Is(err, errDamaged) {
-		s.renameDamaged(modelserver.StatePath(s.paths))
+		s.renameDamaged(StatePath(s.paths))
 	}
 	found, err := s.search(ctx)
 	if found == nil && err == nil && ctx.Err() == nil {

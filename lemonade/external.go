@@ -12,7 +12,7 @@ import (
 // Ready returns whichever server is in use once it answers. It starts none but GAIA's own.
 func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 	ready := client.ServerReady{Status: "already_running"}
-	target, err := modelserver.InUse(ctx, s.paths)
+	target, err := InUse(ctx, s.paths)
 	if err == nil {
 		ready.ContextSize, err = ContextSize(target.Config)
 	}
@@ -21,7 +21,7 @@ func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 	}
 	ready.BaseURL = target.BaseURL
 	switch {
-	case target.Source == modelserver.SourceSystem: // which has just answered
+	case target.Source == client.SourceSystem: // which has just answered
 		return ready, nil
 	case target.External():
 		return ready, s.probeExternal(ctx, target)
@@ -36,7 +36,7 @@ func (s *Server) Ready(ctx context.Context) (client.ServerReady, error) {
 	return ready, err
 }
 
-func (s *Server) probeExternal(ctx context.Context, target modelserver.Target) error {
+func (s *Server) probeExternal(ctx context.Context, target Target) error {
 	server, err := target.Locate(s.paths)
 	if err != nil {
 		return err

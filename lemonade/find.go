@@ -13,7 +13,6 @@ import (
 
 	"gaiad/internal/clock"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 )
 
@@ -107,7 +106,7 @@ func (s *Server) recognise(entry proc.Entry) *lemond {
 		return nil
 	}
 	return &lemond{process: entry.Process, proven: true, record: record{
-		State:   modelserver.State{PID: entry.PID, Port: port, APIKey: key},
+		State:   State{PID: entry.PID, Port: port, APIKey: key},
 		Version: filepath.Base(filepath.Dir(args[0])), StartedAt: clock.Seconds(entry.Started),
 	}}
 }

@@ -5,15 +5,14 @@ import (
 	"testing"
 
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/testkit"
 )
 
 func TestAServerThatCannotBeLookedFor(t *testing.T) {
 	paths := home.Paths{Lemonade: t.TempDir()}
 	s := Standalone(paths)
-	record := testkit.WriteFile(t, modelserver.StatePath(paths), gaiaRecord)
-	testkit.WriteFile(t, modelserver.ReleaseProgram(modelserver.ReleaseFolder(paths, "2026.40.0"), "lemond"), "")
+	record := testkit.WriteFile(t, StatePath(paths), gaiaRecord)
+	testkit.WriteFile(t, ReleaseProgram(ReleaseFolder(paths, "2026.40.0"), "lemond"), "")
 	testkit.Check(t, os.Mkdir(s.inRoot("cache"), 0o700))
 	t.Run("keeps its record, and is not doubled", func(t *testing.T) {
 		var err error

@@ -51,7 +51,7 @@ func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, live
 	h, err := found.health(ctx, healthLimit)
 	switch {
 	case err == nil:
-		s.update(func() { s.stall, s.lastLoaded = stall{}, h.Models() })
+		s.update(func() { s.stall, s.lastLoaded = stall{}, LoadedModels(h) })
 		return client.LemonadeRunning, h
 	case loopback.IsDialError(err) && s.stillStarting(found):
 		return client.LemonadeStarting, h

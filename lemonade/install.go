@@ -19,7 +19,6 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/safefile"
 	"gaiad/internal/settings"
 	"gaiad/internal/version"
@@ -38,9 +37,6 @@ type InstallProgress interface {
 	Say(format string, args ...any)
 	Bar(done, total int64)
 }
-
-// Installed lists the versions that have a server program in the home, newest first.
-func Installed(paths home.Paths) []string { return modelserver.Installed(paths) }
 
 // Validate finds the mistakes that show without looking at any file.
 func (r Release) Validate() error {
@@ -114,7 +110,7 @@ func (r Release) install(ctx context.Context, paths home.Paths, progress Install
 		return false, err
 	}
 	defer lock.Release()
-	if modelserver.HoldsServer(modelserver.ReleaseFolder(paths, r.Version)) && !r.Force {
+	if HoldsServer(ReleaseFolder(paths, r.Version)) && !r.Force {
 		return false, nil
 	}
 	if err := r.refuseWhileRunning(paths); err != nil {
@@ -203,12 +199,12 @@ func unpackRelease(ctx context.Context, file, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if !modelserver.HoldsServer(top) {
-		return "", fault.Errorf("%s holds no %s", filepath.Base(file), modelserver.ReleaseProgram("", "lemond")).
+	if !HoldsServer(top) {
+		return "", fault.Errorf("%s holds no %s", filepath.Base(file), ReleaseProgram("", "lemond")).
 			Fix("use the lemonade-embeddable archive for this system")
 	}
 	for _, name := range []string{"lemond", "lemonade"} {
-		if err := os.Chmod(modelserver.ReleaseProgram(top, name), 0o755); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Chmod(ReleaseProgram(top, name), 0o755); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
 		}
 	}
@@ -222,7 +218,7 @@ func (r Release) moveIn(ctx context.Context, paths home.Paths, unpacked, aside s
 		return err
 	}
 	defer lock.Release()
-	folder := modelserver.ReleaseFolder(paths, r.Version)
+	folder := ReleaseFolder(paths, r.Version)
 	if err := errors.Join(r.refuseWhileRunning(paths), os.MkdirAll(filepath.Dir(folder), 0o700), os.RemoveAll(aside)); err != nil {
 		return err
 	}

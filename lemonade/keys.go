@@ -114,8 +114,8 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 	if err := k.allowCloud(); err != nil {
 		return false, err
 	}
-	server, err := modelserver.Locate(k.Paths)
-	stopped := errors.Is(err, modelserver.ErrStopped)
+	server, err := Locate(k.Paths)
+	stopped := errors.Is(err, ErrStopped)
 	if stopped {
 		if _, stored, err := k.storedKey(ctx, provider); !stored {
 			return false, err
@@ -124,7 +124,7 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 	if stopped || (err == nil && !server.External) { // one that is found may still be starting
 		err = start(ctx)
 		if err == nil {
-			server, err = modelserver.Locate(k.Paths)
+			server, err = Locate(k.Paths)
 		}
 	}
 	if err != nil {
@@ -203,10 +203,10 @@ func (p cloudProvider) hasKey() bool { return p.FromEnv || p.FromCall }
 
 // ownServer is GAIA's Lemonade, if it is the server in use and is running.
 func (k Keys) ownServer() (modelserver.Endpoint, error) {
-	if target, err := modelserver.Choose(k.Paths); err != nil || target.External() {
-		return modelserver.Endpoint{}, modelserver.ErrStopped
+	if target, err := Choose(k.Paths); err != nil || target.External() {
+		return modelserver.Endpoint{}, ErrStopped
 	}
-	return modelserver.Own(k.Paths)
+	return Own(k.Paths)
 }
 
 // allowCloud takes a policy that cannot be read as a no.

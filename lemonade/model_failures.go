@@ -14,8 +14,8 @@ import (
 	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/events"
-	"gaiad/internal/hardware"
 	"gaiad/internal/logfile"
+	"gaiad/internal/modelid"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
 )
@@ -98,7 +98,7 @@ func (f *modelFailures) readLocked(source, message string) {
 	pid, spawned := strings.CutPrefix(message, "Process started successfully, PID: ")
 	switch {
 	case begins:
-		f.loading = plain.Name(hardware.BareID(model))
+		f.loading = plain.Name(modelid.Bare(model))
 	case spawned && f.loading != "":
 		f.pids[f.loading] = pid
 	case source == "WrappedServer" && strings.HasSuffix(message, " is ready!"), source == "Router" && strings.HasPrefix(message, "Model loaded successfully"):

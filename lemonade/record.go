@@ -12,7 +12,6 @@ import (
 	"strconv"
 
 	"gaiad/internal/clock"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/textfile"
@@ -20,7 +19,7 @@ import (
 
 // record is state.json, which GAIA's own commands read and write too.
 type record struct {
-	modelserver.State
+	State
 	Version         string   `json:"version"`
 	OwnerPID        *int     `json:"owner_pid"`
 	OwnerStarted    *float64 `json:"owner_started"`
@@ -69,7 +68,7 @@ func (s *Server) logPath() string { return s.inRoot("lemond.log") }
 
 // readRecord returns state.json, fs.ErrNotExist, errDamaged or the failure to read it.
 func (s *Server) readRecord() (record, error) {
-	path := modelserver.StatePath(s.paths)
+	path := StatePath(s.paths)
 	text, err := textfile.Read(path)
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return record{}, err
@@ -86,7 +85,7 @@ func parseRecord(text []byte) (r record, err error) {
 
 // writeRecord keeps the keys that a later GAIA may have added about the same server.
 func (s *Server) writeRecord(r record) error {
-	path := modelserver.StatePath(s.paths)
+	path := StatePath(s.paths)
 	fields := map[string]json.RawMessage{}
 	if s.recorded(r) {
 		_ = textfile.ReadJSON(path, &fields)
@@ -104,7 +103,7 @@ func (s *Server) writeRecord(r record) error {
 func (s *Server) forget(pid int) {
 	if r, err := s.readRecord(); err != nil || r.PID == pid {
 		_ = safefile.Remove(EnvFile(s.paths))
-		_ = safefile.Remove(modelserver.StatePath(s.paths))
+		_ = safefile.Remove(StatePath(s.paths))
 	}
 }
 

@@ -22,7 +22,6 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 )
 
 // lockWait is how long GAIA's own commands wait for the lock, too.
@@ -130,7 +129,7 @@ func (s *Server) lockPath() string { return s.inRoot("instance.lock") }
 
 // external reports whether another server is in use, so that this one is to be left alone.
 func (s *Server) external() bool {
-	target, err := modelserver.Choose(s.paths)
+	target, err := Choose(s.paths)
 	return err == nil && target.External()
 }
 
@@ -142,7 +141,7 @@ func (s *Server) displaced() bool {
 
 // selected fails unless this is the server in use.
 func (s *Server) selected() error {
-	target, err := modelserver.Choose(s.paths)
+	target, err := Choose(s.paths)
 	if err != nil {
 		return fault.New(http.StatusConflict, "%w", err)
 	}
@@ -150,7 +149,7 @@ func (s *Server) selected() error {
 		return nil
 	}
 	refusal := fault.New(http.StatusConflict, "the model server in use is the external one at %s, which gaiad leaves alone", target.BaseURL)
-	if target.Source == modelserver.SourceEnv {
+	if target.Source == client.SourceEnv {
 		return refusal.Fix("to use GAIA's own, unset LEMONADE_BASE_URL and run `gaiad restart`")
 	}
 	return refusal.Fix("to use GAIA's own, run `gaiad config set lemonade_mode gaia`")

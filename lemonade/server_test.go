@@ -13,7 +13,6 @@ import (
 	"gaiad/internal/hardware"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 	"gaiad/internal/settings"
 	"gaiad/internal/testkit"
@@ -110,7 +109,7 @@ func TestBackoffDoublesUntilTheServerStaysUp(t *testing.T) {
 }
 
 func TestShellText(t *testing.T) {
-	r := record{State: modelserver.State{Port: 81, APIKey: "a$b\"c`d"}}
+	r := record{State: State{Port: 81, APIKey: "a$b\"c`d"}}
 	testkit.Equal(t, "env.sh", string(envScript(r, posixShell)), `export LEMONADE_BASE_URL="http://localhost:81/api/v1"
 export LEMONADE_API_KEY="a\$b\"c\`+"`"+`d"
 export GAIA_LEMONADE_EMBEDDED="1"

@@ -14,7 +14,6 @@ import (
 	"gaiad/internal/clock"
 	"gaiad/internal/hardware"
 	"gaiad/internal/logfile"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 )
@@ -118,9 +117,9 @@ func (s *Server) spawn(version string, port int) (*supervised, error) {
 		return nil, err
 	}
 	defer log.Close()
-	key, folder := secret.New(), modelserver.ReleaseFolder(s.paths, version)
+	key, folder := secret.New(), ReleaseFolder(s.paths, version)
 	//nolint:noctx // no context may end it
-	cmd := exec.Command(modelserver.ReleaseProgram(folder, "lemond"), s.inRoot("cache"), s.inRoot("config"), "--port", strconv.Itoa(port))
+	cmd := exec.Command(ReleaseProgram(folder, "lemond"), s.inRoot("cache"), s.inRoot("config"), "--port", strconv.Itoa(port))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, log, log
 	cmd.Env, err = s.environment(key)
 	if err != nil {
@@ -131,7 +130,7 @@ func (s *Server) spawn(version string, port int) (*supervised, error) {
 		return nil, err
 	}
 	process := proc.Identify(cmd.Process.Pid) // if it has exited already, the wait for its health says so
-	r := record{State: modelserver.State{PID: cmd.Process.Pid, Port: port, APIKey: key}, Version: version, StartedAt: clock.Seconds(time.Now())}
+	r := record{State: State{PID: cmd.Process.Pid, Port: port, APIKey: key}, Version: version, StartedAt: clock.Seconds(time.Now())}
 	return s.supervise(lemond{record: r.claimed(), process: process, proven: true}, cmd), nil
 }
 

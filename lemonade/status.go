@@ -23,7 +23,7 @@ func (s *Server) Status(ctx context.Context) client.LemonadeStatus {
 		LogPath:  filepath.Join(filepath.Dir(s.paths.Config), "logs", "lemonade.log"),
 		Embedded: s.embeddedStatus(ctx),
 	}
-	target, err := modelserver.InUse(ctx, s.paths)
+	target, err := InUse(ctx, s.paths)
 	status.ExternalURL = target.BaseURL
 	if err != nil {
 		status.ConfigError = err.Error()
@@ -47,7 +47,7 @@ func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
 		var h modelserver.Health
 		status.State, h = s.condition(ctx, found, statusTimeout, probeTimeout)
 		status.PID, status.Port, status.BaseURL = found.PID, found.Port, found.baseURL()
-		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, h.Models()
+		status.Version, status.StartedAt, status.Models = found.Version, found.StartedAt, LoadedModels(h)
 		if status.State == client.LemonadeBusy {
 			status.Models = s.stillLoaded(found)
 		}
@@ -85,4 +85,16 @@ func (s *Server) backends() []string {
 		backends = append(backends, strings.Replace(strings.TrimSuffix(mark, "/version.txt"), "/", ":", 1))
 	}
 	return backends
+}
+
+// LoadedModels describes the loaded models to clients.
+func LoadedModels(h modelserver.Health) []client.LoadedModel {
+	models := []client.LoadedModel{}
+	for _, m := range h.Loaded {
+		models = append(models, client.LoadedModel{
+			Name: m.Name, Type: m.Type, Device: m.Device, PID: m.PID, Busy: m.Busy || m.Streaming,
+			ContextSize: modelserver.UsableContext(m.Recipe, m.Options.ContextSize, m.MaxContext),
+		})
+	}
+	return models
 }

@@ -11,7 +11,6 @@ import (
 
 	"gaiad/internal/filelock"
 	"gaiad/internal/loopback"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 )
 
@@ -65,7 +64,7 @@ func (s *Server) StopLeftover(ctx context.Context) (stopped bool, err error) {
 }
 
 func (s *Server) isExternalTarget(found *lemond) bool {
-	target, _ := modelserver.Choose(s.paths)
+	target, _ := Choose(s.paths)
 	address, err := url.Parse(target.BaseURL)
 	return err == nil && loopback.IsHost(address.Host) && address.Port() == strconv.Itoa(found.Port)
 }

@@ -10,7 +10,6 @@ import (
 	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 )
 
@@ -67,7 +66,7 @@ func (s *Server) startOrder(want wanted) []string {
 func (s *Server) swapDue(running string, want wanted) bool {
 	var unusable string
 	s.update(func() { unusable = s.upgrade.unusable })
-	return running != want.version && unusable != want.version && modelserver.HoldsServer(modelserver.ReleaseFolder(s.paths, want.version))
+	return running != want.version && unusable != want.version && HoldsServer(ReleaseFolder(s.paths, want.version))
 }
 
 // outdated returns why a server should be replaced now, or "".

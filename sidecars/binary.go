@@ -19,12 +19,12 @@ func (s *Supervisor) InstallDir(id string) (string, error) {
 		return "", fault.New(http.StatusBadRequest, "agent %q runs a command of its own, so there is nothing to install", id).
 			Fix("start it with `gaiad start-agent %s`", id)
 	}
-	return s.catalogue.dirOf(spec), nil
+	return s.catalog.dirOf(spec), nil
 }
 
 // HasBinary reports whether an agent's binary is installed and undamaged. It needs no daemon.
 func HasBinary(paths home.Paths, id string) bool {
-	c, err := openCatalogue(paths)
+	c, err := openCatalog(paths)
 	if err != nil {
 		return false
 	}
@@ -36,10 +36,10 @@ func HasBinary(paths home.Paths, id string) bool {
 }
 
 // Python is the interpreter that GAIA is taken to live in.
-func (s *Supervisor) Python() (string, error) { return s.catalogue.python() }
+func (s *Supervisor) Python() (string, error) { return s.catalog.python() }
 
 // findBinary locates an agent's installed program without hashing it.
-func (c catalogue) findBinary(spec spec) (installed.Binary, error) {
+func (c catalog) findBinary(spec spec) (installed.Binary, error) {
 	if flagship, _ := c.flagshipOf(spec); flagship == nativeFlagship {
 		return c.findNative()
 	}
@@ -53,7 +53,7 @@ func (c catalogue) findBinary(spec spec) (installed.Binary, error) {
 }
 
 // verifiedBinary is findBinary for a spawn. The file is hashed every time.
-func (c catalogue) verifiedBinary(spec spec) (installed.Binary, error) {
+func (c catalog) verifiedBinary(spec spec) (installed.Binary, error) {
 	if flagship, _ := c.flagshipOf(spec); flagship == nativeFlagship {
 		return c.verifiedNative()
 	}

@@ -32,7 +32,7 @@ type program struct {
 	modelProxy  bool // it cannot find the model server by itself
 }
 
-func (c catalogue) programOf(spec spec, mode, flagship string) (program, error) {
+func (c catalog) programOf(spec spec, mode, flagship string) (program, error) {
 	switch {
 	case flagship == nativeFlagship:
 		return c.nativeProgram()
@@ -59,7 +59,7 @@ func (c catalogue) programOf(spec spec, mode, flagship string) (program, error) 
 	return found, nil
 }
 
-func (c catalogue) commandProgram(spec spec, mode string) (program, error) {
+func (c catalog) commandProgram(spec spec, mode string) (program, error) {
 	switch {
 	case mode == devMode:
 		return program{}, fault.Errorf("it has no dev mode").Fix("start it in user mode")
@@ -75,14 +75,14 @@ func (c catalogue) commandProgram(spec spec, mode string) (program, error) {
 }
 
 // workingDir is the daemon's own, unless that has been deleted: Python cannot start in such a folder.
-func (c catalogue) workingDir() string {
+func (c catalog) workingDir() string {
 	if _, err := os.Getwd(); err != nil {
 		return cmp.Or(c.paths.User, c.paths.Host)
 	}
 	return ""
 }
 
-func (c catalogue) devProgram(spec spec) (program, error) {
+func (c catalog) devProgram(spec spec) (program, error) {
 	if spec.DevSourceDir == "" {
 		return program{}, fault.Errorf("dev mode needs its source").Fix("set GAIA_SOURCE_DIR to a GAIA checkout, then run `gaiad restart`")
 	}
@@ -111,7 +111,7 @@ func checkoutOf(source string) string {
 	return source
 }
 
-func (c catalogue) python() (string, error) {
+func (c catalog) python() (string, error) {
 	candidates := []string{filepath.Join(c.paths.Root, "venv", "bin", "python"), "python3"}
 	if runtime.GOOS == "windows" {
 		candidates = []string{filepath.Join(c.paths.Root, "venv", "Scripts", "python.exe"), "python3", "python"}
@@ -145,7 +145,9 @@ func (s *Supervisor) environment(spec spec, p *process) []string {
 	if spec.ForwardedVariable != "" {
 		env = append(env, spec.ForwardedVariable+"=1")
 	}
-	if p.modelKey != "" {
+	if spec.id == builtIn { // whose readiness route looks at the server itself, and so must not find us in its place
+		env = append(env, "GAIAD_MODEL_URL="+s.DaemonURL+"/api/v1", "GAIAD_MODEL_KEY="+p.modelKey)
+	} else if p.modelKey != "" {
 		// The third keeps a gaiad or a later GAIA that the agent runs from taking the server for an external one.
 		env = append(env, "LEMONADE_BASE_URL="+s.DaemonURL+"/api/v1", "LEMONADE_API_KEY="+p.modelKey, "GAIA_LEMONADE_EMBEDDED=1")
 	}

@@ -48,9 +48,9 @@ func (s *Supervisor) ensure(ctx context.Context, id string, request client.Ensur
 		running = client.RunningAgent{Agent: run.describe(), Token: run.process.token}
 		return true, nil
 	})
-	running.Installed = s.catalogue.isInstalled(run.spec)
+	running.Installed = s.catalog.isInstalled(run.spec)
 	if running.Program != nil {
-		running.Harness, running.StaleHarness = *running.Program, s.catalogue.isStale(running.Agent)
+		running.Harness, running.StaleHarness = *running.Program, s.catalog.isStale(running.Agent)
 	}
 	if running.DevSourceDir != nil && request.DevSourceDir != "" {
 		running.DevSourceDir = &request.DevSourceDir // GAIA's CLI wants its own spelling back

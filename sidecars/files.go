@@ -108,7 +108,7 @@ func NewestLog(paths home.Paths, id string) (string, error) {
 
 // Logs lists an agent's logs, one for each start, the newest first.
 func Logs(paths home.Paths, id string) ([]string, error) {
-	c, err := openCatalogue(paths)
+	c, err := openCatalog(paths)
 	if err != nil {
 		return nil, err
 	}

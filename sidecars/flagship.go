@@ -37,7 +37,7 @@ var (
 )
 
 // flagshipOf is the program that a start of the agent would run now, or "" for any agent but the flagship.
-func (c catalogue) flagshipOf(spec spec) (string, error) {
+func (c catalog) flagshipOf(spec spec) (string, error) {
 	if spec.id != installed.Flagship || spec.flagship != "" {
 		return spec.flagship, nil
 	}
@@ -53,7 +53,7 @@ func (s *Supervisor) chooseFlagship(spec *spec, request client.EnsureRequest) er
 	if spec.id != installed.Flagship || !flagshipName.MatchString(request.Program) {
 		return fault.New(http.StatusBadRequest, `"program" is for the agent gaia, and must be a name such as %s`, nativeFlagship)
 	}
-	current, err := s.catalogue.flagshipOf(*spec)
+	current, err := s.catalog.flagshipOf(*spec)
 	if err != nil {
 		return startFailed(spec.id, err)
 	}
@@ -72,12 +72,12 @@ func (s *Supervisor) chooseFlagship(spec *spec, request client.EnsureRequest) er
 }
 
 // isStale reports whether the running program is no longer the saved one.
-func (c catalogue) isStale(agent client.Agent) bool {
+func (c catalog) isStale(agent client.Agent) bool {
 	saved, err := c.flagshipOf(spec{id: agent.ID})
 	return err == nil && agent.Program != nil && *agent.Program != saved
 }
 
-func (c catalogue) nativePath() string {
+func (c catalog) nativePath() string {
 	name := nativeFlagship
 	if runtime.GOOS == "windows" {
 		name += ".exe"
@@ -86,7 +86,7 @@ func (c catalogue) nativePath() string {
 }
 
 // findNative does not hash the file. Without a record beside it, the digest is empty.
-func (c catalogue) findNative() (installed.Binary, error) {
+func (c catalog) findNative() (installed.Binary, error) {
 	path := c.nativePath()
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return installed.Binary{}, fault.Errorf("flagship_agent names %s, which %w at %s", nativeFlagship, errFlagshipMissing, path).
@@ -99,7 +99,7 @@ func (c catalogue) findNative() (installed.Binary, error) {
 	return binary, err
 }
 
-func (c catalogue) verifiedNative() (installed.Binary, error) {
+func (c catalog) verifiedNative() (installed.Binary, error) {
 	binary, err := c.findNative()
 	if err == nil && binary.SHA256 != "" {
 		err = binary.Verify()
@@ -110,7 +110,7 @@ func (c catalogue) verifiedNative() (installed.Binary, error) {
 	return binary, err
 }
 
-func (c catalogue) nativeProgram() (program, error) {
+func (c catalog) nativeProgram() (program, error) {
 	binary, err := c.verifiedNative()
 	if err != nil {
 		return program{}, err

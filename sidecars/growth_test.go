@@ -14,7 +14,7 @@ import (
 )
 
 // homeWithAgents has count definitions, each with so many variables.
-func homeWithAgents(t testing.TB, count, variables int) catalogue {
+func homeWithAgents(t testing.TB, count, variables int) catalog {
 	root := t.TempDir()
 	paths := home.Paths{Root: root, State: root, Host: root}
 	var text strings.Builder
@@ -25,7 +25,7 @@ func homeWithAgents(t testing.TB, count, variables int) catalogue {
 	for i := range count {
 		testkit.WriteFile(t, ownPath(paths, fmt.Sprintf("a%04d", i)), text.String())
 	}
-	return catalogue{paths, map[string]spec{}}
+	return catalog{paths, map[string]spec{}}
 }
 
 func TestDefinitionLimits(t *testing.T) {
@@ -67,9 +67,9 @@ func TestDefinitionLimits(t *testing.T) {
 // BenchmarkGrowth reads the definitions at a usual size and at ten times that, which is near each limit.
 func BenchmarkGrowth(b *testing.B) {
 	const maxGrowth = 15
-	for name, homeOf := range map[string]func(scale int) catalogue{
-		"agents":    func(scale int) catalogue { return homeWithAgents(b, 25*scale, 10) },
-		"variables": func(scale int) catalogue { return homeWithAgents(b, 5, 700*scale) },
+	for name, homeOf := range map[string]func(scale int) catalog{
+		"agents":    func(scale int) catalog { return homeWithAgents(b, 25*scale, 10) },
+		"variables": func(scale int) catalog { return homeWithAgents(b, 5, 700*scale) },
 	} {
 		usual, tenTimes := homeOf(1), homeOf(10)
 		b.Run(name, func(b *testing.B) {
@@ -87,7 +87,7 @@ func BenchmarkGrowth(b *testing.B) {
 }
 
 // timeReading gives the mean of 20 readings, so that both sizes pay for their garbage, in the best of five rounds.
-func timeReading(b *testing.B, c catalogue) time.Duration {
+func timeReading(b *testing.B, c catalog) time.Duration {
 	const readings = 20
 	best := time.Hour
 	for range 5 {

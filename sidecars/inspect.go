@@ -26,7 +26,7 @@ type Inspection struct {
 
 // Inspect hashes every installed agent and reads every definition. It needs no daemon, and changes nothing.
 func Inspect(paths home.Paths) (found Inspection, err error) {
-	c, err := openCatalogue(paths)
+	c, err := openCatalog(paths)
 	if err != nil {
 		return found, err
 	}

@@ -91,23 +91,23 @@ func (s *Supervisor) launch(ctx context.Context, spec spec, mode string) (*proce
 }
 
 func (s *Supervisor) spawn(spec spec, mode string) (_ *process, err error) {
-	flagship, err := s.catalogue.flagshipOf(spec)
+	flagship, err := s.catalog.flagshipOf(spec)
 	if err != nil {
 		return nil, err
 	}
-	program, err := s.catalogue.programOf(spec, mode, flagship)
+	program, err := s.catalog.programOf(spec, mode, flagship)
 	if err != nil {
 		return nil, err
 	}
 	p := &process{token: secret.New(), custodySecret: secret.New(), flagship: flagship, started: time.Now()}
-	if program.modelProxy {
+	if program.modelProxy || spec.id == builtIn {
 		p.modelKey = secret.New()
 	}
 	p.port, err = loopback.FreePort()
 	if err != nil {
 		return nil, err
 	}
-	log, logPath, err := openLog(s.catalogue.logDirOf(spec), p.port)
+	log, logPath, err := openLog(s.catalog.logDirOf(spec), p.port)
 	if err != nil {
 		return nil, fault.Errorf("cannot open its log: %w", err).Fix("free some disk space or fix the folder's permissions")
 	}

@@ -25,7 +25,7 @@ import (
 // AddOwn defines an agent of the user's own, and returns the path of its file. It needs no daemon.
 // The folder and the program are made absolute, since a daemon started at login has another PATH.
 func AddOwn(ctx context.Context, paths home.Paths, id string, agent OwnAgent) (path string, err error) {
-	c, err := openCatalogue(paths)
+	c, err := openCatalog(paths)
 	if err != nil {
 		return "", err
 	}
@@ -115,7 +115,7 @@ func isFolder(path string) bool {
 
 // Autostart begins the user's own agents that ask for it, and reports the files that cannot be used.
 func (s *Supervisor) Autostart() {
-	own, faults := s.catalogue.ownSpecs()
+	own, faults := s.catalog.ownSpecs()
 	for _, err := range faults {
 		s.Events.Warn("agent.definition", "", "%v", err)
 	}
@@ -145,7 +145,7 @@ func ownIDs(paths home.Paths) (ids []string, err error) {
 }
 
 // ownSpecs reads the user's own agents afresh, in the order of their ids.
-func (c catalogue) ownSpecs() (specs []spec, faults []error) {
+func (c catalog) ownSpecs() (specs []spec, faults []error) {
 	ids, err := ownIDs(c.paths)
 	if err != nil {
 		return nil, []error{err}
@@ -169,7 +169,7 @@ func (c catalogue) ownSpecs() (specs []spec, faults []error) {
 
 func ownRemedy(id string) string { return "correct the file, or run `gaiad agents remove " + id + "`" }
 
-func (c catalogue) checkOwnID(id string) error {
+func (c catalog) checkOwnID(id string) error {
 	if _, taken := c.fixed[id]; taken {
 		return fault.Errorf("gaiad has an agent %q already", id).Fix("choose another id")
 	}

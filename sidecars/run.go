@@ -59,7 +59,7 @@ func (run *agentRun) signalNeeded() {
 
 func (s *Supervisor) beginLocked(spec spec, mode string) *agentRun {
 	run := &agentRun{
-		spec: spec, mode: mode, logDir: s.catalogue.logDirOf(spec), condition: client.AgentStarting,
+		spec: spec, mode: mode, logDir: s.catalog.logDirOf(spec), condition: client.AgentStarting,
 		needed: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	run.ctx, run.cancel = context.WithCancelCause(context.Background())

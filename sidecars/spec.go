@@ -81,6 +81,9 @@ func gaiaSpec(id, displayName, checkout string) spec {
 	return s
 }
 
+// builtIn is the agent that gaiad itself runs as.
+const builtIn = "assistant"
+
 // loadSpecs returns the built-in specs, overlaid with those of GAIA_DAEMON_EXTRA_SPECS.
 func loadSpecs(paths home.Paths) (map[string]spec, error) {
 	assistant := conventionalSpec("assistant")

@@ -51,7 +51,7 @@ type Sidecar struct {
 // Supervisor runs the agents of one home. It is safe for concurrent use.
 type Supervisor struct {
 	Options
-	catalogue   catalogue
+	catalog     catalog
 	pidFile     pidFile
 	credentials credentials
 	launchFn    func(ctx context.Context, spec spec, mode string) (*process, error)
@@ -65,12 +65,12 @@ type Supervisor struct {
 
 // New reads the agents' definitions. It starts nothing.
 func New(options Options) (*Supervisor, error) {
-	catalogue, err := openCatalogue(options.Paths)
+	catalog, err := openCatalog(options.Paths)
 	if err != nil {
 		return nil, err
 	}
 	s := &Supervisor{
-		Options: options, catalogue: catalogue,
+		Options: options, catalog: catalog,
 		pidFile:     pidFile{path: options.Paths.InHost(pidFileName), events: options.Events},
 		credentials: credentials{byAgent: map[string]issued{}},
 		runs:        map[string]*agentRun{}, paused: map[string]bool{}, changed: make(chan struct{}),
@@ -112,12 +112,12 @@ func (s *Supervisor) await(ctx context.Context, settled func() (bool, error)) er
 
 // List describes every agent, installed or not, sorted by id.
 func (s *Supervisor) List() client.Agents {
-	specs, faults := s.catalogue.all()
+	specs, faults := s.catalog.all()
 	maps.Insert(specs, maps.All(s.specsInUse()))
 	list := client.Agents{Problems: textsOf(faults)}
 	for _, id := range slices.Sorted(maps.Keys(specs)) {
 		agent := s.describe(id)
-		agent.ID, agent.Installed = id, s.catalogue.isInstalled(specs[id])
+		agent.ID, agent.Installed = id, s.catalog.isInstalled(specs[id])
 		list.Agents = append(list.Agents, agent)
 	}
 	return list
@@ -125,16 +125,16 @@ func (s *Supervisor) List() client.Agents {
 
 // DefinitionProblems is what List says of faulty definitions, with each remedy apart.
 func (s *Supervisor) DefinitionProblems() []client.Problem {
-	_, faults := s.catalogue.ownSpecs()
+	_, faults := s.catalog.ownSpecs()
 	return problemsOf(faults)
 }
 
-// spec is the definition by which an agent runs, or else the catalogue's. It is not called with mu held.
+// spec is the definition by which an agent runs, or else the catalog's. It is not called with mu held.
 func (s *Supervisor) spec(id string) (spec, error) {
 	if found, inUse := s.specsInUse()[id]; inUse {
 		return found, nil
 	}
-	return s.catalogue.find(id)
+	return s.catalog.find(id)
 }
 
 // specsInUse keeps one of the user's agents known for as long as it runs, whatever has become of its file.
@@ -143,7 +143,7 @@ func (s *Supervisor) specsInUse() map[string]spec {
 	defer s.mu.Unlock()
 	specs := map[string]spec{}
 	for id, run := range s.runs {
-		if _, fixed := s.catalogue.fixed[id]; run.wanted() && !fixed {
+		if _, fixed := s.catalog.fixed[id]; run.wanted() && !fixed {
 			specs[id] = run.spec
 		}
 	}
@@ -171,7 +171,7 @@ func (run *agentRun) describe() client.Agent {
 		agent.State, agent.Mode, agent.PID, agent.Port = "running", &run.mode, &p.leader.PID, &p.port
 		agent.BaseURL, agent.StartedAt, agent.LogPath = new(loopback.URL(p.port)), new(clock.Seconds(p.started)), p.logPath
 		agent.APIVersion, agent.AgentVersion = &p.versions.API, &p.versions.Agent
-		agent.ModelProxy, agent.ModelCalls = p.modelKey != "", p.modelCalls
+		agent.ModelProxy, agent.ModelCalls = p.modelKey != "" && agent.ID != builtIn, p.modelCalls
 		if p.flagship != "" {
 			agent.Program = &p.flagship
 		}

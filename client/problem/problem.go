@@ -11,6 +11,7 @@ import (
 	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
 	"gaiad/internal/settings"
+	"gaiad/lemonade"
 )
 
 // From takes an error's cause, remedy and log tail from its fields, also when it has crossed the API.
@@ -32,7 +33,7 @@ func InSettings(paths home.Paths) []client.Problem {
 	}
 	_, err := settings.LoadConfig(paths.Config)
 	add(paths.Config, err)
-	if _, choiceErr := modelserver.Choose(paths); err == nil && choiceErr != nil {
+	if _, choiceErr := lemonade.Choose(paths); err == nil && choiceErr != nil {
 		problems = append(problems, From("config", "", choiceErr))
 	}
 	_, err = settings.Load(paths.Settings())

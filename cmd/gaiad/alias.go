@@ -39,8 +39,9 @@ func (a *app) gaiaRoot(full *cobra.Command) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	version := a.versionCommand() // unlisted, since only gaiad itself asks for it
-	version.Hidden = true
-	root.AddCommand(version)
+	for _, cmd := range []*cobra.Command{a.versionCommand(), a.serveCommand(), assistantCommand()} {
+		cmd.Hidden = true // only gaiad itself runs them
+		root.AddCommand(cmd)
+	}
 	return root
 }

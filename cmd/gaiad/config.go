@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/settings"
@@ -166,7 +168,7 @@ func (a *app) setSetting(cmd *cobra.Command, key, text string) error {
 	}
 	if own && setup.ChoosesServer(key) {
 		var outcome []string
-		outcome, err = setup.Announce(cmd.Context())
+		outcome, err = setup.Announce(cmd.Context(), func(ctx context.Context) (setup.Daemon, error) { return client.Attach(ctx) })
 		notes = append(notes, outcome...)
 	}
 	for _, line := range notes {

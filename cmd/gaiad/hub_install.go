@@ -1,13 +1,13 @@
 package main
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/lemonade/setup"
 )
 
 func (a *app) hubInstallCommand() *cobra.Command {
@@ -40,9 +40,12 @@ func (a *app) hubInstallCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		status, err := followInstall(ctx, daemon, id, a.newMeter())
+		meter := a.newMeter()
+		status, err := setup.FollowInstall(ctx, daemon, id, meter)
+		meter.endBar()
 		switch {
 		case err != nil:
+			return err
 		case status.Restarted:
 			a.say("Installed %s %s and restarted it", id, orDash(status.Version))
 		default:
@@ -52,31 +55,3 @@ func (a *app) hubInstallCommand() *cobra.Command {
 	}
 	return cmd
 }
-
-// followInstall shows an install that has begun, to its end.
-func followInstall(ctx context.Context, daemon *client.Client, id string, m *meter) (client.InstallStatus, error) {
-	var shown client.InstallStatus
-	status, err := daemon.AwaitInstall(ctx, id, func(now client.InstallStatus) {
-		if now.BytesDone > shown.BytesDone {
-			if shown.BytesDone == 0 {
-				m.Say("Downloading: %s", id)
-			}
-			m.Bar(now.BytesDone, now.BytesTotal)
-		}
-		for _, text := range now.Notes[min(len(shown.Notes), len(now.Notes)):] {
-			m.Say("Note: %s", text)
-		}
-		if now.Status == client.InstallRunning && now.Phase != shown.Phase && now.Percent >= afterDownload {
-			m.Say("%s: %s", id, now.Phase)
-		}
-		shown = now
-	})
-	m.endBar()
-	if ctx.Err() != nil {
-		m.Say("The daemon goes on installing %s. `gaiad hub list --installed` shows the result.", id)
-	}
-	return status, err
-}
-
-// afterDownload is the percentage from which an install's phases can take a while, and have no bar.
-const afterDownload = 60

@@ -33,7 +33,7 @@ func (a *app) initCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVarP(&f.Profile, "profile", "p", setup.DefaultProfile, "what to set up: "+strings.Join(setup.Profiles(), ", "))
+	flags.StringVarP(&f.Profile, "profile", "p", setup.DefaultProfile, "what to set up: "+strings.Join(setup.ProfileNames(), ", "))
 	flags.BoolVar(&f.minimal, "minimal", false, "the same as --profile minimal")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before downloading models")
 	flags.BoolVar(&f.SkipModels, "skip-models", false, "download and test no model")
@@ -59,7 +59,7 @@ func (a *app) initCommand() *cobra.Command {
 	} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
-	_ = cmd.RegisterFlagCompletionFunc("profile", cobra.FixedCompletions(setup.Profiles(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("profile", cobra.FixedCompletions(setup.ProfileNames(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -86,12 +86,11 @@ func (f *initFlags) run(ctx context.Context, a *app) error {
 	}
 	console := &setupConsole{meter: a.newMeter(), events: f.progressJSON, ask: !f.yes && a.isInteractive()}
 	defer console.endBar()
-	f.Flagship, f.VerifyFlagship = hubFlagship{console.meter}, a.verifyFlagship
 	if f.plan {
 		return f.showPlan(ctx, a)
 	}
 	if f.check {
-		found, err := setup.Check(ctx, a.paths, f.Options, a.connect, console)
+		found, err := setup.Check(ctx, a.paths, f.Options, a.setupDaemon, console)
 		if err != nil {
 			return err
 		}
@@ -100,7 +99,7 @@ func (f *initFlags) run(ctx context.Context, a *app) error {
 	if f.progressJSON {
 		console.out = a.stdout // GAIA's apps read both kinds of line from there
 	}
-	if err := setup.Run(ctx, a.paths, f.Options, a.connect, console); err != nil {
+	if err := setup.Run(ctx, a.paths, f.Options, a.setupDaemon, console); err != nil {
 		if f.progressJSON {
 			console.Say("❌ %v", err)
 		}
@@ -121,7 +120,7 @@ func (f *initFlags) run(ctx context.Context, a *app) error {
 func (a *app) runDefaultInit(ctx context.Context) error {
 	console := &setupConsole{meter: a.newMeter()}
 	defer console.endBar()
-	err := setup.Run(ctx, a.paths, setup.Options{Profile: setup.DefaultProfile, Flagship: hubFlagship{console.meter}, VerifyFlagship: a.verifyFlagship}, a.connect, console)
+	err := setup.Run(ctx, a.paths, setup.Options{Profile: setup.DefaultProfile}, a.setupDaemon, console)
 	if errors.Is(err, setup.ErrNoFlagship) {
 		a.note("Note: %v", err)
 		return nil

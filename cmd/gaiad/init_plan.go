@@ -6,12 +6,11 @@ import (
 	"strings"
 
 	"gaiad/internal/plain"
-	"gaiad/internal/setupplan"
 	"gaiad/lemonade/setup"
 )
 
 func (f *initFlags) showPlan(ctx context.Context, a *app) error {
-	preview, err := setup.Preview(ctx, a.paths, f.Options, a.connect)
+	preview, err := setup.MakePreview(ctx, a.paths, f.Options, a.setupDaemon)
 	if err != nil {
 		return err
 	}
@@ -30,7 +29,7 @@ func (f *initFlags) showPlan(ctx context.Context, a *app) error {
 	if len(plan.Backends) > 0 {
 		a.say("Backends to install: %s", strings.Join(plan.Backends, ", "))
 	}
-	a.say("Models, %s to download:", plain.Bytes(setupplan.PendingBytes(plan.Models)))
+	a.say("Models, %s to download:", plain.Bytes(setup.PendingBytes(plan.Models)))
 	for _, line := range plan.Lines() {
 		a.say("  %s", line)
 	}

@@ -81,7 +81,7 @@ func (a *app) lemonadeBackendCommand() *cobra.Command {
 				return usageError("name the backend as RECIPE:BACKEND, such as %s", strings.Join(cmd.ValidArgs, ", "))
 			}
 			console := &setupConsole{meter: a.newMeter()}
-			err := setup.InstallBackend(cmd.Context(), a.paths, args[0], a.connect, console)
+			err := setup.InstallBackend(cmd.Context(), a.paths, args[0], a.setupDaemon, console)
 			console.endBar()
 			if err == nil {
 				a.say("The backend %s is installed", args[0])

@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/hardware"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/lemonade/setup"
 )
@@ -158,33 +156,34 @@ func (a *app) modelsUnloadCommand() *cobra.Command {
 }
 
 func (a *app) modelsPullCommand() *cobra.Command {
-	var wanted setup.Wanted
+	wanted := client.PullRequest{For: "gaiad models pull"}
 	cmd := &cobra.Command{
 		Use:   "pull MODEL|OWNER/REPO:VARIANT",
 		Short: "Download a model",
-		Long:  "Download a model of Lemonade's catalogue, or one from Hugging Face, which is then named REPO-VARIANT.\nWith --checkpoint it takes the name that you give.\nRunning it again resumes.",
+		Long:  "Download a model of Lemonade's catalog, or one from Hugging Face, which is then named REPO-VARIANT.\nWith --checkpoint it takes the name that you give.\nRunning it again resumes.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			wanted.Name = args[0]
-			if wanted.Name == "" {
+			wanted.Model = args[0]
+			if wanted.Model == "" {
 				return usageError("the model's name is empty")
 			}
-			if wanted.Checkpoint == "" && !strings.Contains(wanted.Name, "/") && (wanted.Recipe != "" || wanted.Embedding) {
+			if wanted.Checkpoint == "" && !strings.Contains(wanted.Model, "/") && (wanted.Recipe != "" || wanted.Embedding) {
 				return usageError("--recipe and --embedding go with --checkpoint or OWNER/REPO:VARIANT")
 			}
-			console := &setupConsole{meter: a.newMeter()}
-			fetched, err := setup.Pull(cmd.Context(), a.paths, wanted, a.connect, console)
-			console.endBar()
-			if wanted.Checkpoint == "" && strings.Contains(wanted.Name, "/") {
-				wanted.Name = hardware.BareID(modelserver.PullRequest{Name: wanted.Name}.Complete().Name)
+			daemon, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
 			}
+			console := &setupConsole{meter: a.newMeter()}
+			pulled, err := daemon.PullModel(cmd.Context(), wanted, setup.Watch(console, setup.ProgressEvent{}))
+			console.endBar()
 			switch {
 			case err != nil:
 				return err
-			case fetched:
-				a.say("Downloaded %s", wanted.Name)
+			case pulled.Fetched:
+				a.say("Downloaded %s", pulled.Model)
 			default:
-				a.say("%s is downloaded already", wanted.Name)
+				a.say("%s is downloaded already", pulled.Model)
 			}
 			return nil
 		},

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 )
 
@@ -69,7 +69,7 @@ func (a *app) modelsDefaultCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		daemon, err := a.connect(cmd.Context())
 		if err == nil && len(args) > 0 {
-			_, err = daemon.SetDefaultModel(cmd.Context(), args[0])
+			_, err = daemon.SetDefaultModel(cmd.Context(), client.DefaultModel{Model: args[0]})
 		}
 		if err != nil {
 			return err
@@ -127,7 +127,7 @@ func (a *app) modelsAliasCommand() *cobra.Command {
 }
 
 func (a *app) listAliases(asJSON bool) error {
-	prefs, err := modelserver.LoadPrefs(a.paths)
+	prefs, err := models.LoadPrefs(a.paths)
 	aliases, rows := []client.ModelAlias{}, table{{"ALIAS", "MODEL"}}
 	for _, alias := range slices.Sorted(maps.Keys(prefs.Aliases)) {
 		aliases = append(aliases, client.ModelAlias{Alias: alias, Model: prefs.Aliases[alias]})

@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gaiad/internal/modelserver"
+	"gaiad/daemon/models"
 	"gaiad/internal/plain"
 )
 
 // completeModel offers the aliases and the downloaded models.
 func (a *app) completeModel(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-	prefs, _ := modelserver.LoadPrefs(a.paths)
+	prefs, _ := models.LoadPrefs(a.paths)
 	return append(a.modelNames(cmd.Context(), true), slices.Sorted(maps.Keys(prefs.Aliases))...), cobra.ShellCompDirectiveNoFileComp
 }
 

@@ -4,9 +4,10 @@ import (
 	"context"
 	"strings"
 
-	"github.com/spf13/cobra"
+	"gaiad/client"
+	"gaiad/daemon/models"
 
-	"gaiad/internal/modelserver"
+	"github.com/spf13/cobra"
 )
 
 func (a *app) openAIDefaultCommand() *cobra.Command {
@@ -25,7 +26,7 @@ func (a *app) openAIDefaultCommand() *cobra.Command {
 				return err
 			}
 		}
-		prefs, err := modelserver.LoadPrefs(a.paths)
+		prefs, err := models.LoadPrefs(a.paths)
 		switch {
 		case err != nil:
 			return err
@@ -39,21 +40,11 @@ func (a *app) openAIDefaultCommand() *cobra.Command {
 	return cmd
 }
 
-// setPortDefault saves a model under the name that the server lists, or none if name is empty.
+// setPortDefault removes the choice if name is empty.
 func (a *app) setPortDefault(ctx context.Context, name string) error {
-	if name != "" {
-		daemon, err := a.connect(ctx)
-		if err != nil {
-			return err
-		}
-		model, err := daemon.ShowModel(ctx, name)
-		if err != nil {
-			return err
-		}
-		name = model.ID
+	daemon, err := a.connect(ctx)
+	if err == nil {
+		_, err = daemon.SetDefaultModel(ctx, client.DefaultModel{Model: name, Port: true})
 	}
-	return modelserver.UpdatePrefs(ctx, a.paths, func(prefs *modelserver.Prefs) error {
-		prefs.Default = name
-		return nil
-	})
+	return err
 }

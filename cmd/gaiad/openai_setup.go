@@ -12,8 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
+	"gaiad/internal/modelid"
 	"gaiad/internal/remedy"
 	"gaiad/internal/settings"
 )
@@ -164,12 +165,12 @@ func (a *app) openForSetup(ctx context.Context, daemon *client.Client) (none cli
 }
 
 func (a *app) usualModel() (string, error) {
-	prefs, err := modelserver.LoadPrefs(a.paths)
+	prefs, err := models.LoadPrefs(a.paths)
 	if err != nil {
 		return "", err
 	}
 	config, err := settings.LoadConfig(a.paths.Config)
-	return cmp.Or(prefs.Default, modelserver.SavedModel(config), modelserver.DefaultModel), err
+	return cmp.Or(prefs.Default, config.ChatModel(), modelid.GemmaID), err
 }
 
 func freeKeyName(app string, keys []client.OpenAIKey) string {

@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gaiad/client"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
+	"gaiad/lemonade"
 	"gaiad/packaging/service"
 	"gaiad/packaging/shim"
 )
@@ -43,7 +44,7 @@ func (a *app) serviceInstallCommand() *cobra.Command {
 		if withheld := planned.Withheld(); len(withheld) > 0 {
 			a.note("Left out as secrets, so the service runs without them: %s", strings.Join(withheld, ", "))
 		}
-		if target, _ := modelserver.Choose(a.paths); target.Source == modelserver.SourceEnv {
+		if target, _ := lemonade.Choose(a.paths); target.Source == client.SourceEnv {
 			a.note("The service does not get LEMONADE_BASE_URL. To have it use that server, %s.", remedy.UseServer(target.BaseURL, true))
 		}
 		if !*dryRun {

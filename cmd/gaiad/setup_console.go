@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gaiad/internal/plain"
+	"gaiad/lemonade/setup"
 )
 
 // setupConsole is the terminal, as package setup sees it.
@@ -18,7 +19,8 @@ type setupConsole struct {
 	lastProgress time.Time
 }
 
-func (c *setupConsole) Event(name string, fields any) {
+func (c *setupConsole) Event(event setup.Event) {
+	name := setup.NameOf(event)
 	if !c.events || (name == "progress" && time.Since(c.lastProgress) < 500*time.Millisecond) {
 		return
 	}
@@ -26,10 +28,12 @@ func (c *setupConsole) Event(name string, fields any) {
 		c.lastProgress = time.Now()
 	}
 	c.clearLine()
-	object, _ := json.Marshal(fields) // a struct of plain values
+	object, _ := json.Marshal(event) // a struct of plain values
 	fmt.Fprintf(c.stdout, "{\"event\":%q,%s\n", name, plain.JSON(string(object[1:])))
 }
 
 func (c *setupConsole) Confirm(ctx context.Context, question string) bool {
 	return !c.ask || c.confirm(ctx, question)
 }
+
+func (a *app) setupDaemon(ctx context.Context) (setup.Daemon, error) { return a.connect(ctx) }

@@ -226,7 +226,13 @@ func lemonadeTopic() topic {
 		op("POST /models/set", "setModel", "Save a model's context size or idle time; -1 is the default", client.ModelDetails{}, 404, 409, 429, 502, 503).
 			takes(client.ModelChoices{}, "model"),
 		op("POST /models/default", "setDefaultModel", "Choose the model that answers when none is named", client.ModelDetails{}, 404, 409, 502, 503).
-			takes(client.ModelRequest{}, "model"),
+			takes(client.DefaultModel{}, "model"),
+		op("POST /models/pull", "pullModel", "Download a model; hanging up stops the download", progress, 404, 409, 502, 503).
+			takes(client.PullRequest{}, "model"),
+		op("POST /models/test", "testModel", "Load a model, and have it do a small piece of its job", progress, 502, 503, 504).
+			takes(client.ModelTest{}, "model", "job"),
+		op("POST /lemonade/backends", "installBackend", "Have GAIA's own Lemonade install a backend", progress, 502).
+			takes(client.BackendRequest{}, "backend"),
 		op("POST /models/downloads", "reportDownload", "Have a download that the caller runs shown in the overview", client.ModelDownload{}, 429).
 			takes(client.DownloadReport{}, "model", "pid"),
 	}}
@@ -344,3 +350,5 @@ func dashboardTopic() topic {
 		op("POST /dashboard/schedules/resume", "resumeFromDashboard", "Resume a schedule", daemon.PageTarget{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
 	}}
 }
+
+var progress = content{"application/x-ndjson": listOf{client.Progress{}}}

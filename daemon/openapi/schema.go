@@ -30,7 +30,7 @@ type schemas struct {
 func newSchemas() (*schemas, error) {
 	s := &schemas{named: openapi3.Schemas{}, types: map[string]reflect.Type{}, comments: map[string]string{}, enums: map[string][]any{}}
 	var paths []string
-	for _, folder := range []string{".", "openapi", "../client", "internal/firstrun", "../internal/setupplan", "../internal/gpumemory"} {
+	for _, folder := range []string{".", "openapi", "../client", "internal/firstrun", "../lemonade/setup", "../lemonade/setup/gpumemory"} {
 		found, _ := filepath.Glob(folder + "/*.go")
 		paths = append(paths, found...)
 	}

@@ -5,13 +5,13 @@ import (
 
 	"gaiad/daemon"
 	"gaiad/daemon/internal/firstrun"
-	"gaiad/internal/gpumemory"
-	"gaiad/internal/setupplan"
+	"gaiad/lemonade/setup"
+	"gaiad/lemonade/setup/gpumemory"
 )
 
 func setupTopic() topic {
 	skipChat := query("skip_chat_model", openapi3.NewBoolSchema(), "Plan no chat model. Unless given, true while chat runs in the cloud")
-	plan, status := setupplan.SetupPlan{}, firstrun.SetupStatus{}
+	plan, status := setup.SetupPlan{}, firstrun.SetupStatus{}
 	return topic{"Setup", "Choosing, downloading and testing models, as GAIA's terminal UI does at its first run.", []operation{
 		op("GET /setup/plan", "getSetupPlan", "Show what a run would do, without starting anything", plan, 422, 503).with(skipChat),
 		op("POST /setup/chat-model", "chooseChatModel", "Choose the chat model", plan, 503).takes(daemon.ChatModelChoice{}, "model_id").with(skipChat).asks(daemon.NoFitRefusal{}),

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"gaiad/integration/internal/harness"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/testkit"
+	"gaiad/lemonade"
 )
 
 func TestGAIAsCommandFindsNoRecordBetweenItsLeaseAndItsEnsure(t *testing.T) {
@@ -18,6 +18,6 @@ func TestGAIAsCommandFindsNoRecordBetweenItsLeaseAndItsEnsure(t *testing.T) {
 	began := time.Now()
 	s.Start()
 	s.TakeLease("cli", os.Getpid())
-	testkit.Eventually(t, "Lemonade starts all the same", func() bool { return testkit.Exists(modelserver.StatePath(s.Paths)) })
+	testkit.Eventually(t, "Lemonade starts all the same", func() bool { return testkit.Exists(lemonade.StatePath(s.Paths)) })
 	testkit.Equal(t, "the command had time to ask for it", time.Since(began) >= 3*time.Second, true)
 }

@@ -11,8 +11,8 @@ import (
 
 	"gaiad/integration/internal/harness"
 	"gaiad/integration/standin/lemond/script"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/testkit"
+	"gaiad/lemonade"
 )
 
 const (
@@ -88,7 +88,7 @@ func TestKeysFromTheCommandLine(t *testing.T) {
 		Providers: map[string]string{"fireworks": "fw-secret"}, NewHome: true, Hold: []script.Step{script.Start},
 	})
 	s.Start()
-	testkit.Eventually(t, "Lemonade is starting", func() bool { return testkit.Exists(modelserver.StatePath(s.Paths)) })
+	testkit.Eventually(t, "Lemonade is starting", func() bool { return testkit.Exists(lemonade.StatePath(s.Paths)) })
 	set := s.Command("models", "key", "set", "fireworks")
 	set.Stdin = strings.NewReader("fw-secret\r\n")
 	running := s.Begin(set)

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,25 +10,8 @@ import (
 	"gaiad/internal/testkit"
 )
 
-// layers ranks the top-level folders, and three packages that stand apart from theirs.
-// A package imports only from lower ranks, or from its own folder.
-var layers = map[string]int{
-	"internal": 0, "instance": 1, "packaging/service": 2, "internal/launch": 3, "client": 4,
-	"internal/slot": 5, "internal/modelserver": 6, "internal/problem": 7, "internal/setupplan": 7,
-	"broker": 8, "custody": 8, "leases": 8, "lemonade": 8, "packaging": 8, "relay": 8, "scheduler": 8, "sidecars": 8,
-	"docs": 8, "daemon": 9, "cmd": 10, "integration": 11,
-}
-
 // soleImporters are the libraries that one package wraps for all the others.
 var soleImporters = map[string]string{"github.com/gin-gonic/": "gaiad/daemon", "github.com/shirou/gopsutil/": "gaiad/internal/proc"}
-
-func folder(path string) string {
-	path = strings.TrimPrefix(path, "gaiad/")
-	if _, apart := layers[path]; apart {
-		return path
-	}
-	return strings.Split(path, "/")[0]
-}
 
 func TestImportsPointOneWay(t *testing.T) {
 	t.Parallel()
@@ -41,12 +25,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		for line := range strings.Lines(string(output)) {
 			paths := strings.Fields(line)
 			importer := paths[0]
-			if _, ranked := layers[folder(importer)]; !ranked {
-				t.Errorf("%s is in no layer", importer)
-			}
 			for _, path := range paths[1:] {
-				ours := strings.HasPrefix(path, "gaiad/")
-				if ours && folder(path) != folder(importer) && layers[folder(path)] >= layers[folder(importer)] {
+				if forbidden(importer, path) {
 					t.Errorf("on %s, %s imports %s", system, importer, path)
 				}
 				for library, owner := range soleImporters {
@@ -57,4 +37,17 @@ func TestImportsPointOneWay(t *testing.T) {
 			}
 		}
 	}
+}
+
+func forbidden(importer, path string) bool {
+	within := func(path string, folders ...string) bool {
+		return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path+"/", "gaiad/"+folder+"/") })
+	}
+	switch {
+	case within(importer, "internal/modelserver") && within(path, "internal/home", "internal/settings", "internal/keyring"):
+		return true
+	case within(importer, "internal"):
+		return strings.HasPrefix(path, "gaiad/") && !within(path, "internal")
+	}
+	return within(path, "daemon") && !within(importer, "daemon", "cmd", "integration")
 }

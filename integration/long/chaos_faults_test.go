@@ -10,10 +10,10 @@ import (
 
 	"gaiad/client"
 	"gaiad/integration/internal/harness"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/testkit"
+	"gaiad/lemonade"
 )
 
 func (c *chaos) faults() map[string]func() {
@@ -97,7 +97,7 @@ func (c *chaos) plantStranger() {
 	for path, content := range map[string]string{
 		c.Paths.InHost("instance.json"): `{"pid": %d, "port": 1, "token": "t", "api_version": "1.5"}`,
 		c.Paths.InHost("sidecars.json"): `[{"agent_id": "gaia", "pid": %d, "port": 1, "argv": ["x"], "gaiad": {"format": 1, "birth": "b", "mark": "m"}}]`,
-		modelserver.StatePath(c.Paths):  `{"pid": %d, "port": 1, "api_key": "k", "version": "2026.44.1"}`,
+		lemonade.StatePath(c.Paths):     `{"pid": %d, "port": 1, "api_key": "k", "version": "2026.44.1"}`,
 	} {
 		testkit.Check(c.T, safefile.Write(path, fmt.Appendf(nil, content, pid)))
 	}

@@ -16,9 +16,9 @@ import (
 	"gaiad/client"
 	"gaiad/instance"
 	"gaiad/integration/internal/harness"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/safefile"
 	"gaiad/internal/testkit"
+	"gaiad/lemonade"
 )
 
 // prepareState gives the home something to lose: a key, a schedule with options, and a custody store.
@@ -34,7 +34,7 @@ func (c *chaos) prepareState() {
 func (c *chaos) stateFaults() map[string]func() {
 	return map[string]func(){
 		"lose a record of processes": func() {
-			c.lose(oneOf(c, c.Paths.InHost("sidecars.json"), c.Paths.InHost("resume.json"), modelserver.StatePath(c.Paths)))
+			c.lose(oneOf(c, c.Paths.InHost("sidecars.json"), c.Paths.InHost("resume.json"), lemonade.StatePath(c.Paths)))
 		},
 		"lose a store's marker or backup": func() {
 			c.lose(c.Paths.InHost(oneOf(c, "gaiad-custody.db.marker", "gaiad-schedules.db.marker", "gaiad-schedule-options.json")))

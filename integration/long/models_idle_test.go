@@ -8,7 +8,6 @@ import (
 
 	"gaiad/integration/internal/harness"
 	"gaiad/integration/standin/lemond/script"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/testkit"
 )
 
@@ -16,10 +15,7 @@ func TestModelsUnloadAndComeBackInRealTime(t *testing.T) {
 	t.Parallel()
 	embedder := script.Model{ID: "embed", Labels: []string{"embeddings"}, Downloaded: true}
 	s, server := harness.RunningLemonade(t, script.Behaviour{Models: append(script.DefaultModels(), embedder)})
-	testkit.Check(t, modelserver.UpdatePrefs(t.Context(), s.Paths, func(prefs *modelserver.Prefs) error {
-		prefs.Set("embed", modelserver.ModelPrefs{IdleMinutes: new(1)})
-		return nil
-	}))
+	s.Must("models", "set", "embed", "--idle", "1m")
 	s.Must("models", "load", "tiny-a", "--keep")
 	used := time.Now().Truncate(time.Millisecond)
 	server.Load("embed")

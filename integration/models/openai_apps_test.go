@@ -145,3 +145,14 @@ func TestOpenAIRefusalsAndDamagedKeysAreProblems(t *testing.T) {
 	testkit.Contains(t, s.Run("doctor").Stdout, "cannot read the keys", "restore the file")
 	s.AwaitLog("openai.keys_unreadable")
 }
+
+func TestOpenAIListThatWasNeverKnownStartsLemonadeOnce(t *testing.T) {
+	s, server := harness.RunningLemonade(t, script.Behaviour{})
+	s.Must("lemonade", "stop") // with the port closed, so that no list is kept
+	app, starts := s.EnableOpenAI(), server.Count(script.Started)
+	for range 2 {
+		app.Get("/v1/models").Want(200, "tiny-a")
+		s.Must("lemonade", "stop")
+	}
+	testkit.Equal(t, "starts", server.Count(script.Started), starts+1)
+}

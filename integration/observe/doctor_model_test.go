@@ -14,7 +14,7 @@ import (
 
 func TestDoctorChecksTheModelAndItsBackend(t *testing.T) {
 	s, server := harness.NewPatient(t)
-	server.Set(script.Behaviour{Models: script.Catalogue()})
+	server.Set(script.Behaviour{Models: script.Catalog()})
 	s.WantNote(s.WantHealthy(), "model", "no backend yet")
 	s.Must("lemonade", "start")
 	s.Cure(s.WantProblem("model", "no chat model is downloaded", "gaiad init"))

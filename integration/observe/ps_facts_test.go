@@ -89,7 +89,7 @@ func TestPsShowsADownloadUntilItsCommandEnds(t *testing.T) {
 	s, _ := harness.RunningLemonade(t, script.Behaviour{Hold: []script.Step{script.Pull}})
 	pull := s.Command("models", "pull", "Qwen3-0.6B-GGUF")
 	s.Begin(pull)
-	wantRows(t, psShows(s, "MiB"), "DOWNLOADING FOR DONE OF", `Qwen3-0.6B-GGUF gaiad setup [\d.]+ \w+ [\d.]+ MiB`)
+	wantRows(t, psShows(s, "MiB"), "DOWNLOADING FOR DONE OF", `Qwen3-0.6B-GGUF gaiad models pull [\d.]+ \w+ [\d.]+ MiB`)
 	s.Kill(pull.Process.Pid)
 	testkit.Equal(t, "downloads", len(harness.Parse[client.Overview](t, s.Must("ps", "--json")).Downloads), 0)
 	s.Call("POST", "/host/v1/models/downloads", `{"model":"m","pid":-1}`).Want(422, "running process")

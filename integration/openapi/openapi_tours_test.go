@@ -93,6 +93,9 @@ func tourLemonade(t *testing.T, v *tour) {
 	v.do("POST /lemonade/start", `{"ctx_size":4096}`)
 	id := v.do("POST /lemonade/clients", fmt.Sprintf(`{"kind":"app","pids":[%d],"name":"tour"}`, os.Getpid())).Text("client_id")
 	v.do("POST /models/downloads", fmt.Sprintf(`{"model":"large","done_bytes":1,"total_bytes":2,"pid":%d}`, os.Getpid()))
+	v.do("POST /models/pull", `{"model":"tiny-a"}`)
+	v.do("POST /models/test", `{"model":"tiny-a","job":"chat"}`)
+	v.do("POST /lemonade/backends", `{"backend":"llamacpp:cpu"}`)
 	v.do("POST /models/load", `{"model":"tiny-a","keep":true,"ctx_size":4096}`)
 	for _, path := range []string{"/lemonade/clients", "/lemonade/status", "/lemonade/target", "/models?all=true"} {
 		v.do("GET "+path, "")

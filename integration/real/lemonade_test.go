@@ -46,8 +46,8 @@ func installLemonade(s *harness.Scratch) {
 	dist := filepath.Join(s.Paths.Lemonade, "dist", version)
 	s.Install(lemond, filepath.Join(dist, "lemond"))
 	testkit.Check(s.T, os.CopyFS(filepath.Join(dist, "resources"), os.DirFS(filepath.Join(filepath.Dir(lemond), "resources"))))
-	catalogue := filepath.Join(dist, "resources", "server_models.json")
-	models := harness.Parse[map[string]json.RawMessage](s.T, testkit.ReadFile(s.T, catalogue))
+	catalog := filepath.Join(dist, "resources", "server_models.json")
+	models := harness.Parse[map[string]json.RawMessage](s.T, testkit.ReadFile(s.T, catalog))
 	delete(models, chatModel)
-	testkit.Check(s.T, safefile.WriteJSON(catalogue, models))
+	testkit.Check(s.T, safefile.WriteJSON(catalog, models))
 }

@@ -20,6 +20,7 @@ import (
 	"gaiad/integration/internal/harness"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/testkit"
+	"gaiad/lemonade"
 )
 
 const (
@@ -116,7 +117,7 @@ func (t *tap) newPrompt() string {
 	var health struct {
 		Models []backend `json:"all_models_loaded"`
 	}
-	lemonade, err := modelserver.Own(t.s.Paths)
+	lemonade, err := lemonade.Own(t.s.Paths)
 	if err != nil || lemonade.Call(ctx, http.MethodGet, "/health", nil, &health) != nil {
 		return ""
 	}

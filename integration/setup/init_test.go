@@ -86,7 +86,7 @@ func TestInitResumesAndLeavesAnInstalledLemonadeAlone(t *testing.T) {
 	s := harness.NewScratch(t)
 	mirror := s.Mirror(nil)
 	server := s.InstallLemonade("2026.44.1").Set(script.Behaviour{
-		Models: script.Catalogue(), Hold: []script.Step{script.Pull}, Backends: map[string]string{"llamacpp:vulkan": "installed", "llamacpp:cpu": "installable"},
+		Models: script.Catalog(), Hold: []script.Step{script.Pull}, Backends: map[string]string{"llamacpp:vulkan": "installed", "llamacpp:cpu": "installable"},
 	})
 	first := s.Begin(s.Command("init", "--minimal"))
 	testkit.Eventually(t, "half has come", func() bool { return strings.Contains(first.Stderr.String(), "] 50%") })
@@ -142,7 +142,7 @@ func TestInitSaysWhatWentWrong(t *testing.T) {
 	failed := s.Fails(1, []string{"init", "--progress-json"}, "cannot download Gemma-4-E4B-it-GGUF", "repository not found")
 	testkit.Contains(t, failed.Stdout, `{"event":"done","ok":false}`, `"model":"user.embeddinggemma-300m-GGUF"}`, "\n❌")
 
-	broken := script.Catalogue()
+	broken := script.Catalog()
 	broken[0].Broken = true
 	server.Set(script.Behaviour{Models: broken, FreeBytes: 1})
 	failed = s.Fails(1, []string{"init", "--allow-low-disk", "--progress-json"}, "Gemma-4-E4B-it-GGUF does not work", "failed to start")

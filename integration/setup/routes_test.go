@@ -27,7 +27,7 @@ func largeMachine() script.Behaviour {
 	return script.Behaviour{
 		Devices:  json.RawMessage(`{"nvidia_gpu":[{"available":true,"name":"Example GPU","vram_gb":34}]}`),
 		Backends: map[string]string{"llamacpp:cuda": "installed"},
-		Models: append(script.Catalogue(),
+		Models: append(script.Catalog(),
 			script.Model{ID: qwen, Labels: []string{"chat", "vision"}, Size: 23.3, PulledSize: 21.7}, script.Model{ID: huge, Labels: []string{"chat"}, Size: 63.4}),
 	}
 }

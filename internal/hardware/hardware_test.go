@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gaiad/internal/modelid"
 	"gaiad/internal/proc"
 	"gaiad/internal/testkit"
 )
@@ -34,7 +35,7 @@ func TestMachinePoolAndWindow(t *testing.T) {
 		host    *Host
 		pool    float64
 		source  string
-		window  int // Qwen's
+		window  int // modelid.Qwen's
 	}{
 		{"an integrated GPU on Linux", 128, linuxAPU, nil, 62.5, "AMD iGPU", 262144},
 		{"an integrated GPU on Windows", 128, windowsAPU, windowsWith(32), 80, "AMD iGPU", 262144},
@@ -54,28 +55,28 @@ func TestMachinePoolAndWindow(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			m := machineOf(t, test.ram, test.devices, test.host)
 			testkit.Equal(t, "the pool", fmt.Sprint(m.Pool().GiB, m.Pool().Source), fmt.Sprint(test.pool, test.source))
-			testkit.Equal(t, "Qwen's window", m.Window(Qwen), test.window)
-			testkit.Equal(t, "Gemma's window", m.Window(Gemma), 65536)
+			testkit.Equal(t, "Qwen's window", m.Window(modelid.Qwen), test.window)
+			testkit.Equal(t, "Gemma's window", m.Window(modelid.Gemma), 65536)
 		})
 	}
 }
 
 func TestMachineWithAnNPU(t *testing.T) {
 	m := machineOf(t, 64, windowsAPU+`,"amd_npu":{"available":true}`, windowsWith(16))
-	testkit.Equal(t, "its pool", m.PoolFor(GemmaNPU), Pool{GiB: 48, Source: "NPU, system RAM"})
-	testkit.Equal(t, "without one", machineOf(t, 64, `"amd_npu":{"available":false}`, nil).PoolFor(GemmaNPU), Pool{})
-	other := Model{ID: "other-FLM"}
-	testkit.Equal(t, "windows", fmt.Sprint(m.Window(GemmaNPU), m.Window(other), m.Window(Model{ID: "other"})), "65536 32768 65536")
-	testkit.Equal(t, "caps", fmt.Sprint(GemmaNPU.Cap(131072), other.Cap(131072), Gemma.Cap(131072)), "65536 32768 131072")
+	testkit.Equal(t, "its pool", m.PoolFor(modelid.GemmaNPU), Pool{GiB: 48, Source: "NPU, system RAM"})
+	testkit.Equal(t, "without one", machineOf(t, 64, `"amd_npu":{"available":false}`, nil).PoolFor(modelid.GemmaNPU), Pool{})
+	other := modelid.Model{ID: "other-FLM"}
+	testkit.Equal(t, "windows", fmt.Sprint(m.Window(modelid.GemmaNPU), m.Window(other), m.Window(modelid.Model{ID: "other"})), "65536 32768 65536")
+	testkit.Equal(t, "caps", fmt.Sprint(Cap(modelid.GemmaNPU, 131072), Cap(other, 131072), Cap(modelid.Gemma, 131072)), "65536 32768 131072")
 }
 
 func TestModelNeeds(t *testing.T) {
 	var needs []string
-	for _, model := range ChatModels {
-		needs = append(needs, fmt.Sprintf("%.1f", model.Need(UsualWindow)))
+	for _, model := range modelid.ChatModels {
+		needs = append(needs, fmt.Sprintf("%.1f", model.Need(modelid.UsualWindow)))
 	}
 	testkit.Equal(t, "needs", strings.Join(needs, " "), "26.8 8.3 15.3 70.0 89.6 10.6 24.2")
-	testkit.Equal(t, "Qwen in 26.80 and 26.81", fmt.Sprint(Qwen.FitsIn(26.80), Qwen.FitsIn(26.81)), "false true")
+	testkit.Equal(t, "Qwen in 26.80 and 26.81", fmt.Sprint(modelid.Qwen.FitsIn(26.80), modelid.Qwen.FitsIn(26.81)), "false true")
 }
 
 func TestMachineFreeMemory(t *testing.T) {
@@ -87,7 +88,7 @@ func TestMachineFreeMemory(t *testing.T) {
 		name, devices string
 		host          *Host
 		want          Free
-		window        int // of Qwen's 262144
+		window        int // of modelid.Qwen's 262144
 	}{
 		{"no GPU", ``, linux, Free{Known: true, GB: 30, LimitGB: 38}, 106496},
 		{"a Mac", `"metal":{"vram_gb":96}`, &Host{System: "darwin", Memory: memory}, Free{Known: true, GB: 30, LimitGB: 38}, 106496},
@@ -100,9 +101,9 @@ func TestMachineFreeMemory(t *testing.T) {
 		{"another machine", linuxAPU, nil, Free{}, 262144},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			free := machineOf(t, 128, test.devices, test.host).Free(Qwen)
+			free := machineOf(t, 128, test.devices, test.host).Free(modelid.Qwen)
 			testkit.Equal(t, "free", free, test.want)
-			testkit.Equal(t, "the window", Qwen.Shrink(262144, free, false), test.window)
+			testkit.Equal(t, "the window", Shrink(modelid.Qwen, 262144, free, false), test.window)
 		})
 	}
 }

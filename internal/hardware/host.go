@@ -4,6 +4,7 @@ import (
 	"math"
 	"runtime"
 
+	"gaiad/internal/modelid"
 	"gaiad/internal/proc"
 )
 
@@ -46,7 +47,7 @@ func (f Free) Plus(gb float64) Free {
 }
 
 // Free is unknown for a server elsewhere, and for a GPU that does not report it.
-func (m Machine) Free(model Model) Free {
+func (m Machine) Free(model modelid.Model) Free {
 	if m.Host == nil {
 		return Free{}
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gaiad/internal/modelid"
 )
 
 // GBPerGiB converts Lemonade's figures to those of the API.
@@ -164,7 +166,7 @@ func (m Machine) CarveOut(gpu Device) float64 {
 }
 
 // PoolFor is where one model goes.
-func (m Machine) PoolFor(model Model) Pool {
+func (m Machine) PoolFor(model modelid.Model) Pool {
 	if !model.OnNPU() {
 		return m.Pool()
 	}

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-
-	"gaiad/internal/slot"
 )
 
 // Message is one turn of a conversation.
@@ -47,19 +45,13 @@ type ChatRequest struct {
 	Messages  []Message `json:"messages"`
 	MaxTokens int       `json:"max_tokens,omitempty"`
 
-	ServerSlot int `json:"id_slot,omitempty"` // the slot of llama-server to use; 0 lets it choose
+	// These two are for gaiad's own gateway, which takes the request's turn for it.
+	Header http.Header       `json:"-"`
+	OnWait func(data []byte) `json:"-"` // gets each WaitEvent
 }
 
-// PromptTokens bounds the tokens that a conversation takes of a model's context.
-func PromptTokens(messages []Message) (tokens int) {
-	for _, message := range messages {
-		tokens += slot.PromptTokens(len(message.Content))
-		for _, image := range message.Images {
-			tokens += len(image)
-		}
-	}
-	return tokens
-}
+// WaitEvent names the events in which the gateway tells the built-in agent what its request waits for.
+const WaitEvent = "gaiad.wait"
 
 // Piece is a part of an answer, or of the reasoning before it.
 type Piece struct {
@@ -98,7 +90,7 @@ func (e Endpoint) Chat(ctx context.Context, request ChatRequest, emit func(Piece
 	type options struct {
 		IncludeUsage bool `json:"include_usage"`
 	}
-	response, err := e.Open(ctx, http.MethodPost, "/chat/completions", struct {
+	response, err := e.open(ctx, http.MethodPost, "/chat/completions", request.Header, struct {
 		ChatRequest
 		Stream  bool    `json:"stream"`
 		Options options `json:"stream_options"`
@@ -107,7 +99,7 @@ func (e Endpoint) Chat(ctx context.Context, request ChatRequest, emit func(Piece
 		return Answer{}, err
 	}
 	defer response.Body.Close()
-	answer, err := e.readAnswer(response.Body, emit)
+	answer, err := e.readAnswer(response.Body, emit, request.OnWait)
 	if err != nil {
 		err = cmp.Or(ctx.Err(), err)
 	}

@@ -1,3 +1,4 @@
+// Package modelserver makes typed calls to one model server: GAIA's Lemonade, or any other that speaks OpenAI's API.
 package modelserver
 
 import (
@@ -8,8 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
-	"net/url"
 	"time"
 
 	"gaiad/internal/loopback"
@@ -23,16 +24,15 @@ const maxReply = 16 << 20
 type Endpoint struct {
 	BaseURL  string // with the API prefix, as in http://127.0.0.1:13305/api/v1
 	Key      string
-	External bool
+	External bool // it is someone else's, and so never started, changed or stopped
+
+	Via http.RoundTripper // nil for Transport
 }
 
 // Transport reaches a model server, on this machine or elsewhere.
-var Transport = NewTransport()
+var Transport = newTransport()
 
-var httpClient = &http.Client{Transport: Transport, CheckRedirect: loopback.Client.CheckRedirect}
-
-// NewTransport returns a Transport with connections of its own.
-func NewTransport() *outbound.Transport {
+func newTransport() *outbound.Transport {
 	base := loopback.NewTransport()
 	base.TLSHandshakeTimeout = 10 * time.Second
 	base.DisableKeepAlives = true // Lemonade and llama-server close a connection after a stream, though they say keep-alive
@@ -44,6 +44,10 @@ var ErrUnreachable = errors.New("cannot reach the model server")
 
 // Open sends body as JSON, unless it is nil, to a path below the base URL. The caller closes the reply.
 func (e Endpoint) Open(ctx context.Context, method, path string, body any) (*http.Response, error) {
+	return e.open(ctx, method, path, nil, body)
+}
+
+func (e Endpoint) open(ctx context.Context, method, path string, header http.Header, body any) (*http.Response, error) {
 	var encoded []byte
 	if body != nil {
 		var err error
@@ -56,16 +60,14 @@ func (e Endpoint) Open(ctx context.Context, method, path string, body any) (*htt
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, header)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", UserAgent)
 	if e.Key != "" {
 		request.Header.Set("Authorization", "Bearer "+e.Key)
 	}
-	response, err := httpClient.Do(request)
+	response, err := cmp.Or[http.RoundTripper](e.Via, Transport).RoundTrip(request)
 	if err != nil {
-		if failure, ok := errors.AsType[*url.Error](err); ok {
-			err = failure.Err
-		}
 		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, e.BaseURL, err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
@@ -105,3 +107,6 @@ func (e Endpoint) Within(ctx context.Context, limit time.Duration, method, path 
 	defer cancel()
 	return e.Call(ctx, method, path, nil, reply)
 }
+
+// UserAgent marks gaiad's own calls. The lasting address refuses them, so no gaiad takes it for a Lemonade.
+const UserAgent = "gaiad"

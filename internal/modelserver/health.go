@@ -4,9 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"slices"
 
-	"gaiad/client"
+	"gaiad/internal/modelid"
 )
 
 // Health is Lemonade's account of itself. Other servers leave it empty, or lack the route.
@@ -47,11 +46,8 @@ func (h Health) Has(name string) bool {
 }
 
 // Find returns a loaded model.
-func (h Health) Find(name string) (model LoadedModel, found bool) {
-	if i := slices.IndexFunc(h.Loaded, func(m LoadedModel) bool { return SameModel(m.Name, name) }); i >= 0 {
-		return h.Loaded[i], true
-	}
-	return LoadedModel{}, false
+func (h Health) Find(name string) (LoadedModel, bool) {
+	return modelid.Find(h.Loaded, name, func(m LoadedModel) string { return m.Name })
 }
 
 // LoadRequest is the body of Lemonade's load and unload.
@@ -68,18 +64,6 @@ func (e Endpoint) Load(ctx context.Context, request LoadRequest) error {
 // Unload waits for the model's requests to end. The error has status 404 if it was not loaded.
 func (e Endpoint) Unload(ctx context.Context, model string) error {
 	return e.Call(ctx, http.MethodPost, "/unload", LoadRequest{Model: model}, nil)
-}
-
-// Models describes the loaded models to clients.
-func (h Health) Models() []client.LoadedModel {
-	models := []client.LoadedModel{}
-	for _, m := range h.Loaded {
-		models = append(models, client.LoadedModel{
-			Name: m.Name, Type: m.Type, Device: m.Device, PID: m.PID, Busy: m.Busy || m.Streaming,
-			ContextSize: UsableContext(m.Recipe, m.Options.ContextSize, m.MaxContext),
-		})
-	}
-	return models
 }
 
 // UsableContext is the context that a request gets, or 0 if that is unknown. Lemonade reports the size that

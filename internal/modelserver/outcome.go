@@ -12,9 +12,6 @@ import (
 
 const maxJudged = 64 << 10 // of a reply or a line; an error is far shorter
 
-// OffersTools reports whether a chat request lists tools. Inside a string, the key's quotes would be escaped.
-func OffersTools(request []byte) bool { return bytes.Contains(request, []byte(`"tools":`)) }
-
 // WatchOutcome has a reply tell whether it is an answer, before its reader gets the bytes that show it.
 // Lemonade also sends errors with status 200. A reply that its reader abandons tells nothing.
 func (e Endpoint) WatchOutcome(response *http.Response, tell func(failure error)) {

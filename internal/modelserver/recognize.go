@@ -3,31 +3,11 @@ package modelserver
 import (
 	"context"
 	"errors"
-	"net"
 	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 )
-
-// TypedURL is NormalizeURL for an address that a person gave, which may be only HOST:PORT.
-// bare reports that it had no path, so that the API's prefix is a guess.
-func TypedURL(typed string) (address string, bare bool, err error) {
-	typed = strings.TrimRight(strings.TrimSpace(typed), "/")
-	hostAndPort, _, _ := strings.Cut(typed, "/")
-	_, port, _ := net.SplitHostPort(hostAndPort)
-	if _, err := strconv.Atoi(port); err == nil {
-		typed = "http://" + typed
-	}
-	address, err = NormalizeURL(typed)
-	if err != nil {
-		return "", false, err
-	}
-	parsed, err := url.Parse(typed)
-	return address, err == nil && parsed.Path == "", nil
-}
 
 // FindPrefix replaces Lemonade's /api/v1 with /v1 if that is where the server lists its models.
 func (e Endpoint) FindPrefix(ctx context.Context) Endpoint {
@@ -44,9 +24,9 @@ func (e Endpoint) FindPrefix(ctx context.Context) Endpoint {
 	return other
 }
 
-// IsLemonade recognizes the server by its catalogue: no other names a recipe.
-func IsLemonade(catalogue []Model) bool {
-	return slices.ContainsFunc(catalogue, func(m Model) bool { return m.Recipe != "" })
+// IsLemonade recognizes the server by its catalog: no other names a recipe.
+func IsLemonade(catalog []Model) bool {
+	return slices.ContainsFunc(catalog, func(m Model) bool { return m.Recipe != "" })
 }
 
 // triedModels says, by server and name, whether a model took a chat.

@@ -68,13 +68,14 @@ func (e Endpoint) describe(raw []byte) *Error {
 	return &Error{Status: found.Status, Type: found.Type, Code: strings.Trim(string(found.Code), `"`), Message: plain.Cut(words, 2000)}
 }
 
-// RefusalStatus is the status with which a server refused, or 0 for any other outcome.
-func RefusalStatus(err error) int {
-	if refusal, ok := errors.AsType[*Error](err); ok {
-		return refusal.Status
-	}
-	return 0
+// RefusalOf returns the server's own refusal, or nil for any other outcome.
+func RefusalOf(err error) *Error {
+	refusal, _ := errors.AsType[*Error](err)
+	return refusal
 }
+
+// RefusalStatus is the status with which a server refused, or 0 for any other outcome.
+func RefusalStatus(err error) int { return cmp.Or(RefusalOf(err), &Error{}).Status }
 
 // IsOverflow reports whether a server refused a prompt as longer than the model's context.
 func IsOverflow(err error) bool {
@@ -86,12 +87,6 @@ func IsOverflow(err error) bool {
 func SaysOverflow(words string) bool {
 	return slices.ContainsFunc([]string{"context length", "context_length", "available context size", "context window"},
 		func(phrase string) bool { return strings.Contains(strings.ToLower(words), phrase) })
-}
-
-// IsServerError reports a 500 of the server's own, which is how a full shared context shows.
-func IsServerError(err error) bool {
-	refusal, ok := errors.AsType[*Error](err)
-	return ok && (refusal.Status == http.StatusInternalServerError || refusal.Code == "500")
 }
 
 // RefusesKey reports whether a server wants a key, or another one.

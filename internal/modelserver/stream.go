@@ -21,10 +21,11 @@ type answerReader struct {
 	said   transcript
 	answer Answer
 	done   bool
+	onWait func([]byte)
 }
 
-func (e Endpoint) readAnswer(stream io.Reader, emit func(Piece)) (Answer, error) {
-	r := answerReader{server: e, said: transcript{emit: emit}}
+func (e Endpoint) readAnswer(stream io.Reader, emit func(Piece), onWait func([]byte)) (Answer, error) {
+	r := answerReader{server: e, onWait: onWait, said: transcript{emit: emit}}
 	err := r.readEvents(stream)
 	r.answer.Text, r.answer.Reasoning = r.said.finish()
 	return r.answer, cmp.Or(err, r.checkEnd())
@@ -45,6 +46,10 @@ func (r *answerReader) readEvents(stream io.Reader) error {
 func (r *answerReader) readEvent(event sse.Event) error {
 	if event.Name == "error" {
 		return r.server.refusalIn(slices.Concat(event.Data, event.Rest), "the model server failed, and did not say why")
+	}
+	if event.Name == WaitEvent && r.onWait != nil {
+		r.onWait(event.Data)
+		return nil
 	}
 	if event.Name == "ping" {
 		return nil

@@ -122,7 +122,7 @@ func FuzzReadAnswer(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, stream string) {
 		passed := 0
-		answer, err := Endpoint{}.readAnswer(strings.NewReader(stream), func(piece Piece) { passed += len(piece.Text) })
+		answer, err := Endpoint{}.readAnswer(strings.NewReader(stream), func(piece Piece) { passed += len(piece.Text) }, nil)
 		testkit.Equal(t, "bytes passed on", passed, len(answer.Text)+len(answer.Reasoning))
 		if (err == nil && strings.TrimSpace(answer.Text) == "") || (err != nil && err.Error() == "") {
 			t.Errorf("%+v, with the error %q", answer, err)
@@ -141,8 +141,8 @@ func FuzzContent(f *testing.F) {
 		for piece := range slices.Chunk([]rune(content), int(size)+1) {
 			pieces = append(pieces, string(piece))
 		}
-		whole, _ := Endpoint{}.readAnswer(strings.NewReader(saying(content)), nil)
-		split, _ := Endpoint{}.readAnswer(strings.NewReader(saying(pieces...)), nil)
+		whole, _ := Endpoint{}.readAnswer(strings.NewReader(saying(content)), nil, nil)
+		split, _ := Endpoint{}.readAnswer(strings.NewReader(saying(pieces...)), nil, nil)
 		testkit.Equal(t, "the answer in pieces", split, whole)
 		words := strings.NewReplacer("<", "", ">", "", "/", "", "t", "", "h", "", "i", "", "n", "", "k", "", " ", "", "\t", "", "\r", "", "\n", "").Replace
 		testkit.Equal(t, "the words", words(whole.Reasoning+whole.Text), words(content))

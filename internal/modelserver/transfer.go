@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
-	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/download"
 	"gaiad/internal/sse"
@@ -32,13 +32,10 @@ const (
 type Download struct {
 	Server     func(context.Context) (Endpoint, error) // asked at each try: a restart changes the key
 	KeepTrying bool                                    // wait for a lost connection to come back
-	Again      bool                                    // have the server check and update a model that it has
 
 	// Each of these may be nil.
-	Beginning func(model string)
-	Progress  func(done, total int64) // a total of 0 is unknown
-	Retrying  func(cause error, until time.Time)
-	Report    func(client.DownloadReport) // for the overview: as a model begins and ends, and twice a second between
+	Progress func(done, total int64) // a total of 0 is unknown
+	Retrying func(cause error, until time.Time)
 }
 
 // Backend installs one, named as in llamacpp:vulkan.
@@ -49,10 +46,7 @@ func (d Download) Backend(ctx context.Context, spec string) error {
 		Stream  bool   `json:"stream"`
 	}{Stream: true}
 	body.Recipe, body.Backend, _ = strings.Cut(spec, ":")
-	if err := (transfer{d, "/install", body, installSilence}).run(ctx); err != nil {
-		return fmt.Errorf("cannot install the backend %s: %w", spec, err)
-	}
-	return nil
+	return transfer{d, "/install", body, installSilence}.run(ctx)
 }
 
 // transfer is one streamed request to download. Asked again, Lemonade resumes.
@@ -69,7 +63,7 @@ func (t transfer) run(ctx context.Context) error {
 		var count tally
 		err = t.try(ctx, &count)
 		further, furthest = count.done() > furthest, max(count.done(), furthest)
-		return further, MayPass(err), err
+		return further, FailureOf(err) == LostConnection || RefusalOf(err) == nil, err
 	}
 	if !t.KeepTrying {
 		return download.Persist(ctx, func(cause error) { t.retrying(cause, download.NextTry()) }, try)
@@ -96,22 +90,42 @@ func (t transfer) retrying(cause error, until time.Time) {
 	}
 }
 
-var refusalWords = []string{
-	"not found", "files found", "offline mode", "unknown", "register", "space", "too long", "variant", "invalid", "denied", "unauthorized", "gated",
+// Failure is why a download failed.
+type Failure string
+
+// The failures, named as GAIA's setup screens know them.
+const (
+	DiskFull       Failure = "disk_full"
+	PathTooLong    Failure = "path_too_long"
+	LostConnection Failure = "network"
+	OtherFailure   Failure = "lemonade"
+)
+
+// failureWords are Lemonade's and the system's. An error in a stream has nothing else to go by.
+var failureWords = []struct {
+	failure Failure
+	words   *regexp.Regexp
+}{
+	{DiskFull, regexp.MustCompile(`(?i)insufficient disk space|disk full|no space left on device|not enough space on the disk`)},
+	{PathTooLong, regexp.MustCompile(`(?i)(name|path|extension) (is )?too long`)},
+	{OtherFailure, regexp.MustCompile(`(?i)not found|files found|offline mode|unknown|register|namespace|variant|invalid|denied|unauthorized|gated`)},
 }
 
-// MayPass tells a fault of the network from a refusal. An error in a stream has only its words to go by.
-func MayPass(err error) bool {
-	refusal, refused := errors.AsType[*Error](err)
-	if !refused {
-		return true
+// FailureOf sorts the error of a download.
+func FailureOf(err error) Failure {
+	refusal := RefusalOf(err)
+	if refusal == nil {
+		return OtherFailure
 	}
-	for _, words := range refusalWords {
-		if strings.Contains(strings.ToLower(refusal.Message), words) {
-			return false
+	for _, known := range failureWords {
+		if known.words.MatchString(refusal.Message) {
+			return known.failure
 		}
 	}
-	return refusal.Status == 0 || refusal.Status >= http.StatusInternalServerError
+	if refusal.Status == 0 || refusal.Status >= http.StatusInternalServerError {
+		return LostConnection
+	}
+	return OtherFailure
 }
 
 func (t transfer) try(ctx context.Context, count *tally) error {

@@ -69,5 +69,5 @@ func TestPullRequestNamesAModelAfterItsCheckpoint(t *testing.T) {
 
 func TestModelSizes(t *testing.T) {
 	testkit.Equal(t, "a downloaded model of 129 MiB", Model{Size: 0.126}.Bytes()>>20, 129)
-	testkit.Equal(t, "a model of the catalogue", Model{Size: 5.97, Downloaded: new(false)}.Bytes(), 5.97e9)
+	testkit.Equal(t, "a model of the catalog", Model{Size: 5.97, Downloaded: new(false)}.Bytes(), 5.97e9)
 }

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -86,7 +87,7 @@ func parseConfig(path string, text []byte) (Config, error) {
 	config, err := parseObject[Config](path, text)
 	switch {
 	case err != nil:
-	case config.LemonadeMode != "" && config.LemonadeMode != "gaia" && config.LemonadeMode != "external":
+	case config.LemonadeMode != "" && config.LemonadeMode != ModeGAIA && config.LemonadeMode != ModeExternal:
 		err = fmt.Errorf(`%s: lemonade_mode must be "gaia" or "external", found %q`, path, config.LemonadeMode)
 	case config.IdleTimeoutMinutes < 0:
 		err = fmt.Errorf("%s: lemonade_idle_timeout_minutes must be 0 (never) or more, found %d", path, config.IdleTimeoutMinutes)
@@ -120,3 +121,20 @@ func parseObject[T any](path string, text []byte) (T, error) {
 	}
 	return value, err
 }
+
+// ChatModel is the one that config.json names, in GAIA's order, or "".
+func (c Config) ChatModel() string { return cmp.Or(c.LastModel, c.DefaultModel) }
+
+// DefaultModelChanges make a model the default. GAIA's apps save a last_model, which would outrank it.
+func DefaultModelChanges(model string) Changes {
+	if model == "" {
+		return Changes{"default_model": nil, "last_model": nil}
+	}
+	return Changes{"default_model": model, "last_model": nil}
+}
+
+// The values of lemonade_mode.
+const (
+	ModeGAIA     = "gaia"
+	ModeExternal = "external"
+)

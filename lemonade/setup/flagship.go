@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,19 +11,67 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
-	"gaiad/internal/hardware"
-	"gaiad/internal/modelserver"
-	"gaiad/internal/setupplan"
+	"gaiad/internal/modelid"
+	"gaiad/lemonade"
 	"gaiad/sidecars"
 )
 
-// Flagship is GAIA's main agent, which some profiles install.
-type Flagship interface {
-	// Installed reports whether an undamaged copy is there, from the hub or a launcher. It starts nothing.
-	Installed() bool
-	// Install has the daemon fetch it from the hub, and shows the progress.
-	Install(ctx context.Context) error
+// flagship is GAIA's main agent, which some profiles install.
+const flagship = "gaia"
+
+// hasFlagship reports whether an undamaged copy is there, from the hub or a launcher. It starts nothing.
+func (s *session) hasFlagship() bool { return sidecars.HasBinary(s.paths, flagship) }
+
+func (s *session) fetchFlagship(ctx context.Context) error {
+	daemon, err := s.daemon(ctx)
+	if err != nil {
+		return err
+	}
+	// Choosing a profile that has GAIA's own agent is the consent that --trust gives for others.
+	if _, err := daemon.Install(ctx, flagship, client.InstallRequest{Trusted: true}); err != nil {
+		return err
+	}
+	status, err := FollowInstall(ctx, daemon, flagship, s.console)
+	if err == nil {
+		s.console.Say("Installed the flagship agent %s", *cmp.Or(status.Version, new("-")))
+	}
+	return err
 }
+
+func (s *session) verifyFlagship(ctx context.Context) error {
+	daemon, err := s.daemon(ctx)
+	if err == nil {
+		_, err = daemon.VerifyAgent(ctx, flagship)
+	}
+	return err
+}
+
+// FollowInstall shows an install that has begun, to its end.
+func FollowInstall(ctx context.Context, daemon Daemon, id string, m lemonade.InstallProgress) (client.InstallStatus, error) {
+	var shown client.InstallStatus
+	status, err := client.PollInstall(ctx, id, daemon.InstallStatus, func(now client.InstallStatus) {
+		if now.BytesDone > shown.BytesDone {
+			if shown.BytesDone == 0 {
+				m.Say("Downloading: %s", id)
+			}
+			m.Bar(now.BytesDone, now.BytesTotal)
+		}
+		for _, text := range now.Notes[min(len(shown.Notes), len(now.Notes)):] {
+			m.Say("Note: %s", text)
+		}
+		if now.Status == client.InstallRunning && now.Phase != shown.Phase && now.Percent >= afterDownload {
+			m.Say("%s: %s", id, now.Phase)
+		}
+		shown = now
+	})
+	if ctx.Err() != nil {
+		m.Say("The daemon goes on installing %s. `gaiad hub list --installed` shows the result.", id)
+	}
+	return status, err
+}
+
+// afterDownload is the percentage from which an install's phases can take a while, and have no bar.
+const afterDownload = 60
 
 // ErrNoFlagship marks a Run that did everything but install the flagship.
 var ErrNoFlagship = errors.New("the other steps are done, but GAIA's flagship agent is not installed")
@@ -32,12 +81,12 @@ const builtInAnswers = "`gaiad ask` uses the built-in assistant"
 // installFlagship keeps a failure for the end, as the model works without the agent.
 func (r *run) installFlagship(ctx context.Context) error {
 	err := r.component("agent", func() error {
-		if r.Flagship.Installed() {
+		if r.hasFlagship() {
 			r.console.Say("The flagship agent is installed already")
 			return nil
 		}
-		err := r.Flagship.Install(ctx)
-		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Kind == client.KindNoBuild {
+		err := r.fetchFlagship(ctx)
+		if client.KindOf(err) == client.KindNoBuild {
 			r.console.Say("Note: %v. %s", err, builtInAnswers) // no second run could change that
 			return nil
 		}
@@ -53,10 +102,10 @@ func (r *run) installFlagship(ctx context.Context) error {
 const embedderLack = "the flagship's memory and document search are off"
 
 // flagshipEmbedder is the one that the installed flagship uses in place of the profiles' own.
-func (r *run) flagshipEmbedder() (embedder setupplan.Model, found bool) {
+func (r *run) flagshipEmbedder() (embedder Model, found bool) {
 	id := sidecars.ModelsOfFlagship(r.paths).Embedder
 	embedder = r.survey.Model(id)
-	embedder.Job = setupplan.JobEmbedding
+	embedder.Job = client.JobEmbedding
 	return embedder, id != "" && r.survey.Reachable
 }
 
@@ -78,19 +127,19 @@ func (r *run) equipFlagship(ctx context.Context) {
 	}
 }
 
-func (r *run) fetchEmbedder(ctx context.Context, embedder setupplan.Model) error {
+func (r *run) fetchEmbedder(ctx context.Context, embedder Model) error {
 	switch {
 	case embedder.Downloaded:
 		return nil
 	case !embedder.Obtainable():
 		return errors.New("the server does not know it")
-	case !slices.Contains(r.profile.Models, hardware.EmbedderID), r.survey.Skips(hardware.EmbedderID), r.survey.Skips(embedder.ID):
+	case !slices.Contains(r.profile.Models, modelid.EmbedderID), r.survey.Skips(modelid.EmbedderID), r.survey.Skips(embedder.ID):
 		return fault.Errorf("this setup leaves it out").Fix("run `gaiad models pull %s`", embedder.ID)
 	}
-	if low := r.survey.CheckDisk([]setupplan.Model{embedder}); low != nil && !r.AllowLowDisk {
+	if low := r.survey.CheckDisk([]Model{embedder}); low != nil && !r.AllowLowDisk {
 		return low
 	}
-	_, err := r.pull(ctx, modelserver.PullRequest{Name: embedder.ID}, setupplan.ProgressEvent{Model: embedder.ID, Index: 1, Count: 1})
+	_, err := r.pull(ctx, ProgressEvent{Model: embedder.ID, Index: 1, Count: 1})
 	return err
 }
 
@@ -99,7 +148,7 @@ func (r *run) checkFlagship(found *Readiness) {
 	if embedder, needed := r.flagshipEmbedder(); needed && !embedder.Downloaded {
 		found.Warnings = append(found.Warnings, embedderLack+" until "+embedder.ID+" is downloaded")
 	}
-	if !r.profile.Flagship || r.Flagship.Installed() {
+	if !r.profile.Flagship || r.hasFlagship() {
 		return
 	}
 	found.AgentMissing = true
@@ -114,20 +163,20 @@ func (r *run) checkFlagship(found *Readiness) {
 // testFlagship runs whatever the profile, since `gaiad ask` uses the flagship wherever it is installed.
 func (r *run) testFlagship(ctx context.Context) error {
 	const subject = "The flagship agent"
-	installed := r.Flagship.Installed()
-	if installed && r.VerifyFlagship != nil && r.plan.Chat != "" {
-		return r.report(ctx, setupplan.JobAgent, subject, func() error { return r.VerifyFlagship(ctx) })
+	installed := r.hasFlagship()
+	if installed && r.plan.Chat != "" {
+		return r.report(ctx, client.JobAgent, subject, func() error { return r.verifyFlagship(ctx) })
 	}
 	if !r.profile.Flagship {
 		return nil
 	}
-	event := setupplan.TestEvent{Job: setupplan.JobAgent, Subject: subject, State: "skipped"}
+	event := TestEvent{Job: client.JobAgent, Subject: subject, State: Skipped}
 	if !installed {
 		event.Kind = "missing"
 	}
 	if r.flagshipErr != nil {
-		event.State, event.Error = "failed", r.flagshipErr.Error()
+		event.State, event.Error = Failed, r.flagshipErr.Error()
 	}
-	r.console.Event("test", event)
+	r.console.Event(event)
 	return nil
 }

@@ -2,11 +2,8 @@ package setup
 
 import (
 	"context"
-	"errors"
 
-	"gaiad/client"
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/version"
 	"gaiad/lemonade"
 )
@@ -41,7 +38,7 @@ func (r *run) stopOwn(ctx context.Context) error {
 	if _, running := lemonade.Running(r.paths); !running {
 		return nil
 	}
-	daemon, err := r.connect(ctx)
+	daemon, err := r.daemon(ctx)
 	if err == nil {
 		r.console.Say("Stopping Lemonade")
 		_, err = daemon.StopLemonade(ctx)
@@ -52,18 +49,16 @@ func (r *run) stopOwn(ctx context.Context) error {
 // checkDaemonHasKey is for an external server whose key this process has only from its environment.
 func (r *run) checkDaemonHasKey(ctx context.Context) error {
 	const where = "store it with `gaiad init --lemonade-url URL --api-key-stdin`, or set LEMONADE_API_KEY wherever the daemon starts and run `gaiad restart`"
-	if r.external == nil || r.external.Key == "" || r.external.Key != modelserver.EnvKey() || r.ServerKey != "" {
+	if r.external == nil || r.external.Key == "" || r.external.Key != lemonade.EnvKey() || r.ServerKey != "" {
 		return nil
 	}
-	daemon, err := client.Attach(ctx)
-	if err == nil {
-		_, err = daemon.Models(ctx, false)
+	daemon, err := r.daemon(ctx)
+	if err != nil {
+		return err
 	}
-	switch {
-	case errors.Is(err, client.ErrNotRunning):
-		r.console.Say("Note: the server's key is only in LEMONADE_API_KEY, and a daemon that starts without it will be refused; %s", where)
-	case err != nil:
+	if _, err := daemon.Models(ctx, false); err != nil {
 		return fault.Errorf("the server takes the key in this shell, but the running daemon cannot use the server: %v", err).Fix(where)
 	}
+	r.console.Say("Note: the server's key is only in LEMONADE_API_KEY, and a daemon that starts without it will be refused; %s", where)
 	return nil
 }

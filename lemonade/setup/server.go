@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
-	"time"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
@@ -22,17 +20,46 @@ import (
 // leaseName is how the daemon lists these commands.
 const leaseName = "gaiad setup"
 
-// Connect returns a client of the home's daemon, starting the daemon if need be.
-type Connect func(context.Context) (*client.Client, error)
+// Daemon is what setup needs of the daemon: a *client.Client for a command, and the daemon's own parts behind the setup routes.
+type Daemon interface {
+	EnsureLemonade(context.Context) (client.Lemonade, error)
+	StopLemonade(context.Context) (client.LemonadeStop, error)
+	ReconfigureLemonade(context.Context) (client.Reconfigured, error)
+	HoldLease(ctx context.Context, name string) (release func(), err error)
+
+	Models(ctx context.Context, all bool) (client.Models, error)
+	PullModel(context.Context, client.PullRequest, func(client.Progress)) (client.Progress, error)
+	TestModel(context.Context, client.ModelTest, func(client.Progress)) (client.Progress, error)
+	InstallBackend(context.Context, client.BackendRequest, func(client.Progress)) (client.Progress, error)
+
+	Install(ctx context.Context, agent string, request client.InstallRequest) (client.HubChange, error)
+	InstallStatus(ctx context.Context, agent string) (client.InstallStatus, error)
+	VerifyAgent(ctx context.Context, agent string) (client.Verified, error)
+}
+
+// Connect returns the home's daemon, starting it if need be.
+type Connect func(context.Context) (Daemon, error)
 
 // session is one command's use of the model server.
 type session struct {
-	paths    home.Paths
-	console  Console
-	connect  Connect
-	external *modelserver.Endpoint // nil for GAIA's own
-	daemon   *client.Client        // nil until GAIA's own is needed
-	release  func()                // ends the lease that keeps it from being stopped as idle
+	paths     home.Paths
+	console   Console
+	connect   Connect
+	external  *modelserver.Endpoint // nil for GAIA's own
+	connected Daemon                // nil until it is needed
+	release   func()                // ends the lease that keeps GAIA's own from being stopped as idle
+}
+
+// daemon connects once only, so that `gaiad stop` is not undone.
+func (s *session) daemon(ctx context.Context) (Daemon, error) {
+	if s.connected != nil {
+		return s.connected, nil
+	}
+	daemon, err := s.connect(ctx)
+	if err == nil {
+		s.connected = daemon
+	}
+	return daemon, err
 }
 
 // server returns the server in use. GAIA's own is started, and started again if it has gone.
@@ -40,25 +67,25 @@ func (s *session) server(ctx context.Context) (modelserver.Endpoint, error) {
 	if s.external != nil {
 		return *s.external, nil
 	}
-	if s.daemon == nil { // once only, so that `gaiad stop` is not undone
-		daemon, err := s.connect(ctx)
-		if err != nil {
-			return modelserver.Endpoint{}, err
-		}
-		// Before the lease, which would keep an older version from making way for the wanted one.
-		if _, err := daemon.EnsureLemonade(ctx); err != nil {
-			return modelserver.Endpoint{}, err
-		}
-		s.release, err = daemon.HoldLease(ctx, leaseName)
-		if err != nil {
-			return modelserver.Endpoint{}, err
-		}
-		s.daemon = daemon
+	daemon, err := s.daemon(ctx)
+	if err == nil {
+		_, err = daemon.EnsureLemonade(ctx) // before the lease, which would keep an older version from making way for the wanted one
 	}
-	if _, err := s.daemon.EnsureLemonade(ctx); err != nil {
+	if err == nil && s.release == nil {
+		s.release, err = daemon.HoldLease(ctx, leaseName)
+	}
+	if err != nil {
 		return modelserver.Endpoint{}, err
 	}
-	return modelserver.Own(s.paths)
+	return lemonade.Own(s.paths)
+}
+
+// named is the external server for the daemon to use, since this shell may name another than the daemon's.
+func (s *session) named() *client.NamedServer {
+	if s.external == nil {
+		return nil
+	}
+	return &client.NamedServer{BaseURL: s.external.BaseURL, APIKey: s.external.Key}
 }
 
 func (s *session) close() {
@@ -67,39 +94,28 @@ func (s *session) close() {
 	}
 }
 
-// holdSlot waits its turn for the model slot, so that a test never swaps a model out from under an agent.
-func (s *session) holdSlot(ctx context.Context, model string) (release func(), err error) {
-	if s.daemon == nil {
-		return func() {}, nil
-	}
-	request := client.SlotRequest{Model: model, Priority: client.Interactive, PID: os.Getpid(), Name: leaseName}
-	waiting := sync.OnceFunc(func() { s.console.Say("Waiting for the model slot, which is in use") })
-	_, release, err = s.daemon.HoldSlot(ctx, request, func(client.QueueUpdate) { waiting() })
-	return release, err
-}
-
 // useCurrent picks the server that the environment and config.json name.
 func (s *session) useCurrent() error {
-	target, err := modelserver.Choose(s.paths)
+	target, err := lemonade.Choose(s.paths)
 	if err != nil || !target.External() {
 		return err
 	}
-	server, err := modelserver.Locate(s.paths)
+	server, err := lemonade.Locate(s.paths)
 	s.external = &server
 	return err
 }
 
 // useExternal picks a server by its address, without saving the choice.
 func (s *session) useExternal(ctx context.Context, address, key string) error {
-	address, bare, err := modelserver.TypedURL(address)
+	address, bare, err := lemonade.TypedURL(address)
 	if err != nil {
 		return fmt.Errorf("--lemonade-url %w", err)
 	}
 	config, err := settings.LoadConfig(s.paths.Config)
 	if saved, _ := settings.NormalizeURL(config.LemonadeBaseURL); err == nil && key == "" && (saved == address || (bare && saved == strings.TrimSuffix(address, "/api/v1")+"/v1")) {
-		key, err = modelserver.Target{Source: modelserver.SourceConfig, BaseURL: address, Config: config}.StoredKey(ctx, s.paths)
+		key, err = lemonade.Target{Source: client.SourceConfig, BaseURL: address, Config: config}.StoredKey(ctx, s.paths)
 	}
-	s.external = &modelserver.Endpoint{BaseURL: address, Key: cmp.Or(key, modelserver.EnvKey()), External: true}
+	s.external = &modelserver.Endpoint{BaseURL: address, Key: cmp.Or(key, lemonade.EnvKey()), External: true}
 	if bare {
 		*s.external = s.external.FindPrefix(ctx)
 	}
@@ -108,10 +124,10 @@ func (s *session) useExternal(ctx context.Context, address, key string) error {
 
 // saveChoice makes the server picked the home's, in preference to any that the environment names.
 func (s *session) saveChoice(ctx context.Context, newKey string) error {
-	changes, address := settings.Changes{"lemonade_mode": "gaia"}, ""
+	changes, address := settings.Changes{"lemonade_mode": settings.ModeGAIA}, ""
 	if s.external != nil {
 		address = s.external.BaseURL
-		changes = settings.Changes{"lemonade_mode": "external", "lemonade_base_url": address}
+		changes = settings.Changes{"lemonade_mode": settings.ModeExternal, "lemonade_base_url": address}
 	}
 	if fromEnv, err := settings.NormalizeURL(os.Getenv("LEMONADE_BASE_URL")); err == nil && fromEnv != address && os.Getenv("GAIA_LEMONADE_EMBEDDED") != "1" {
 		changes["lemonade_env_url_ignored"] = fromEnv
@@ -126,7 +142,7 @@ func (s *session) saveChoice(ctx context.Context, newKey string) error {
 	notes, err := save(s.paths, changes)
 	if err == nil {
 		var overridden []string
-		overridden, err = Announce(ctx)
+		overridden, err = Announce(ctx, s.daemon)
 		notes = append(notes, overridden...)
 	}
 	for _, note := range notes {
@@ -141,6 +157,9 @@ func Configure(paths home.Paths, key, text string) (notes []string, err error) {
 	value, err := settings.Parse(key, text)
 	if err != nil {
 		return nil, err
+	}
+	if key == "default_model" {
+		return save(paths, settings.DefaultModelChanges(text))
 	}
 	return save(paths, settings.Changes{key: value})
 }
@@ -164,11 +183,11 @@ func save(paths home.Paths, changes settings.Changes) (notes []string, err error
 	_, setsKey := changes["lemonade_api_key_stored"]
 	oldAddress, _ := settings.NormalizeURL(before.LemonadeBaseURL)
 	switch {
-	case unreadable != nil && (setsAddress || mode == "external"):
+	case unreadable != nil && (setsAddress || mode == settings.ModeExternal):
 		return nil, unreadable
-	case (setsMode || setsAddress) && mode == "external" && address == "":
+	case (setsMode || setsAddress) && mode == settings.ModeExternal && address == "":
 		return nil, fault.Errorf("lemonade_mode cannot be external without a lemonade_base_url").Fix("`gaiad init --lemonade-url URL` sets both")
-	case setsMode && (mode == "gaia" || (mode == "" && before.LemonadeMode == "external")) && len(lemonade.Installed(paths)) == 0:
+	case setsMode && (mode == settings.ModeGAIA || (mode == "" && before.LemonadeMode == settings.ModeExternal)) && len(lemonade.Installed(paths)) == 0:
 		return nil, cmp.Or[error](unreadable, fault.Errorf("GAIA's own Lemonade is not installed").
 			Fix("`gaiad init --gaia-lemonade` installs it and switches to it"))
 	case setsAddress && address != oldAddress && before.LemonadeAPIKeyStored && !setsKey:
@@ -179,14 +198,14 @@ func save(paths home.Paths, changes settings.Changes) (notes []string, err error
 		return nil, err
 	}
 	if setsMode || setsAddress {
-		err = modelserver.RecordChoice(paths)
+		err = lemonade.RecordChoice(paths)
 	}
 	return notes, err
 }
 
 // Announce tells a running daemon that the choice of server has changed, and returns what came of it.
-func Announce(ctx context.Context) (notes []string, err error) {
-	daemon, err := client.Attach(ctx)
+func Announce(ctx context.Context, connect Connect) (notes []string, err error) {
+	daemon, err := connect(ctx)
 	if errors.Is(err, client.ErrNotRunning) {
 		return nil, nil
 	}
@@ -197,7 +216,7 @@ func Announce(ctx context.Context) (notes []string, err error) {
 	switch {
 	case err != nil:
 		return nil, fault.Errorf("the change is saved, but the running daemon did not take it up: %w", err).Fix("run `gaiad restart`")
-	case outcome.Source == modelserver.SourceEnv:
+	case outcome.Source == client.SourceEnv:
 		return []string{"The running daemon has LEMONADE_BASE_URL set, which overrides this; unset it and run `gaiad restart`"}, nil
 	case outcome.Action == "stopped_gaia_lemonade":
 		return []string{"Stopped GAIA's own Lemonade"}, nil
@@ -209,7 +228,7 @@ func Announce(ctx context.Context) (notes []string, err error) {
 
 // InstallBackend has GAIA's own Lemonade install a backend, named as in llamacpp:vulkan.
 func InstallBackend(ctx context.Context, paths home.Paths, spec string, connect Connect, console Console) error {
-	target, err := modelserver.Choose(paths)
+	target, err := lemonade.Choose(paths)
 	switch {
 	case err != nil:
 		return err
@@ -220,16 +239,15 @@ func InstallBackend(ctx context.Context, paths home.Paths, spec string, connect 
 		return fault.Errorf("Lemonade is not installed").Fix("run `gaiad lemonade install` first")
 	}
 	s := &session{paths: paths, console: console, connect: connect}
-	defer s.close()
-	if _, err := s.server(ctx); err != nil {
-		return err
-	}
 	return s.installBackend(ctx, spec)
 }
 
 func (s *session) installBackend(ctx context.Context, spec string) error {
+	daemon, err := s.daemon(ctx)
+	if err != nil {
+		return err
+	}
 	s.console.Say("Installing the backend %s", spec)
-	return modelserver.Download{
-		Server: s.server, Progress: s.console.Bar, Retrying: func(cause error, _ time.Time) { s.console.Say("Trying again: %v", cause) },
-	}.Backend(ctx, spec)
+	_, err = daemon.InstallBackend(ctx, client.BackendRequest{Backend: spec}, Watch(s.console, ProgressEvent{}))
+	return err
 }

@@ -1,5 +1,6 @@
-// Package setup takes a home from nothing to a working model. It runs as a client of the daemon and of Lemonade,
-// in `gaiad init` and behind the setup routes alike. Every step is skipped if it is done, so a second run resumes.
+// Package setup takes a home from nothing to a working model. It surveys the server (survey.go), plans what is
+// missing (plan.go), and has the daemon carry that out, in `gaiad init` and behind the setup routes alike. Every step is
+// skipped if it is done, so a second run resumes.
 package setup
 
 import (
@@ -15,37 +16,29 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/hardware"
 	"gaiad/internal/home"
+	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/safefile"
 	"gaiad/internal/settings"
-	"gaiad/internal/setupplan"
 	"gaiad/internal/textfile"
 	"gaiad/lemonade"
 )
-
-// DefaultProfile is the profile of a plain `gaiad init`.
-const DefaultProfile = setupplan.DefaultProfile
-
-// Profiles lists the profiles' names.
-func Profiles() []string { return setupplan.ProfileNames() }
 
 // Console is how setup speaks to whoever runs it. GAIA's apps read some of the lines, so the
 // prefixes "Step n/m:", "Downloading:", "Chat model:" and "❌" and the steps' titles must stay.
 type Console interface {
 	lemonade.InstallProgress
-	// Event reports to a program. fields is a struct, to be written as JSON beside "event": name.
-	Event(name string, fields any)
+	// Event reports to a program.
+	Event(Event)
 	// Confirm asks before a large download.
 	Confirm(ctx context.Context, question string) bool
 }
 
 // Options are what a person asks of Run or Check.
 type Options struct {
-	Profile        string
-	SkipModels     bool
-	AllowLowDisk   bool
-	Flagship       Flagship
-	VerifyFlagship func(context.Context) error // has the installed flagship use the model; nil for no test
+	Profile      string
+	SkipModels   bool
+	AllowLowDisk bool
 
 	SkipChatModel    bool     // chat runs in the cloud
 	ExtraModels      []string // to download and test as well
@@ -66,10 +59,10 @@ type Options struct {
 
 // Validate finds the mistakes that show without looking at the home.
 func (o Options) Validate() error {
-	if _, _, err := modelserver.TypedURL(o.ServerURL); err != nil && o.ServerURL != "" {
+	if _, _, err := lemonade.TypedURL(o.ServerURL); err != nil && o.ServerURL != "" {
 		return fmt.Errorf("--lemonade-url %w", err)
 	}
-	_, err := setupplan.FindProfile(o.Profile)
+	_, err := FindProfile(o.Profile)
 	return errors.Join(err, o.Release.Validate())
 }
 
@@ -77,31 +70,32 @@ func (o Options) Validate() error {
 type run struct {
 	session
 	Options
-	profile setupplan.Profile
-	survey  setupplan.Survey
-	plan    setupplan.Plan
+	profile Profile
+	survey  Survey
+	plan    Plan
 
 	flagshipErr error
 }
 
 type step struct {
-	stage, title string
-	do           func(context.Context) error
+	phase Phase
+	title string
+	do    func(context.Context) error
 }
 
 func newRun(paths home.Paths, options Options, connect Connect, console Console) (*run, error) {
-	profile, _ := setupplan.FindProfile(options.Profile)
+	profile, _ := FindProfile(options.Profile)
 	return &run{session: session{paths: paths, console: console, connect: connect}, Options: options, profile: profile}, options.Validate()
 }
 
-func (r *run) request() setupplan.Request {
-	return setupplan.Request{Profile: r.profile, ChatModel: r.ChatModel, SkipChat: r.SkipChatModel, Extra: r.ExtraModels}
+func (r *run) request() Request {
+	return Request{Profile: r.profile, ChatModel: r.ChatModel, SkipChat: r.SkipChatModel, Extra: r.ExtraModels}
 }
 
 func (r *run) takeSurvey(ctx context.Context, server modelserver.Endpoint) (err error) {
-	r.survey, err = setupplan.TakeSurvey(ctx, server, r.survey.Choices)
-	var own modelserver.State
-	if !server.External && textfile.ReadJSON(modelserver.StatePath(r.paths), &own) == nil {
+	r.survey, err = TakeSurvey(ctx, server, r.survey.Choices)
+	var own lemonade.State
+	if !server.External && textfile.ReadJSON(lemonade.StatePath(r.paths), &own) == nil {
 		r.survey.LockLimit, _ = hardware.LockLimit(own.PID)
 	}
 	return err
@@ -117,7 +111,7 @@ func Run(ctx context.Context, paths home.Paths, options Options, connect Connect
 	steps := r.steps()
 	for i, step := range steps {
 		console.Say("Step %d/%d: %s", i+1, len(steps), step.title)
-		console.Event("step", setupplan.StepEvent{Step: i + 1, Total: len(steps), Message: step.title, Stage: step.stage})
+		console.Event(StepEvent{Step: i + 1, Total: len(steps), Message: step.title, Phase: step.phase})
 		err = step.do(ctx)
 		if err != nil {
 			break
@@ -125,37 +119,37 @@ func Run(ctx context.Context, paths home.Paths, options Options, connect Connect
 	}
 	err = cmp.Or(err, r.flagshipErr)
 	if err != nil {
-		console.Event("error", setupplan.ErrorEvent{Message: err.Error(), Err: err})
+		console.Event(ErrorEvent{Message: err.Error(), Err: err})
 	}
 	return err
 }
 
 func (r *run) steps() []step {
 	if len(r.profile.Models) == 0 {
-		return []step{{setupplan.StageServer, "Preparing the list of MCP servers", r.writeServerList}}
+		return []step{{PhaseServer, "Preparing the list of MCP servers", r.writeServerList}}
 	}
-	steps := []step{{setupplan.StageServer, "Starting Lemonade", r.startServer}}
+	steps := []step{{PhaseServer, "Starting Lemonade", r.startServer}}
 	if r.ServerOnly {
 		return steps
 	}
-	steps = append(steps, step{setupplan.StageServer, "Checking the machine and its backends", r.prepareMachine})
+	steps = append(steps, step{PhaseServer, "Checking the machine and its backends", r.prepareMachine})
 	if !r.SkipModels {
-		steps = append(steps, step{setupplan.StageModels, "Downloading models", r.downloadModels})
+		steps = append(steps, step{PhaseModels, "Downloading models", r.downloadModels})
 	}
 	if r.profile.Flagship {
-		steps = append(steps, step{setupplan.StageAgent, "Agent installation", r.installFlagship})
+		steps = append(steps, step{PhaseAgent, "Agent installation", r.installFlagship})
 	}
-	return append(steps, step{setupplan.StageTests, "Verifying the setup", r.verify})
+	return append(steps, step{PhaseTests, "Verifying the setup", r.verify})
 }
 
 // component wraps work in the events that say how one part of the installation stands.
 func (r *run) component(name string, work func() error) error {
-	r.console.Event("component", setupplan.ComponentEvent{Component: name, State: "active"})
-	err, state := work(), "done"
+	r.console.Event(ComponentEvent{Component: name, State: Active})
+	err, state := work(), Done
 	if err != nil {
-		state = "failed"
+		state = Failed
 	}
-	r.console.Event("component", setupplan.ComponentEvent{Component: name, State: state, Err: err})
+	r.console.Event(ComponentEvent{Component: name, State: state, Err: err})
 	return err
 }
 
@@ -196,8 +190,8 @@ func (r *run) startServer(ctx context.Context) error {
 			return err
 		}
 		r.console.Say("The model server at %s answers", server.BaseURL)
-		if modelserver.SavedModel(r.survey.Choices.Config) == "" {
-			r.survey.Catalogue = server.WithoutRefusers(ctx, r.survey.Catalogue)
+		if r.survey.Choices.ChatModel() == "" {
+			r.survey.Catalog = server.WithoutRefusers(ctx, r.survey.Catalog)
 		}
 		if r.ServerURL != "" { // only an address that works is saved
 			if err := r.saveChoice(ctx, r.ServerKey); err != nil {
@@ -242,7 +236,7 @@ func (r *run) prepareMachine(ctx context.Context) error {
 // saveProfile records what was set up. tested is the chat model that has just worked, if any.
 func (r *run) saveProfile(tested string) error {
 	changes := settings.Changes{"profile": r.profile.Name}
-	if tested == hardware.GemmaNPUID {
+	if tested == modelid.GemmaNPUID {
 		changes["default_device"] = "npu"
 	}
 	if tested != "" && r.plan.NewDefault {

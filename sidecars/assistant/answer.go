@@ -1,99 +1,75 @@
 package assistant
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"os"
+	"encoding/json"
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/clock"
 	"gaiad/internal/envvar"
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
 )
 
-// longestAnswer is the slot's own ceiling. A long answer on a slow processor must not lose its turn.
-const longestAnswer = 2 * time.Hour
-
-// answer runs beside other work. If their shared context overflows before its first token, it runs again alone.
+// answer asks the daemon's gateway, which chooses the model, wakes the server and takes the request's turn.
 func (a *assistant) answer(ctx context.Context, q query, out *stream) error {
-	if err := prepareModel(ctx, q); err != nil {
+	if a.gateway.Key == "" {
+		return fault.Errorf("this assistant was not started by gaiad, so it has no model").Fix("run `gaiad start-agent assistant`")
+	}
+	limit, err := envvar.FiniteSeconds("GAIA_MODEL_LEASE_WAIT_S", 0)
+	if err != nil {
 		return err
 	}
-	request := client.SlotRequest{Name: q.asker, Priority: q.priority, Share: true, ContextTokens: modelserver.PromptTokens(q.messages())}
-	err := a.answerInTurn(ctx, q, request, out)
-	if modelserver.IsServerError(err) && !out.begun {
-		return a.answerInTurn(ctx, q, client.SlotRequest{Name: q.asker, Priority: q.priority}, out)
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	wait := &wait{out: out, limit: clock.Duration(limit), giveUp: giveUp}
+	defer wait.end()
+	err = a.chat(ctx, q, wait, out)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
-	return err
+	return nil
 }
 
-// answerInTurn holds the model slot from before the model loads until the last token.
-func (a *assistant) answerInTurn(ctx context.Context, q query, request client.SlotRequest, out *stream) error {
-	runner := modelserver.Runner{
-		Paths: a.paths,
-		Wake:  func(ctx context.Context, failed bool) (modelserver.Endpoint, error) { return a.wake(ctx, failed, out) },
-		Hold:  func(ctx context.Context, model string) (func(), error) { return holdSlot(ctx, model, request, out) },
-	}
-	return runner.Run(ctx, q.Model, func(server modelserver.Endpoint, model string) error {
-		return chat(ctx, server, model, q, out)
-	})
+// wait passes on what the gateway says of a request before its answer begins.
+type wait struct {
+	out    *stream
+	limit  time.Duration // in the queue; 0 for none
+	giveUp context.CancelCauseFunc
+
+	model    string
+	queued   time.Time // zero unless it is in the queue
+	granted  time.Time
+	deadline *time.Timer
 }
 
-// wake asks the daemon only when it must, and through instance.json, as GAIA's agents do: a launch token does not open this route.
-func (a *assistant) wake(ctx context.Context, failed bool, out *stream) (modelserver.Endpoint, error) {
-	server, err := modelserver.Locate(a.paths)
-	if !errors.Is(err, modelserver.ErrStopped) && (err != nil || !failed || server.External) {
-		return server, err
+func (w *wait) hear(data []byte) {
+	var now client.Progress
+	_ = json.Unmarshal(data, &now) // our own daemon wrote it
+	switch now.Stage {
+	case client.Starting:
+		w.out.status("loading_model", "Starting the model server", nil)
+	case client.Queued:
+		w.queued = cmp.Or(w.queued, time.Now())
+		w.out.status("model_queue", "Waiting for the model: "+now.Queue.Reason,
+			&queueState{Event: "queued", Scope: "daemon", Model: now.Model, WaitedSeconds: now.Queue.WaitedSeconds, QueueUpdate: now.Queue})
+		w.end()
+		if w.limit > 0 {
+			w.deadline = time.AfterFunc(w.limit-time.Since(w.queued), func() { w.giveUp(now.Queue.TimedOut(w.limit)) })
+		}
+	case client.Granted:
+		w.end()
+		if !w.queued.IsZero() {
+			w.out.status("model_queue", "The model is free",
+				&queueState{Event: "granted", Scope: "daemon", Model: now.Model, WaitedSeconds: time.Since(w.queued).Seconds()})
+		}
+		w.model, w.queued, w.granted = now.Model, time.Time{}, time.Now()
 	}
-	out.status("loading_model", "Starting the model server", nil)
-	daemon, err := client.Attach(ctx)
-	if err != nil {
-		return server, fault.Errorf("cannot start the model server: %w", err).Fix("run `gaiad start`")
-	}
-	_, err = daemon.EnsureLemonade(ctx)
-	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Temporary {
-		err = fault.New(refusal.Status, "%w", err).Retry(2 * time.Second)
-	}
-	if err != nil {
-		return server, err
-	}
-	return modelserver.Locate(a.paths)
 }
 
-// holdSlot waits for the model slot, reporting its place in the queue. With no broker it holds nothing.
-func holdSlot(ctx context.Context, model string, request client.SlotRequest, out *stream) (release func(), err error) {
-	brokerURL := os.Getenv("GAIA_MODEL_BROKER_URL")
-	if brokerURL == "" {
-		return func() {}, nil
+func (w *wait) end() {
+	if w.deadline != nil {
+		w.deadline.Stop()
 	}
-	token, err := readToken("GAIA_MODEL_BROKER_TOKEN")
-	if err != nil {
-		return nil, err
-	}
-	wait, err := waitLimit()
-	if err != nil {
-		return nil, err
-	}
-
-	began := time.Now()
-	request.Model, request.TimeoutSeconds, request.MaxHoldSeconds = model, wait, longestAnswer.Seconds()
-	grant, release, err := client.New(brokerURL, token).HoldSlot(ctx, request, func(update client.QueueUpdate) {
-		out.status("model_queue", "Waiting for the model: "+update.Reason,
-			&queueState{Event: "queued", Scope: "daemon", Model: model, WaitedSeconds: update.WaitedSeconds, QueueUpdate: &update})
-	})
-	if grant.Waited {
-		out.status("model_queue", "The model is free",
-			&queueState{Event: "granted", Scope: "daemon", Model: model, WaitedSeconds: time.Since(began).Seconds()})
-	}
-	return release, err
-}
-
-// waitLimit is nil for no limit.
-func waitLimit() (*float64, error) {
-	seconds, err := envvar.FiniteSeconds("GAIA_MODEL_LEASE_WAIT_S", 0)
-	if err != nil || seconds == 0 {
-		return nil, err
-	}
-	return &seconds, nil
 }

@@ -1,7 +1,6 @@
 package assistant
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -14,27 +13,15 @@ import (
 	"gaiad/internal/modelserver"
 )
 
-// prepareModel has the daemon download a model that the query names, before the slot is taken.
-func prepareModel(ctx context.Context, q query) error {
-	if q.Model == "" {
-		return nil
-	}
-	daemon, err := client.Attach(ctx)
-	if err == nil {
-		_, err = daemon.PrepareModel(ctx, client.PrepareRequest{Model: q.Model, For: cmp.Or(q.asker, "assistant")})
-	}
-	if refusal, ok := errors.AsType[*client.Error](err); ok && !refusal.Temporary {
-		return err
-	}
-	return ctx.Err() // with no daemon or a slow server, the answer itself finds out
-}
-
-// chat puts a query to a ready model, and turns what it says into events.
-func chat(ctx context.Context, server modelserver.Endpoint, model string, q query, out *stream) error {
-	began, first := time.Now(), time.Time{}
-	answer, err := server.Chat(ctx, modelserver.ChatRequest{Model: model, Messages: q.messages()}, func(piece modelserver.Piece) {
+// chat puts a query to the model, and turns what it says into events.
+func (a *assistant) chat(ctx context.Context, q query, wait *wait, out *stream) error {
+	var first time.Time
+	request := modelserver.ChatRequest{Model: q.Model, Messages: q.messages(), OnWait: wait.hear, Header: http.Header{}}
+	request.Header.Set(client.PriorityHeader, string(q.priority))
+	request.Header.Set(client.ClientHeader, q.asker)
+	answer, err := a.gateway.Chat(ctx, request, func(piece modelserver.Piece) {
 		if first.IsZero() {
-			first, out.begun = time.Now(), true
+			first = time.Now()
 		}
 		switch {
 		case piece.Retract:
@@ -51,7 +38,7 @@ func chat(ctx context.Context, server modelserver.Endpoint, model string, q quer
 	case err != nil:
 		return err
 	}
-	out.final = event{Model: model, FinishReason: answer.FinishReason, Usage: usageOf(answer.Usage, began, first)}
+	out.final = event{Model: wait.model, FinishReason: answer.FinishReason, Usage: usageOf(answer.Usage, wait.granted, first)}
 	return nil
 }
 

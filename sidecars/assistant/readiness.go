@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"gaiad/internal/fault"
+	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/settings"
 	"gaiad/internal/version"
+	"gaiad/lemonade"
 )
 
 const (
@@ -41,7 +43,7 @@ func (a *assistant) readiness(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), readinessLimit)
 	defer cancel()
 	var report readiness
-	report.Lemonade.MinVersion, report.Model.ID = minLemonade, modelserver.DefaultModel
+	report.Lemonade.MinVersion, report.Model.ID = minLemonade, modelid.GemmaID
 	if err := a.inspect(ctx, &report); err != nil {
 		report.Hint = new(err.Error())
 		writeJSON(w, http.StatusServiceUnavailable, report)
@@ -54,8 +56,8 @@ func (a *assistant) readiness(w http.ResponseWriter, r *http.Request) error {
 
 // inspect fills in the report as far as it gets, and returns what stands in the way.
 func (a *assistant) inspect(ctx context.Context, report *readiness) error {
-	server, err := modelserver.Locate(a.paths)
-	if errors.Is(err, modelserver.ErrStopped) {
+	server, err := lemonade.Locate(a.paths)
+	if errors.Is(err, lemonade.ErrStopped) {
 		return fault.Errorf("GAIA's Lemonade is not running").Fix("run `gaiad lemonade start`, or `gaiad init` the first time")
 	}
 	if err != nil {
@@ -75,10 +77,13 @@ func (a *assistant) inspect(ctx context.Context, report *readiness) error {
 		report.Lemonade.Version, report.Lemonade.Compatible = &health.Version, new(version.Compare(health.Version, minLemonade) >= 0)
 	}
 
-	config, _ := settings.LoadConfig(a.paths.Config) // Locate has read it
-	report.Model.ID = cmp.Or(modelserver.ChatModel(config, models), modelserver.DefaultModel)
+	config, err := settings.LoadConfig(a.paths.Config)
+	if err != nil {
+		return err
+	}
+	report.Model.ID = cmp.Or(modelserver.ChatModel(config.ChatModel(), models), modelid.GemmaID)
 	_, listed := modelserver.Find(models, report.Model.ID)
-	report.Model.Present = listed || (server.External && modelserver.SavedModel(config) != "") // as ChooseModel has it
+	report.Model.Present = listed || (server.External && config.ChatModel() != "") // which may take names that it does not list
 	switch {
 	case report.Lemonade.Compatible != nil && !*report.Lemonade.Compatible:
 		return fault.Errorf("Lemonade %s is older than %s", health.Version, minLemonade).Fix("upgrade it")

@@ -1,5 +1,5 @@
 // Package assistant is gaiad's built-in agent: a chat agent with no tools. It runs as a process
-// of its own, supervised like any other sidecar, and reaches the daemon through package client.
+// of its own, supervised like any other sidecar, and reaches the model through the daemon's gateway.
 package assistant
 
 import (
@@ -16,6 +16,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 )
@@ -26,9 +27,10 @@ const contractVersion = "2.6"
 const prefix = "/v1/assistant"
 
 type assistant struct {
-	paths home.Paths
-	token string
-	runs  runs
+	paths   home.Paths
+	token   string
+	gateway modelserver.Endpoint
+	runs    runs
 
 	// answerFn produces a run's answer. It is a field so that the stream's timers can be tested without a model.
 	answerFn func(context.Context, query, *stream) error
@@ -49,6 +51,7 @@ func Serve(ctx context.Context, port int) error {
 		return err
 	}
 	a := &assistant{paths: paths, token: token}
+	a.gateway = modelserver.Endpoint{BaseURL: os.Getenv("GAIAD_MODEL_URL"), Key: os.Getenv("GAIAD_MODEL_KEY")}
 	a.answerFn = a.answer
 	server := loopback.NewServer(a.handler())
 	go func() { _ = server.Serve(listener) }()

@@ -47,7 +47,6 @@ type queueState struct {
 type stream struct {
 	events chan event
 	answer strings.Builder
-	begun  bool  // the model has said something
 	final  event // what the model's answer adds to the last event
 }
 

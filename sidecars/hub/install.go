@@ -260,6 +260,7 @@ func (j *job) finish(requested string, err error) {
 	j.report(func(status *client.InstallStatus) {
 		status.Status, status.Phase, status.Percent = client.InstallFailed, client.InstallFailed, 0
 		status.Version, status.Error = orNull(requested), &text
+		status.ErrorKind = client.KindOf(err)
 		if errors.Is(err, errNoBuild) {
 			status.ErrorKind = client.KindNoBuild
 		}

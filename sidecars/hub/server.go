@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/download"
 	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
@@ -64,7 +65,7 @@ func (s server) manifest(ctx context.Context, id string) (manifest, error) {
 	case errors.Is(err, download.StatusError(http.StatusNotFound)):
 		return manifest{}, fault.New(http.StatusBadGateway, "the hub at %s has no manifest for %s", s, id).Fix("`gaiad hub list` shows what it offers")
 	case err != nil:
-		return manifest{}, fault.New(http.StatusBadGateway, "the hub is unreachable: %w", err).Fix(unreachableFix)
+		return manifest{}, fault.New(http.StatusBadGateway, "the hub is unreachable: %w", err).Fix(unreachableFix).OfKind(client.KindUnreachable)
 	}
 	m, err := parseManifest(text)
 	if err != nil {

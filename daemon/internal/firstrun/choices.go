@@ -7,19 +7,17 @@ import (
 	"slices"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/hardware"
+	"gaiad/internal/modelid"
 	"gaiad/internal/settings"
-	"gaiad/internal/setupplan"
 	"gaiad/lemonade/setup"
 )
 
 // Plan starts nothing. skipChat may be nil, to go by where chat runs.
-func (s *Service) Plan(ctx context.Context, skipChat *bool) (setupplan.SetupPlan, error) {
+func (s *Service) Plan(ctx context.Context, skipChat *bool) (setup.SetupPlan, error) {
 	preview, err := s.preview(ctx, setup.Options{}, skipChat, false)
 	if err != nil {
-		return setupplan.SetupPlan{}, err
+		return setup.SetupPlan{}, err
 	}
-	preview.AgentVersion = flagship{Service: s}.version(ctx)
 	return preview.View(), nil
 }
 
@@ -37,15 +35,15 @@ func (s *Service) ChooseChatModel(ctx context.Context, id string, acknowledgeNoF
 		return fault.New(http.StatusUnprocessableEntity, "%s is no chat model", entry.ID)
 	}
 	err = preview.Survey.CheckRuns(preview.Survey.Model(entry.ID))
-	switch _, tooLarge := errors.AsType[*setupplan.NoFit](err); {
+	switch _, tooLarge := errors.AsType[*setup.NoFit](err); {
 	case tooLarge && !acknowledgeNoFit:
 		return err
 	case err != nil && !tooLarge:
 		return fault.New(http.StatusConflict, "%w", err)
 	}
-	changes := settings.Changes{"default_model": entry.ID}
+	changes := settings.DefaultModelChanges(entry.ID)
 	if recommended, _ := preview.Survey.Recommended(); recommended == entry.ID {
-		changes["default_model"] = nil
+		changes = settings.DefaultModelChanges("")
 	}
 	if err := settings.Save(s.Paths, changes); err != nil {
 		return err
@@ -83,10 +81,10 @@ func (s *Service) Skip(ctx context.Context, id string, skip bool, skipChat *bool
 	return s.saveSkipped(entry.ID, true)
 }
 
-func (s *Service) lookUp(ctx context.Context, id string, skipChat *bool) (setupplan.SetupModel, error) {
+func (s *Service) lookUp(ctx context.Context, id string, skipChat *bool) (setup.SetupModel, error) {
 	preview, err := s.preview(ctx, setup.Options{}, skipChat, false)
 	if err != nil {
-		return setupplan.SetupModel{}, err
+		return setup.SetupModel{}, err
 	}
 	return findEntry(preview.Catalog(), id)
 }
@@ -98,7 +96,7 @@ func (s *Service) saveSkipped(id string, skip bool) error {
 	if err != nil {
 		return fault.New(http.StatusServiceUnavailable, "%w", err)
 	}
-	list := slices.DeleteFunc(append([]string{}, choices.SkippedModels...), func(other string) bool { return hardware.SameID(other, id) })
+	list := slices.DeleteFunc(append([]string{}, choices.SkippedModels...), func(other string) bool { return modelid.Same(other, id) })
 	if skip {
 		list = append(list, id)
 	}

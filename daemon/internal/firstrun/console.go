@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 
 	"gaiad/client"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
-	"gaiad/internal/setupplan"
+	"gaiad/lemonade/setup"
 )
 
 const (
@@ -47,61 +47,64 @@ func (c *console) Bar(done, total int64) {
 	}
 }
 
-func (c *console) Event(_ string, fields any) {
+func (c *console) Event(happened setup.Event) {
 	c.update(func(p *Progress) {
-		switch event := fields.(type) {
-		case setupplan.StepEvent:
-			c.beginStage(p, event.Stage)
-		case setupplan.PlanEvent:
+		switch event := happened.(type) {
+		case setup.StepEvent:
+			c.beginStage(p, event.Phase)
+		case setup.PlanEvent:
 			p.addPlan(event.Plan)
-		case setupplan.ComponentEvent:
+		case setup.ComponentEvent:
 			p.noteComponent(event)
-		case setupplan.ProgressEvent:
+		case setup.ProgressEvent:
 			row := p.row(event.Model)
-			row.State, row.RetryingUntil, p.Percent = downloading, nil, nil
+			row.State, row.RetryingUntil, p.Percent = setup.Downloading, nil, nil
 			row.BytesDone, row.BytesTotal, row.Speed = event.Done, cmp.Or(event.Total, row.BytesTotal), event.Speed
 			row.ETA = eta(row.BytesDone, row.BytesTotal, row.Speed)
-		case setupplan.RetryingEvent:
+		case setup.RetryingEvent:
 			row := p.row(event.Model)
-			row.settle(downloading)
+			row.settle(setup.Downloading)
 			row.RetryingUntil = new(int64(event.Until))
-		case setupplan.ModelDoneEvent:
-			p.row(event.Model).settle(verifying)
-		case setupplan.ErrorEvent:
+		case setup.ModelDoneEvent:
+			p.row(event.Model).settle(setup.Verifying)
+		case setup.ErrorEvent:
 			if event.Model != "" {
 				p.ModelFailed = true
 				p.row(event.Model).fail(event.Message, downloadFailureKind(event.Err))
 			}
-		case setupplan.TestEvent:
+		case setup.TestEvent:
 			p.noteTest(event)
 		}
 	})
 }
 
-var stages = map[string]struct{ step, log, state string }{
-	setupplan.StageServer: {"server", "check", running},
-	setupplan.StageModels: {"models", "download", running},
-	setupplan.StageAgent:  {"finish", "download", running},
-	setupplan.StageTests:  {"finish", "test", verifying},
+var stages = map[setup.Phase]struct {
+	step, log string
+	state     setup.State
+}{
+	setup.PhaseServer: {"server", "check", setup.Running},
+	setup.PhaseModels: {"models", "download", setup.Running},
+	setup.PhaseAgent:  {"finish", "download", setup.Running},
+	setup.PhaseTests:  {"finish", "test", setup.Verifying},
 }
 
-func (c *console) beginStage(p *Progress, name string) {
-	stage := stages[name]
+func (c *console) beginStage(p *Progress, phase setup.Phase) {
+	stage := stages[phase]
 	c.state, c.log = stage.state, stage.log
 	if step := p.activeStep(); step != nil {
-		step.Status, step.Detail = done, ""
+		step.Status, step.Detail = setup.Done, ""
 	}
-	p.Steps[slices.IndexFunc(p.Steps, func(step SetupStep) bool { return step.Key == stage.step })].Status = active
+	p.Steps[slices.IndexFunc(p.Steps, func(step SetupStep) bool { return step.Key == stage.step })].Status = setup.Active
 }
 
 func (p *Progress) activeStep() *SetupStep {
-	if i := slices.IndexFunc(p.Steps, func(step SetupStep) bool { return step.Status == active }); i >= 0 {
+	if i := slices.IndexFunc(p.Steps, func(step SetupStep) bool { return step.Status == setup.Active }); i >= 0 {
 		return &p.Steps[i]
 	}
 	return nil
 }
 
-func (p *Progress) noteComponent(event setupplan.ComponentEvent) {
+func (p *Progress) noteComponent(event setup.ComponentEvent) {
 	p.Components[event.Component] = event.State
 	if event.Err == nil {
 		return
@@ -115,18 +118,19 @@ func (p *Progress) noteComponent(event setupplan.ComponentEvent) {
 // mayPass reports whether a component failed for want of a connection.
 func mayPass(err error) bool {
 	_, network := errors.AsType[net.Error](err)
-	refusal, refused := errors.AsType[*client.Error](err)
-	return network || downloadFailureKind(err) == "network" || (refused && strings.Contains(refusal.Detail, "unreachable"))
+	return network || client.KindOf(err) == string(modelserver.LostConnection) || client.KindOf(err) == client.KindUnreachable
 }
 
-func (p *Progress) noteTest(event setupplan.TestEvent) {
-	p.Tests = slices.DeleteFunc(p.Tests, func(test setupplan.TestEvent) bool { return test.Job == event.Job && test.Subject == event.Subject })
+func (p *Progress) noteTest(event setup.TestEvent) {
+	p.Tests = slices.DeleteFunc(p.Tests, func(test setup.TestEvent) bool { return test.Job == event.Job && test.Subject == event.Subject })
 	p.Tests = append(p.Tests, event)
-	switch {
-	case event.Job == setupplan.JobServer, event.Job == setupplan.JobAgent:
-	case event.State == "passed":
-		p.row(event.Subject).settle(ready)
-	case event.State == failed:
+	if event.Job == client.JobServer || event.Job == client.JobAgent {
+		return
+	}
+	switch event.State {
+	case setup.Passed:
+		p.row(event.Subject).settle(setup.Ready)
+	case setup.Failed:
 		p.row(event.Subject).fail(event.Error, event.Cause)
 	}
 }

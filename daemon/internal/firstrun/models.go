@@ -8,9 +8,8 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
-	"gaiad/internal/hardware"
+	"gaiad/internal/modelid"
 	"gaiad/internal/plain"
-	"gaiad/internal/setupplan"
 	"gaiad/lemonade/setup"
 )
 
@@ -23,7 +22,7 @@ type DownloadRequest struct {
 
 // RemovedModel is the plan after a removal.
 type RemovedModel struct {
-	setupplan.SetupPlan
+	setup.SetupPlan
 	FreedGB float64 `json:"freed_gb"`
 }
 
@@ -43,19 +42,20 @@ func (s *Service) Download(ctx context.Context, request DownloadRequest) (SetupS
 		if s.progress == nil {
 			s.progress = newProgress()
 		}
-		s.progress.addRow(m, preview.Plan.Chat, downloading)
+		s.progress.addRow(m, preview.Plan.Chat, setup.Downloading)
 	})
 	if err != nil {
 		return SetupStatus{}, err
 	}
 	go func() {
-		_, err := setup.Pull(life, s.Paths, setup.Wanted{Name: m.ID, KeepTrying: request.KeepTrying}, s.connect, &console{Service: s, log: "download"})
+		watch := setup.Watch(&console{Service: s, log: "download"}, setup.ProgressEvent{Model: m.ID})
+		_, err := s.Models.Pull(life, client.PullRequest{Model: m.ID, KeepTrying: request.KeepTrying, For: "gaiad setup"}, watch)
 		end(func() {
 			switch row := s.progress.row(m.ID); {
 			case err == nil:
-				row.settle(ready)
+				row.settle(setup.Ready)
 			case life.Err() != nil:
-				row.settle(cancelled)
+				row.settle(setup.Cancelled)
 			default:
 				row.fail(err.Error(), downloadFailureKind(err))
 			}
@@ -64,7 +64,7 @@ func (s *Service) Download(ctx context.Context, request DownloadRequest) (SetupS
 	return s.Status(), nil
 }
 
-func (s *Service) beingDownloaded(survey setupplan.Survey) (models []setupplan.Model) {
+func (s *Service) beingDownloaded(survey setup.Survey) (models []setup.Model) {
 	for _, j := range s.currentJobs() {
 		models = append(models, survey.Model(j.model))
 	}
@@ -72,7 +72,7 @@ func (s *Service) beingDownloaded(survey setupplan.Survey) (models []setupplan.M
 }
 
 // findOnServer is for a job on one model of the catalog, which needs the server.
-func (s *Service) findOnServer(ctx context.Context, id string) (preview setupplan.Preview, m setupplan.Model, err error) {
+func (s *Service) findOnServer(ctx context.Context, id string) (preview setup.Preview, m setup.Model, err error) {
 	preview, err = s.previewOnServer(ctx)
 	if err != nil {
 		return preview, m, err
@@ -84,7 +84,7 @@ func (s *Service) findOnServer(ctx context.Context, id string) (preview setuppla
 	return preview, preview.Survey.Model(entry.ID), s.checkFree(entry.ID)
 }
 
-func (s *Service) previewOnServer(ctx context.Context) (setupplan.Preview, error) {
+func (s *Service) previewOnServer(ctx context.Context) (setup.Preview, error) {
 	preview, err := s.preview(ctx, setup.Options{}, new(false), true)
 	if err == nil && !preview.Survey.Reachable {
 		err = fault.New(http.StatusServiceUnavailable, "the model server is not running").Fix("start it, or run `gaiad init`")
@@ -92,8 +92,8 @@ func (s *Service) previewOnServer(ctx context.Context) (setupplan.Preview, error
 	return preview, err
 }
 
-func findEntry(catalog []setupplan.SetupModel, id string) (entry setupplan.SetupModel, err error) {
-	i := slices.IndexFunc(catalog, func(entry setupplan.SetupModel) bool { return hardware.SameID(entry.ID, id) })
+func findEntry(catalog []setup.SetupModel, id string) (entry setup.SetupModel, err error) {
+	i := slices.IndexFunc(catalog, func(entry setup.SetupModel) bool { return modelid.Same(entry.ID, id) })
 	if i < 0 {
 		return entry, fault.New(http.StatusUnprocessableEntity, "setup offers no model %q", plain.Cut(id, 200))
 	}
@@ -102,27 +102,25 @@ func findEntry(catalog []setupplan.SetupModel, id string) (entry setupplan.Setup
 
 // Remove deletes a model once nobody is using the slot, and adds it to skipped_models so that no run brings it back.
 func (s *Service) Remove(ctx context.Context, id string, skipChat *bool) (removed RemovedModel, err error) {
-	preview, m, err := s.findOnServer(ctx, id)
+	_, m, err := s.findOnServer(ctx, id)
 	switch {
 	case err != nil:
 		return removed, err
 	case !m.Downloaded:
 		return removed, fault.New(http.StatusUnprocessableEntity, "%s is not downloaded", m.ID)
-	case preview.Survey.Foreign:
-		return removed, fault.New(http.StatusConflict, "the model server is no Lemonade").Fix("remove the model there")
 	}
 	_, end, err := s.begin(m.ID, func() {})
 	if err != nil {
 		return removed, err
 	}
-	err = s.deleteModel(ctx, preview.Survey, m.ID)
+	_, err = s.Models.Remove(ctx, m.ID, "a client asked for that")
 	end(func() {
 		if err == nil && s.progress != nil {
 			s.progress.Models = slices.DeleteFunc(s.progress.Models, func(row ModelProgress) bool { return row.ID == m.ID })
 		}
 	})
 	if err != nil {
-		return removed, fault.New(http.StatusServiceUnavailable, "cannot remove %s: %w", m.ID, err)
+		return removed, err
 	}
 	if err := s.saveSkipped(m.ID, true); err != nil {
 		return removed, err
@@ -130,17 +128,4 @@ func (s *Service) Remove(ctx context.Context, id string, skipChat *bool) (remove
 	removed.FreedGB = math.Round(float64(m.Bytes)/1e7) / 100
 	removed.SetupPlan, err = s.Plan(ctx, skipChat)
 	return removed, err
-}
-
-func (s *Service) deleteModel(ctx context.Context, survey setupplan.Survey, id string) error {
-	if !survey.Server.External && survey.Health.Has(id) {
-		if _, err := s.Self.ReleaseModels(ctx, client.UnloadRequest{Model: id}); err != nil {
-			return err
-		}
-	}
-	if err := survey.Server.Delete(ctx, id); err != nil {
-		return err
-	}
-	s.Events.Info("model.removed", id, "removed %s: a client asked for that", id)
-	return nil
 }

@@ -8,9 +8,8 @@ import (
 	"slices"
 
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/safefile"
-	"gaiad/internal/setupplan"
+	"gaiad/lemonade"
 	"gaiad/lemonade/setup"
 )
 
@@ -58,14 +57,14 @@ func (s *Service) Run(ctx context.Context, request RunRequest) (SetupStatus, err
 		return SetupStatus{}, fault.New(http.StatusUnprocessableEntity, "extra_models cannot go with server_only or upgrade_embedded")
 	}
 	err := s.checkFree("")
-	var plan setupplan.Plan
+	var plan setup.Plan
 	if err == nil && !options.ServerOnly {
 		plan, options.ExtraModels, err = s.checkRun(ctx, request)
 	}
 	if err != nil {
 		return SetupStatus{}, err
 	}
-	life, end, err := s.begin("", func() { s.state, s.progress = running, request.firstProgress(plan) })
+	life, end, err := s.begin("", func() { s.state, s.progress = setup.Running, request.firstProgress(plan) })
 	if err != nil {
 		return SetupStatus{}, err
 	}
@@ -73,7 +72,7 @@ func (s *Service) Run(ctx context.Context, request RunRequest) (SetupStatus, err
 	return s.Status(), nil
 }
 
-func (s *Service) checkRun(ctx context.Context, request RunRequest) (plan setupplan.Plan, extra []string, err error) {
+func (s *Service) checkRun(ctx context.Context, request RunRequest) (plan setup.Plan, extra []string, err error) {
 	preview, err := s.preview(ctx, request.options(), &request.SkipChatModel, true)
 	if err != nil {
 		return plan, nil, err
@@ -99,13 +98,13 @@ func (s *Service) checkRun(ctx context.Context, request RunRequest) (plan setupp
 	return plan, extra, nil
 }
 
-func (r RunRequest) firstProgress(plan setupplan.Plan) *Progress {
+func (r RunRequest) firstProgress(plan setup.Plan) *Progress {
 	p := newProgress()
 	p.Text, p.Command = "Starting", r.command()
 	p.SkipChatModel, p.GAIALemonade, p.ServerOnly, p.UpgradeEmbedded = r.SkipChatModel, r.GAIALemonade, r.ServerOnly, r.UpgradeEmbedded
-	p.Steps = []SetupStep{{Key: "server", Label: "Start the model server", Status: active}}
+	p.Steps = []SetupStep{{Key: "server", Label: "Start the model server", Status: setup.Active}}
 	if !r.options().ServerOnly {
-		p.Steps = append(p.Steps, SetupStep{Key: "models", Label: "Download the models", Status: pending}, SetupStep{Key: "finish", Label: "Test GAIA", Status: pending})
+		p.Steps = append(p.Steps, SetupStep{Key: "models", Label: "Download the models", Status: setup.Pending}, SetupStep{Key: "finish", Label: "Test GAIA", Status: setup.Pending})
 	}
 	p.addPlan(plan)
 	return p
@@ -114,21 +113,19 @@ func (r RunRequest) firstProgress(plan setupplan.Plan) *Progress {
 func (s *Service) run(ctx context.Context, options setup.Options, end func(show func())) {
 	s.Events.Info("setup.started", "", "setting up: a client asked for that")
 	console := &console{Service: s, log: "check"}
-	agent := flagship{s, console}
-	options.Flagship, options.VerifyFlagship = agent, agent.verify
 	err := setup.Run(ctx, s.Paths, options, s.connect, console)
 	if err == nil && !options.ServerOnly {
 		err = s.markInitialized()
 	}
-	state, problem := ready, s.problemOf(err)
+	state, problem := setup.Ready, s.problemOf(err)
 	switch {
 	case err == nil:
 		s.Events.Info("setup.ready", "", "setup is done")
 	case ctx.Err() != nil:
-		state, err, problem = cancelled, nil, nil
+		state, err, problem = setup.Cancelled, nil, nil
 		s.Events.Info("setup.cancelled", "", "setup was cancelled")
 	default:
-		state = failed
+		state = setup.Failed
 		s.Events.Warn("setup.failed", "", "setup failed: %s", fault.WithoutLogTail(err))
 	}
 	end(func() {
@@ -147,8 +144,8 @@ func (s *Service) markInitialized() error {
 }
 
 func (s *Service) problemOf(err error) *SetupProblem {
-	target, _ := modelserver.Choose(s.Paths)
-	if !setupplan.IsDown(err) || target.BaseURL == "" {
+	target, unreadable := lemonade.Choose(s.Paths)
+	if !setup.IsDown(err) || unreadable != nil || target.BaseURL == "" {
 		return nil
 	}
 	return &SetupProblem{
@@ -158,24 +155,24 @@ func (s *Service) problemOf(err error) *SetupProblem {
 }
 
 // finish leaves nothing looking as if it were under way.
-func (p *Progress) finish(state string, err error) {
-	p.Text, p.Percent = "Setup is "+state, nil
+func (p *Progress) finish(state setup.State, err error) {
+	p.Text, p.Percent = "Setup is "+string(state), nil
 	if err != nil {
 		p.Text, p.Error = "Setup has failed", new(err.Error())
 	}
 	if step := p.activeStep(); step != nil {
 		step.Status = state
-		if state == ready {
-			step.Status = done
+		if state == setup.Ready {
+			step.Status = setup.Done
 		}
 	}
-	p.Tests = slices.DeleteFunc(p.Tests, func(test setupplan.TestEvent) bool { return test.State == running })
+	p.Tests = slices.DeleteFunc(p.Tests, func(test setup.TestEvent) bool { return test.State == setup.Running })
 	for i := range p.Models {
 		switch row := &p.Models[i]; row.State {
-		case queued, downloading:
-			row.settle(cancelled)
-		case verifying:
-			row.settle(unchecked)
+		case setup.Queued, setup.Downloading:
+			row.settle(setup.Cancelled)
+		case setup.Verifying:
+			row.settle(setup.Unchecked)
 		}
 	}
 }

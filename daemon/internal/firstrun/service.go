@@ -12,24 +12,21 @@ import (
 	"sync"
 	"time"
 
-	"gaiad/client"
+	"gaiad/daemon/models"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
-	"gaiad/internal/hardware"
 	"gaiad/internal/home"
-	"gaiad/internal/setupplan"
+	"gaiad/internal/modelid"
 	"gaiad/lemonade/setup"
-	"gaiad/sidecars"
 )
-
-const flagshipID = "gaia"
 
 // Options are the parts that a Service works with.
 type Options struct {
 	Life   context.Context // ends when the daemon begins to stop
 	Paths  home.Paths
 	Events *events.Journal
-	Self   *client.Client
+	Models *models.Manager
+	Daemon setup.Daemon
 }
 
 // Service is safe for concurrent use.
@@ -38,7 +35,7 @@ type Service struct {
 	skipping sync.Mutex // held while skipped_models is read and saved
 
 	mu       sync.Mutex
-	state    string
+	state    setup.State
 	progress *Progress // nil until something has run
 	jobs     []*job
 }
@@ -51,7 +48,7 @@ type job struct {
 }
 
 // New returns an idle service.
-func New(options Options) *Service { return &Service{Options: options, state: idle} }
+func New(options Options) *Service { return &Service{Options: options, state: setup.Idle} }
 
 // Status is a snapshot.
 func (s *Service) Status() SetupStatus {
@@ -66,7 +63,7 @@ func (s *Service) Status() SetupStatus {
 // Busy reports whether anything is under way.
 func (s *Service) Busy() bool { return len(s.currentJobs()) > 0 }
 
-// Wait returns once all jobs have ended. It is for a daemon whose Life has.
+// Wait returns once all jobs have ended, which they do when the daemon begins to stop.
 func (s *Service) Wait() {
 	for _, j := range s.currentJobs() {
 		<-j.ended
@@ -94,7 +91,7 @@ func (s *Service) checkFreeLocked(model string) error {
 		switch {
 		case j.model == "":
 			return fault.New(http.StatusConflict, "setup is running").Fix("wait for it, or cancel it")
-		case model == "" || hardware.SameID(j.model, model):
+		case model == "" || modelid.Same(j.model, model):
 			return fault.New(http.StatusConflict, "%s is being downloaded or removed", j.model).Fix("wait for that, or cancel it")
 		}
 	}
@@ -134,7 +131,7 @@ func (s *Service) begin(model string, show func()) (ctx context.Context, end fun
 func (s *Service) Cancel(ctx context.Context, model string) (found bool) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // the terminal UI allows five
 	defer cancel()
-	jobs := slices.DeleteFunc(s.currentJobs(), func(j *job) bool { return model != "" && !hardware.SameID(j.model, model) })
+	jobs := slices.DeleteFunc(s.currentJobs(), func(j *job) bool { return model != "" && !modelid.Same(j.model, model) })
 	for _, j := range jobs {
 		j.cancel()
 	}
@@ -147,16 +144,16 @@ func (s *Service) Cancel(ctx context.Context, model string) (found bool) {
 	return len(jobs) > 0
 }
 
-func (s *Service) connect(context.Context) (*client.Client, error) { return s.Self, nil }
+func (s *Service) connect(context.Context) (setup.Daemon, error) { return s.Daemon, nil }
 
 // preview plans with the saved choices. skipChat may be nil, to go by where chat runs. With wake it starts a stopped Lemonade.
-func (s *Service) preview(ctx context.Context, options setup.Options, skipChat *bool, wake bool) (setupplan.Preview, error) {
+func (s *Service) preview(ctx context.Context, options setup.Options, skipChat *bool, wake bool) (setup.Preview, error) {
 	var connect setup.Connect
 	if wake {
 		connect = s.connect
 	}
-	options.Profile, options.Flagship = setup.DefaultProfile, flagship{Service: s}
-	preview, err := setup.Preview(ctx, s.Paths, options, connect)
+	options.Profile = setup.DefaultProfile
+	preview, err := setup.MakePreview(ctx, s.Paths, options, connect)
 	if err != nil {
 		return preview, fault.New(http.StatusServiceUnavailable, "%w", err)
 	}
@@ -166,38 +163,4 @@ func (s *Service) preview(ctx context.Context, options setup.Options, skipChat *
 	}
 	preview.Plan = preview.Survey.Plan(preview.Request)
 	return preview, nil
-}
-
-// flagship is GAIA's main agent, as package setup sees it.
-type flagship struct {
-	*Service
-	console *console // nil unless it may be installed
-}
-
-func (f flagship) Installed() bool { return sidecars.HasBinary(f.Paths, flagshipID) }
-
-func (f flagship) Install(ctx context.Context) error {
-	// Setting GAIA up is the consent that --trust gives for other agents.
-	if _, err := f.Self.Install(ctx, flagshipID, client.InstallRequest{Trusted: true}); err != nil {
-		return err
-	}
-	f.console.Say("Downloading: the flagship agent")
-	_, err := f.Self.AwaitInstall(ctx, flagshipID, func(now client.InstallStatus) { f.console.Bar(now.BytesDone, now.BytesTotal) })
-	return err
-}
-
-func (f flagship) verify(ctx context.Context) error {
-	_, err := f.Self.VerifyAgent(ctx, flagshipID)
-	return err
-}
-
-// version is "" unless the hub installed it.
-func (f flagship) version(ctx context.Context) string {
-	catalog, _ := f.Self.Catalog(ctx, client.CatalogRequest{InstalledOnly: true})
-	for _, agent := range catalog.Agents {
-		if agent.ID == flagshipID && agent.InstalledVersion != nil {
-			return *agent.InstalledVersion
-		}
-	}
-	return ""
 }

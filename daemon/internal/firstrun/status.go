@@ -2,56 +2,38 @@ package firstrun
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 
-	"gaiad/internal/hardware"
+	"gaiad/client"
+	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/setupplan"
-)
-
-// The states of a run, and of its models and steps.
-const (
-	idle        = "idle"
-	running     = "running"
-	verifying   = "verifying"
-	ready       = "ready"
-	failed      = "failed"
-	cancelled   = "cancelled"
-	queued      = "queued"
-	downloading = "downloading"
-	skipped     = "skipped"
-	unchecked   = "unchecked"
-	pending     = "pending"
-	active      = "active"
-	done        = "done"
+	"gaiad/lemonade/setup"
 )
 
 // SetupStatus describes the latest run, and the single downloads since. Before any, it has only its state.
 type SetupStatus struct {
-	State string `json:"state"` // idle, running, verifying, ready, failed or cancelled
+	State setup.State `json:"state"` // idle, running, verifying, ready, failed or cancelled
 	*Progress
 }
 
 // Progress is the rest of a status. GAIA's terminal UI cannot read a fraction in place of a count.
 type Progress struct {
-	Text           string                `json:"text"`
-	Error          *string               `json:"error"`
-	Command        string                `json:"command"` // the `gaiad init` that does the same
-	LogTail        []string              `json:"log_tail"`
-	ChatModel      *string               `json:"chat_model"`
-	Models         []ModelProgress       `json:"models"`
-	Overall        OverallProgress       `json:"overall"`
-	Tests          []setupplan.TestEvent `json:"tests"`
-	ModelFailed    bool                  `json:"model_failed"` // a download has failed in this run
-	Components     map[string]string     `json:"components"`
-	ComponentKinds map[string]string     `json:"component_kinds"` // transient or other, for one that has failed
-	Steps          []SetupStep           `json:"steps"`
-	Percent        *int                  `json:"percent"`
-	Problem        *SetupProblem         `json:"problem"`
-	Logs           map[string][]string   `json:"logs"` // by stage: check, download and test
+	Text           string                 `json:"text"`
+	Error          *string                `json:"error"`
+	Command        string                 `json:"command"` // the `gaiad init` that does the same
+	LogTail        []string               `json:"log_tail"`
+	ChatModel      *string                `json:"chat_model"`
+	Models         []ModelProgress        `json:"models"`
+	Overall        OverallProgress        `json:"overall"`
+	Tests          []setup.TestEvent      `json:"tests"`
+	ModelFailed    bool                   `json:"model_failed"` // a download has failed in this run
+	Components     map[string]setup.State `json:"components"`
+	ComponentKinds map[string]string      `json:"component_kinds"` // transient or other, for one that has failed
+	Steps          []SetupStep            `json:"steps"`
+	Percent        *int                   `json:"percent"`
+	Problem        *SetupProblem          `json:"problem"`
+	Logs           map[string][]string    `json:"logs"` // by stage: check, download and test
 
 	SkipChatModel   bool `json:"skip_chat_model"`
 	GAIALemonade    bool `json:"gaia_lemonade"`
@@ -61,18 +43,18 @@ type Progress struct {
 
 // ModelProgress is how one model stands.
 type ModelProgress struct {
-	ID            string          `json:"id"`
-	Roles         []setupplan.Job `json:"roles"`
-	State         string          `json:"state"` // queued, downloading, verifying, ready, failed, skipped, cancelled or unchecked
-	Error         *string         `json:"error"`
-	ErrorKind     *string         `json:"error_kind"`
-	CanRetry      bool            `json:"can_retry"`
-	BeforeGB      float64         `json:"downloaded_before_gb"`
-	BytesDone     int64           `json:"bytes_done"`
-	BytesTotal    int64           `json:"bytes_total"`
-	Speed         int64           `json:"speed_bps"`
-	ETA           *int64          `json:"eta_s"`
-	RetryingUntil *int64          `json:"retrying_until"` // Unix seconds
+	ID            string      `json:"id"`
+	Roles         []setup.Job `json:"roles"`
+	State         setup.State `json:"state"` // queued, downloading, verifying, ready, failed, skipped, cancelled or unchecked
+	Error         *string     `json:"error"`
+	ErrorKind     *string     `json:"error_kind"`
+	CanRetry      bool        `json:"can_retry"`
+	BeforeGB      float64     `json:"downloaded_before_gb"`
+	BytesDone     int64       `json:"bytes_done"`
+	BytesTotal    int64       `json:"bytes_total"`
+	Speed         int64       `json:"speed_bps"`
+	ETA           *int64      `json:"eta_s"`
+	RetryingUntil *int64      `json:"retrying_until"` // Unix seconds
 }
 
 // OverallProgress adds up the models that are not skipped.
@@ -87,10 +69,10 @@ type OverallProgress struct {
 
 // SetupStep is one of the three parts of a run.
 type SetupStep struct {
-	Key    string `json:"key"`
-	Label  string `json:"label"`
-	Detail string `json:"detail"`
-	Status string `json:"status"` // pending, active, done, failed or cancelled
+	Key    string      `json:"key"`
+	Label  string      `json:"label"`
+	Detail string      `json:"detail"`
+	Status setup.State `json:"status"` // pending, active, done, failed or cancelled
 }
 
 // SetupProblem is an external server that does not answer.
@@ -104,66 +86,52 @@ type SetupProblem struct {
 
 func newProgress() *Progress {
 	return &Progress{
-		LogTail: []string{}, Models: []ModelProgress{}, Tests: []setupplan.TestEvent{}, Steps: []SetupStep{},
-		Components: map[string]string{}, ComponentKinds: map[string]string{}, Logs: map[string][]string{"check": {}, "download": {}, "test": {}},
+		LogTail: []string{}, Models: []ModelProgress{}, Tests: []setup.TestEvent{}, Steps: []SetupStep{},
+		Components: map[string]setup.State{}, ComponentKinds: map[string]string{}, Logs: map[string][]string{"check": {}, "download": {}, "test": {}},
 	}
 }
 
 // row returns a model's row, which it adds if need be.
 func (p *Progress) row(id string) *ModelProgress {
-	i := slices.IndexFunc(p.Models, func(row ModelProgress) bool { return hardware.SameID(row.ID, id) })
+	i := slices.IndexFunc(p.Models, func(row ModelProgress) bool { return modelid.Same(row.ID, id) })
 	if i < 0 {
-		i, p.Models = len(p.Models), append(p.Models, ModelProgress{ID: id, Roles: []setupplan.Job{}})
+		i, p.Models = len(p.Models), append(p.Models, ModelProgress{ID: id, Roles: []setup.Job{}})
 	}
 	return &p.Models[i]
 }
 
-func (p *Progress) addRow(m setupplan.Model, chat, state string) {
+func (p *Progress) addRow(m setup.Model, chat string, state setup.State) {
 	*p.row(m.ID) = ModelProgress{
-		ID: m.ID, Roles: setupplan.Roles(m, chat), State: state,
+		ID: m.ID, Roles: setup.Roles(m, chat), State: state,
 		BeforeGB: float64(m.PartialBytes) / 1e9, BytesDone: m.Bytes - m.PendingBytes(), BytesTotal: m.Bytes,
 	}
 }
 
-func (p *Progress) addPlan(plan setupplan.Plan) {
-	p.Models, p.ChatModel = []ModelProgress{}, setupplan.OrNull(plan.Chat)
+func (p *Progress) addPlan(plan setup.Plan) {
+	p.Models, p.ChatModel = []ModelProgress{}, setup.OrNull(plan.Chat)
 	for _, m := range plan.Models {
 		if m.Downloaded {
-			p.addRow(m, plan.Chat, verifying)
+			p.addRow(m, plan.Chat, setup.Verifying)
 		} else {
-			p.addRow(m, plan.Chat, queued)
+			p.addRow(m, plan.Chat, setup.Queued)
 		}
 	}
 	for _, m := range plan.Skipped {
-		p.addRow(m, plan.Chat, skipped)
+		p.addRow(m, plan.Chat, setup.Skipped)
 	}
 }
 
 // settle ends a row's download.
-func (m *ModelProgress) settle(state string) {
-	m.State, m.Speed, m.ETA, m.RetryingUntil, m.CanRetry = state, 0, nil, nil, state == cancelled
-	if state == verifying || state == ready {
+func (m *ModelProgress) settle(state setup.State) {
+	m.State, m.Speed, m.ETA, m.RetryingUntil, m.CanRetry = state, 0, nil, nil, state == setup.Cancelled
+	if state == setup.Verifying || state == setup.Ready {
 		m.BytesDone = m.BytesTotal
 	}
 }
 
 func (m *ModelProgress) fail(message, kind string) {
-	m.settle(failed)
+	m.settle(setup.Failed)
 	m.Error, m.ErrorKind, m.CanRetry = &message, &kind, kind != "path_too_long"
-}
-
-func downloadFailureKind(err error) string {
-	words := strings.ToLower(err.Error())
-	_, fromServer := errors.AsType[*modelserver.Error](err)
-	switch {
-	case strings.Contains(words, "space"):
-		return "disk_full"
-	case strings.Contains(words, "too long"):
-		return "path_too_long"
-	case fromServer && modelserver.MayPass(err):
-		return "network"
-	}
-	return "lemonade"
 }
 
 func eta(done, total, speed int64) *int64 {
@@ -180,10 +148,10 @@ func (p *Progress) snapshot() *Progress {
 	copied.Components, copied.ComponentKinds, copied.Logs = maps.Clone(p.Components), maps.Clone(p.ComponentKinds), maps.Clone(p.Logs)
 	overall := &copied.Overall
 	for _, row := range p.Models {
-		if row.State == failed {
+		if row.State == setup.Failed {
 			overall.Failed++
 		}
-		if row.State != skipped {
+		if row.State != setup.Skipped {
 			overall.BytesDone += row.BytesDone
 			overall.BytesTotal += row.BytesTotal
 			overall.Speed += row.Speed
@@ -195,4 +163,9 @@ func (p *Progress) snapshot() *Progress {
 	}
 	copied.Percent = cmp.Or(p.Percent, overall.Percent)
 	return &copied
+}
+
+// downloadFailureKind is set where the download failed.
+func downloadFailureKind(err error) string {
+	return cmp.Or(client.KindOf(err), string(modelserver.OtherFailure))
 }

@@ -78,3 +78,11 @@ func (l serverLog) Write(line []byte) (int, error) {
 	record("daemon.http", "", "%s", line)
 	return len(line), nil
 }
+
+// Serve answers until the server or its listener is closed, and logs any other end.
+func Serve(server *http.Server, listener net.Listener, journal *events.Journal) {
+	err := server.Serve(listener)
+	if !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
+		journal.Warn("daemon.http", "", "gaiad no longer answers on %s: %v; run `gaiad restart`", listener.Addr(), err)
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/client/problem"
+	"gaiad/daemon/models"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 )
@@ -14,9 +15,9 @@ import (
 // addModels fills in the server's state and models, and returns what is wrong with them.
 func (r *Reporter) addModels(ctx context.Context, view *client.Overview, maxAge time.Duration) []client.Problem {
 	external := view.Lemonade.ExternalURL
-	list := r.lister.known(external)
+	list := r.Models.LastGlance(external)
 	if external != "" || view.Lemonade.Embedded.State == client.LemonadeRunning {
-		list = r.lister.read(ctx, external, maxAge)
+		list = r.Models.Glance(ctx, external, maxAge)
 	}
 	view.Models, view.Downloads = []client.ModelUse{}, r.Models.Downloads()
 	if external == "" {
@@ -26,26 +27,26 @@ func (r *Reporter) addModels(ctx context.Context, view *client.Overview, maxAge 
 		view.Downloaded = r.downloaded(list, view.Models)
 		return r.Lemonade.ModelProblems()
 	}
-	view.External = &client.ExternalServer{URL: external, State: list.state()}
-	if list.err != nil {
-		return []client.Problem{problem.OfServer(external, list.err)}
+	view.External = &client.ExternalServer{URL: external, State: stateOf(list)}
+	if list.Err != nil {
+		return []client.Problem{problem.OfServer(external, list.Err)}
 	}
-	for _, model := range list.loaded {
+	for _, model := range list.Loaded {
 		view.Models = append(view.Models, client.ModelUse{LoadedModel: model}) // its pid may be another machine's
 	}
 	view.Downloaded = r.downloaded(list, view.Models)
 	return nil
 }
 
-func (l listing) state() string {
+func stateOf(l models.Glance) string {
 	switch {
-	case l.at.IsZero():
+	case l.At.IsZero():
 		return "unknown"
-	case modelserver.RefusesKey(l.err):
+	case modelserver.RefusesKey(l.Err):
 		return "refusing"
-	case l.err != nil:
+	case l.Err != nil:
 		return "down"
-	case l.busy:
+	case l.Busy:
 		return "busy"
 	}
 	return "up"
@@ -64,16 +65,16 @@ func (r *Reporter) ownUse(model client.LoadedModel, server client.LemonadeUse) c
 	return use
 }
 
-func (r *Reporter) downloaded(list listing, loaded []client.ModelUse) []client.Model {
-	if list.models == nil {
+func (r *Reporter) downloaded(list models.Glance, loaded []client.ModelUse) []client.Model {
+	if list.Models == nil {
 		return nil
 	}
 	models := []client.Model{}
-	for _, entry := range list.models {
+	for _, entry := range list.Models {
 		models = append(models, client.Model{
 			ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: entry.Bytes(), Downloaded: entry.IsDownloaded(),
 			Loaded: slices.ContainsFunc(loaded, func(use client.ModelUse) bool { return entry.Is(use.Name) }),
-			Kept:   list.external == "" && r.Models.IsKept(entry.ID),
+			Kept:   list.External == "" && r.Models.IsKept(entry.ID),
 		})
 	}
 	return models

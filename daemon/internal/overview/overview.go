@@ -15,14 +15,13 @@ import (
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/client/problem"
-	"gaiad/daemon/internal/models"
-	"gaiad/daemon/internal/port"
+	"gaiad/daemon/gateway"
+	"gaiad/daemon/models"
 	"gaiad/instance"
 	"gaiad/internal/build"
 	"gaiad/internal/clock"
 	"gaiad/internal/events"
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/proctree"
@@ -47,7 +46,8 @@ type Parts struct {
 	Lemonade  *lemonade.Server
 	Leases    *leases.Registry
 	Scheduler *scheduler.Scheduler
-	Port      *port.Port
+	Gateway   *gateway.Gateway
+	Port      *gateway.Port
 	Models    *models.Manager
 }
 
@@ -55,12 +55,11 @@ type Parts struct {
 type Reporter struct {
 	Parts
 	started time.Time
-	lister  lister
 }
 
 // New counts the daemon's uptime from now.
 func New(parts Parts) *Reporter {
-	return &Reporter{Parts: parts, started: time.Now(), lister: lister{paths: parts.Paths}}
+	return &Reporter{Parts: parts, started: time.Now()}
 }
 
 // Status must not wait on a lock, a disk or a child: clients end a daemon that is slow to answer it.
@@ -99,7 +98,7 @@ func (r *Reporter) Recent(ctx context.Context, maxAge time.Duration) client.Over
 	view := client.Overview{
 		Daemon: r.Status(), Lemonade: server, Outlook: outlook(server),
 		Slot: r.Broker.Queue(), Apps: r.Leases.List().Clients, Agents: r.agentUses(r.Agents.List().Agents), Runs: r.Runs(),
-		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI, Usage: r.Port.Handler.Usage(),
+		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI, Usage: r.Gateway.Usage(),
 	}
 	view.ScheduleResults, view.ScheduleCount = r.scheduleResults()
 	modelProblems := r.addModels(ctx, &view, maxAge)
@@ -110,7 +109,7 @@ func (r *Reporter) Recent(ctx context.Context, maxAge time.Duration) client.Over
 
 // Runs lists the agents' runs and the OpenAI port's requests, oldest first.
 func (r *Reporter) Runs() []client.Run {
-	runs := append(r.Relay.Runs(), r.Port.Handler.Runs()...)
+	runs := append(r.Relay.Runs(), r.Gateway.Runs()...)
 	slices.SortStableFunc(runs, func(a, b client.Run) int { return cmp.Compare(b.RunningSeconds, a.RunningSeconds) })
 	return runs
 }
@@ -130,8 +129,8 @@ func (r *Reporter) partProblems() (problems []client.Problem) {
 func (r *Reporter) WithoutSecrets(text string) string { return r.masker().Mask(text) }
 
 func (r *Reporter) masker() *secret.Masker {
-	var server modelserver.State
-	_ = textfile.ReadJSON(modelserver.StatePath(r.Paths), &server) // there is none unless Lemonade runs
+	var server lemonade.State
+	_ = textfile.ReadJSON(lemonade.StatePath(r.Paths), &server) // there is none unless Lemonade runs
 	var masker secret.Masker
 	masker.Add(server.APIKey)
 	masker.AddEnviron(os.Environ())

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"gaiad/client"
-	"gaiad/daemon/internal/models"
+	"gaiad/daemon/models"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
 )

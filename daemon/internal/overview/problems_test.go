@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"gaiad/client"
-	"gaiad/daemon/internal/models"
+	"gaiad/daemon/models"
 	"gaiad/internal/testkit"
 )
 

@@ -13,6 +13,7 @@ import (
 	"gaiad/internal/safefile"
 	"gaiad/internal/testkit"
 	"gaiad/internal/textfile"
+	"gaiad/lemonade"
 )
 
 // Lemond is a test's hold on the stand-in Lemonade: how it behaves, and what it was asked.
@@ -106,9 +107,9 @@ func (l *Lemond) Await(what string, times int) {
 }
 
 // State is the home's state.json.
-func (l *Lemond) State() (state modelserver.State) {
+func (l *Lemond) State() (state lemonade.State) {
 	l.S.T.Helper()
-	testkit.Check(l.S.T, textfile.ReadJSON(modelserver.StatePath(l.S.Paths), &state))
+	testkit.Check(l.S.T, textfile.ReadJSON(lemonade.StatePath(l.S.Paths), &state))
 	return state
 }
 

@@ -19,7 +19,7 @@ func shortName(name string) string {
 func untagged(name string) string { return strings.TrimSuffix(name, ":latest") }
 
 func (s *server) find(name string) (script.Model, bool) {
-	for _, m := range s.catalogue() {
+	for _, m := range s.catalog() {
 		if m.ID == shortName(name) {
 			return m, true
 		}
@@ -65,7 +65,7 @@ func (s *server) describe(m script.Model) object {
 func (s *server) listModels(c call) {
 	s.passGate()
 	listed := []object{}
-	for _, m := range s.catalogue() {
+	for _, m := range s.catalog() {
 		if m.Downloaded || c.request.URL.Query().Get("show_all") == "true" {
 			listed = append(listed, s.describe(m))
 		}

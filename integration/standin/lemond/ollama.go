@@ -255,7 +255,7 @@ func ollamaEntry(m script.Model) object {
 
 func (s *server) ollamaTags(c call) {
 	listed := []object{}
-	for _, m := range s.catalogue() {
+	for _, m := range s.catalog() {
 		if m.Downloaded {
 			entry := ollamaEntry(m)
 			entry["modified_at"], entry["size"] = ollamaTime, int64(m.Size*(1<<30))

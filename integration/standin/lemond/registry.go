@@ -31,7 +31,7 @@ func (s *server) change(changed change) {
 	s.save(pulledFile, append(others, changed))
 }
 
-func (s *server) catalogue() []script.Model {
+func (s *server) catalog() []script.Model {
 	models := s.behaviour().Models
 	for _, changed := range s.changes() {
 		i := slices.IndexFunc(models, func(m script.Model) bool { return m.ID == changed.ID })
@@ -49,7 +49,7 @@ func (s *server) catalogue() []script.Model {
 	return models
 }
 
-// markDownloaded replaces the catalogue's size with that of the files, as the real server does.
+// markDownloaded replaces the catalog's size with that of the files, as the real server does.
 func (s *server) markDownloaded(m script.Model) {
 	if !m.Downloaded {
 		m.Downloaded, m.Size = true, cmp.Or(m.PulledSize, 0.003)

@@ -28,7 +28,11 @@ func (c *Conversation) SetModel(ctx context.Context, name string) error {
 }
 
 func (c *Conversation) prepareModel(ctx context.Context, name string) (string, error) {
-	if model, _ := c.daemon.ShowModel(ctx, name); model.OnDemand { // PrepareModel reports any failure
+	model, _ := c.daemon.ShowModel(ctx, name) // PrepareModel reports any failure
+	if model.Downloaded {
+		return model.ID, nil
+	}
+	if model.OnDemand {
 		if err := c.agreeToDownload(ctx, model); err != nil {
 			return "", err
 		}

@@ -7,8 +7,8 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
+	"gaiad/lemonade"
 	"gaiad/packaging/service"
 )
 
@@ -57,8 +57,8 @@ func (c *Conversation) readyServer(ctx context.Context) error {
 
 // checkSameServer keeps a question from going to another server than the one that this shell names.
 func (c *Conversation) checkSameServer(daemons *string) error {
-	ours, err := modelserver.Choose(c.paths)
-	if err == nil && ours.Source == modelserver.SourceEnv && (daemons == nil || *daemons != ours.BaseURL) {
+	ours, err := lemonade.Choose(c.paths)
+	if err == nil && ours.Source == client.SourceEnv && (daemons == nil || *daemons != ours.BaseURL) {
 		installed, _ := service.Find(c.paths)
 		return fault.Errorf("%w", errOtherServer).Fix("%s", remedy.UseServer(ours.BaseURL, installed != nil))
 	}

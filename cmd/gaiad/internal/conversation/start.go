@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"gaiad/client"
-	"gaiad/internal/modelserver"
+	"gaiad/lemonade"
 	"gaiad/sidecars"
 )
 
@@ -63,7 +63,7 @@ func (c *Conversation) loadModel(ctx context.Context) {
 
 // isLoaded spares a warm turn the reading of the whole catalogue, with which a load begins.
 func (c *Conversation) isLoaded(ctx context.Context, model string) bool {
-	server, err := modelserver.Own(c.paths)
+	server, err := lemonade.Own(c.paths)
 	if err != nil {
 		return false
 	}

@@ -20,12 +20,12 @@ import (
 	"gaiad/cmd/gaiad/internal/doctor"
 	"gaiad/instance"
 	"gaiad/internal/build"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/settings"
 	"gaiad/internal/textfile"
+	"gaiad/lemonade"
 )
 
 const (
@@ -107,8 +107,8 @@ func (b *bundle) writeListeners(ctx context.Context, w io.Writer) {
 		return "nothing"
 	}
 	daemon, _ := instance.Read(b.paths)
-	var server modelserver.State
-	_ = textfile.ReadJSON(modelserver.StatePath(b.paths), &server) // there is none unless Lemonade runs
+	var server lemonade.State
+	_ = textfile.ReadJSON(lemonade.StatePath(b.paths), &server) // there is none unless Lemonade runs
 	recorded := func(name string, pid, port int) {
 		if pid == 0 {
 			fmt.Fprintf(w, "%s: not recorded as running\n", name)

@@ -10,7 +10,6 @@ import (
 	"gaiad/instance"
 	"gaiad/internal/home"
 	"gaiad/internal/keyring"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/textfile"
@@ -25,13 +24,13 @@ func secretsOf(paths home.Paths) *secret.Masker {
 		environ, _ := process.Environ() // the OS may hide it
 		m.AddEnviron(environ)
 	}
-	if server, err := modelserver.Locate(paths); err == nil {
+	if server, err := lemonade.Locate(paths); err == nil {
 		m.Add(server.Key)
 	}
 	addStoredKeys(m, keyring.For(paths))
 	servers := filepath.Join(paths.State, "mcp_servers.json")
 	files := []string{
-		paths.InHost("instance.json"), modelserver.StatePath(paths), lemonade.EnvFile(paths), paths.Config, servers,
+		paths.InHost("instance.json"), lemonade.StatePath(paths), lemonade.EnvFile(paths), paths.Config, servers,
 		filepath.Join(paths.Root, "schedules.toml"), paths.InHost("gaiad-schedules.toml"),
 	}
 	// What a user hands to an agent or a tool may be a secret under any name.

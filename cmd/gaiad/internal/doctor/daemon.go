@@ -12,9 +12,10 @@ import (
 	"gaiad/client"
 	"gaiad/instance"
 	"gaiad/internal/build"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
+	"gaiad/internal/settings"
+	"gaiad/lemonade"
 	"gaiad/packaging/service"
 	"gaiad/packaging/shim"
 )
@@ -72,7 +73,7 @@ func (e *examination) askDaemon(ctx context.Context) {
 	if status.Version != build.Version {
 		e.note(finding("", fmt.Sprintf("the daemon is gaiad %s, and this command is %s", status.Version, build.Version), run("gaiad restart")))
 	}
-	if ours, err := modelserver.Choose(e.paths); err == nil && ours.Source == modelserver.SourceEnv && ours.BaseURL != view.Lemonade.ExternalURL {
+	if ours, err := lemonade.Choose(e.paths); err == nil && ours.Source == client.SourceEnv && ours.BaseURL != view.Lemonade.ExternalURL {
 		installed, _ := service.Find(e.paths)
 		e.problem(finding(serverVariable, "the daemon was started without this shell's "+serverVariable,
 			remedy.UseServer(ours.BaseURL, installed != nil)))
@@ -99,12 +100,12 @@ func (e *examination) checkService(ctx context.Context) {
 // checkServiceServer warns of a difference in the model server, for which GAIA's apps shut the daemon down.
 func (e *examination) checkServiceServer(status service.Status) {
 	const effect = ", and a GAIA app that differs from the daemon in that shuts it down"
-	shell, _ := modelserver.Choose(e.paths)
-	saved, _ := modelserver.NormalizeURL(shell.Config.LemonadeBaseURL)
+	shell, _ := lemonade.Choose(e.paths)
+	saved, _ := settings.NormalizeURL(shell.Config.LemonadeBaseURL)
 	switch {
 	case status.Environment[serverVariable] != "":
 		e.note(finding(serverVariable, "the login service sets "+serverVariable+effect, run("gaiad service install")))
-	case shell.Source == modelserver.SourceEnv && (shell.Config.LemonadeMode != "external" || saved != shell.BaseURL):
+	case shell.Source == client.SourceEnv && (shell.Config.LemonadeMode != settings.ModeExternal || saved != shell.BaseURL):
 		e.note(finding(serverVariable, "this shell sets "+serverVariable+", which the login service lacks"+effect,
 			"unset it, or "+remedy.UseServer(shell.BaseURL, true)))
 	}

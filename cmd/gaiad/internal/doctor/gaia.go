@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"gaiad/internal/gaiapkg"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
 	"gaiad/internal/secret"
+	"gaiad/lemonade"
 )
 
 func (e *examination) checkGAIA(context.Context) {
@@ -27,7 +27,7 @@ func (e *examination) checkGAIA(context.Context) {
 
 // checkForgottenServer reports whether config.json has lost the external server.
 func (e *examination) checkForgottenServer() bool {
-	address, keyStored := modelserver.Forgotten(e.paths)
+	address, keyStored := lemonade.Forgotten(e.paths)
 	if address == "" {
 		return false
 	}

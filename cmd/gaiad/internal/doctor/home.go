@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"gaiad/internal/home"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/remedy"
@@ -39,7 +38,7 @@ func (e *examination) checkHome(context.Context) {
 	if e.homeUnusable() {
 		return
 	}
-	record, state, store := e.paths.InHost("instance.json"), modelserver.StatePath(e.paths), e.paths.InHost("gaiad-custody.db")
+	record, state, store := e.paths.InHost("instance.json"), lemonade.StatePath(e.paths), e.paths.InHost("gaiad-custody.db")
 	for _, path := range []string{record, state, store, e.paths.Log(), e.paths.InHost("daemon.lock"), e.paths.InHost("launch.lock")} {
 		if info, err := os.Stat(path); err == nil && !usable(path, info) {
 			e.problem(finding(unusable, "you cannot read and write "+path, run(regainCommand(path, info))))

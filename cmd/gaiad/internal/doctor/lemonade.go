@@ -11,7 +11,6 @@ import (
 	"gaiad/client"
 	"gaiad/client/problem"
 	"gaiad/internal/gaiapkg"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
 	"gaiad/internal/secret"
 	"gaiad/internal/settings"
@@ -30,7 +29,7 @@ func (e *examination) checkLemonade(ctx context.Context) {
 		e.server = lemonade.Standalone(e.paths).Status(ctx)
 	}
 	own := e.server.Embedded
-	switch _, err := modelserver.Choose(e.paths); {
+	switch _, err := lemonade.Choose(e.paths); {
 	case err != nil, e.server.ConfigError != "", e.failedOn("config", e.paths.Config):
 		e.skip("the settings do not say which server is in use")
 	case e.failedOn("daemon", serverVariable):
@@ -47,7 +46,7 @@ func (e *examination) checkLemonade(ctx context.Context) {
 
 func (e *examination) checkOwn() {
 	own := e.server.Embedded
-	running, _ := modelserver.Own(e.paths)
+	running, _ := lemonade.Own(e.paths)
 	problems := e.reported("lemonade")
 	if own.State == client.LemonadeUnresponsive && e.view == nil {
 		problems = append(problems, finding("", "Lemonade is not answering", "if that lasts, "+run("gaiad lemonade stop")))
@@ -96,8 +95,8 @@ func (e *examination) checkVersion() {
 
 func (e *examination) checkExternal(ctx context.Context) {
 	address := e.server.ExternalURL
-	server, err := modelserver.Locate(e.paths)
-	if err != nil && !errors.Is(err, modelserver.ErrStopped) {
+	server, err := lemonade.Locate(e.paths)
+	if err != nil && !errors.Is(err, lemonade.ErrStopped) {
 		e.problem(fromError(err))
 		return
 	}
@@ -143,7 +142,7 @@ func (e *examination) inspectModels(ctx context.Context) {
 		e.skip("there is no model server to ask")
 		return
 	}
-	server, err := modelserver.Locate(e.paths)
+	server, err := lemonade.Locate(e.paths)
 	if own := e.server.Embedded; err != nil || (!server.External && own.State != client.LemonadeRunning) {
 		if len(own.Backends) == 0 {
 			e.note(finding("", "Lemonade has no backend yet, so the first load will download one", run("gaiad init")))
@@ -169,7 +168,7 @@ func (e *examination) inspectModels(ctx context.Context) {
 
 func (e *examination) judgeModels(found setup.Inspection, profile string) {
 	initialise := run("gaiad init")
-	if slices.Contains(setup.Profiles(), profile) && profile != "mcp" {
+	if slices.Contains(setup.ProfileNames(), profile) && profile != "mcp" {
 		initialise = run("gaiad init --profile " + profile)
 	}
 	switch {
@@ -177,14 +176,14 @@ func (e *examination) judgeModels(found setup.Inspection, profile string) {
 		missing := fromError(found.NoBackend)
 		missing.Fix = run("gaiad init") + " and " + missing.Fix
 		e.problem(missing)
-	case found.Chat == "" && found.Foreign:
+	case found.Chat == "" && found.NotLemonade:
 		e.problem(finding("", "the model server lists no chat model", "add one there, or use GAIA's own server with `gaiad init --gaia-lemonade`"))
 	case found.Chat == "":
 		e.problem(finding("", "no chat model is downloaded", initialise))
 	case !found.ChatKnown:
 		unknown := finding(found.Chat, "default_model is "+found.Chat+", which the server does not list",
 			"choose one from `gaiad models list`, or leave the choice to gaiad with `gaiad config unset default_model`")
-		if found.Foreign { // such a server may take names that it does not list
+		if found.NotLemonade { // such a server may take names that it does not list
 			e.note(unknown)
 		} else {
 			e.problem(unknown)

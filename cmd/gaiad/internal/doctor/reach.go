@@ -7,13 +7,13 @@ import (
 
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/loopback"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
+	"gaiad/lemonade"
 )
 
 // checkReach looks for the model where GAIA's own programs would, and wakes nothing.
 func (e *examination) checkReach(ctx context.Context) {
-	port, leftAlone := modelserver.LastingPort(e.paths)
+	port, leftAlone := lemonade.LastingPort(e.paths)
 	switch {
 	case gaiapkg.Find(e.paths).Version == "":
 		e.skip("GAIA's programs are not installed")

@@ -8,7 +8,8 @@ import (
 	"slices"
 
 	"gaiad/daemon"
-	"gaiad/internal/modelserver"
+	"gaiad/daemon/models"
+	"gaiad/lemonade"
 	"gaiad/packaging/service"
 	"gaiad/packaging/shim"
 	"gaiad/packaging/uninstall"
@@ -71,9 +72,9 @@ func (h Home) Uninstall(ctx context.Context, purge, dryRun bool) (removed Remove
 	definitions, serviceErr := service.Uninstall(ctx, h.Paths, dryRun)
 	shims, shimErr := shim.RemoveAll(h.Paths, dryRun)
 	removed.Paths = slices.Concat(definitions, shims)
-	changed, optionsErr := modelserver.TakeBackOptions(ctx, h.Paths, dryRun)
+	changed, optionsErr := models.TakeBackOptions(ctx, h.Paths, dryRun)
 	if changed && optionsErr == nil {
-		removed.Paths = append(removed.Paths, "gaiad's options from "+modelserver.SavedOptionsPath(h.Paths))
+		removed.Paths = append(removed.Paths, "gaiad's options from "+lemonade.SavedOptionsPath(h.Paths))
 	}
 	// After a failure the state stays, since it records what is still installed.
 	if err := errors.Join(serviceErr, shimErr, optionsErr); err != nil || !purge {

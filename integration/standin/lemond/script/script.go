@@ -73,7 +73,7 @@ const (
 	Crash     Fault = "crash"      // lemond itself exits, before it answers
 )
 
-// Model is one entry of the catalogue.
+// Model is one entry of the catalog.
 type Model struct {
 	ID         string
 	Labels     []string // with "embeddings" it is an embedding model
@@ -101,8 +101,8 @@ const (
 // DefaultReply is the answer, token by token.
 func DefaultReply() []string { return []string{"Hello", " from", " model", " A", "."} }
 
-// Catalogue is the models of a server that has downloaded nothing.
-func Catalogue() []Model {
+// Catalog is the models of a server that has downloaded nothing.
+func Catalog() []Model {
 	return []Model{
 		{ID: "Gemma-4-E4B-it-GGUF", Labels: []string{"chat", "tool-calling", "vision"}, Size: 5.97},
 		{ID: "Qwen3-0.6B-GGUF", Labels: []string{"chat", "reasoning"}, Size: 0.38},
@@ -111,9 +111,9 @@ func Catalogue() []Model {
 	}
 }
 
-// DefaultModels is the Catalogue and two chat models that are ready to load.
+// DefaultModels is the Catalog and two chat models that are ready to load.
 func DefaultModels() []Model {
-	return append(Catalogue(),
+	return append(Catalog(),
 		Model{ID: "tiny-a", Labels: []string{"custom", "chat"}, Downloaded: true},
 		Model{ID: "tiny-b", Labels: []string{"custom", "chat"}, Downloaded: true})
 }

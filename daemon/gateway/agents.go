@@ -1,0 +1,66 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"gaiad/client"
+	"gaiad/daemon/models"
+	"gaiad/internal/fault"
+	"gaiad/internal/plain"
+	"gaiad/internal/secret"
+	"gaiad/sidecars"
+)
+
+// AgentPrefix is Lemonade's own, as GAIA rebuilds the address from its host and port.
+const AgentPrefix = "/api/v1"
+
+// builtInAgent has the gateway choose its model, and passes on to its user what a request waits for.
+const builtInAgent = "assistant"
+
+// Agents is the listener for agents that read the server's address and key only once, from LEMONADE_BASE_URL and
+// LEMONADE_API_KEY. They are given the daemon's, which stay right when Lemonade stops, gets a new key or is replaced.
+type Agents struct {
+	Gateway    *Gateway
+	Supervisor *sidecars.Supervisor
+}
+
+func (a Agents) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	agent, found := a.Supervisor.OwnerOfModelKey(secret.Bearer(r))
+	if !found {
+		fault.Write(w, fault.New(http.StatusUnauthorized, "this path is for agents that gaiad has started").
+			Fix("send LEMONADE_API_KEY as a Bearer token"))
+		return
+	}
+	caller := Caller{Holder: agent, Name: agent, Priority: client.Interactive}
+	if agent == builtInAgent {
+		caller.Name = cmp.Or(plain.Name(r.Header.Get(client.ClientHeader)), agent)
+		caller.Fallback, caller.Watches = models.ChatModel, true
+	} else {
+		caller.Native = true
+		caller.Ended = func(isStep bool, failure error) { a.Supervisor.NoteModelCall(agent, isStep, failure) }
+	}
+	a.Gateway.Serve(w, r, caller)
+}
+
+// What a preview may ask of the model server. The rest could unload or delete the user's models, or show their logs.
+var (
+	previewReads = []string{"health", "models", "stats", "system-info"}
+	previewWork  = []string{"load", "chat/completions", "completions", "responses", "embeddings", "reranking"}
+)
+
+// ServePreview answers a preview of engineering mode, whose port has checked its token.
+func (g *Gateway) ServePreview(w http.ResponseWriter, r *http.Request, holder string) error {
+	route := strings.TrimPrefix(path.Clean(r.URL.Path), AgentPrefix+"/")
+	first, _, _ := strings.Cut(route, "/")
+	reads := r.Method == http.MethodGet && slices.Contains(previewReads, first)
+	works := r.Method == http.MethodPost && slices.Contains(previewWork, route)
+	if !reads && !works {
+		return fault.New(http.StatusForbidden, "a preview may only load models and run them").Fix("manage models with `gaiad models`")
+	}
+	g.Serve(w, r, Caller{Holder: holder, Name: "a preview's request", Priority: client.Background, Native: true})
+	return nil
+}

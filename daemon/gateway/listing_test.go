@@ -1,0 +1,52 @@
+package gateway
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"gaiad/internal/home"
+	"gaiad/internal/testkit"
+	"gaiad/lemonade"
+)
+
+func TestListingIsNoUse(t *testing.T) {
+	const list = `{"data":[{"id":"m"}]}`
+	var swapping atomic.Bool
+	withRig(t, func(w http.ResponseWriter, request *http.Request) {
+		if swapping.Load() {
+			<-request.Context().Done()
+		}
+		_, _ = io.WriteString(w, list)
+	}, func(t *testing.T, r *rig) {
+		r.useOwn()
+		r.gateway.requests.OnIdle = func() { t.Error("a listing counted as work") }
+		listAll := func() {
+			for _, route := range []string{"GET /v1/models", "GET /api/tags", "GET /api/version", "POST /api/show"} {
+				r.call(route, plainBody).want(t, 200, list)
+			}
+		}
+		listAll()
+		swapping.Store(true)
+		began := time.Now()
+		r.call("GET /v1/models", "").want(t, 200, list)
+		testkit.Equal(t, "the wait during a swap", time.Since(began), listLimit)
+
+		testkit.Check(t, os.Remove(lemonade.StatePath(r.paths)))
+		asked := r.asked.Load()
+		r.gateway.lists.lists = nil // as after a restart
+		listAll()
+		r.call("GET /v1/models/m", "").want(t, 200, `{"id":"m"}`)
+		r.call("GET /api/ps", "").want(t, 200, `{"models":[]}`)
+		r.call("POST /api/show", `{"model":"other"}`).want(t, 404, "no model")
+		testkit.Equal(t, "wakes and requests while it was stopped", r.wakes()+r.asked.Load()-asked, 0)
+	})
+}
+
+func TestListsOfTheFirstFormatStillOpen(t *testing.T) {
+	list, _ := (&lastLists{paths: home.Paths{Host: "testdata/format-1"}}).recall(modelsPath)
+	testkit.Equal(t, "the list", string(list), `{"data":[{"id":"tiny-a"}]}`)
+}

@@ -1,0 +1,146 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"gaiad/client"
+	"gaiad/internal/fault"
+	"gaiad/internal/modelid"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
+	"gaiad/internal/settings"
+)
+
+// describe lists every model that the server knows, with the user's choices for it.
+func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]client.ModelDetails, error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit) // both calls wait for any swap
+	defer cancel()
+	catalog, err := server.Catalog(ctx)
+	if err != nil {
+		return nil, serverFault("list the models", err)
+	}
+	health, err := server.Health(ctx)
+	if err != nil && !server.External {
+		return nil, serverFault("tell which models are loaded", err)
+	}
+	prefs, err := m.Prefs()
+	if err != nil {
+		return nil, err
+	}
+	config, err := settings.LoadConfig(m.Paths.Config)
+	if err != nil {
+		return nil, err
+	}
+	chatModel, onDemand := modelserver.ChatModel(config.ChatModel(), catalog), !server.External && m.downloadsOnDemand()
+	var models []client.ModelDetails
+	for _, entry := range catalog {
+		loaded, isLoaded := health.Find(entry.ID)
+		chosen := prefs.Of(entry.ID)
+		models = append(models, client.ModelDetails{
+			Model: client.Model{
+				ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: entry.Bytes(),
+				Downloaded: entry.IsDownloaded(), Kept: !server.External && m.IsKept(entry.ID), Loaded: isLoaded,
+				Default: entry.ID == chatModel, Aliases: prefs.AliasesOf(entry.ID),
+			},
+			Checkpoint: entry.Checkpoint, Device: loaded.Device, IdleMinutes: chosen.IdleMinutes, MaxContextSize: entry.MaxContext,
+			ContextSize: modelserver.UsableContext(entry.Recipe, cmp.Or(loaded.Options.ContextSize, entry.Options.ContextSize), entry.MaxContext),
+			External:    server.External, OnDemand: onDemand && !entry.IsDownloaded() && entry.Recipe != "cloud",
+		})
+	}
+	return models, nil
+}
+
+// List describes the downloaded models, or with all every one that the server knows.
+func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
+	release := m.Leases.Hold(ownName)
+	defer release()
+	_, known, err := m.wakeAndDescribe(ctx)
+	models := []client.Model{}
+	for _, model := range known {
+		if all || model.Downloaded {
+			models = append(models, model.Model)
+		}
+	}
+	return models, err
+}
+
+// Show describes the model that a name or an alias means.
+func (m *Manager) Show(ctx context.Context, name string) (client.ModelDetails, error) {
+	release := m.Leases.Hold(ownName)
+	defer release()
+	_, model, err := m.lookUp(ctx, name)
+	return model, err
+}
+
+// lookUp is Show for a caller that holds a lease, and goes on to use the server.
+func (m *Manager) lookUp(ctx context.Context, name string) (server modelserver.Endpoint, none client.ModelDetails, err error) {
+	prefs, err := m.Prefs()
+	if err != nil {
+		return server, none, err
+	}
+	name = prefs.Resolve(name)
+	server, models, err := m.wakeAndDescribe(ctx)
+	if err != nil {
+		return server, none, err
+	}
+	if model, found := find(models, name); found {
+		return server, model, nil
+	}
+	return server, none, errUnknown(name, models)
+}
+
+func (m *Manager) wakeAndDescribe(ctx context.Context) (modelserver.Endpoint, []client.ModelDetails, error) {
+	server, err := m.Wake(ctx)
+	if err != nil {
+		return modelserver.Endpoint{}, nil, err
+	}
+	models, err := m.describe(ctx, server.Endpoint)
+	return server.Endpoint, models, err
+}
+
+func find(models []client.ModelDetails, name string) (client.ModelDetails, bool) {
+	return modelid.Find(models, name, func(model client.ModelDetails) string { return model.ID })
+}
+
+func errUnknown(name string, models []client.ModelDetails) error {
+	unknown := fault.New(http.StatusNotFound, "there is no model %q", plain.Cut(name, 200))
+	if names := nearest(name, models); len(names) > 0 {
+		return unknown.Fix("try %s, or see `gaiad models list --all`", strings.Join(names, ", "))
+	}
+	return unknown.Fix("see `gaiad models list --all`")
+}
+
+// nearest returns up to three models whose names have at least half of a name's pairs of letters. The downloaded win a tie.
+func nearest(name string, models []client.ModelDetails) (names []string) {
+	name = strings.ToLower(name)
+	score := func(model client.ModelDetails) (points int) {
+		id := strings.ToLower(model.ID)
+		for i := range len(name) - 1 {
+			if strings.Contains(id, name[i:i+2]) {
+				points += 2
+			}
+		}
+		if points > 0 && model.Downloaded {
+			points++
+		}
+		return points
+	}
+	models = slices.DeleteFunc(slices.Clone(models), func(model client.ModelDetails) bool { return score(model) <= len(name) })
+	slices.SortStableFunc(models, func(a, b client.ModelDetails) int { return score(b) - score(a) })
+	for _, model := range models[:min(len(models), 3)] {
+		names = append(names, model.ID)
+	}
+	return names
+}
+
+func errExternal(server modelserver.Endpoint, instead string) error {
+	return fault.New(http.StatusConflict, "gaiad changes nothing on the external server at %s", server.BaseURL).Fix("%s there", instead)
+}
+
+func errNotDownloaded(name string) *fault.Error {
+	return fault.New(http.StatusConflict, "%s is not downloaded", name).Fix("run `gaiad models pull %s`", name)
+}

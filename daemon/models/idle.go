@@ -1,0 +1,175 @@
+package models
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	"gaiad/client"
+	"gaiad/internal/clock"
+	"gaiad/internal/fault"
+	"gaiad/internal/modelid"
+	"gaiad/internal/plain"
+	"gaiad/internal/settings"
+	"gaiad/lemonade"
+)
+
+const (
+	idleCheckEvery = 15 * time.Second
+	readingLimit   = 5 * time.Second
+	retryKeptAfter = 15 * time.Minute
+)
+
+// idleWatcher applies the idle rules to GAIA's own Lemonade. It belongs to one goroutine.
+type idleWatcher struct {
+	*Manager
+	rules idleRules
+	holds map[string]func() // on the server, for the models that are to outlast its idle timeout
+}
+
+// WatchIdle unloads each model after its idle time, and brings back the kept ones, until ctx ends.
+func (m *Manager) WatchIdle(ctx context.Context) {
+	w := idleWatcher{Manager: m, holds: map[string]func(){}}
+	for clock.Sleep(ctx, time.Until(clock.NextTick(time.Now(), idleCheckEvery))) == nil {
+		w.check(ctx)
+	}
+}
+
+// IdleSecondsLeft is the rest of a model's own idle time, as of the last reading, or nil if that is not running.
+func (m *Manager) IdleSecondsLeft(model string) *float64 {
+	deadlines := m.idleDeadlines.Load()
+	if deadlines == nil {
+		return nil
+	}
+	deadline, running := (*deadlines)[modelid.Key(model)]
+	if !running {
+		return nil
+	}
+	return new(max(time.Until(deadline).Seconds(), 0))
+}
+
+func (w *idleWatcher) check(ctx context.Context) {
+	server, stopped := lemonade.Own(w.Paths)
+	target, err := lemonade.Choose(w.Paths)
+	if stopped != nil || err != nil || target.External() || w.clientHoldsLease() {
+		w.rules = idleRules{}
+		w.idleDeadlines.Store(nil)
+		w.holdServerFor(nil)
+		return
+	}
+	limited, cancel := context.WithTimeout(ctx, readingLimit)
+	health, err := server.Health(limited)
+	cancel()
+	prefs, faulty := w.Prefs()
+	if err != nil || faulty != nil {
+		return
+	}
+	kept := w.keptNames()
+	for i := range kept {
+		kept[i] = modelid.Key(kept[i])
+	}
+	w.rules.observe(time.Now(), health.Loaded, kept)
+	w.unloadExpired(ctx, kept, prefs, target.Config)
+	for _, name := range w.rules.displaced() {
+		w.bringBack(ctx, name, kept)
+	}
+}
+
+// clientHoldsLease reports an app or a command of another process, whose models are its own business.
+func (w *idleWatcher) clientHoldsLease() bool {
+	return slices.ContainsFunc(w.Leases.List().Clients, func(lease client.Registrant) bool { return !lease.Agent && lease.PIDs[0] != os.Getpid() })
+}
+
+func (w *idleWatcher) unloadExpired(ctx context.Context, kept []string, prefs Prefs, config settings.Config) {
+	usual := time.Duration(config.IdleTimeoutMinutes) * time.Minute
+	limitOf := func(name string) time.Duration {
+		if own := prefs.Of(name).IdleMinutes; own != nil {
+			return time.Duration(*own) * time.Minute
+		}
+		return usual
+	}
+	w.idleDeadlines.Store(new(w.rules.deadlines(limitOf)))
+	expired := w.rules.expired(kept, limitOf)
+	w.holdServerFor(slices.DeleteFunc(slices.Collect(maps.Keys(w.rules.loaded)), func(name string) bool {
+		return usual == 0 || (limitOf(name) != 0 && limitOf(name) <= usual) || slices.Contains(expired, name)
+	}))
+	if len(expired) == 0 {
+		return
+	}
+	if stopIn := w.Leases.Use().StopInSeconds; stopIn != nil && clock.Duration(*stopIn) < 2*idleCheckEvery {
+		return // the stop frees them, and an unload would put it off
+	}
+	for _, name := range expired {
+		w.unloadIfFree(ctx, name, "nothing used it for "+plain.Duration(limitOf(name)))
+	}
+}
+
+func (w *idleWatcher) holdServerFor(models []string) {
+	for name, release := range w.holds {
+		if !slices.Contains(models, name) {
+			release()
+			delete(w.holds, name)
+		}
+	}
+	for _, name := range models {
+		if w.holds[name] == nil {
+			w.holds[name] = w.Leases.HoldServer("the idle time of " + name)
+		}
+	}
+}
+
+// unloadIfFree gives way to anyone who is using the model's pool, or waits for it.
+func (w *idleWatcher) unloadIfFree(ctx context.Context, name, reason string) (unloaded bool) {
+	request := ownTurn(name, client.Background)
+	request.Wait = new(time.Duration(0))
+	_, err := w.unload(ctx, request, name, reason)
+	if err != nil && fault.Status(err) != http.StatusGatewayTimeout && ctx.Err() == nil {
+		w.Events.Warn("model.failed", name, "%v", err)
+	}
+	return err == nil
+}
+
+func (w *idleWatcher) bringBack(ctx context.Context, name string, kept []string) {
+	limited, cancel := context.WithTimeout(ctx, readingLimit)
+	defer cancel()
+	survey := w.surveyWith(limited, &surveyor{}) // an empty one has no room
+	inTheWay, possible := w.rules.roomFor(name, kept, survey)
+	if !possible {
+		return
+	}
+	for _, other := range inTheWay {
+		if !w.unloadIfFree(ctx, other, "it took the place of the kept model "+name) {
+			return
+		}
+	}
+	w.preload(ctx, name, "it is kept")
+	w.rules.postpone(name, retryKeptAfter) // which is forgotten once it shows as loaded
+}
+
+// UnloadUnkept frees every model but the kept ones. It is for a server that is known to be idle.
+func (m *Manager) UnloadUnkept(ctx context.Context, reason string) (unloaded []string, err error) {
+	server, stopped := lemonade.Own(m.Paths)
+	if stopped != nil || len(m.keptNames()) == 0 {
+		return m.Lemonade.Unload(ctx, reason)
+	}
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	health, err := server.Health(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, model := range health.Loaded {
+		if m.IsKept(model.Name) {
+			continue
+		}
+		names, err := m.unloadNow(ctx, model.Name, reason)
+		if err != nil {
+			return unloaded, err
+		}
+		unloaded = append(unloaded, names...)
+	}
+	return unloaded, nil
+}

@@ -1,0 +1,140 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"gaiad/broker"
+	"gaiad/client"
+	"gaiad/internal/fault"
+	"gaiad/internal/modelserver"
+	"gaiad/lemonade"
+)
+
+// Load has a downloaded model loaded, in its turn. A size that the request names is remembered once it has worked.
+func (m *Manager) Load(ctx context.Context, request client.LoadRequest, priority client.Priority, reason string) (client.Model, error) {
+	release := m.Leases.Hold(ownName)
+	defer release()
+	server, model, err := m.findLoadable(ctx, request.Model)
+	if err != nil {
+		return model, err
+	}
+	if !model.Loaded || request.ContextSize != 0 { // a turn would interrupt or wait for the model's own users
+		err = m.inTurn(ctx, ownTurn(model.ID, priority), func(ctx context.Context, server modelserver.Endpoint) error {
+			return m.loadUnlessLoaded(ctx, server, model.ID, request.ContextSize, reason)
+		})
+		model.Loaded = err == nil
+	}
+	if err == nil && request.Keep && !server.External {
+		err = m.keep(model.ID)
+		model.Kept = err == nil
+	}
+	return model, err
+}
+
+// findLoadable refuses a model that is not downloaded, which Lemonade would fetch while we held the slot.
+func (m *Manager) findLoadable(ctx context.Context, name string) (modelserver.Endpoint, client.Model, error) {
+	server, model, err := m.lookUp(ctx, name)
+	switch {
+	case err != nil:
+		return server, model.Model, err
+	case model.Recipe == "cloud":
+		err = fault.New(http.StatusConflict, "%s runs at a cloud provider, and needs no loading", model.ID)
+	case server.External && model.Recipe == "":
+		err = fault.New(http.StatusConflict, "the server at %s is no Lemonade, and loads its models by itself", server.BaseURL)
+	case !model.Downloaded:
+		err = errNotDownloaded(model.ID)
+	}
+	return server, model.Model, err
+}
+
+// loadUnlessLoaded leaves a model that someone loaded during the wait: loading it again could change its size, and so restart it.
+func (m *Manager) loadUnlessLoaded(ctx context.Context, server modelserver.Endpoint, model string, contextSize int, reason string) error {
+	if health, _ := server.Health(ctx); health.Has(model) && contextSize == 0 {
+		return nil
+	}
+	if err := m.loadNow(ctx, server, model, contextSize, reason); err != nil || contextSize == 0 || server.External {
+		return err
+	}
+	return m.recordContextSize(ctx, server, model, contextSize)
+}
+
+func (m *Manager) loadNow(ctx context.Context, server modelserver.Endpoint, model string, contextSize int, reason string) error {
+	err := m.loadWithOptions(ctx, server, model, contextSize)
+	switch {
+	case fault.Status(err) == http.StatusConflict:
+		return err
+	case err != nil:
+		return serverFault("load "+model, err)
+	}
+	m.Events.Info("model.loaded", model, "loaded %s: %s", model, reason)
+	return nil
+}
+
+// Unload stops keeping a model and frees it in its turn, or all if name is empty. It starts no server to do so.
+func (m *Manager) Unload(ctx context.Context, name, reason string) (result client.ModelsReleased, err error) {
+	prefs, err := m.Prefs()
+	if err != nil && name != "" {
+		return result, err
+	}
+	name = prefs.Resolve(name)
+	result.Released, err = m.stopKeeping(name)
+	if err == nil {
+		result.Unloaded, err = m.unload(ctx, ownTurn(cmp.Or(name, "every model"), client.Interactive), name, reason)
+	}
+	return result, err
+}
+
+// UnloadAtOnce is Unload for all models, without waiting for a turn.
+func (m *Manager) UnloadAtOnce(ctx context.Context, reason string) ([]string, error) {
+	if _, err := m.stopKeeping(""); err != nil {
+		return nil, err
+	}
+	return m.Lemonade.Unload(ctx, reason)
+}
+
+func (m *Manager) unload(ctx context.Context, request broker.Request, name, reason string) ([]string, error) {
+	target, err := lemonade.InUse(ctx, m.Paths)
+	switch {
+	case err != nil:
+		return nil, unavailable(err)
+	case target.Source == client.SourceSystem:
+		return nil, fault.New(http.StatusConflict, "gaiad unloads nothing on the external server at %s", target.BaseURL)
+	case target.External():
+		return m.Lemonade.Unload(ctx, reason) // which refuses, and names the setting
+	}
+	turn, err := m.Broker.Enter(ctx, request, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.Release()
+	ctx, cancel := m.untilDone()
+	defer cancel()
+	if name == "" {
+		return m.Lemonade.Unload(ctx, reason)
+	}
+	return m.unloadNow(ctx, name, reason)
+}
+
+func (m *Manager) unloadNow(ctx context.Context, name, reason string) ([]string, error) {
+	server, stopped := lemonade.Own(m.Paths)
+	if stopped != nil {
+		return []string{}, nil //nolint:nilerr // nothing is loaded
+	}
+	health, err := server.Health(ctx)
+	if loaded, found := health.Find(name); found {
+		name = loaded.Name
+	}
+	if err == nil {
+		err = server.Unload(ctx, name)
+	}
+	switch {
+	case modelserver.RefusalStatus(err) == http.StatusNotFound:
+		return []string{}, nil
+	case err != nil:
+		return nil, serverFault("unload "+name, err)
+	}
+	m.Events.Info("models.unloaded", name, "unloaded %s: %s", name, reason)
+	return []string{name}, nil
+}

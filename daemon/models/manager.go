@@ -1,0 +1,105 @@
+// Package models owns every operation on a model: commands, setup, the dashboard and the gateway all come here.
+//
+//	server.go    which server is in use, waking it, and what it last listed
+//	resolve.go   what a name means, and making that model usable
+//	describe.go  list and show      load.go, kept.go  load, unload and keep
+//	pull.go      download           files.go          import and remove
+//	choices.go   aliases, defaults  options.go        context size and flags
+//	test.go      try a model        idle.go           unload after an idle time
+//
+// Work that can evict a model takes its turn in the broker, and a lease on Lemonade keeps it from an idle stop
+// meanwhile. The broker's goroutine calls survey, and WatchIdle's applies the pure rules of idle_rules.go.
+package models
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gaiad/broker"
+	"gaiad/client"
+	"gaiad/internal/events"
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/watched"
+	"gaiad/leases"
+	"gaiad/lemonade"
+)
+
+const (
+	// HostHolder holds the slot for everyone who has the daemon token, and for the daemon itself.
+	HostHolder = "host"
+
+	ownName   = "gaiad models"
+	callLimit = 15 * time.Minute // Lemonade gives a load ten
+)
+
+// Options are the parts that a Manager works with.
+type Options struct {
+	Life     context.Context // ends when the daemon begins to stop
+	Paths    home.Paths
+	Events   *events.Journal
+	Lemonade *lemonade.Server
+	Leases   *leases.Registry
+	Broker   *broker.Broker
+}
+
+// Manager is safe for concurrent use.
+type Manager struct {
+	Options
+	current   atomic.Pointer[Server] // as it was last found
+	glances   glancer
+	surveyor  surveyor // only the broker's goroutine uses it
+	prefs     watched.File[Prefs]
+	downloads downloads
+	kept      keptModels
+
+	savingPrefs, savingOptions sync.Mutex
+
+	idleDeadlines atomic.Pointer[map[string]time.Time] // WatchIdle replaces it at each reading
+}
+
+// New returns a manager that keeps no model until Restore is called.
+func New(options Options) *Manager {
+	m := &Manager{Options: options, kept: keptModels{holds: map[string]func(){}}}
+	m.prefs.Path, m.prefs.Load = prefsFile.Path(m.Paths), func(string) (Prefs, error) { return LoadPrefs(m.Paths) }
+	m.glances.paths = m.Paths
+	m.Broker.SurveyWith(m.survey)
+	return m
+}
+
+func ownTurn(model string, priority client.Priority) broker.Request {
+	return broker.Request{Model: model, Priority: priority, Holder: HostHolder, Name: ownName}
+}
+
+// untilDone is for a call that Lemonade would finish even if its caller left, so the slot is kept until it has.
+func (m *Manager) untilDone() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(m.Life, callLimit)
+}
+
+// serverFault keeps the statuses with which the server blames the request.
+func serverFault(doing string, err error) error {
+	status := modelserver.RefusalStatus(err)
+	if !slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusConflict}, status) {
+		status = http.StatusBadGateway
+	}
+	return fault.New(status, "cannot %s: %w", doing, err)
+}
+
+// inTurn does work on a model in its turn. The server is looked for again, since the wait may have been long.
+func (m *Manager) inTurn(ctx context.Context, request broker.Request, work func(context.Context, modelserver.Endpoint) error) error {
+	turn, err := m.Broker.Enter(ctx, request, nil)
+	if err != nil {
+		return err
+	}
+	defer turn.Release()
+	return m.WithServer(ctx, func(server *Server) error {
+		ctx, cancel := m.untilDone()
+		defer cancel()
+		return work(ctx, server.Endpoint)
+	})
+}

@@ -1,0 +1,92 @@
+package models
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"slices"
+
+	"gaiad/internal/fault"
+	"gaiad/internal/home"
+	"gaiad/internal/modelid"
+	"gaiad/internal/remedy"
+	"gaiad/internal/statefile"
+)
+
+var prefsFile = statefile.File[Prefs]{Name: "gaiad-models.json", Format: 1}
+
+// Prefs are what the user has chosen for single models.
+type Prefs struct {
+	Format  int                   `json:"format"`
+	Models  map[string]ModelPrefs `json:"models,omitempty"`       // by name, without "user."
+	Aliases map[string]string     `json:"aliases,omitempty"`      // the model that each stands for
+	Default string                `json:"port_default,omitempty"` // serves the OpenAI port's requests for no model, or one that the server lacks
+}
+
+// ModelPrefs are the choices for one model. The zero value is no choice.
+type ModelPrefs struct {
+	ContextSize int  `json:"context_size,omitempty"`
+	IdleMinutes *int `json:"idle_minutes,omitempty"` // 0 is never
+}
+
+// LoadPrefs reads them afresh.
+func LoadPrefs(paths home.Paths) (Prefs, error) { return prefsFile.Load(paths) }
+
+// Resolve returns the model that a name stands for, which is the name itself unless that is an alias.
+func (p Prefs) Resolve(name string) string { return cmp.Or(p.Aliases[keyIn(p.Aliases, name)], name) }
+
+// keyIn is the spelling under which a table has a name, or would add it.
+func keyIn[T any](table map[string]T, name string) string {
+	key, _ := modelid.Find(slices.Sorted(maps.Keys(table)), name, func(key string) string { return key })
+	return cmp.Or(key, modelid.Bare(name))
+}
+
+// AliasesOf lists the names that stand for a model.
+func (p Prefs) AliasesOf(model string) (aliases []string) {
+	for _, alias := range slices.Sorted(maps.Keys(p.Aliases)) {
+		if modelid.Same(p.Aliases[alias], model) {
+			aliases = append(aliases, alias)
+		}
+	}
+	return aliases
+}
+
+// Of returns the choices for a model.
+func (p Prefs) Of(model string) ModelPrefs { return p.Models[keyIn(p.Models, model)] }
+
+// Set replaces the choices for a model.
+func (p *Prefs) Set(model string, chosen ModelPrefs) {
+	model = keyIn(p.Models, model)
+	p.Models[model] = chosen
+	if chosen == (ModelPrefs{}) {
+		delete(p.Models, model)
+	}
+}
+
+// Prefs are the user's choices for models, as they are now.
+func (m *Manager) Prefs() (Prefs, error) {
+	prefs, err := m.prefs.Get()
+	if err != nil {
+		return prefs, fault.New(http.StatusServiceUnavailable, "cannot read the aliases and the default model: %w", err).
+			Fix("correct the file, or run `%s`", remedy.MoveAside(m.prefs.Path))
+	}
+	return prefs, nil
+}
+
+// updatePrefs saves what change makes of them. change gets maps that are not nil.
+func (m *Manager) updatePrefs(change func(*Prefs) error) error {
+	m.savingPrefs.Lock()
+	defer m.savingPrefs.Unlock()
+	defer m.prefs.Forget()
+	saved, err := LoadPrefs(m.Paths)
+	if err != nil {
+		return err
+	}
+	prefs := Prefs{Format: prefsFile.Format, Default: saved.Default, Models: map[string]ModelPrefs{}, Aliases: map[string]string{}}
+	maps.Copy(prefs.Models, saved.Models)
+	maps.Copy(prefs.Aliases, saved.Aliases)
+	if err := change(&prefs); err != nil {
+		return err
+	}
+	return prefsFile.Save(m.Paths, prefs)
+}
