@@ -39,6 +39,12 @@ const (
 	ScopeMetrics   KeyScope = "metrics"   // GET /metrics
 )
 
+// Allowance is what a caller may do at the owner's cost. The zero value allows only the models that are on this machine.
+type Allowance struct {
+	Cloud    bool `json:"cloud,omitempty"`    // use a cloud provider's models
+	Download bool `json:"download,omitempty"` // have a missing model downloaded
+}
+
 // OpenAIKeyRequest asks for a key.
 type OpenAIKeyRequest struct {
 	Name     string   `json:"name"`

@@ -91,7 +91,7 @@ func (v agentVerifier) askTestQuestion(ctx context.Context, agent client.Running
 }
 
 func (v agentVerifier) askModel(ctx context.Context, agent string) error {
-	wanted := models.Wanted{Fallback: models.ChatModel, NoDownload: true}
+	wanted := models.Wanted{Fallback: models.ChatModel, Allowed: models.Everything, NoDownload: true}
 	if agent == "gaia" {
 		wanted.Name = sidecars.ModelsOfFlagship(v.models.Paths).Chat
 	}

@@ -97,7 +97,8 @@ func (a modelAPI) prepare(c *gin.Context) (ready client.ModelRequest, err error)
 	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
 		return ready, err
 	}
-	model, err := a.models.Prepare(c.Request.Context(), models.Wanted{Name: request.Model, For: cmp.Or(plain.Name(request.For), "a client")})
+	wanted := models.Wanted{Name: request.Model, For: cmp.Or(plain.Name(request.For), "a client"), Allowed: models.Everything}
+	model, err := a.models.Prepare(c.Request.Context(), wanted)
 	return client.ModelRequest{Model: model.ID}, err
 }
 

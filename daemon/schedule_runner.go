@@ -43,7 +43,7 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 	if task.Agent == "" {
 		return r.askModel(ctx, name, task, emit)
 	}
-	model, err := r.models.Prepare(ctx, models.Wanted{Name: task.Model, For: name})
+	model, err := r.models.Prepare(ctx, models.Wanted{Name: task.Model, For: name, Allowed: models.Everything})
 	if fault.Status(err) == http.StatusConflict { // otherwise the agent may have a provider of its own, and will say if it has not
 		return err
 	}
@@ -53,7 +53,8 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(
 
 func (r scheduleRunner) askModel(ctx context.Context, name string, task scheduler.Task, emit func(string)) error {
 	model := r.gateway.Endpoint(gateway.Caller{
-		Holder: hostCaller, Name: name, Run: name, Priority: client.Background, Fallback: models.ChatModel, Patient: true,
+		Allowed: models.Everything,
+		Holder:  hostCaller, Name: name, Run: name, Priority: client.Background, Fallback: models.ChatModel, Patient: true,
 		NoInterrupt: task.NoInterrupt, MaxHold: task.Limit, // the run's limit began before the hold does, so the hold cuts no run short
 	})
 	answer, err := model.Chat(ctx, modelserver.ChatRequest{Model: task.Model, Messages: []modelserver.Message{{Role: "user", Content: task.Prompt}}}, nil)

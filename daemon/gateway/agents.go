@@ -35,7 +35,7 @@ func (a Agents) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			Fix("send LEMONADE_API_KEY as a Bearer token"))
 		return
 	}
-	caller := Caller{Holder: agent, Name: agent, Priority: client.Interactive}
+	caller := Caller{Holder: agent, Name: agent, Priority: client.Interactive, Allowed: models.Everything}
 	if agent == builtInAgent {
 		caller.Name = cmp.Or(plain.Name(r.Header.Get(client.ClientHeader)), agent)
 		caller.Fallback, caller.Watches = models.ChatModel, true
@@ -61,6 +61,6 @@ func (g *Gateway) ServePreview(w http.ResponseWriter, r *http.Request, holder st
 	if !reads && !works {
 		return fault.New(http.StatusForbidden, "a preview may only load models and run them").Fix("manage models with `gaiad models`")
 	}
-	g.Serve(w, r, Caller{Holder: holder, Name: "a preview's request", Priority: client.Background, Native: true})
+	g.Serve(w, r, Caller{Holder: holder, Name: "a preview's request", Priority: client.Background, Allowed: models.Everything, Native: true})
 	return nil
 }

@@ -37,6 +37,7 @@ type Caller struct {
 	Run      string // under which `gaiad runs` lists the request; empty if it is a step of a run that the relay lists
 	Priority client.Priority
 	Fallback models.Fallback
+	Allowed  client.Allowance
 
 	NoInterrupt bool
 	MaxHold     time.Duration // 0 for AnswerLimit

@@ -126,7 +126,8 @@ func (l *Lasting) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	l.Gateway.Serve(w, r, Caller{
-		Holder: models.HostHolder, Run: "gaia", Name: "one of GAIA's programs", Priority: client.Interactive, Native: true, // they lease with the daemon's token
+		Holder: models.HostHolder, // they lease with the daemon's token
+		Run:    "gaia", Name: "one of GAIA's programs", Priority: client.Interactive, Allowed: models.Everything, Native: true,
 	})
 }
 

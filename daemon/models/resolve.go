@@ -25,10 +25,14 @@ const (
 var ErrNoName = fault.New(http.StatusBadRequest, `the request names no "model"`).
 	Fix("name one of GET /v1/models, or choose one for such requests with `gaiad openai default MODEL`")
 
+// Everything is the allowance of the user, and of the programs that run as the user.
+var Everything = client.Allowance{Cloud: true, Download: true}
+
 // Wanted is a model as a caller asks for it.
 type Wanted struct {
 	Name       string // in any spelling, or an alias
 	Fallback   Fallback
+	Allowed    client.Allowance
 	For        string // who waits for a download
 	NoDownload bool   // a name that is not downloaded is left for the server to judge
 }

@@ -46,7 +46,7 @@ func TestChooseModel(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m := managerOf(t, c.config, modelserver.Endpoint{BaseURL: server.URL, External: c.external})
-			model, err := m.Prepare(t.Context(), Wanted{Name: c.asked, Fallback: ChatModel, NoDownload: true})
+			model, err := m.Prepare(t.Context(), Wanted{Name: c.asked, Fallback: ChatModel, Allowed: Everything, NoDownload: true})
 			got := model.ID
 			if err != nil {
 				got = fault.Explain(err).Cause
