@@ -39,13 +39,14 @@ func (e *examination) checkLastingPort(ctx context.Context, port int, leftAlone 
 		e.note(finding("", looks+", where another server answers with its own models", "to give them gaiad's, stop it and "+run("gaiad restart")))
 		e.saw("GAIA's programs use another server, on port %d", port)
 	case !loopback.IsDialError(err):
-		e.problem(finding("", fmt.Sprintf("%s, and get no Lemonade there: %v", looks, err), "stop the program on that port, and "+run("gaiad restart")))
+		e.problem(finding("", looks+", and get none there: "+err.Error(), "stop the program on that port, and "+run("gaiad restart")))
 	case leftAlone != nil:
 		found := fromError(leftAlone)
 		found.Cause = looks + ", where nothing answers: " + found.Cause
 		e.problem(found)
 	case e.daemon == nil:
-		e.problem(finding("", looks+", where gaiad answers only while it runs", run("gaiad start")+", or `gaiad service install` to start it at login"))
+		e.problem(finding("", looks+", where gaiad answers only while it runs",
+			run("gaiad start")+", or `gaiad service install` to start it at login"))
 	default:
 		e.problem(finding("", looks+", where nothing answers", run("gaiad restart")))
 	}
