@@ -21,7 +21,10 @@ func LastingPort(paths home.Paths) (port int, leftAlone error) {
 		return 0, nil
 	}
 	target, err := Choose(paths)
-	if err != nil || localPort(target.BaseURL) == port || (!target.External() && !hasOwn(paths)) {
+	if err != nil {
+		return port, err
+	}
+	if localPort(target.BaseURL) == port || (!target.External() && !hasOwn(paths)) {
 		return 0, nil
 	}
 	if gaia := gaiapkg.Find(paths); gaia.Version == "" || len(gaia.Digests()) > 0 {
