@@ -138,10 +138,13 @@ func (d *daemon) buildModels() {
 			d.models.SaveOptions(ctx)
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
-		Stopping: func(ctx context.Context) { d.port.RefreshLists(ctx) },
-		Lasting:  func() int { return d.lasting.Follow() },
-		Wanted:   func() bool { return d.leases.Count() > 0 },
-		Idle:     func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
+		Stopping: func(ctx context.Context) {
+			d.models.RefreshList(ctx)
+			d.port.RefreshLists(ctx)
+		},
+		Lasting: func() int { return d.lasting.Follow() },
+		Wanted:  func() bool { return d.leases.Count() > 0 },
+		Idle:    func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
 	})
 	d.models = models.New(models.Options{Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker})
 	d.gateway = gateway.New(gateway.Options{Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.activity.WorkEnded})

@@ -65,7 +65,6 @@ type Options struct {
 // Gateway is safe for concurrent use.
 type Gateway struct {
 	Options
-	lists     lastLists
 	requests  inflight.Counter
 	listings  inflight.Counter // which are no use of the server, and so keep nothing awake
 	usage     usage
@@ -89,7 +88,7 @@ type standing struct {
 // New returns a gateway. It reads nothing until it is used.
 func New(options Options) *Gateway {
 	g := &Gateway{
-		Options: options, lists: lastLists{paths: options.Paths},
+		Options:  options,
 		requests: inflight.Counter{OnIdle: options.OnIdle}, listings: inflight.Counter{OnIdle: func() {}},
 		exchanges: map[*exchange]struct{}{}, open: map[standing]int{},
 	}

@@ -10,70 +10,21 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
-	"gaiad/internal/home"
 	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
-	"gaiad/internal/statefile"
 	"gaiad/lemonade"
 )
 
 const (
-	maxModelList  = 16 << 20
-	listLimit     = 3 * time.Second // Lemonade lists nothing while it swaps a model
-	maxRemembered = 256             // lists, most of which describe one model
-	refreshLimit  = time.Second     // by which a stop of Lemonade may be delayed
+	maxModelList = 16 << 20
+	listLimit    = 3 * time.Second // Lemonade lists nothing while it swaps a model
+	refreshLimit = time.Second     // by which a stop of Lemonade may be delayed
 )
-
-var listsFile = statefile.File[savedLists]{Name: "gaiad-openai-lists.json", Format: 1}
-
-type savedLists struct {
-	Format int               `json:"format"`
-	Lists  map[string]string `json:"lists"` // by path; for one model's description, by path, a space and its name
-}
-
-// lastLists are what GAIA's own Lemonade last listed.
-type lastLists struct {
-	paths home.Paths
-
-	mu    sync.Mutex        // guards lists and the file
-	lists map[string]string // nil until the file has been read
-}
-
-func (l *lastLists) loadLocked() {
-	if l.lists == nil {
-		saved, _ := listsFile.Load(l.paths) // without it, the next listing starts Lemonade
-		l.lists = map[string]string{}
-		maps.Copy(l.lists, saved.Lists)
-	}
-}
-
-func (l *lastLists) recall(name string) (list []byte, known bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.loadLocked()
-	text, known := l.lists[name]
-	return []byte(text), known
-}
-
-func (l *lastLists) remember(name string, list []byte) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.loadLocked()
-	if name == psPath || l.lists[name] == string(list) || !json.Valid(list) {
-		return
-	}
-	if len(l.lists) >= maxRemembered {
-		maps.DeleteFunc(l.lists, func(name, _ string) bool { return strings.HasPrefix(name, showPath) })
-	}
-	l.lists[name] = string(list)
-	_ = listsFile.Save(l.paths, savedLists{listsFile.Format, l.lists}) // memory serves until a restart
-}
 
 // refreshLists is called before GAIA's own Lemonade stops, so that a model which came or went since the last listing shows.
 func (g *Gateway) refreshLists(ctx context.Context) {
@@ -84,9 +35,9 @@ func (g *Gateway) refreshLists(ctx context.Context) {
 	server := &models.Server{Endpoint: endpoint}
 	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 	defer cancel()
-	for _, path := range []string{modelsPath, tagsPath, versionPath} {
+	for _, path := range []string{tagsPath, versionPath} {
 		if list, err := fetch(server, requestTo(ctx, server, http.MethodGet, path)); err == nil {
-			g.lists.remember(path, list)
+			g.Models.Lists.Remember(path, list)
 		}
 	}
 }
@@ -140,7 +91,7 @@ func (x *exchange) list() error {
 // findList asks a server that is running, else goes by what it last said. Only if that is unknown does it start one.
 func (x *exchange) findList(path string) ([]byte, error) {
 	name := strings.TrimSuffix(path+" "+x.model, " ")
-	last, known := x.gateway.lists.recall(name)
+	last, known := x.gateway.Models.Lists.Recall(name)
 	server, err := x.gateway.Models.Locate()
 	stopped := errors.Is(err, lemonade.ErrStopped)
 	switch {
@@ -182,15 +133,15 @@ func (x *exchange) fetchList(server *models.Server, path, name string, limit tim
 		request = x.outgoing(ctx, server, nil)
 	}
 	list, err := fetch(server, request)
-	if err == nil && !server.External {
-		x.gateway.lists.remember(name, list)
+	if err == nil && !server.External && path != psPath {
+		x.gateway.Models.Lists.Remember(name, list)
 	}
 	return list, err
 }
 
 // lastListLacks reports whether the last list is known, and does not have a model.
 func (x *exchange) lastListLacks(model string) bool {
-	list, known := x.gateway.lists.recall(modelsPath)
+	list, known := x.gateway.Models.Lists.Recall(modelsPath)
 	_, err := pickModel(list, model)
 	return known && err != nil
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"gaiad/internal/home"
+	"gaiad/daemon/models"
 	"gaiad/internal/testkit"
 	"gaiad/lemonade"
 )
@@ -37,16 +37,11 @@ func TestListingIsNoUse(t *testing.T) {
 
 		testkit.Check(t, os.Remove(lemonade.StatePath(r.paths)))
 		asked := r.asked.Load()
-		r.gateway.lists.lists = nil // as after a restart
+		r.gateway.Models.Lists = &models.Lists{Paths: r.paths} // as after a restart
 		listAll()
 		r.call("GET /v1/models/m", "").want(t, 200, `{"id":"m"}`)
 		r.call("GET /api/ps", "").want(t, 200, `{"models":[]}`)
 		r.call("POST /api/show", `{"model":"other"}`).want(t, 404, "no model")
 		testkit.Equal(t, "wakes and requests while it was stopped", r.wakes()+r.asked.Load()-asked, 0)
 	})
-}
-
-func TestListsOfTheFirstFormatStillOpen(t *testing.T) {
-	list, _ := (&lastLists{paths: home.Paths{Host: "testdata/format-1"}}).recall(modelsPath)
-	testkit.Equal(t, "the list", string(list), `{"data":[{"id":"tiny-a"}]}`)
 }

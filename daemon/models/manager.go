@@ -51,6 +51,8 @@ type Options struct {
 // Manager is safe for concurrent use.
 type Manager struct {
 	Options
+	Lists *Lists
+
 	current   atomic.Pointer[Server] // as it was last found
 	glances   glancer
 	surveyor  surveyor // only the broker's goroutine uses it
@@ -65,7 +67,7 @@ type Manager struct {
 
 // New returns a manager that keeps no model until Restore is called.
 func New(options Options) *Manager {
-	m := &Manager{Options: options, kept: keptModels{holds: map[string]func(){}}}
+	m := &Manager{Options: options, Lists: &Lists{Paths: options.Paths}, kept: keptModels{holds: map[string]func(){}}}
 	m.prefs.Path, m.prefs.Load = prefsFile.Path(m.Paths), func(string) (Prefs, error) { return LoadPrefs(m.Paths) }
 	m.glances.paths = m.Paths
 	m.Broker.SurveyWith(m.survey)

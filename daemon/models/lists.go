@@ -1,0 +1,79 @@
+package models
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"gaiad/internal/home"
+	"gaiad/internal/statefile"
+	"gaiad/lemonade"
+)
+
+const (
+	// ModelList is the name under which Lists has the downloaded models.
+	ModelList = "/v1/models"
+
+	maxLists     = 256         // most of which describe one model
+	refreshLimit = time.Second // by which a stop of Lemonade may be delayed
+)
+
+var listsFile = statefile.File[savedLists]{Name: "gaiad-openai-lists.json", Format: 1}
+
+type savedLists struct {
+	Format int               `json:"format"`
+	Lists  map[string]string `json:"lists"` // by path; for one model's description, by path, a space and its name
+}
+
+// Lists are what GAIA's own Lemonade last listed, so that nobody has to start it to see them.
+type Lists struct {
+	Paths home.Paths
+
+	mu    sync.Mutex        // guards lists and the file
+	lists map[string]string // nil until the file has been read
+}
+
+func (l *Lists) loadLocked() {
+	if l.lists == nil {
+		saved, _ := listsFile.Load(l.Paths) // without it, the next listing starts Lemonade
+		l.lists = map[string]string{}
+		maps.Copy(l.lists, saved.Lists)
+	}
+}
+
+// Recall returns a list as Lemonade sent it.
+func (l *Lists) Recall(name string) (list []byte, known bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.loadLocked()
+	text, known := l.lists[name]
+	return []byte(text), known
+}
+
+// Remember writes to the disk only if the list has changed.
+func (l *Lists) Remember(name string, list []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.loadLocked()
+	if l.lists[name] == string(list) || !json.Valid(list) {
+		return
+	}
+	if len(l.lists) >= maxLists {
+		maps.DeleteFunc(l.lists, func(name, _ string) bool { return strings.Contains(name, " ") })
+	}
+	l.lists[name] = string(list)
+	_ = listsFile.Save(l.Paths, savedLists{listsFile.Format, l.lists}) // memory serves until a restart
+}
+
+// RefreshList is called before GAIA's own Lemonade stops, so that a model which came or went since the last listing shows.
+func (m *Manager) RefreshList(ctx context.Context) {
+	server, stopped := lemonade.Own(m.Paths)
+	var list json.RawMessage
+	if stopped == nil && server.Within(ctx, refreshLimit, http.MethodGet, "/models", &list) == nil {
+		m.Lists.Remember(ModelList, list)
+	}
+}
