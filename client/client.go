@@ -20,7 +20,6 @@ import (
 	"sync"
 
 	"gaiad/instance"
-	"gaiad/instance/launch"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
@@ -60,19 +59,6 @@ func Attach(ctx context.Context) (*Client, error) {
 		return nil, err
 	}
 	return &Client{paths: &paths, address: address{record.URL(), record.Token}}, nil
-}
-
-// Start is Attach, after starting program, a gaiad binary, if no daemon is running.
-// In a home that has the login service, that starts the daemon instead.
-func Start(ctx context.Context, program string) (*Client, error) {
-	paths, err := home.Resolve()
-	if err != nil {
-		return nil, err
-	}
-	if _, _, err := launch.Start(ctx, paths, program, func(string, ...any) {}); err != nil {
-		return nil, err
-	}
-	return Attach(ctx)
 }
 
 // New returns a client for a known address and token, such as those that a sidecar is given.

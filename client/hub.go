@@ -109,7 +109,7 @@ func (c *Client) Catalog(ctx context.Context, request CatalogRequest) (Catalog, 
 	return call[Catalog](ctx, c, http.MethodGet, daemonV1+"/catalog"+query, nil)
 }
 
-// Install begins to install or upgrade an agent. AwaitInstall follows it.
+// Install begins to install or upgrade an agent. PollInstall follows it.
 func (c *Client) Install(ctx context.Context, id string, request InstallRequest) (HubChange, error) {
 	return call[HubChange](ctx, c, http.MethodPost, agentPath(id)+"/install", request)
 }
@@ -124,12 +124,7 @@ func (c *Client) InstallStatus(ctx context.Context, id string) (InstallStatus, e
 	return call[InstallStatus](ctx, c, http.MethodGet, agentPath(id)+"/install-status", nil)
 }
 
-// AwaitInstall follows an install to its end, and calls watch with each reading.
-func (c *Client) AwaitInstall(ctx context.Context, id string, watch func(InstallStatus)) (InstallStatus, error) {
-	return PollInstall(ctx, id, c.InstallStatus, watch)
-}
-
-// PollInstall is AwaitInstall for any source of an install's status.
+// PollInstall follows an install to its end, and calls watch with each status that read gives.
 func PollInstall(
 	ctx context.Context, id string, read func(context.Context, string) (InstallStatus, error), watch func(InstallStatus),
 ) (InstallStatus, error) {

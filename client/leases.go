@@ -66,11 +66,6 @@ func (c *Client) ReleaseClient(ctx context.Context, clientID string) (Deregister
 	return call[Deregistered](ctx, c, http.MethodDelete, clientsPath+"/"+url.PathEscape(clientID), nil)
 }
 
-// Clients lists the leases.
-func (c *Client) Clients(ctx context.Context) (Registrants, error) {
-	return call[Registrants](ctx, c, http.MethodGet, clientsPath, nil)
-}
-
 // HoldLease keeps Lemonade and its models for this process, as a command, until release is called.
 // It renews the lease until then or until ctx ends, across restarts of the daemon too.
 func (c *Client) HoldLease(ctx context.Context, name string) (release func(), err error) {

@@ -2,15 +2,9 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"time"
 
-	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 )
@@ -131,106 +125,9 @@ type SlotWaiter struct {
 	Interruptions int        `json:"interruptions,omitempty"`
 }
 
-const (
-	queueSilence = 30 * time.Second // the daemon sends an update every 2 s
-	slotCallTime = 10 * time.Second
-)
-
-var errQueueSilent = fault.Errorf("gaiad said nothing about the model queue for %s", queueSilence).Fix("run `gaiad status`")
-
 // Queue shows the model slot.
 func (c *Client) Queue(ctx context.Context) (Queue, error) {
 	return call[Queue](ctx, c, http.MethodGet, hostV1+"/models/queue", nil)
-}
-
-// HoldSlot waits for the model slot, and renews it until release is called. While it waits it calls
-// onQueued, if not nil, about every 2 s. ctx bounds the wait only.
-func (c *Client) HoldSlot(ctx context.Context, request SlotRequest, onQueued func(QueueUpdate)) (grant Grant, release func(), err error) {
-	grant, err = c.acquireSlot(ctx, request, onQueued)
-	if err != nil {
-		return grant, nil, err
-	}
-	post := func(ctx context.Context, verb string) error {
-		ctx, cancel := context.WithTimeout(ctx, slotCallTime)
-		defer cancel()
-		_, err := call[struct{}](ctx, c, http.MethodPost, hostV1+"/models/lease/"+url.PathEscape(grant.LeaseID)+"/"+verb, nil)
-		return err
-	}
-	held, letGo := context.WithCancel(context.WithoutCancel(ctx))
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		keepRenewing(held, clock.Duration(grant.RenewIntervalSeconds), func() error { return post(held, "renew") })
-	}()
-	return grant, func() {
-		letGo()
-		<-done
-		_ = post(context.WithoutCancel(ctx), "release") // a lease that is not released expires
-	}, nil
-}
-
-// keepRenewing stops once the lease is lost. The work goes on regardless, as in GAIA's clients.
-func keepRenewing(ctx context.Context, interval time.Duration, renew func() error) {
-	for ticks := time.Tick(interval); ; {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return
-		}
-		if refusal, ok := errors.AsType[*Error](renew()); ok && refusal.Status < http.StatusInternalServerError {
-			return
-		}
-	}
-}
-
-func (c *Client) acquireSlot(ctx context.Context, request SlotRequest, onQueued func(QueueUpdate)) (Grant, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	silence := time.AfterFunc(queueSilence, func() { cancel(errQueueSilent) })
-	defer silence.Stop()
-
-	response, err := c.open(ctx, http.MethodPost, hostV1+"/models/lease", struct {
-		SlotRequest
-		Stream    bool `json:"stream"`
-		Renewable bool `json:"renewable"`
-	}{request, true, true}, nil)
-	if err != nil {
-		return Grant{}, err
-	}
-	defer response.Body.Close()
-	return readGrant(response.Body, func(update QueueUpdate) {
-		silence.Reset(queueSilence)
-		if onQueued != nil {
-			onQueued(update)
-		}
-	})
-}
-
-func readGrant(stream io.Reader, onQueued func(QueueUpdate)) (Grant, error) {
-	for lines := json.NewDecoder(stream); ; {
-		var line json.RawMessage
-		if err := lines.Decode(&line); err != nil {
-			return Grant{}, fmt.Errorf("the wait for the model was cut off: %w", err)
-		}
-		var frame struct {
-			Event  string `json:"event"`
-			Status int    `json:"status"`
-			Detail string `json:"detail"`
-			QueueUpdate
-		}
-		if err := json.Unmarshal(line, &frame); err != nil {
-			return Grant{}, fmt.Errorf("cannot read the model queue's reply: %w", err)
-		}
-		switch frame.Event {
-		case "queued":
-			onQueued(frame.QueueUpdate)
-		case "error":
-			return Grant{}, &Error{Status: frame.Status, Detail: frame.Detail}
-		case "granted", "": // an older daemon sends the bare grant
-			var grant Grant
-			return grant, json.Unmarshal(line, &grant)
-		}
-	}
 }
 
 // TimedOut is the error of a request that gave up at this place in the queue.

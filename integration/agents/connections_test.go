@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"gaiad/client"
 	"gaiad/integration/internal/harness"
 	"gaiad/internal/clock"
 	"gaiad/internal/testkit"
@@ -35,8 +36,7 @@ func TestConnectorTokensAreForwarded(t *testing.T) {
 
 	m.Call(http.MethodDelete, harness.Connections+"google", "").Want(200).WantFields("provider", `"google"`, "withdrawn", "true")
 	testkit.Equal(t, "the last call", m.LastCall("google").Method, "DELETE")
-	one, err := m.Client().ForwardToken(t.Context(), "email", "google")
-	testkit.Check(t, err)
+	one := harness.Parse[client.ForwardedToken](t, m.Call(http.MethodPost, harness.Connections+"google/forward", "").Want(200).Body)
 	testkit.Equal(t, "forwarded", one.Forwarded, true)
 
 	m.Kill(*m.Email.Entry().PID)
@@ -140,13 +140,10 @@ func TestConnectorRoutesRefuse(t *testing.T) {
 	s.Grant(harness.GoogleGrant)
 	s.Call(http.MethodPost, harness.Connections+"google/forward", "").Want(500, "credential store")
 	s.Grant("oops")
-	all, err := s.Client().ForwardTokens(t.Context(), "email")
-	testkit.Check(t, err)
+	all := harness.Parse[client.ForwardedTokens](t, s.Call(http.MethodPost, harness.Connections+"forward", "").Want(200).Body)
 	testkit.Equal(t, "errors", len(all.Errors), 3)
 	s.Call(http.MethodPost, harness.Connections+"google/forward", "").Want(500, "grants.json, line 1")
-	withdrawn, err := s.Client().WithdrawToken(t.Context(), "email", "google")
-	testkit.Check(t, err)
-	testkit.Equal(t, "withdrawn", withdrawn.Withdrawn, true)
+	s.Call(http.MethodDelete, harness.Connections+"google", "").Want(200).WantFields("withdrawn", "true")
 }
 
 func TestConnectorRoutesGiveUpOnASilentAgent(t *testing.T) {

@@ -1,11 +1,11 @@
 package bench
 
 import (
-	"context"
 	"path/filepath"
 	"strconv"
 	"testing"
 
+	"gaiad/client"
 	"gaiad/integration/internal/harness"
 	"gaiad/internal/testkit"
 )
@@ -22,8 +22,7 @@ func BenchmarkKilledAppIsNoticed(b *testing.B) {
 		b.StartTimer()
 		testkit.Check(b, app.Kill())
 		for leases := 1; leases > 0; {
-			list, err := daemon.Clients(context.Background())
-			testkit.Check(b, err)
+			list := harness.Parse[client.Registrants](b, s.Call("GET", "/host/v1/lemonade/clients", "").Want(200).Body)
 			leases = len(list.Clients)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"gaiad/client"
 	"gaiad/integration/gguf"
 	"gaiad/integration/internal/harness"
+	"gaiad/integration/internal/lessee"
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/loopback"
 	"gaiad/internal/testkit"
@@ -176,7 +177,7 @@ func BenchmarkSharing(b *testing.B) {
 		defer abandon()
 		time.Sleep(headStart)
 		began := time.Now()
-		grant, release, err := daemon.HoldSlot(ctx, client.SlotRequest{Model: "b", Priority: client.Interactive}, nil)
+		grant, release, err := lessee.Hold(ctx, record, client.SlotRequest{Model: "b", Priority: client.Interactive})
 		waited := time.Since(began)
 		testkit.Check(b, err)
 		defer release()

@@ -15,6 +15,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/integration/internal/harness"
+	"gaiad/integration/internal/lessee"
 	"gaiad/internal/testkit"
 )
 
@@ -71,7 +72,7 @@ func (c *chaos) hangUp(method, url, token, body string) {
 func (c *chaos) hangUpOnLease() {
 	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
-	_, release, err := c.Client().HoldSlot(ctx, client.SlotRequest{Model: "tiny-a", Priority: client.Interactive}, nil)
+	_, release, err := lessee.Hold(ctx, c.Record(), client.SlotRequest{Model: "tiny-a", Priority: client.Interactive})
 	testkit.Check(c.T, err)
 	defer release()
 	record := c.Record()

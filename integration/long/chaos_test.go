@@ -23,6 +23,7 @@ import (
 	"gaiad/client"
 	"gaiad/instance"
 	"gaiad/integration/internal/harness"
+	"gaiad/integration/internal/lessee"
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
@@ -202,7 +203,7 @@ func (c *chaos) asker(agent string) func(context.Context, instance.Record) {
 func (c *chaos) useSlot(ctx context.Context, record instance.Record) {
 	daemon := client.New(record.URL(), record.Token)
 	name := uuid.NewString()
-	_, release, err := daemon.HoldSlot(ctx, client.SlotRequest{Model: "tiny-a", Name: name, Priority: client.Interactive}, nil)
+	_, release, err := lessee.Hold(ctx, record, client.SlotRequest{Model: "tiny-a", Name: name, Priority: client.Interactive})
 	if err != nil {
 		return
 	}

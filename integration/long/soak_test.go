@@ -16,6 +16,7 @@ import (
 	"gaiad/client"
 	"gaiad/instance"
 	"gaiad/integration/internal/harness"
+	"gaiad/integration/internal/lessee"
 	"gaiad/internal/loopback"
 	"gaiad/internal/proc"
 	"gaiad/internal/testkit"
@@ -96,7 +97,7 @@ func mixedRequests(t *testing.T, record instance.Record) {
 		for range daemon.Query(ctx, "gaia", client.Query{Query: "hold"}) {
 			break
 		}
-		if _, release, err := daemon.HoldSlot(ctx, client.SlotRequest{Model: "m", PID: os.Getpid()}, nil); err == nil {
+		if _, release, err := lessee.Hold(ctx, record, client.SlotRequest{Model: "m", PID: os.Getpid()}); err == nil {
 			release()
 		} else {
 			t.Error(err)

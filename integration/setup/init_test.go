@@ -10,6 +10,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/integration/internal/harness"
+	"gaiad/integration/internal/lessee"
 	agentscript "gaiad/integration/standin/agent/script"
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/testkit"
@@ -111,7 +112,7 @@ func TestInitWaitsForTheModelSlotBeforeItTests(t *testing.T) {
 	s := harness.NewScratch(t)
 	server := s.InstallLemonade(harness.PinnedLemonade)
 	s.Start()
-	_, release, err := s.Client().HoldSlot(t.Context(), client.SlotRequest{Model: "tiny-a"}, nil)
+	_, release, err := lessee.Hold(t.Context(), s.Record(), client.SlotRequest{Model: "tiny-a"})
 	testkit.Check(t, err)
 	waiting := s.Begin(s.Command("init", "--minimal"))
 	testkit.Eventually(t, "init waits", func() bool { return strings.Contains(waiting.Stderr.String(), "Waiting for the model slot") })

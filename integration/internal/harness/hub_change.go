@@ -16,7 +16,7 @@ func (a *Agent) Change(method, route, body string) {
 		_ = response.Body.Close()
 	}
 	if route == "/install" {
-		_, _ = daemon.AwaitInstall(a.s.T.Context(), a.ID, func(client.InstallStatus) {})
+		_, _ = client.PollInstall(a.s.T.Context(), a.ID, daemon.InstallStatus, func(client.InstallStatus) {})
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"gaiad/client"
 	"gaiad/daemon"
 	"gaiad/instance"
-	"gaiad/instance/launch"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/logfile"
@@ -31,8 +30,8 @@ const DefaultDrain = 30 * time.Second
 // Home is the daemon of one home.
 type Home struct {
 	Paths   home.Paths
-	Program string // the gaiad to start
-	Note    launch.Note
+	Program string                           // the gaiad to start
+	Note    func(format string, args ...any) // tells a person something that they did not ask for
 }
 
 // Started is a daemon that answers.
@@ -43,8 +42,26 @@ type Started struct {
 
 // Start starts the daemon, unless it is running.
 func (h Home) Start(ctx context.Context) (Started, error) {
-	record, launched, err := launch.Start(ctx, h.Paths, h.Program, h.Note)
+	record, launched, err := instance.Start(ctx, h.Paths, h.launch)
 	return Started{record, launched}, err
+}
+
+// launch goes through the login service if the home has one. If that cannot be used, the user still gets a daemon.
+func (h Home) launch(ctx context.Context) (exited <-chan error, err error) {
+	installed, err := service.Find(h.Paths)
+	if installed != nil {
+		exited, err = installed.Launch(ctx)
+		if err == nil && home.Real(installed.Program()) != home.Real(h.Program) {
+			h.Note("The login service runs %s. To have it run this binary, run `gaiad service install`.", installed.Program())
+		}
+		if err == nil || ctx.Err() != nil {
+			return exited, err
+		}
+	}
+	if err != nil {
+		h.Note("Starting gaiad outside the login service, which cannot be used: %v", err)
+	}
+	return instance.Spawn(h.Paths, h.Program)(ctx)
 }
 
 // Stopped is what a stop found running.

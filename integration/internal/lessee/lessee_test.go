@@ -1,4 +1,4 @@
-package client
+package lessee
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"gaiad/client"
+	"gaiad/instance"
 	"gaiad/internal/loopback"
 	"gaiad/internal/testkit"
 )
@@ -23,23 +25,23 @@ func (f daemonFunc) RoundTrip(request *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: status, Body: io.NopCloser(body)}, nil
 }
 
-func clientOf(t *testing.T, daemon daemonFunc) *Client {
+func recordOf(t *testing.T, daemon daemonFunc) instance.Record {
 	usual := loopback.Client.Transport
 	loopback.Client.Transport = daemon
 	t.Cleanup(func() { loopback.Client.Transport = usual })
-	return New("http://127.0.0.1:1", "token")
+	return instance.Record{Port: 1, Token: "token"}
 }
 
 func TestAHeldSlotIsRenewedUntilItIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls testkit.Buffer
 		start, statuses := time.Now(), []int{200, 200, 500, 409, 409}
-		c := clientOf(t, func(request *http.Request) (status int, _ io.Reader) {
+		c := recordOf(t, func(request *http.Request) (status int, _ io.Reader) {
 			fmt.Fprint(&calls, time.Since(start), " ", path.Base(request.URL.Path), ", ")
 			status, statuses = statuses[0], statuses[1:]
 			return status, strings.NewReader(`{"event":"granted","lease_id":"x","renew_interval_s":15}`)
 		})
-		_, release, err := c.HoldSlot(t.Context(), SlotRequest{Model: "m"}, nil)
+		_, release, err := Hold(t.Context(), c, client.SlotRequest{Model: "m"})
 		testkit.Check(t, err)
 		time.Sleep(5 * time.Minute)
 		release()
@@ -49,14 +51,14 @@ func TestAHeldSlotIsRenewedUntilItIsLost(t *testing.T) {
 
 func TestAQueueThatFallsSilentIsGivenUpAfterThirtySeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := clientOf(t, func(request *http.Request) (int, io.Reader) {
+		c := recordOf(t, func(request *http.Request) (int, io.Reader) {
 			body, daemon := io.Pipe()
 			context.AfterFunc(request.Context(), func() { daemon.CloseWithError(context.Cause(request.Context())) })
 			time.AfterFunc(29*time.Second, func() { fmt.Fprint(daemon, "\n{\"event\":\"new\"}\n{\"event\":\"queued\"}\n") })
 			return http.StatusOK, body
 		})
 		start := time.Now()
-		_, _, err := c.HoldSlot(t.Context(), SlotRequest{Model: "m"}, nil)
+		_, _, err := Hold(t.Context(), c, client.SlotRequest{Model: "m"})
 		testkit.ErrorContains(t, err, "said nothing")
 		testkit.Equal(t, "the wait", time.Since(start), 59*time.Second)
 	})
