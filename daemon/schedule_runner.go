@@ -36,31 +36,33 @@ func (r scheduleRunner) agentIDs() (ids []string) {
 	return ids
 }
 
-func (r scheduleRunner) run(ctx context.Context, task scheduler.Task, emit func(string)) error {
+func (r scheduleRunner) run(ctx context.Context, task scheduler.Task) (scheduler.Answer, error) {
 	name := plain.Cut("schedule "+plain.Line(task.Schedule), 64)
 	release := r.leases.Hold(name)
 	defer release()
 	if task.Agent == "" {
-		return r.askModel(ctx, name, task, emit)
+		return r.askModel(ctx, name, task)
+	}
+	if task.Model == "" { // so the agent starts while the server wakes
+		return r.askAgent(ctx, task)
 	}
 	model, err := r.models.Prepare(ctx, models.Wanted{Name: task.Model, For: name, Allowed: models.Everything})
 	if fault.Status(err) == http.StatusConflict { // otherwise the agent may have a provider of its own, and will say if it has not
-		return err
+		return scheduler.Answer{}, err
 	}
 	task.Model = cmp.Or(model.ID, task.Model)
-	return r.askAgent(ctx, task, emit)
+	return r.askAgent(ctx, task)
 }
 
-func (r scheduleRunner) askModel(ctx context.Context, name string, task scheduler.Task, emit func(string)) error {
+func (r scheduleRunner) askModel(ctx context.Context, name string, task scheduler.Task) (scheduler.Answer, error) {
 	model := r.gateway.Endpoint(gateway.Caller{
 		Allowed: models.Everything,
 		Holder:  hostCaller, Name: name, Run: name, Priority: client.Background, Fallback: models.ChatModel, Patient: true,
 		NoInterrupt: task.NoInterrupt, MaxHold: task.Limit, // the run's limit began before the hold does, so the hold cuts no run short
 	})
-	answer, err := model.Chat(ctx, modelserver.ChatRequest{Model: task.Model, Messages: []modelserver.Message{{Role: "user", Content: task.Prompt}}}, nil)
-	*task.Details = scheduler.Details{Reasoning: answer.Reasoning, Cut: answer.Cut()}
-	emit(answer.Text)
-	return err
+	question := []modelserver.Message{{Role: "user", Content: task.Prompt}}
+	answer, err := model.Chat(ctx, modelserver.ChatRequest{Model: task.Model, Messages: question}, nil)
+	return scheduler.Answer{Text: answer.Text, Reasoning: answer.Reasoning, Cut: answer.Cut()}, err
 }
 
 // readyModel ignores failures, since an agent may need no server of ours, and will say if it does.
@@ -76,20 +78,18 @@ func (r scheduleRunner) readyModel(ctx context.Context, task scheduler.Task) {
 }
 
 // askAgent asks an agent through the relay. The agent takes the slot itself.
-func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task, emit func(string)) error {
+func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task) (scheduler.Answer, error) {
 	var loading sync.WaitGroup
 	loading.Go(func() { r.readyModel(ctx, task) })
 	agent, err := r.agents.Ensure(ctx, task.Agent, client.EnsureRequest{})
 	loading.Wait()
 	if err != nil {
-		return err
+		return scheduler.Answer{}, err
 	}
 	query := client.Query{Query: task.Prompt, Model: task.Model, Priority: client.Background, Client: "schedule " + task.Schedule}
 	final, err := askUnattended(ctx, r.self, r.agents, agent, query, task.Allow)
 	if errors.Is(err, client.ErrHeldBack) {
 		r.events.Warn("schedule.declined", task.Schedule, "schedule %q: %v", task.Schedule, err)
 	}
-	task.Details.Cut = final.FinishReason == modelserver.FinishLength
-	emit(final.Answer)
-	return err
+	return scheduler.Answer{Text: final.Answer, Cut: final.FinishReason == modelserver.FinishLength}, err
 }

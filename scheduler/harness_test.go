@@ -81,19 +81,17 @@ func (r *rig) start() {
 	synctest.Wait()
 }
 
-func (r *rig) answer(ctx context.Context, task Task, emit func(string)) error {
+func (r *rig) answer(ctx context.Context, task Task) (Answer, error) {
 	r.askedMu.Lock()
 	r.asked = append(r.asked, task)
 	r.askedMu.Unlock()
-	emit("re: ")
 	select {
 	case <-time.After(time.Duration(r.answerTime.Load())):
-		emit(task.Prompt)
-		return nil
+		return Answer{Text: "re: " + task.Prompt}, nil
 	case <-time.After(task.Limit): // as the slot's hold limit does
-		return context.Canceled
+		return Answer{Text: "re: "}, context.Canceled
 	case <-ctx.Done():
-		return ctx.Err()
+		return Answer{Text: "re: "}, ctx.Err()
 	}
 }
 

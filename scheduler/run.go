@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxConcurrentRuns = 4 // the slot serves one at a time in any case
+	maxConcurrentRuns = 4 // more would only wait for the model
 	defaultLimit      = 30 * time.Minute
 	longestLimit      = 2 * time.Hour // the longest that the slot can be held
 	maxOutput         = 256 << 10
@@ -82,50 +82,44 @@ func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
 	state := s.stateOf(run.job)
 	task := Task{
 		Schedule: run.Schedule, Prompt: run.job.Prompt, Agent: state.Agent, Limit: cmp.Or(state.Limit, defaultLimit),
-		Model: state.Model, NoInterrupt: state.NoInterrupt, Allow: strings.Fields(state.Allow), Details: &Details{},
+		Model: state.Model, NoInterrupt: state.NoInterrupt, Allow: strings.Fields(state.Allow),
 	}
 	s.running[run.Schedule], s.stale = true, true
 	go func() {
-		output, err := s.ask(ctx, task)
-		run.Cut, run.Reasoning = task.Details.Cut, plain.Cut(task.Details.Reasoning, maxReasoning)
-		s.setOutcome(ctx, &run.Run, output, err)
+		answer, err := s.ask(ctx, task)
+		run.Cut, run.Reasoning = answer.Cut, plain.Cut(answer.Reasoning, maxReasoning)
+		s.setOutcome(ctx, &run.Run, answer.Text, err)
 		s.results <- run
 	}()
 }
 
 // ask returns the answer, or as much of it as came before the error.
-func (s *Scheduler) ask(ctx context.Context, task Task) (string, error) {
+func (s *Scheduler) ask(ctx context.Context, task Task) (answer Answer, err error) {
 	if task.Prompt == "" {
-		return "", fault.Errorf("a skill cannot be scheduled").Fix("give the schedule a prompt")
+		return answer, fault.Errorf("a skill cannot be scheduled").Fix("give the schedule a prompt")
 	}
 	select {
-	case s.askSlots <- struct{}{}:
-		defer func() { <-s.askSlots }()
+	case s.askers <- struct{}{}:
+		defer func() { <-s.askers }()
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return answer, ctx.Err()
 	}
 	deadline := time.Now().Add(task.Limit)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	var answer strings.Builder
-	err := s.options.Ask(ctx, task, func(piece string) {
-		if answer.Len() <= maxOutput {
-			answer.WriteString(piece)
-		}
-	})
-	output := answer.String()
-	if len(output) > maxOutput {
-		output = strings.ToValidUTF8(output[:maxOutput], "") + "\n[cut at " + plain.Bytes(maxOutput) + "]"
+	answer, err = s.options.Ask(ctx, task)
+	if len(answer.Text) > maxOutput {
+		answer.Text = strings.ToValidUTF8(answer.Text[:maxOutput], "") + "\n[cut at " + plain.Bytes(maxOutput) + "]"
 	}
 	switch {
 	case err != nil && !time.Now().Before(deadline): // not ctx.Err, as the slot's timer for the same limit can fire first
 		err = fault.Errorf("it did not finish within its limit of %s", plain.Duration(task.Limit)).Fix("add it again with a longer --timeout")
-	case err == nil && strings.TrimSpace(output) == "":
+	case err == nil && strings.TrimSpace(answer.Text) == "":
 		err = errors.New("the answer was empty")
-	case err == nil && task.Details.Cut:
-		output += "\n[cut at the model's length limit]"
+	case err == nil && answer.Cut:
+		answer.Text += "\n[cut at the model's length limit]"
 	}
-	return output, err
+	return answer, err
 }
 
 func (s *Scheduler) setOutcome(ctx context.Context, run *store.Run, output string, err error) {

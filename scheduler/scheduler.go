@@ -41,12 +41,11 @@ type Task struct {
 	Model       string   // empty for the usual choice
 	Allow       []string // the agent's tools that need no confirmation
 	NoInterrupt bool     // the run must not be interrupted for other work and run again
-
-	Details *Details // for Ask to fill in
 }
 
-// Details are what the history keeps of an answer besides its text.
-type Details struct {
+// Answer is what a run said.
+type Answer struct {
+	Text      string
 	Reasoning string
 	Cut       bool // the model reached its length limit
 }
@@ -55,9 +54,9 @@ type Details struct {
 type Options struct {
 	Paths    home.Paths
 	Events   *events.Journal
-	Ask      func(ctx context.Context, task Task, emit func(piece string)) error
-	Agents   func() []string // the ids that a schedule may name
-	Draining func() bool     // a restart is waiting for work to end, so none may begin
+	Ask      func(context.Context, Task) (Answer, error) // with an error, the answer is what came before it
+	Agents   func() []string                             // the ids that a schedule may name
+	Draining func() bool                                 // a restart is waiting for work to end, so none may begin
 }
 
 // Scheduler is the clock of one home.
@@ -72,7 +71,7 @@ type Scheduler struct {
 	loopOnce sync.Once
 	requests chan func()     // for the loop to call
 	results  chan *activeRun // from the goroutines of runs and deliveries
-	askSlots chan struct{}   // a semaphore of maxConcurrentRuns
+	askers   chan struct{}   // a semaphore of maxConcurrentRuns
 	ready    chan struct{}   // closed once there is a snapshot
 
 	published     atomic.Pointer[snapshot]
@@ -97,7 +96,7 @@ func New(life context.Context, options Options) *Scheduler {
 		options: options, life: life, file: schedfile.In(options.Paths),
 		now:      func() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }, // wall time, as fine as the file keeps it
 		requests: make(chan func()), results: make(chan *activeRun),
-		askSlots: make(chan struct{}, maxConcurrentRuns), ready: make(chan struct{}),
+		askers: make(chan struct{}, maxConcurrentRuns), ready: make(chan struct{}),
 		running: map[string]bool{}, problems: problems{events: options.Events},
 	}
 	s.zone, s.zoneErr = localzone.Load()

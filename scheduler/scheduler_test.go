@@ -181,7 +181,7 @@ func TestAOneTimeScheduleRunsOnceHoweverLate(t *testing.T) {
 		r.start()
 		r.want("once", "ok@02:03 ")
 		testkit.Equal(t, "the task", fmt.Sprint(r.asked[0]),
-			fmt.Sprint(Task{"once", "hello", "email", 90 * time.Second, "big", nil, true, r.asked[0].Details}))
+			fmt.Sprint(Task{"once", "hello", "email", 90 * time.Second, "big", nil, true}))
 		testkit.Equal(t, "the state", r.get("once").State, client.ScheduleDone)
 		testkit.Equal(t, "pending", r.Clock().PendingJobs, 0)
 		r.stop(false)

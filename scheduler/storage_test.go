@@ -57,7 +57,7 @@ func TestTheBackupOfFormat1RestoresEveryOption(t *testing.T) {
 			"m": {"created": "1999-12-31T00:00:00Z", "agent": "email", "limit_ns": 1000000000, "model": "big", "no_interrupt": true}}}`)
 		r.start()
 		r.wait(time.Minute)
-		testkit.Equal(t, "the task", fmt.Sprint(r.asked[0]), fmt.Sprint(Task{"m", "p", "email", time.Second, "big", nil, true, r.asked[0].Details}))
+		testkit.Equal(t, "the task", fmt.Sprint(r.asked[0]), fmt.Sprint(Task{"m", "p", "email", time.Second, "big", nil, true}))
 		testkit.Contains(t, r.problems(), "dentist")
 		r.stop(true)
 		r.start()
