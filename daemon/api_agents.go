@@ -2,17 +2,17 @@ package daemon
 
 import (
 	"net/http"
+	"sync/atomic"
 
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
-	"gaiad/daemon/internal/activity"
 	"gaiad/sidecars"
 )
 
 type agentAPI struct {
 	agents   *sidecars.Supervisor
-	activity *activity.Tracker
+	used     *atomic.Bool // see daemon.used
 	verifier agentVerifier
 }
 
@@ -32,7 +32,7 @@ func (a agentAPI) ensureAgent(c *gin.Context) (client.RunningAgent, error) {
 	if err != nil {
 		return client.RunningAgent{}, err
 	}
-	a.activity.MarkUsed()
+	a.used.Store(true)
 	return a.agents.Ensure(c.Request.Context(), param(c, "id"), request)
 }
 

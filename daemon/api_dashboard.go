@@ -19,7 +19,6 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/lemonade"
-	"gaiad/relay"
 	"gaiad/scheduler"
 	"gaiad/sidecars"
 )
@@ -38,7 +37,6 @@ type dashboardAPI struct {
 	access    *dashboard.Access
 	overview  *overview.Reporter
 	agents    *sidecars.Supervisor
-	relay     *relay.Relay
 	broker    *broker.Broker
 	lemonade  *lemonade.Server
 	models    *models.Manager

@@ -7,11 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"gaiad/daemon/internal/activity"
 	"gaiad/instance"
 	"gaiad/internal/clock"
 	"gaiad/internal/envvar"
-	"gaiad/internal/events"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/home"
 	"gaiad/internal/plain"
@@ -53,15 +51,9 @@ func (c *idleClock) tick(inUse bool, limit time.Duration) bool {
 
 // lifetimeWatcher asks for a stop when the daemon has lost its home or its purpose.
 type lifetimeWatcher struct {
-	limits   lifetime
-	paths    home.Paths
-	owner    *instance.Owner
-	record   instance.Record // as it is published
-	events   *events.Journal
-	activity *activity.Tracker
-	shutdown *shutdown
-	wanted   func() bool
-	repair   func() // writes back the state files that were lost
+	*daemon
+	limits lifetime
+	owner  *instance.Owner
 }
 
 func (w lifetimeWatcher) run(ctx context.Context) {
@@ -79,12 +71,12 @@ func (w lifetimeWatcher) run(ctx context.Context) {
 			return
 		}
 		if w.checkHome(ctx) {
-			w.repair()
+			w.writeBackState()
 			if checks%checksPerGAIALook == 0 {
 				w.followGAIA(&published)
 			}
 		}
-		worked := w.activity.TakeUsed()
+		worked := w.used.Swap(false) || w.busy()
 		if idle.tick(worked || (w.limits.idleExit > 0 && w.wanted()), w.limits.idleExit) {
 			w.shutdown.request(stopRequest{reason: "nobody has used this home for " + plain.Duration(w.limits.idleExit)})
 		}

@@ -65,7 +65,7 @@ func (d *daemon) drain(ctx context.Context, request stopRequest) stopRequest {
 		if !d.relay.Busy() && !d.gateway.Busy() {
 			d.broker.Drain()
 		}
-		if !d.activity.Busy() || waited >= request.drain {
+		if !d.busy() || waited >= request.drain {
 			return request
 		}
 	}

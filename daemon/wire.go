@@ -7,12 +7,12 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/custody"
 	"gaiad/daemon/gateway"
-	"gaiad/daemon/internal/activity"
 	"gaiad/daemon/internal/dashboard"
 	"gaiad/daemon/internal/firstrun"
 	"gaiad/daemon/internal/httpserver"
@@ -38,8 +38,8 @@ type daemon struct {
 	paths    home.Paths
 	record   instance.Record
 	events   *events.Journal
-	activity *activity.Tracker // whether any part is busy
-	shutdown *shutdown         // the request to stop or restart
+	used     atomic.Bool // there has been work since the last check for an idle exit
+	shutdown *shutdown   // the request to stop or restart
 
 	life       context.Context // ends when the daemon begins to stop
 	endLife    context.CancelFunc
@@ -66,14 +66,14 @@ type daemon struct {
 }
 
 func newDaemon(paths home.Paths, record instance.Record, journal *events.Journal) *daemon {
-	d := &daemon{paths: paths, record: record, events: journal, activity: &activity.Tracker{}, shutdown: newShutdown()}
+	d := &daemon{paths: paths, record: record, events: journal, shutdown: newShutdown()}
 	d.life, d.endLife = context.WithCancel(context.Background())
 	return d
 }
 
 // build runs before the record is published, so it does nothing slow but end the agents of a daemon that died.
 func (d *daemon) build(ctx context.Context) error {
-	d.broker = broker.New(d.events, d.activity.WorkEnded)
+	d.broker = broker.New(d.events, d.workEnded)
 	if err := d.buildAgents(ctx); err != nil {
 		return err
 	}
@@ -91,10 +91,6 @@ func (d *daemon) build(ctx context.Context) error {
 	})
 	d.dashboard = dashboard.NewAccess()
 
-	d.activity.Watch(d.broker.Busy)
-	d.activity.Watch(d.relay.Busy)
-	d.activity.Watch(d.gateway.Busy)
-	d.activity.OnIdle(d.leases.IdleAgain)
 	d.port.ServeMetrics(http.HandlerFunc(d.overview.ServeMetrics))
 	d.server = httpserver.New(d.handler(), d.events)
 	return nil
@@ -108,7 +104,7 @@ func (d *daemon) buildAgents(ctx context.Context) (err error) {
 	if err := sidecars.Reap(ctx, d.paths, d.events); err != nil {
 		d.events.Warn("agent.survived", "", "%v", err)
 	}
-	d.connections, err = connections.New(connections.Options{Paths: d.paths, Events: d.events, Alive: supervised{d.agents}.alive})
+	d.connections, err = connections.New(connections.Options{Paths: d.paths, Events: d.events, Alive: d.agents.StillRuns})
 	if err != nil {
 		return err
 	}
@@ -116,23 +112,23 @@ func (d *daemon) buildAgents(ctx context.Context) (err error) {
 		d.deliveries.run(func() { d.connections.Welcome(ctx, sidecar) })
 	}
 	d.relay = relay.New(relay.Options{
-		Agents: supervised{d.agents}, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.activity.WorkEnded,
+		Agents: d.agents, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.workEnded,
 	})
 	d.agents.Answering = d.relay.Answering
 	// This settles any swap that a crash cut short, before an agent starts.
-	d.hub = hub.Open(hub.Options{Paths: d.paths, Events: d.events, Agents: d.agents, Hold: d.relay.Hold, OnIdle: d.activity.WorkEnded})
+	d.hub = hub.Open(hub.Options{Paths: d.paths, Events: d.events, Agents: d.agents, Hold: d.relay.Hold, OnIdle: d.workEnded})
 	return nil
 }
 
 func (d *daemon) buildModels() {
-	d.lemonade = lemonade.New(d.paths, d.events, lemonade.Hooks{})
+	d.lemonade = lemonade.New(d.paths, d.events)
 	d.leases = leases.New(leases.Host{
-		Activity:    func(ctx context.Context) leases.Activity { return leases.Activity(d.lemonade.Activity(ctx)) },
+		Activity:    d.lemonade.Activity,
 		Unload:      func(ctx context.Context, reason string) ([]string, error) { return d.models.UnloadUnkept(ctx, reason) },
 		StopIf:      d.lemonade.StopIf,
-		IdleTimeout: idleTimeout(d.paths), Busy: d.activity.Busy, IsAgentProcess: d.agents.Owns,
+		IdleTimeout: d.idleTimeout, Busy: d.busy, IsAgentProcess: d.agents.Owns,
 	}, d.events)
-	d.lemonade.SetHooks(lemonade.Hooks{
+	d.lemonade.Hooks = lemonade.Hooks{
 		Ready: func(ctx context.Context) {
 			d.leases.Needed()
 			d.models.SaveOptions(ctx)
@@ -144,10 +140,10 @@ func (d *daemon) buildModels() {
 		},
 		Lasting: func() int { return d.lasting.Follow() },
 		Wanted:  func() bool { return d.leases.Count() > 0 },
-		Idle:    func() bool { return !d.activity.Busy() && !commandHoldsLease(d.leases) },
-	})
+		Idle:    d.mayReplaceLemonade,
+	}
 	d.models = models.New(models.Options{Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker})
-	d.gateway = gateway.New(gateway.Options{Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.activity.WorkEnded})
+	d.gateway = gateway.New(gateway.Options{Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.workEnded})
 	d.lasting, d.port = &gateway.Lasting{Gateway: d.gateway}, d.gateway.NewPort(d.life)
 }
 
@@ -163,15 +159,15 @@ func (d *daemon) client() *client.Client { return client.New(d.record.URL(), d.r
 // routes is the whole control plane. Each group of handlers gets only the parts that it uses.
 func (d *daemon) routes() []route {
 	runs := runAPI{overview: d.overview, gateway: d.gateway, relay: d.relay}
-	slots := slotAPI{broker: d.broker, relay: d.relay}
+	slot := slotAPI{broker: d.broker, relay: d.relay}
 	return slices.Concat(
 		statusAPI{overview: d.overview, shutdown: d.shutdown, record: d.record}.routes(),
-		agentAPI{agents: d.agents, activity: d.activity, verifier: d.verifier()}.routes(),
+		agentAPI{agents: d.agents, used: &d.used, verifier: d.verifier()}.routes(),
 		runs.routes(),
 		connectionAPI{agents: d.agents, connections: d.connections}.routes(),
 		hubAPI{hub: d.hub}.routes(),
-		slots.routes(),
-		previewAPI{life: d.life, background: d.background, events: d.events, slot: slots, gateway: d.gateway}.routes(),
+		slot.routes(),
+		previewAPI{life: d.life, background: d.background, events: d.events, slot: slot, gateway: d.gateway}.routes(),
 		lemonadeAPI{paths: d.paths, lemonade: d.lemonade, leases: d.leases, models: d.models, overview: d.overview}.routes(),
 		leaseAPI{leases: d.leases, lemonade: d.lemonade}.routes(),
 		keyAPI{keys: d.keys(), models: d.models}.routes(),
@@ -184,14 +180,15 @@ func (d *daemon) routes() []route {
 		eventAPI{events: d.events, relay: d.relay}.routes(),
 		dashboardAPI{
 			paths: d.paths, url: d.record.URL(), events: d.events, access: d.dashboard, overview: d.overview, runs: runs,
-			agents: d.agents, relay: d.relay, broker: d.broker, lemonade: d.lemonade, models: d.models, scheduler: d.scheduler,
+			agents: d.agents, broker: d.broker, lemonade: d.lemonade, models: d.models, scheduler: d.scheduler,
 		}.routes(),
 	)
 }
 
 func (d *daemon) handler() http.Handler {
 	auth := authenticator{token: d.record.Token, agents: d.agents, dashboard: d.dashboard}
-	return dispatcher{auth: auth, relay: d.relay, agentModels: gateway.Agents{Gateway: d.gateway, Supervisor: d.agents}, controlPlane: newRouter(d.life, d.routes(), auth)}
+	agentModels := gateway.Agents{Gateway: d.gateway, Supervisor: d.agents}
+	return dispatcher{auth: auth, relay: d.relay, agentModels: agentModels, controlPlane: newRouter(d.life, d.routes(), auth)}
 }
 
 // start publishes the record, begins the work that nobody asked for, and serves. Clients wait in the
@@ -221,10 +218,7 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	d.port.Serve()
 	d.background(d.models.Preload)
 	d.background(d.models.WatchIdle)
-	d.background(lifetimeWatcher{
-		limits: limits, paths: d.paths, owner: owner, record: d.record, events: d.events,
-		activity: d.activity, shutdown: d.shutdown, wanted: d.wanted, repair: d.writeBackState,
-	}.run)
+	d.background(lifetimeWatcher{d, limits, owner}.run)
 	go httpserver.Serve(d.server, listener, d.events)
 	return nil
 }
@@ -252,18 +246,13 @@ func (d *daemon) stop(request stopRequest) {
 	if err := d.lemonade.Close(request.keepLemonade); err != nil {
 		d.events.Warn("lemonade.failed", "", "%v", err)
 	}
-	d.deliveries.wait()
+	d.deliveries.running.Wait()
 	d.events.Info("daemon.stopped", "", "gaiad has stopped")
 }
 
 // background runs work until the daemon begins to stop, and has the stop wait for it.
 func (d *daemon) background(work func(context.Context)) {
 	d.workers.Go(func() { work(d.life) })
-}
-
-// wanted reports whether anything counts on the daemon while it has no work.
-func (d *daemon) wanted() bool {
-	return d.leases.Count() > 0 || d.scheduler.Clock().PendingJobs > 0 || d.port.Listening() || d.setup.Busy()
 }
 
 // writeBackState repairs the files whose content is in memory, and whose loss would otherwise show only after a restart.

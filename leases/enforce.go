@@ -61,7 +61,6 @@ func (r *Registry) enforce(ctx context.Context) outcome {
 		if err != nil && ctx.Err() == nil {
 			r.events.Warn("lemonade.failed", "", "the idle stop failed: %v", err)
 		}
-	case wait:
 	}
 	return outcome{}
 }

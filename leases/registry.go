@@ -20,6 +20,7 @@ import (
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
+	"gaiad/lemonade"
 )
 
 const (
@@ -31,7 +32,7 @@ const (
 
 // Host is the daemon and its server, as the registry needs them. None of it is called under a lock.
 type Host struct {
-	Activity       func(context.Context) Activity
+	Activity       func(context.Context) lemonade.Activity
 	Unload         func(ctx context.Context, reason string) ([]string, error)
 	StopIf         func(ctx context.Context, reason string, confirm func() bool) (stopped bool, err error)
 	IdleTimeout    func() (time.Duration, error) // 0 for never
@@ -117,7 +118,8 @@ func (r *Registry) Register(request client.Registration) (reply client.Registere
 	r.with(func(state *rules) {
 		renew(state)
 		switch {
-		case reply.ClientID != "": // a duplicate of this request came first
+		case reply.ClientID != "":
+			return // a duplicate of this request came first
 		case r.closed:
 			err = fault.Stopping()
 		case len(state.leases) >= maxLeases:

@@ -14,6 +14,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/testkit"
+	"gaiad/lemonade"
 )
 
 const agentPID = 900
@@ -25,7 +26,7 @@ type world struct {
 	began time.Time
 
 	mu          sync.Mutex // guards the rest
-	server      Activity
+	server      lemonade.Activity
 	busy        bool
 	timeout     time.Duration
 	configError error
@@ -45,7 +46,7 @@ func (immortal) Wait(ctx context.Context) error {
 
 func inWorld(t *testing.T, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, began: time.Now(), server: Activity{Running: true, Traffic: "a@1"}, timeout: 15 * time.Minute, beforeStop: func() {}}
+		w := &world{t: t, began: time.Now(), server: lemonade.Activity{Running: true, Traffic: "a@1"}, timeout: 15 * time.Minute, beforeStop: func() {}}
 		w.Registry = New(w.host(), events.NewJournal(io.Discard))
 		w.findProcess = func(int) (process, error) { return immortal{}, nil }
 		var running sync.WaitGroup
@@ -59,7 +60,7 @@ func inWorld(t *testing.T, test func(w *world)) {
 func (w *world) host() Host {
 	did := func(what string) { w.done = append(w.done, fmt.Sprint(what, "@", time.Since(w.began))) }
 	return Host{
-		Activity: func(context.Context) (reading Activity) {
+		Activity: func(context.Context) (reading lemonade.Activity) {
 			w.set(func() { reading, w.readings = w.server, w.readings+1 })
 			return reading
 		},
@@ -81,7 +82,7 @@ func (w *world) host() Host {
 			if stopped {
 				w.set(func() {
 					did("stop")
-					w.server = Activity{}
+					w.server = lemonade.Activity{}
 				})
 			}
 			return stopped, nil

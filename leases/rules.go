@@ -6,6 +6,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/clock"
+	"gaiad/lemonade"
 )
 
 const (
@@ -18,13 +19,6 @@ const (
 	stopIsNear     = 2 * time.Minute
 	unloadAttempts = 3
 )
-
-// Activity is one reading of what the server is doing.
-type Activity struct {
-	Running  bool   // whether there is a server for the rules to act on
-	InFlight string // the work that an unload or a stop would break; empty if none is seen
-	Traffic  string // differs between two readings if a request began between them
-}
 
 type lease struct {
 	client.Registrant
@@ -52,7 +46,7 @@ type rules struct {
 	unloadsLeft int  // attempts at the unload that a closed app has made due
 	postponed   bool // that unload has met work, and now needs quiet
 
-	reading  Activity
+	reading  lemonade.Activity
 	readOnce bool
 	timeout  time.Duration // 0 for never
 
@@ -143,7 +137,7 @@ func (r *rules) setBusy(busy bool) {
 }
 
 // observe takes in a reading. Work that was in flight at the one before may have ended only just now.
-func (r *rules) observe(reading Activity) {
+func (r *rules) observe(reading lemonade.Activity) {
 	before := r.reading
 	if reading.Running && !before.Running {
 		r.neededAt = r.now
@@ -199,7 +193,7 @@ func (r *rules) done(did action, succeeded bool) {
 	case did == unload:
 		r.unloadsLeft, r.reading.Traffic = 0, "" // which is no request of anyone's
 	case did == stop:
-		r.unloadsLeft, r.reading = 0, Activity{}
+		r.unloadsLeft, r.reading = 0, lemonade.Activity{}
 	}
 }
 

@@ -9,13 +9,14 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/testkit"
+	"gaiad/lemonade"
 )
 
 func TestSleepEndsNoLeaseAndPassesNoIdleTime(t *testing.T) {
 	start := time.Unix(1e9, 0)
 	r := newRules(start)
 	r.timeout = time.Minute
-	r.observe(Activity{Running: true})
+	r.observe(lemonade.Activity{Running: true})
 	r.add(&lease{Registrant: client.Registrant{Agent: true}, renewed: start})
 	r.advance(start.Add(30 * time.Second))
 	woke := start.Add(8 * time.Hour)
@@ -33,7 +34,7 @@ type simulation struct {
 	random *rand.Rand
 	counts map[action]int
 
-	server    Activity
+	server    lemonade.Activity
 	working   bool // the daemon is busy
 	live      []*lease
 	appClosed bool
@@ -88,7 +89,7 @@ func (s *simulation) evaluate() {
 	case wanted == stop && (s.timeout == 0 || s.awake-s.lastUse < s.timeout):
 		s.t.Fatalf("a stop %s after the last use, with a timeout of %s", s.awake-s.lastUse, s.timeout)
 	case wanted == stop:
-		s.server = Activity{}
+		s.server = lemonade.Activity{}
 	}
 	s.done(wanted, true)
 	s.appClosed, s.server.Traffic = false, ""

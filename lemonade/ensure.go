@@ -44,7 +44,7 @@ func (s *Server) gaiaMayBeLooking() bool {
 	return err != nil && s.selected() == nil && !s.noneInstalled() && len(readGAIAPin(s.paths).digests) > 0
 }
 
-// beginAfterGrace keeps nobody waiting: whoever needs the server calls Ensure, as that command does next.
+// beginAfterGrace keeps nobody waiting: whoever needs the server calls Launch, as that command does next.
 func (s *Server) beginAfterGrace(reason string) {
 	s.update(func() {
 		unlessStopped := s.starts
@@ -56,7 +56,7 @@ func (s *Server) beginAfterGrace(reason string) {
 	})
 }
 
-// Launch is Ensure with a choice of port and time limit.
+// Launch returns the server once it is healthy, and starts it if need be.
 func (s *Server) Launch(ctx context.Context, request client.LaunchRequest, reason string) (client.Lemonade, error) {
 	if request.Port < 0 || request.Port > 65535 || request.TimeoutSeconds < 0 || request.TimeoutSeconds > maxStartTimeout.Seconds() {
 		return client.Lemonade{}, fault.New(http.StatusUnprocessableEntity,
@@ -134,7 +134,7 @@ func (s *Server) attempt(ctx context.Context, run *attempt, request client.Launc
 		return nil
 	}))
 	if fresh {
-		s.hooks.Ready(ctx)
+		s.Hooks.Ready(ctx)
 	}
 	s.update(func() {
 		if s.ensuring == run {

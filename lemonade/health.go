@@ -29,14 +29,9 @@ func (r record) answers(ctx context.Context) bool {
 	return err == nil
 }
 
-// unprefixed is the endpoint of /live and /internal.
+// unprefixed is the endpoint of /internal.
 func (r record) unprefixed() modelserver.Endpoint {
 	return modelserver.Endpoint{BaseURL: loopback.URL(r.Port), Key: r.APIKey}
-}
-
-// live never blocks on the server's work, but proves nothing about who answers.
-func (r record) live(ctx context.Context, limit time.Duration) bool {
-	return r.unprefixed().Within(ctx, limit, http.MethodGet, "/live", nil) == nil
 }
 
 // requiresKey tells our server from a Lemonade without a key on the same port, which accepts any.
@@ -55,7 +50,7 @@ func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, live
 		return client.LemonadeRunning, h
 	case loopback.IsDialError(err) && s.stillStarting(found):
 		return client.LemonadeStarting, h
-	case modelserver.RefusalStatus(err) != http.StatusUnauthorized && found.live(ctx, liveLimit) && !s.stuck(found):
+	case modelserver.RefusalStatus(err) != http.StatusUnauthorized && found.Endpoint().Live(ctx, liveLimit) && !s.stuck(found):
 		return client.LemonadeBusy, h
 	}
 	return client.LemonadeUnresponsive, h

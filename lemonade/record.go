@@ -115,8 +115,8 @@ func (s *Server) publish(r record) error {
 		}
 	}
 	forShells := r // which keep an address for longer than the server runs
-	if s.hooks.Lasting != nil {
-		forShells.Port = cmp.Or(s.hooks.Lasting(), r.Port)
+	if s.Hooks.Lasting != nil {
+		forShells.Port = cmp.Or(s.Hooks.Lasting(), r.Port)
 	}
 	return errors.Join(
 		writeIfChanged(EnvFile(s.paths), envScript(forShells, hostShell)),

@@ -29,7 +29,7 @@ const lockWait = 90 * time.Second
 
 // Hooks connect a Server to the rest of the daemon.
 type Hooks struct {
-	Ready  func(context.Context) // after each start or takeover, before Ensure returns
+	Ready  func(context.Context) // after each start or takeover, before Launch returns
 	Wanted func() bool           // whether a crashed server should be started again
 	Idle   func() bool           // whether the server may be replaced by the wanted version; nil for never
 
@@ -39,9 +39,10 @@ type Hooks struct {
 
 // Server is the embedded Lemonade of one home. It is safe for concurrent use.
 type Server struct {
+	Hooks Hooks // set before any other use
+
 	paths  home.Paths
 	events *events.Journal
-	hooks  Hooks
 
 	life     context.Context
 	endLife  context.CancelCauseFunc
@@ -61,20 +62,17 @@ type Server struct {
 }
 
 // New returns the home's server. It does no work until it is asked to. Close it when done.
-func New(paths home.Paths, journal *events.Journal, hooks Hooks) *Server {
-	s := &Server{paths: paths, events: journal, hooks: hooks, changing: semaphore.NewWeighted(1)}
+func New(paths home.Paths, journal *events.Journal) *Server {
+	s := &Server{paths: paths, events: journal, changing: semaphore.NewWeighted(1)}
 	s.failures = &modelFailures{path: s.logPath(), events: journal}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	s.starts, s.endStarts = context.WithCancelCause(s.life)
 	return s
 }
 
-// SetHooks replaces the hooks, for parts that are built after the Server. It is called before any other use.
-func (s *Server) SetHooks(hooks Hooks) { s.hooks = hooks }
-
 // Standalone returns the home's server to a command that has no daemon to ask.
 // It is for Status, Unload, Stop and StopLeftover, which leave nothing to close.
-func Standalone(paths home.Paths) *Server { return New(paths, events.NewJournal(io.Discard), Hooks{}) }
+func Standalone(paths home.Paths) *Server { return New(paths, events.NewJournal(io.Discard)) }
 
 // Close ends the Server's own work. Unless keepRunning leaves the process to the next daemon, it
 // then stops it, within about 15 seconds whatever that process does.

@@ -50,8 +50,8 @@ func (s *Server) StopIf(ctx context.Context, reason string, confirm func() bool)
 }
 
 func (s *Server) announceStop(ctx context.Context) {
-	if s.hooks.Stopping != nil {
-		s.hooks.Stopping(ctx)
+	if s.Hooks.Stopping != nil {
+		s.Hooks.Stopping(ctx)
 	}
 }
 

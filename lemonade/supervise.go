@@ -163,7 +163,7 @@ func (s *Server) classifyExit(held *supervised) (starts context.Context, crashed
 
 // restart brings a crashed server back, for as long as someone wants it and nobody stops it.
 func (s *Server) restart(ctx context.Context, uptime time.Duration) {
-	for ; s.hooks.Wanted(); uptime = 0 {
+	for ; s.Hooks.Wanted(); uptime = 0 {
 		var pause time.Duration
 		s.update(func() {
 			pause = s.history.nextBackoff(uptime)
@@ -173,7 +173,7 @@ func (s *Server) restart(ctx context.Context, uptime time.Duration) {
 		if clock.Sleep(ctx, pause) != nil {
 			return
 		}
-		if !s.hooks.Wanted() {
+		if !s.Hooks.Wanted() {
 			return
 		}
 		run, _, err := s.begin(ctx, client.LaunchRequest{}, "it crashed while in use")

@@ -76,7 +76,7 @@ func (s *Server) outdated(ctx context.Context, found *lemond) string {
 		return ""
 	}
 	activity, _ := found.activity(ctx)
-	if activity.InFlight != "" || s.hooks.Idle == nil || !s.hooks.Idle() {
+	if activity.InFlight != "" || s.Hooks.Idle == nil || !s.Hooks.Idle() {
 		return ""
 	}
 	return "it is idle, and is replaced by " + want.String()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -105,7 +106,7 @@ func (x *exchange) open() (*http.Response, error) {
 		case loopback.IsDialError(err) && isGone(err) && refusedPort == 0:
 			continue
 		}
-		return nil, x.causeOr(noAnswer(x.agent, x.peer.Target))
+		return nil, x.causeOr(noAnswer(x.agent, x.peer.Sidecar))
 	}
 }
 
@@ -244,12 +245,14 @@ func (x *exchange) truncationReason() string {
 	return "The " + x.agent + " agent went away before it finished its reply. Its logs are in " + x.peer.LogDir
 }
 
-// copyHeader leaves out the headers that concern one connection only.
+// hopByHop are the headers that concern one connection only.
+var hopByHop = []string{
+	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Trailers", "Transfer-Encoding", "Upgrade",
+}
+
 func copyHeader(to, from http.Header) {
 	for name, values := range from {
-		switch name {
-		case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Trailers", "Transfer-Encoding", "Upgrade":
-		default:
+		if !slices.Contains(hopByHop, name) {
 			to[name] = values
 		}
 	}

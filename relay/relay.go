@@ -12,6 +12,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/inflight"
+	"gaiad/sidecars"
 )
 
 // Prefix begins every path that the relay serves.
@@ -30,18 +32,11 @@ const Prefix = "/v1/"
 
 const maxExchanges = 16384
 
-// Target is a running sidecar.
-type Target struct {
-	Port   int
-	Token  string
-	LogDir string
-}
-
 // Agents is what the relay needs of the supervisor.
 type Agents interface {
 	// Route returns the agent's sidecar, waiting for one that is starting or being restarted.
 	// refusedPort, if not 0, would not take a connection, so its sidecar has probably just died.
-	Route(ctx context.Context, agent string, refusedPort int) (Target, error)
+	Route(ctx context.Context, agent string, refusedPort int) (sidecars.Sidecar, error)
 	// Suspect reports a sidecar that failed a health probe.
 	Suspect(agent string)
 }
@@ -196,10 +191,10 @@ func (r *Relay) end(x *exchange) {
 	r.requests.End()
 }
 
+var relayedMethods = []string{"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"}
+
 func checkRequest(request *http.Request) (agent, rest string, err error) {
-	switch request.Method {
-	case http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodHead, http.MethodOptions:
-	default:
+	if !slices.Contains(relayedMethods, request.Method) {
 		return "", "", fault.New(http.StatusMethodNotAllowed, "Method Not Allowed")
 	}
 	// A sidecar that resolved these would serve routes outside its prefix, such as the one that takes tokens.
@@ -212,7 +207,7 @@ func checkRequest(request *http.Request) (agent, rest string, err error) {
 	return agent, rest, nil
 }
 
-// reach finds the agent's sidecar. The wording of these errors is what GAIA's TUI looks for, and it reads meaning into Go's own.
+// reach finds the agent's sidecar. GAIA's TUI sorts errors by their words, so these keep GAIA's and quote none of Go's.
 func (r *Relay) reach(ctx context.Context, agent string, refusedPort int) (*peer, error) {
 	target, err := r.options.Agents.Route(ctx, agent, refusedPort)
 	if err != nil {
@@ -227,7 +222,7 @@ func (r *Relay) reach(ctx context.Context, agent string, refusedPort int) (*peer
 	return p, r.idleErr
 }
 
-func noAnswer(agent string, target Target) error {
+func noAnswer(agent string, target sidecars.Sidecar) error {
 	return fault.New(http.StatusBadGateway, "the sidecar for agent %q did not answer", agent).Fix("see its logs in %s", target.LogDir)
 }
 
@@ -239,10 +234,10 @@ func isGone(err error) bool {
 	return errors.Is(err, io.EOF)
 }
 
-func (r *Relay) peer(agent string, target Target) *peer {
+func (r *Relay) peer(agent string, target sidecars.Sidecar) *peer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.peers[agent] == nil || r.peers[agent].Target != target {
+	if known := r.peers[agent]; known == nil || known.Port != target.Port || known.Token != target.Token {
 		r.peers[agent] = newPeer(target)
 	}
 	return r.peers[agent]

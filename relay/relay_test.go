@@ -18,6 +18,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/loopback"
 	"gaiad/internal/testkit"
+	"gaiad/sidecars"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -58,8 +59,8 @@ func newRig(t *testing.T, sidecar http.HandlerFunc) *rig {
 	return r
 }
 
-func (r *rig) Route(context.Context, string, int) (Target, error) {
-	return Target{Port: loopback.Port(r.sidecar.Listener), Token: "sidecar-token", LogDir: "the-logs"}, nil
+func (r *rig) Route(context.Context, string, int) (sidecars.Sidecar, error) {
+	return sidecars.Sidecar{Port: loopback.Port(r.sidecar.Listener), Token: "sidecar-token", LogDir: "the-logs"}, nil
 }
 
 func (r *rig) Suspect(string) { r.suspicions.Add(1) }

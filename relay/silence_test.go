@@ -15,19 +15,20 @@ import (
 
 	"gaiad/internal/events"
 	"gaiad/internal/testkit"
+	"gaiad/sidecars"
 )
 
 func TestSilenceEndsAQueryAfterFiveMinutesAndKeepalivesPutThatOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ours, sidecars := net.Pipe()
+		ours, theirs := net.Pipe()
 		go func() {
-			_, _ = http.ReadRequest(bufio.NewReader(sidecars))
-			fmt.Fprint(sidecars, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+			_, _ = http.ReadRequest(bufio.NewReader(theirs))
+			fmt.Fprint(theirs, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
 			time.Sleep(299 * time.Second)
-			fmt.Fprint(sidecars, ": keepalive\n\n")
+			fmt.Fprint(theirs, ": keepalive\n\n")
 		}()
 		r, recorder := New(Options{Agents: anyAgent{}, Events: events.NewJournal(io.Discard), OnIdle: func() {}}), httptest.NewRecorder()
-		r.peer("echo", Target{}).noteHeard()
+		r.peer("echo", sidecars.Sidecar{}).noteHeard()
 		r.transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
 			conn := &sharedConn{Conn: ours}
 			conn.users.Add(1)
@@ -43,5 +44,7 @@ func TestSilenceEndsAQueryAfterFiveMinutesAndKeepalivesPutThatOff(t *testing.T) 
 
 type anyAgent struct{}
 
-func (anyAgent) Route(context.Context, string, int) (Target, error) { return Target{}, nil }
-func (anyAgent) Suspect(string)                                     {}
+func (anyAgent) Route(context.Context, string, int) (sidecars.Sidecar, error) {
+	return sidecars.Sidecar{}, nil
+}
+func (anyAgent) Suspect(string) {}

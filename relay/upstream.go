@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"gaiad/internal/loopback"
+	"gaiad/sidecars"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 
 // peer is what the relay remembers of one sidecar process.
 type peer struct {
-	Target
+	sidecars.Sidecar
 	address       string
 	authorization []string
 	heard         atomic.Int64 // on the clock of sinceStart
@@ -31,8 +32,8 @@ var processStart = time.Now().Add(-trustFor)
 // sinceStart is monotonic, unlike a Unix time.
 func sinceStart() int64 { return int64(time.Since(processStart)) }
 
-func newPeer(target Target) *peer {
-	return &peer{Target: target, address: loopback.Address(target.Port), authorization: []string{"Bearer " + target.Token}}
+func newPeer(target sidecars.Sidecar) *peer {
+	return &peer{Sidecar: target, address: loopback.Address(target.Port), authorization: []string{"Bearer " + target.Token}}
 }
 
 func (p *peer) noteHeard() (now int64) {

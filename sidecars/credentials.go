@@ -56,3 +56,9 @@ func (s *Supervisor) OwnerOfCustodySecret(custodySecret string) (id string, foun
 func (s *Supervisor) OwnerOfModelKey(key string) (id string, found bool) {
 	return s.credentials.owner(func(secrets issued) bool { return key != "" && secret.Equal(key, secrets.modelKey) })
 }
+
+// StillRuns reports whether that very process of an agent is running.
+func (s *Supervisor) StillRuns(sidecar Sidecar) bool {
+	_, running := s.OwnerOfToken(sidecar.Token)
+	return running
+}
