@@ -38,7 +38,8 @@ func (a agentAPI) ensureAgent(c *gin.Context) (client.RunningAgent, error) {
 
 func (a agentAPI) stopAgent(c *gin.Context) (client.StoppedAgent, error) {
 	id := param(c, "id")
-	return client.StoppedAgent{ID: id, State: "stopped"}, a.agents.Stop(id, "a client asked for it")
+	err := a.agents.Stop(id, "a client asked for it")
+	return client.StoppedAgent{ID: id, State: "stopped"}, err
 }
 
 func (a agentAPI) verifyAgent(c *gin.Context) (client.Verified, error) {

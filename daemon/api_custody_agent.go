@@ -98,7 +98,8 @@ func (a custodyHandlers) deleteMemory(c *gin.Context) (Deletion, error) {
 	if err != nil {
 		return Deletion{}, err
 	}
-	return Deletion{1}, a.custody.DeleteMemory(caller(c), id)
+	err = a.custody.DeleteMemory(caller(c), id)
+	return Deletion{1}, err
 }
 
 type SessionItem struct {
@@ -171,7 +172,8 @@ func (a custodyHandlers) showTranscript(c *gin.Context) error {
 }
 
 func (a custodyHandlers) deleteSession(c *gin.Context) (Deletion, error) {
-	return Deletion{1}, a.custody.DeleteSession(caller(c), param(c, "id"))
+	err := a.custody.DeleteSession(caller(c), param(c, "id"))
+	return Deletion{1}, err
 }
 
 type MessageRequest struct {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"io"
 	"net/http"
 
@@ -16,12 +17,12 @@ func (a custodyHandlers) userCustodyRoutes() []route {
 		{http.MethodGet, "/custody/rows", hostOnly, daemonToken, reply(a.listCustodyRows)},
 		{http.MethodGet, "/custody/export", hostOnly, daemonToken, stream(a.exportCustody)},
 		{http.MethodPost, "/custody/import", hostOnly, daemonToken, reply(a.importCustody)},
-		{http.MethodPost, "/custody/forget", hostOnly, daemonToken, reply(a.forgetCustody)},
+		{http.MethodPost, "/custody/forget", hostOnly, daemonToken, reply(withBody(a.custody.Forget))},
 		{http.MethodGet, "/custody/backups", hostOnly, daemonToken, reply(a.listBackups)},
-		{http.MethodPost, "/custody/backups", hostOnly, daemonToken, reply(a.backUpCustody)},
-		{http.MethodPost, "/custody/restore", hostOnly, daemonToken, reply(a.restoreCustody)},
-		{http.MethodPost, "/custody/verify", hostOnly, daemonToken, reply(a.verifyCustody)},
-		{http.MethodGet, "/custody/conversations/:name", hostOnly, daemonToken, reply(a.showConversation)},
+		{http.MethodPost, "/custody/backups", hostOnly, daemonToken, reply(withContext(a.custody.BackUp))},
+		{http.MethodPost, "/custody/restore", hostOnly, daemonToken, reply(withBody(a.restoreCustody))},
+		{http.MethodPost, "/custody/verify", hostOnly, daemonToken, reply(withContext(a.custody.Verify))},
+		{http.MethodGet, "/custody/conversations/:name", hostOnly, daemonToken, reply(withParam("name", a.custody.Conversation))},
 		{http.MethodPost, "/custody/conversations/:name", hostOnly, daemonToken, reply(a.addToConversation)},
 	}
 }
@@ -77,36 +78,12 @@ type RestoreRequest struct {
 	Backup string `json:"backup"` // its name; the latest that is intact if absent
 }
 
-func (a custodyHandlers) restoreCustody(c *gin.Context) (client.Restored, error) {
-	body, err := decode[RestoreRequest](c)
-	if err != nil {
-		return client.Restored{}, err
-	}
-	return a.custody.Restore(c.Request.Context(), body.Backup)
-}
-
-func (a custodyHandlers) forgetCustody(c *gin.Context) (client.Forgotten, error) {
-	request, err := decode[client.ForgetRequest](c)
-	if err != nil {
-		return client.Forgotten{}, err
-	}
-	return a.custody.Forget(c.Request.Context(), request)
+func (a custodyHandlers) restoreCustody(ctx context.Context, body RestoreRequest) (client.Restored, error) {
+	return a.custody.Restore(ctx, body.Backup)
 }
 
 func (a custodyHandlers) listBackups(*gin.Context) (client.Backups, error) {
 	return client.Backups{Backups: a.custody.Backups()}, nil
-}
-
-func (a custodyHandlers) backUpCustody(c *gin.Context) (client.Backup, error) {
-	return a.custody.BackUp(c.Request.Context())
-}
-
-func (a custodyHandlers) verifyCustody(c *gin.Context) (client.CustodySummary, error) {
-	return a.custody.Verify(c.Request.Context())
-}
-
-func (a custodyHandlers) showConversation(c *gin.Context) (client.Conversation, error) {
-	return a.custody.Conversation(param(c, "name"))
 }
 
 type Addition struct {
@@ -118,5 +95,6 @@ func (a custodyHandlers) addToConversation(c *gin.Context) (Addition, error) {
 	if err != nil {
 		return Addition{}, err
 	}
-	return Addition{len(body.Messages)}, a.custody.AddToConversation(param(c, "name"), body.Messages)
+	err = a.custody.AddToConversation(param(c, "name"), body.Messages)
+	return Addition{len(body.Messages)}, err
 }

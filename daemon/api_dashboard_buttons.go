@@ -26,7 +26,8 @@ func onNamed(act func(context.Context, string) error) gin.HandlerFunc {
 		if target.Name == "" || len(target.Name) > maxModelName {
 			return target, fault.New(http.StatusUnprocessableEntity, `"name" must have 1 to %d bytes`, maxModelName)
 		}
-		return target, act(c.Request.Context(), target.Name)
+		err = act(c.Request.Context(), target.Name)
+		return target, err
 	})
 }
 
@@ -56,7 +57,8 @@ func (a dashboardAPI) dashboardUnload(c *gin.Context) (client.LemonadeUnload, er
 
 func (a dashboardAPI) dashboardStop(c *gin.Context) (client.StoppedAgent, error) {
 	id := param(c, "id")
-	return client.StoppedAgent{ID: id, State: "stopped"}, a.agents.Stop(id, fromDashboard)
+	err := a.agents.Stop(id, fromDashboard)
+	return client.StoppedAgent{ID: id, State: "stopped"}, err
 }
 
 // dashboardRestart keeps the agent's mode. Its answer leaves out the token that an ensure gives.

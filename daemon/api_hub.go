@@ -20,9 +20,9 @@ func (a hubAPI) routes() []route {
 		{http.MethodGet, "/catalog", both, daemonToken, reply(a.hubCatalog)},
 		{http.MethodPost, "/agents/:id/install", both, daemonToken, replyWith(http.StatusAccepted, a.installAgent)},
 		{http.MethodPost, "/agents/:id/install-from-lock", hostOnly, daemonToken, replyWith(http.StatusAccepted, a.installAgentFromLock)},
-		{http.MethodGet, "/agents/:id/install-status", both, daemonToken, reply(a.agentInstallStatus)},
-		{http.MethodPost, "/agents/:id/rollback", hostOnly, daemonToken, reply(a.rollBackAgent)},
-		{http.MethodDelete, "/agents/:id", both, daemonToken, reply(a.uninstallAgent)},
+		{http.MethodGet, "/agents/:id/install-status", both, daemonToken, reply(withParam("id", a.hub.Status))},
+		{http.MethodPost, "/agents/:id/rollback", hostOnly, daemonToken, reply(withParam("id", a.hub.Rollback))},
+		{http.MethodDelete, "/agents/:id", both, daemonToken, reply(withParam("id", a.hub.Uninstall))},
 	}
 }
 
@@ -65,16 +65,4 @@ func (a hubAPI) installAgentFromLock(c *gin.Context) (client.HubChange, error) {
 		return client.HubChange{}, err
 	}
 	return a.hub.InstallFromLock(param(c, "id"), request)
-}
-
-func (a hubAPI) agentInstallStatus(c *gin.Context) (client.InstallStatus, error) {
-	return a.hub.Status(param(c, "id"))
-}
-
-func (a hubAPI) rollBackAgent(c *gin.Context) (client.HubChange, error) {
-	return a.hub.Rollback(param(c, "id"))
-}
-
-func (a hubAPI) uninstallAgent(c *gin.Context) (client.HubChange, error) {
-	return a.hub.Uninstall(param(c, "id"))
 }

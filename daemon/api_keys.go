@@ -54,7 +54,8 @@ func (a keyAPI) rememberProviderKey(c *gin.Context) (client.KeyRemembered, error
 }
 
 func (a keyAPI) rememberKey(c *gin.Context, key string) (client.KeyRemembered, error) {
-	return client.KeyRemembered{Remembered: true}, a.keys.Remember(c.Request.Context(), providerOf(c), key)
+	err := a.keys.Remember(c.Request.Context(), providerOf(c), key)
+	return client.KeyRemembered{Remembered: true}, err
 }
 
 func (a keyAPI) forgetKey(c *gin.Context) (client.KeyRemoved, error) {

@@ -12,8 +12,10 @@ import (
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/settings"
 	"gaiad/leases"
 	"gaiad/lemonade"
+	"gaiad/lemonade/setup"
 )
 
 type lemonadeAPI struct {
@@ -30,8 +32,8 @@ func (a lemonadeAPI) routes() []route {
 		{http.MethodPost, "/lemonade/start", both, daemonToken, reply(a.readyServer)},
 		{http.MethodGet, "/lemonade/status", both, daemonToken, reply(a.lemonadeStatus)},
 		{http.MethodGet, "/lemonade/target", both, daemonToken, reply(a.lemonadeTarget)},
-		{http.MethodPost, "/lemonade/reconfigure", both, daemonToken, reply(a.reconfigureLemonade)},
-		{http.MethodPost, "/lemonade/launch", hostOnly, daemonToken, reply(a.launchLemonade)},
+		{http.MethodPost, "/lemonade/reconfigure", both, daemonToken, reply(withContext(a.reconfigure))},
+		{http.MethodPost, "/lemonade/launch", hostOnly, daemonToken, reply(withBody(a.launchLemonade))},
 		{http.MethodPost, "/lemonade/stop", hostOnly, daemonToken, reply(a.stopLemonadeNow)},
 		{http.MethodPost, "/lemonade/unload", hostOnly, daemonToken, reply(a.unloadModels)},
 	}
@@ -41,12 +43,8 @@ func (a lemonadeAPI) ensureLemonade(c *gin.Context) (client.Lemonade, error) {
 	return a.models.EnsureOwn(c.Request.Context(), client.LaunchRequest{}, clientAsked)
 }
 
-func (a lemonadeAPI) launchLemonade(c *gin.Context) (client.Lemonade, error) {
-	request, err := decode[client.LaunchRequest](c)
-	if err != nil {
-		return client.Lemonade{}, err
-	}
-	return a.models.EnsureOwn(c.Request.Context(), request, clientAsked)
+func (a lemonadeAPI) launchLemonade(ctx context.Context, request client.LaunchRequest) (client.Lemonade, error) {
+	return a.models.EnsureOwn(ctx, request, clientAsked)
 }
 
 // readyServer gives every refusal as a 503 without Retry-After, which is what GAIA's clients expect here.
@@ -95,21 +93,14 @@ func (a lemonadeAPI) lemonadeChoice() (client.LemonadeChoice, error) {
 		return client.LemonadeChoice{}, fault.New(http.StatusConflict, "%w", err)
 	}
 	choice := client.LemonadeChoice{
-		Mode: "gaia", Source: target.Source, BaseURL: nullIfEmpty(target.BaseURL),
-		SavedMode: nullIfEmpty(target.Config.LemonadeMode), SavedBaseURL: nullIfEmpty(target.Config.LemonadeBaseURL),
-		APIKeyStored: target.Config.LemonadeAPIKeyStored, EnvURLIgnored: nullIfEmpty(target.Config.LemonadeEnvURLIgnored),
+		Mode: settings.ModeGAIA, Source: target.Source, BaseURL: setup.OrNull(target.BaseURL),
+		SavedMode: setup.OrNull(target.Config.LemonadeMode), SavedBaseURL: setup.OrNull(target.Config.LemonadeBaseURL),
+		APIKeyStored: target.Config.LemonadeAPIKeyStored, EnvURLIgnored: setup.OrNull(target.Config.LemonadeEnvURLIgnored),
 	}
 	if target.External() {
-		choice.Mode = "external"
+		choice.Mode = settings.ModeExternal
 	}
 	return choice, nil
-}
-
-func nullIfEmpty(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
 }
 
 func (a lemonadeAPI) lemonadeTarget(*gin.Context) (client.LemonadeTarget, error) {
@@ -121,11 +112,7 @@ func (a lemonadeAPI) lemonadeTarget(*gin.Context) (client.LemonadeTarget, error)
 	if err != nil {
 		return client.LemonadeTarget{}, fault.New(http.StatusConflict, "%w", err)
 	}
-	return client.LemonadeTarget{LemonadeChoice: choice, APIKey: nullIfEmpty(server.Key)}, nil
-}
-
-func (a lemonadeAPI) reconfigureLemonade(c *gin.Context) (client.Reconfigured, error) {
-	return a.reconfigure(c.Request.Context())
+	return client.LemonadeTarget{LemonadeChoice: choice, APIKey: setup.OrNull(server.Key)}, nil
 }
 
 func (a lemonadeAPI) reconfigure(ctx context.Context) (client.Reconfigured, error) {

@@ -35,11 +35,11 @@ func (a modelAPI) routes() []route {
 		{http.MethodPost, "/models/pull", hostOnly, daemonToken, withProgress(checkPull, a.models.Pull)},
 		{http.MethodPost, "/models/test", hostOnly, daemonToken, withProgress(checkTest, a.models.Test)},
 		{http.MethodPost, "/lemonade/backends", hostOnly, daemonToken, withProgress(checkBackend, a.models.InstallBackend)},
-		{http.MethodPost, "/models/import", hostOnly, daemonToken, reply(a.importFile)},
+		{http.MethodPost, "/models/import", hostOnly, daemonToken, reply(withBody(a.models.Import, checkImport))},
 		{http.MethodPost, "/models/remove", hostOnly, daemonToken, reply(a.remove)},
-		{http.MethodPost, "/models/alias", hostOnly, daemonToken, reply(a.alias)},
+		{http.MethodPost, "/models/alias", hostOnly, daemonToken, reply(withBody(a.models.SetAlias, checkAlias))},
 		{http.MethodPost, "/models/set", hostOnly, daemonToken, reply(a.set)},
-		{http.MethodPost, "/models/default", hostOnly, daemonToken, reply(a.setDefault)},
+		{http.MethodPost, "/models/default", hostOnly, daemonToken, reply(withBody(a.models.SetDefault, checkDefault))},
 		{http.MethodPost, "/models/downloads", hostOnly, daemonToken, reply(a.reportDownload)},
 	}
 }
@@ -102,31 +102,12 @@ func (a modelAPI) prepare(c *gin.Context) (ready client.ModelRequest, err error)
 	return client.ModelRequest{Model: model.ID}, err
 }
 
-func (a modelAPI) importFile(c *gin.Context) (none client.ModelDetails, err error) {
-	request, err := decode[client.ModelImport](c)
-	switch {
-	case err != nil:
-		return none, err
-	case !filepath.IsAbs(request.Path):
-		return none, fault.New(http.StatusUnprocessableEntity, `"path" must be an absolute path`)
-	}
-	return a.models.Import(c.Request.Context(), request)
-}
-
 func (a modelAPI) remove(c *gin.Context) (none client.Model, err error) {
 	request, err := decode[client.ModelRequest](c)
 	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
 		return none, err
 	}
 	return a.models.Remove(c.Request.Context(), request.Model, clientAsked)
-}
-
-func (a modelAPI) alias(c *gin.Context) (none client.ModelAlias, err error) {
-	request, err := decode[client.ModelAlias](c)
-	if err := cmp.Or(err, checkModelName("alias", request.Alias), checkModelName("model", cmp.Or(request.Model, request.Alias))); err != nil {
-		return none, err
-	}
-	return a.models.SetAlias(c.Request.Context(), request)
 }
 
 func (a modelAPI) set(c *gin.Context) (none client.ModelDetails, err error) {
@@ -144,17 +125,6 @@ func checkChoice(field string, value *int, least, most int) error {
 		return fault.New(http.StatusUnprocessableEntity, "%q must be from %d to %d, or %d for the default", field, least, most, models.Usual)
 	}
 	return nil
-}
-
-func (a modelAPI) setDefault(c *gin.Context) (none client.ModelDetails, err error) {
-	request, err := decode[client.DefaultModel](c)
-	if err == nil && (!request.Port || request.Model != "") {
-		err = checkModelName("model", request.Model)
-	}
-	if err != nil {
-		return none, err
-	}
-	return a.models.SetDefault(c.Request.Context(), request)
 }
 
 func checkPull(request *client.PullRequest) error {
@@ -197,5 +167,24 @@ func (a modelAPI) reportDownload(c *gin.Context) (none client.ModelDownload, err
 	if min(report.DoneBytes, report.TotalBytes) < 0 {
 		return none, fault.New(http.StatusUnprocessableEntity, `"done_bytes" and "total_bytes" must not be negative`)
 	}
-	return report.ModelDownload, a.models.ReportDownload(report)
+	err = a.models.ReportDownload(report)
+	return report.ModelDownload, err
+}
+
+func checkAlias(alias *client.ModelAlias) error {
+	return cmp.Or(checkModelName("alias", alias.Alias), checkModelName("model", cmp.Or(alias.Model, alias.Alias)))
+}
+
+func checkDefault(choice *client.DefaultModel) error {
+	if choice.Port && choice.Model == "" { // which removes the port's default
+		return nil
+	}
+	return checkModelName("model", choice.Model)
+}
+
+func checkImport(request *client.ModelImport) error {
+	if !filepath.IsAbs(request.Path) {
+		return fault.New(http.StatusUnprocessableEntity, `"path" must be an absolute path`)
+	}
+	return nil
 }

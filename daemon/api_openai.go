@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
@@ -8,7 +9,6 @@ import (
 	"gaiad/client"
 	"gaiad/daemon/gateway"
 	"gaiad/internal/fault"
-	"gaiad/internal/settings"
 )
 
 type openAIAPI struct{ port *gateway.Port }
@@ -19,8 +19,8 @@ func (a openAIAPI) routes() []route {
 		{http.MethodPost, "/openai/enable", hostOnly, daemonToken, reply(a.openOpenAIPort)},
 		{http.MethodPost, "/openai/disable", hostOnly, daemonToken, reply(a.closeOpenAIPort)},
 		{http.MethodGet, "/openai/keys", hostOnly, daemonToken, reply(a.listOpenAIKeys)},
-		{http.MethodPost, "/openai/keys", hostOnly, daemonToken, replyWith(http.StatusCreated, a.createOpenAIKey)},
-		{http.MethodDelete, "/openai/keys/:name", hostOnly, daemonToken, reply(a.revokeOpenAIKey)},
+		{http.MethodPost, "/openai/keys", hostOnly, daemonToken, replyWith(http.StatusCreated, withBody(a.createOpenAIKey))},
+		{http.MethodDelete, "/openai/keys/:name", hostOnly, daemonToken, reply(withParam("name", a.port.RevokeKey))},
 	}
 }
 
@@ -54,17 +54,6 @@ func (a openAIAPI) listOpenAIKeys(*gin.Context) (client.OpenAIKeys, error) {
 	return a.port.Keys()
 }
 
-func (a openAIAPI) createOpenAIKey(c *gin.Context) (client.NewOpenAIKey, error) {
-	request, err := decode[client.OpenAIKeyRequest](c)
-	if err != nil {
-		return client.NewOpenAIKey{}, err
-	}
+func (a openAIAPI) createOpenAIKey(_ context.Context, request client.OpenAIKeyRequest) (client.NewOpenAIKey, error) {
 	return a.port.CreateKey(request)
 }
-
-func (a openAIAPI) revokeOpenAIKey(c *gin.Context) (client.OpenAIKey, error) {
-	return a.port.RevokeKey(param(c, "name"))
-}
-
-// OpenAIStatusOf is the state of the OpenAI port as far as the settings tell it.
-func OpenAIStatusOf(saved settings.Settings) client.OpenAIStatus { return gateway.StatusOf(saved) }

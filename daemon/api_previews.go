@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"regexp"
 
-	"github.com/gin-gonic/gin"
-
 	"gaiad/daemon/gateway"
 	"gaiad/daemon/internal/httpserver"
 	"gaiad/engineering/preview"
@@ -28,14 +26,10 @@ type previewAPI struct {
 }
 
 func (a previewAPI) routes() []route {
-	return []route{{http.MethodPost, "/previews", hostOnly, daemonToken, reply(a.openPort)}}
+	return []route{{http.MethodPost, "/previews", hostOnly, daemonToken, reply(withBody(a.openPort))}}
 }
 
-func (a previewAPI) openPort(c *gin.Context) (none preview.Access, err error) {
-	request, err := decode[preview.AccessRequest](c)
-	if err != nil {
-		return none, err
-	}
+func (a previewAPI) openPort(_ context.Context, request preview.AccessRequest) (none preview.Access, err error) {
 	if len(request.Name) > 32 || !previewName.MatchString(request.Name) {
 		return none, fault.New(http.StatusUnprocessableEntity, `"name" must be 1 to 32 letters, digits, - or _`)
 	}

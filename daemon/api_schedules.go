@@ -16,8 +16,8 @@ type scheduleAPI struct{ scheduler *scheduler.Scheduler }
 func (a scheduleAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/schedules", hostOnly, daemonToken, reply(a.listSchedules)},
-		{http.MethodPost, "/schedules", hostOnly, daemonToken, replyWith(http.StatusCreated, a.addSchedule)},
-		{http.MethodGet, "/schedules/:name", hostOnly, daemonToken, reply(a.showSchedule)},
+		{http.MethodPost, "/schedules", hostOnly, daemonToken, replyWith(http.StatusCreated, withBody(a.scheduler.Add))},
+		{http.MethodGet, "/schedules/:name", hostOnly, daemonToken, reply(withParam("name", a.scheduler.Get))},
 		{http.MethodDelete, "/schedules/:name", hostOnly, daemonToken, onSchedule(a.scheduler.Remove)},
 		{http.MethodPost, "/schedules/:name/pause", hostOnly, daemonToken, onSchedule(a.scheduler.Pause)},
 		{http.MethodPost, "/schedules/:name/resume", hostOnly, daemonToken, onSchedule(a.scheduler.Resume)},
@@ -38,18 +38,6 @@ func onSchedule[T any](verb func(context.Context, string) (T, error)) gin.Handle
 }
 
 func (a scheduleAPI) listSchedules(*gin.Context) (client.Schedules, error) { return a.scheduler.List() }
-
-func (a scheduleAPI) showSchedule(c *gin.Context) (client.Schedule, error) {
-	return a.scheduler.Get(param(c, "name"))
-}
-
-func (a scheduleAPI) addSchedule(c *gin.Context) (client.Schedule, error) {
-	request, err := decode[client.ScheduleRequest](c)
-	if err != nil {
-		return client.Schedule{}, err
-	}
-	return a.scheduler.Add(c.Request.Context(), request)
-}
 
 func (a scheduleAPI) scheduleHistory(c *gin.Context) (client.ScheduleHistory, error) {
 	limit, _ := strconv.Atoi(c.DefaultQuery("limit", "20")) // anything else is 0, which is refused

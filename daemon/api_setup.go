@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -19,11 +20,11 @@ func (a setupAPI) routes() []route {
 		{http.MethodPost, "/setup/chat-model", both, daemonToken, replyOrConfirm(http.StatusOK, a.chooseChatModel)},
 		{http.MethodPost, "/setup/vision-model", both, daemonToken, reply(a.chooseVisionModel)},
 		{http.MethodPost, "/setup/models/skip", both, daemonToken, reply(a.skip)},
-		{http.MethodPost, "/setup/models/download", both, daemonToken, replyOrConfirm(http.StatusAccepted, a.download)},
+		{http.MethodPost, "/setup/models/download", both, daemonToken, replyOrConfirm(http.StatusAccepted, withBody(a.setup.Download))},
 		{http.MethodPost, "/setup/models/remove", both, daemonToken, reply(a.remove)},
-		{http.MethodPost, "/setup/run", both, daemonToken, replyOrConfirm(http.StatusOK, a.run)},
+		{http.MethodPost, "/setup/run", both, daemonToken, replyOrConfirm(http.StatusOK, withBody(a.setup.Run))},
 		{http.MethodGet, "/setup/status", both, daemonToken, reply(a.status)},
-		{http.MethodPost, "/setup/cancel", both, daemonToken, reply(a.cancel)},
+		{http.MethodPost, "/setup/cancel", both, daemonToken, reply(withBody(a.cancel))},
 	}
 }
 
@@ -124,14 +125,6 @@ func (a setupAPI) skip(c *gin.Context) (setup.SetupPlan, error) {
 	})
 }
 
-func (a setupAPI) download(c *gin.Context) (firstrun.SetupStatus, error) {
-	request, err := decode[firstrun.DownloadRequest](c)
-	if err != nil {
-		return firstrun.SetupStatus{}, err
-	}
-	return a.setup.Download(c.Request.Context(), request)
-}
-
 func (a setupAPI) remove(c *gin.Context) (none firstrun.RemovedModel, err error) {
 	skipChat, err := skipChatModel(c)
 	if err != nil {
@@ -144,20 +137,8 @@ func (a setupAPI) remove(c *gin.Context) (none firstrun.RemovedModel, err error)
 	return a.setup.Remove(c.Request.Context(), choice.ModelID, skipChat)
 }
 
-func (a setupAPI) run(c *gin.Context) (firstrun.SetupStatus, error) {
-	request, err := decode[firstrun.RunRequest](c)
-	if err != nil {
-		return firstrun.SetupStatus{}, err
-	}
-	return a.setup.Run(c.Request.Context(), request)
-}
-
 func (a setupAPI) status(*gin.Context) (firstrun.SetupStatus, error) { return a.setup.Status(), nil }
 
-func (a setupAPI) cancel(c *gin.Context) (SetupCancelled, error) {
-	choice, err := decode[ModelChoice](c)
-	if err != nil {
-		return SetupCancelled{}, err
-	}
-	return SetupCancelled{a.setup.Cancel(c.Request.Context(), choice.ModelID)}, nil
+func (a setupAPI) cancel(ctx context.Context, choice ModelChoice) (SetupCancelled, error) {
+	return SetupCancelled{a.setup.Cancel(ctx, choice.ModelID)}, nil
 }

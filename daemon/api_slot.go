@@ -124,7 +124,8 @@ func (a slotAPI) renewSlot(c *gin.Context) (client.Renewal, error) {
 
 func (a slotAPI) releaseSlot(c *gin.Context) (client.SlotReleased, error) {
 	id := param(c, "id")
-	return client.SlotReleased{LeaseID: id, State: "released"}, a.broker.Release(caller(c), id)
+	err := a.broker.Release(caller(c), id)
+	return client.SlotReleased{LeaseID: id, State: "released"}, err
 }
 
 func (a slotAPI) showQueue(*gin.Context) (client.Queue, error) { return a.broker.Queue(), nil }

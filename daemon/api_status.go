@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 	"time"
@@ -30,7 +31,7 @@ func (a statusAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/status", both, daemonToken, reply(a.status)},
 		{http.MethodPost, "/shutdown", both, daemonToken, reply(a.stop)},
-		{http.MethodPost, "/handover", hostOnly, daemonToken, reply(a.handover)},
+		{http.MethodPost, "/handover", hostOnly, daemonToken, reply(withBody(a.handover))},
 		{http.MethodGet, "/ps", hostOnly, daemonToken, reply(a.showOverview)},
 		{http.MethodGet, "/metrics", hostOnly, daemonToken, gin.WrapF(a.overview.ServeMetrics)},
 		{http.MethodGet, "/openapi.json", hostOnly, daemonToken, stream(serveOpenAPI)},
@@ -55,11 +56,7 @@ func (a statusAPI) stop(*gin.Context) (client.Stopping, error) {
 	return client.Stopping{Service: a.record.Service, Status: "stopping", PID: a.record.PID}, nil
 }
 
-func (a statusAPI) handover(c *gin.Context) (client.Stopping, error) {
-	request, err := decode[client.HandoverRequest](c)
-	if err != nil {
-		return client.Stopping{}, err
-	}
+func (a statusAPI) handover(_ context.Context, request client.HandoverRequest) (client.Stopping, error) {
 	drain := defaultDrain
 	if seconds := request.DrainSeconds; seconds != nil {
 		if *seconds < 0 || *seconds > longestDrain.Seconds() {

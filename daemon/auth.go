@@ -50,7 +50,6 @@ func (a authenticator) check(wanted credential, r *http.Request) (agent string, 
 		return "", a.dashboard.CheckSession(r)
 	case anyone:
 		return "", nil
-	case daemonToken:
 	}
 	return "", a.checkDaemonToken(token)
 }

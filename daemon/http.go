@@ -32,6 +32,30 @@ func replyWith[T any](status int, handle func(*gin.Context) (T, error)) gin.Hand
 	})
 }
 
+// withBody makes a handler of an operation that takes the request's body. Each check may tidy that, or refuse it.
+func withBody[Request, T any](act func(context.Context, Request) (T, error), checks ...func(*Request) error) func(*gin.Context) (T, error) {
+	return func(c *gin.Context) (none T, err error) {
+		request, err := decode[Request](c)
+		for _, check := range checks {
+			err = cmp.Or(err, check(&request))
+		}
+		if err != nil {
+			return none, err
+		}
+		return act(c.Request.Context(), request)
+	}
+}
+
+// withParam makes a handler of an operation that takes one parameter of the path.
+func withParam[T any](name string, act func(string) (T, error)) func(*gin.Context) (T, error) {
+	return func(c *gin.Context) (T, error) { return act(param(c, name)) }
+}
+
+// withContext makes a handler of an operation that takes nothing from the request.
+func withContext[T any](act func(context.Context) (T, error)) func(*gin.Context) (T, error) {
+	return func(c *gin.Context) (T, error) { return act(c.Request.Context()) }
+}
+
 // stream is reply for a handler that writes its own body. An error after the first byte cuts the
 // connection, so that the client cannot take a part for the whole.
 func stream(handle func(*gin.Context) error) gin.HandlerFunc {
@@ -75,10 +99,8 @@ func withCause(c *gin.Context, err error) error {
 }
 
 // decode reads a control request's JSON body. An absent one counts as {}.
-func decode[T any](c *gin.Context) (T, error) { return decodeUpTo[T](c, jsonbody.MaxSize) }
-
-func decodeUpTo[T any](c *gin.Context, limit int64) (value T, err error) {
-	body, err := jsonbody.Read(c.Writer, c.Request, limit)
+func decode[T any](c *gin.Context) (value T, err error) {
+	body, err := jsonbody.Read(c.Writer, c.Request, jsonbody.MaxSize)
 	if err != nil {
 		return value, err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/daemon"
+	"gaiad/daemon/gateway"
 	"gaiad/internal/settings"
 )
 
@@ -131,7 +131,7 @@ func (a *app) askOpenAI(ctx context.Context, ask func(*client.Client, context.Co
 		return status, err
 	}
 	saved, err := settings.Load(a.paths.Settings())
-	status = daemon.OpenAIStatusOf(saved)
+	status = gateway.StatusOf(saved)
 	if status.Enabled {
 		status.Problem = "gaiad is not running; start it with `gaiad start`"
 	}
