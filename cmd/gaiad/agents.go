@@ -36,7 +36,7 @@ func (a *app) agentsCommand() *cobra.Command {
 func (a *app) listAgents(ctx context.Context) (client.Agents, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	daemon, err := a.attach(ctx)
+	daemon, err := client.Attach(ctx)
 	if err != nil {
 		return client.Agents{}, err
 	}

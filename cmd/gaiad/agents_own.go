@@ -75,7 +75,7 @@ func (a *app) addAgent(ctx context.Context, id string, agent sidecars.OwnAgent) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, lifecycle.EnsureLimit)
 	defer cancel()
-	daemon, err := a.attach(ctx)
+	daemon, err := client.Attach(ctx)
 	if errors.Is(err, client.ErrNotRunning) {
 		a.note("It starts with the daemon: run `gaiad start`.")
 		return nil

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/spf13/cobra"
+
 	"gaiad/client"
 	"gaiad/cmd/gaiad/internal/lifecycle"
 	"gaiad/internal/home"
@@ -33,10 +35,18 @@ func (a *app) lifecycle() lifecycle.Home {
 	return lifecycle.Home{Paths: a.paths, Program: a.program, Note: a.note}
 }
 
-// attach returns a client of the home's daemon, and starts nothing.
-func (a *app) attach(ctx context.Context) (*client.Client, error) { return client.Attach(ctx) }
-
-// connect is attach, after starting the daemon if need be.
+// connect returns a client of the home's daemon, which it starts if need be.
 func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	return a.lifecycle().Connect(ctx)
+}
+
+// connected makes a command's RunE of work that begins by connecting.
+func (a *app) connected(work func(ctx context.Context, daemon *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		daemon, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return work(cmd.Context(), daemon, args)
+	}
 }

@@ -18,7 +18,7 @@ func (a *app) cancelCommand() *cobra.Command {
 			if args[0] == "" {
 				return usageError("name a run; `gaiad runs` lists them")
 			}
-			daemon, err := a.attach(cmd.Context())
+			daemon, err := client.Attach(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -31,13 +31,7 @@ var rowKinds = []string{"memory", "session", "message", "chunk", "audit"}
 
 // withDaemon gives a command's work a client, starting the daemon if need be.
 func (a *app) withDaemon(cmd *cobra.Command, work func(ctx context.Context, daemon *client.Client, args []string) error) *cobra.Command {
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return work(cmd.Context(), daemon, args)
-	}
+	cmd.RunE = a.connected(work)
 	return cmd
 }
 

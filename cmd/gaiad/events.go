@@ -27,7 +27,7 @@ func (a *app) eventsCommand() *cobra.Command {
 		if !slices.Contains(levels, request.Level) {
 			return usageError("--level must be routine, info or warning, not %q", request.Level)
 		}
-		daemon, err := a.attach(cmd.Context())
+		daemon, err := client.Attach(cmd.Context())
 		if err != nil {
 			return err
 		}

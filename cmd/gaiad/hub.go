@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,12 +23,8 @@ func (a *app) hubListCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&request.Refresh, "refresh", false, "ask the hub even if it was asked in the last five minutes")
 	cmd.Flags().BoolVar(&request.IncludeUnsupervised, "all", false, "also list the packages that the daemon cannot run")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		catalog, err := daemon.Catalog(cmd.Context(), request)
+	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
+		catalog, err := daemon.Catalog(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -36,7 +33,7 @@ func (a *app) hubListCommand() *cobra.Command {
 		}
 		a.printCatalog(catalog)
 		return nil
-	}
+	})
 	return cmd
 }
 
@@ -109,16 +106,12 @@ func (a *app) hubRollbackCommand() *cobra.Command {
 		Use: "rollback ID", Short: "Return an agent to its previous version",
 		Long: "Return an agent to its previous version. The version that it leaves is kept, so a second rollback undoes the first.",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			daemon, err := a.connect(cmd.Context())
-			if err != nil {
-				return err
-			}
-			change, err := daemon.Rollback(cmd.Context(), args[0])
+		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
+			change, err := daemon.Rollback(ctx, args[0])
 			if err == nil {
 				a.say("Rolled %s back to %s", change.ID, orDash(change.Version))
 			}
 			return err
-		},
+		}),
 	}
 }

@@ -23,12 +23,8 @@ func (a *app) modelsCommand() *cobra.Command {
 func (a *app) modelsListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the downloaded models", Args: cobra.NoArgs}
 	all, asJSON := cmd.Flags().Bool("all", false, "also list those that can be pulled"), jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		list, err := daemon.Models(cmd.Context(), *all)
+	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
+		list, err := daemon.Models(ctx, *all)
 		switch {
 		case err != nil:
 			return err
@@ -48,7 +44,7 @@ func (a *app) modelsListCommand() *cobra.Command {
 		}
 		rows.print(a)
 		return nil
-	}
+	})
 	return cmd
 }
 

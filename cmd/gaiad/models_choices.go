@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -19,12 +20,8 @@ import (
 func (a *app) modelsShowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show MODEL", Short: "Describe a model", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeModelAt(0)}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		model, err := daemon.ShowModel(cmd.Context(), args[0])
+	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
+		model, err := daemon.ShowModel(ctx, args[0])
 		switch {
 		case err != nil:
 			return err
@@ -33,7 +30,7 @@ func (a *app) modelsShowCommand() *cobra.Command {
 		}
 		modelTable(model).print(a)
 		return nil
-	}
+	})
 	return cmd
 }
 
@@ -155,18 +152,14 @@ func (a *app) modelsSetCommand() *cobra.Command {
 	cmd.Flags().Func("ctx-size", "its context in `TOKENS`, or default", choiceFlag(&choices.ContextSize, parseTokens))
 	cmd.Flags().Func("idle", "unload it after this `TIME` without use, as in 30m; or never, or default", choiceFlag(&choices.IdleMinutes, parseIdle))
 	cmd.MarkFlagsOneRequired("ctx-size", "idle")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
+	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
 		choices.Model = args[0]
-		model, err := daemon.SetModel(cmd.Context(), choices)
+		model, err := daemon.SetModel(ctx, choices)
 		if err == nil {
 			modelTable(model).print(a)
 		}
 		return err
-	}
+	})
 	return cmd
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gaiad/client"
 	"gaiad/daemon/models"
 	"gaiad/internal/plain"
 )
@@ -36,7 +37,7 @@ func (a *app) completeMissingModel(cmd *cobra.Command, _ []string, _ string) ([]
 func (a *app) modelNames(ctx context.Context, downloaded bool) (names []string) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	daemon, err := a.attach(ctx)
+	daemon, err := client.Attach(ctx)
 	if err != nil {
 		return nil
 	}

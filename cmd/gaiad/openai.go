@@ -119,7 +119,7 @@ func (a *app) openAIStatusCommand() *cobra.Command {
 
 // askOpenAI has a running daemon answer. With none, it saves changes and goes by the settings, rather than start one.
 func (a *app) askOpenAI(ctx context.Context, ask func(*client.Client, context.Context) (client.OpenAIStatus, error), changes settings.Changes) (status client.OpenAIStatus, err error) {
-	running, err := a.attach(ctx)
+	running, err := client.Attach(ctx)
 	if err == nil {
 		return ask(running, ctx)
 	}

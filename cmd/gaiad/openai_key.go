@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
@@ -52,12 +53,8 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 func (a *app) openAIKeyListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the keys, and what each has used", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		list, err := daemon.OpenAIKeys(cmd.Context())
+	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
+		list, err := daemon.OpenAIKeys(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -81,7 +78,7 @@ func (a *app) openAIKeyListCommand() *cobra.Command {
 			usageTable(list.Usage).print(a)
 		}
 		return nil
-	}
+	})
 	return cmd
 }
 

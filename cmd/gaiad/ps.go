@@ -44,7 +44,7 @@ func (a *app) psCommand() *cobra.Command {
 func query[T any](ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	daemon, err := a.attach(ctx)
+	daemon, err := client.Attach(ctx)
 	if err != nil {
 		return none, err
 	}

@@ -90,7 +90,7 @@ func (a *app) scheduleRunCommand() *cobra.Command {
 func (a *app) completeSchedule(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), queryTimeout)
 	defer cancel()
-	if daemon, err := a.attach(ctx); err == nil && len(args) == 0 {
+	if daemon, err := client.Attach(ctx); err == nil && len(args) == 0 {
 		list, _ := daemon.Schedules(ctx)
 		for _, schedule := range list.Schedules {
 			names = append(names, plain.Line(schedule.Name))

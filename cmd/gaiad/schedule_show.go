@@ -22,12 +22,8 @@ import (
 func (a *app) scheduleListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the schedules", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		list, err := daemon.Schedules(cmd.Context())
+	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
+		list, err := daemon.Schedules(ctx)
 		if err != nil {
 			return err
 		}
@@ -40,7 +36,7 @@ func (a *app) scheduleListCommand() *cobra.Command {
 			return fmt.Errorf("the list may be incomplete or out of date, as %s cannot be read", list.File)
 		}
 		return err
-	}
+	})
 	return cmd
 }
 
@@ -194,12 +190,8 @@ func (a *app) scheduleHistoryCommand() *cobra.Command {
 	}
 	limit := cmd.Flags().IntP("limit", "n", 20, "how many runs to show")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		history, err := daemon.ScheduleHistory(cmd.Context(), cmp.Or(args...), *limit)
+	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
+		history, err := daemon.ScheduleHistory(ctx, cmp.Or(args...), *limit)
 		switch {
 		case err != nil:
 			return err
@@ -212,7 +204,7 @@ func (a *app) scheduleHistoryCommand() *cobra.Command {
 			a.printScheduleRun(run)
 		}
 		return nil
-	}
+	})
 	return cmd
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gaiad/client"
 	"gaiad/packaging/shim"
 )
 
@@ -34,7 +35,7 @@ func (a *app) installShim(ctx context.Context, python string) error {
 		return err
 	}
 	a.say("%s now starts %s\nwrote %s", status.Python, status.Program, status.File)
-	if _, err := a.attach(ctx); err == nil {
+	if _, err := client.Attach(ctx); err == nil {
 		a.note("A daemon is running. If it is GAIA's own, `gaiad restart` replaces it.")
 	}
 	return nil
@@ -48,7 +49,7 @@ func (a *app) uninstallShim(ctx context.Context, python string) error {
 	if err == nil && len(files) == 0 {
 		a.say("no shim is installed")
 	}
-	if _, notRunning := a.attach(ctx); len(files) > 0 && notRunning == nil {
+	if _, notRunning := client.Attach(ctx); len(files) > 0 && notRunning == nil {
 		a.note("The daemon still runs. After `gaiad stop`, GAIA starts its own.")
 	}
 	return err

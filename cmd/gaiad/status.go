@@ -70,7 +70,7 @@ func (a *app) gatherStatus(ctx context.Context) (statusReport, error) {
 	if _, err := settings.Load(a.paths.Settings()); err != nil {
 		report.Problems = append(report.Problems, err.Error())
 	}
-	daemon, err := a.attach(ctx)
+	daemon, err := client.Attach(ctx)
 	if errors.Is(err, client.ErrNotRunning) {
 		return report, nil
 	}

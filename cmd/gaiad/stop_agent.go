@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"gaiad/client"
 )
 
 func (a *app) stopAgentCommand() *cobra.Command {
@@ -14,7 +16,7 @@ func (a *app) stopAgentCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
 			defer cancel()
-			daemon, err := a.attach(ctx)
+			daemon, err := client.Attach(ctx)
 			if err != nil {
 				return err
 			}
