@@ -70,7 +70,7 @@ const (
 	WaitEviction WaitReason = "eviction" // its load would evict a model that is in use
 	WaitNPU      WaitReason = "npu"      // the same, on the NPU
 	WaitSeats    WaitReason = "seats"    // its model is answering as many requests as it can
-	WaitReserved WaitReason = "reserved" // the last parallel slot is reserved for interactive work
+	WaitReserved WaitReason = "reserved" // the last seat is reserved for interactive work
 	WaitContext  WaitReason = "context"  // it may not fit in the context beside the holders
 	WaitUnknown  WaitReason = "unknown"  // the server has not said what can run together
 	WaitQueue    WaitReason = "queue"    // others are ahead of it

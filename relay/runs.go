@@ -64,9 +64,10 @@ func (x *exchange) announceStart() {
 
 // announceEnd gives the status of a refusal and not its words, which may quote the agent.
 func (x *exchange) announceEnd() {
-	ending, record := x.progress.ending, x.relay.options.Events.Routine
+	ending, record := "", x.relay.options.Events.Routine
 	switch cause := context.Cause(x.ctx); {
-	case ending != "":
+	case x.progress.ending != "":
+		ending = x.progress.ending
 	case errors.Is(cause, errCancelled):
 		ending, record = cause.Error(), x.relay.options.Events.Info
 	case errors.Is(cause, context.Canceled):

@@ -102,7 +102,7 @@ func (m *Manager) SetDefault(ctx context.Context, choice client.DefaultModel) (m
 	case err != nil:
 		return model, err
 	case choice.Port:
-		model.Labels = append([]string{}, model.Labels...)
+		model.Labels = append([]string{}, model.Labels...) // never null, even when the default is removed
 		err = m.updatePrefs(func(prefs *Prefs) error {
 			prefs.Default = model.ID
 			return nil

@@ -47,17 +47,9 @@ type glancer struct {
 	located time.Time
 }
 
-// Glance is for those who only watch. It starts nothing, is no use of the server, and asks only if the last
-// answer is older than maxAge. external is the server's address, or "" for GAIA's own.
-func (m *Manager) Glance(ctx context.Context, external string, maxAge time.Duration) Glance {
-	return m.glances.read(ctx, external, maxAge)
-}
-
 // LastGlance is Glance without asking.
-func (m *Manager) LastGlance(external string) Glance { return m.glances.known(external) }
-
-// known returns the last listing of a server, without asking.
-func (l *glancer) known(external string) Glance {
+func (m *Manager) LastGlance(external string) Glance {
+	l := &m.glances
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.last.External != external {
@@ -66,9 +58,10 @@ func (l *glancer) known(external string) Glance {
 	return l.last
 }
 
-// read asks unless the last listing is younger than maxAge. Its time is zero if there is nothing recent to go by.
-func (l *glancer) read(ctx context.Context, external string, maxAge time.Duration) Glance {
-	last := l.known(external)
+// Glance is for those who only watch. It starts nothing, is no use of the server, and asks only if the last answer is
+// older than maxAge. external is the server's address, or "" for GAIA's own. At is zero if there is nothing recent to go by.
+func (m *Manager) Glance(ctx context.Context, external string, maxAge time.Duration) Glance {
+	last := m.LastGlance(external)
 	if time.Since(last.At) < maxAge {
 		return last
 	}
@@ -77,11 +70,11 @@ func (l *glancer) read(ctx context.Context, external string, maxAge time.Duratio
 		wait = briefWait
 	}
 	select {
-	case <-l.ask(context.WithoutCancel(ctx), last):
+	case <-m.glances.ask(context.WithoutCancel(ctx), last):
 	case <-time.After(wait):
 	case <-ctx.Done():
 	}
-	last = l.known(external)
+	last = m.LastGlance(external)
 	if time.Since(last.At) > recentListing+longWait {
 		last.At = time.Time{}
 	}

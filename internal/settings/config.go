@@ -87,6 +87,7 @@ func parseConfig(path string, text []byte) (Config, error) {
 	config, err := parseObject[Config](path, text)
 	switch {
 	case err != nil:
+		return config, err
 	case config.LemonadeMode != "" && config.LemonadeMode != ModeGAIA && config.LemonadeMode != ModeExternal:
 		err = fmt.Errorf(`%s: lemonade_mode must be "gaia" or "external", found %q`, path, config.LemonadeMode)
 	case config.IdleTimeoutMinutes < 0:

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -39,19 +38,12 @@ var forms = map[string]func(string) (string, error){
 	"url": NormalizeURL, "origin": normalizeOrigin, "host": normalizeHost, "address": normalizeAddress, "path": checkPath, "version": checkVersion,
 }
 
-// fieldsByType spares the idle daemon, which loads its settings every few seconds, much of its garbage.
-var fieldsByType sync.Map // reflect.Type to []field
-
 func fieldsOf(shape reflect.Type) (fields []field) {
-	if known, found := fieldsByType.Load(shape); found {
-		return known.([]field)
-	}
 	for _, candidate := range reflect.VisibleFields(shape) {
 		if candidate.Tag.Get("help") != "" {
 			fields = append(fields, field{candidate})
 		}
 	}
-	fieldsByType.Store(shape, fields)
 	return fields
 }
 

@@ -40,7 +40,7 @@ type Plan struct {
 // Plan decides what a request needs.
 func (s Survey) Plan(request Request) (p Plan) {
 	if s.NotLemonade {
-		return s.foreignPlan(request)
+		return s.planWithoutLemonade(request)
 	}
 	for _, id := range request.Extra {
 		p.add(s.Model(id))
@@ -48,6 +48,7 @@ func (s Survey) Plan(request Request) (p Plan) {
 	for _, id := range s.wanted(request, &p) {
 		switch m := s.Model(id); {
 		case request.SkipChat && m.Job == client.JobChat:
+			continue
 		case s.Skips(id):
 			p.Skipped = append(p.Skipped, m)
 		default:
@@ -126,7 +127,7 @@ func (s Survey) checkModels(p *Plan) {
 	p.Refusal = cmp.Or(p.Refusal, tooLarge)
 }
 
-func (s Survey) foreignPlan(request Request) Plan {
+func (s Survey) planWithoutLemonade(request Request) Plan {
 	id := cmp.Or(request.ChatModel, modelserver.ChatModel(s.Choices.ChatModel(), s.Catalog))
 	switch {
 	case request.SkipChat:

@@ -53,7 +53,7 @@ func (r *run) report(ctx context.Context, job Job, subject string, test func() e
 	case err == nil:
 		r.console.Say("%s works (%.1f s)", subject, event.Seconds)
 	default:
-		event.State, event.Error, event.Kind, event.Cause = "failed", err.Error(), failureKind(err), client.KindOf(err)
+		event.State, event.Error, event.Kind, event.Cause = Failed, err.Error(), failureKind(err), client.KindOf(err)
 		if job == client.JobAgent {
 			event.Kind = "agent"
 		}

@@ -8,6 +8,7 @@ import (
 	"gaiad/internal/build"
 	"gaiad/internal/hardware"
 	"gaiad/internal/modelid"
+	"gaiad/internal/settings"
 )
 
 // Preview is a plan that is only shown, with all that it was made from.
@@ -138,9 +139,9 @@ func (p Preview) View() SetupPlan {
 		DecidedAfterServer: !s.Reachable && s.Choices.DefaultModel == "",
 		Catalog:            p.Catalog(), Components: p.components(), Backends: p.backends(), System: p.system(), Options: p.options(),
 	}
-	view.Lemonade.Mode, view.Lemonade.URL, view.Lemonade.Reachable = "gaia", OrNull(s.Server.BaseURL), s.Reachable
+	view.Lemonade.Mode, view.Lemonade.URL, view.Lemonade.Reachable = settings.ModeGAIA, OrNull(s.Server.BaseURL), s.Reachable
 	if s.Server.External {
-		view.Lemonade.Mode = "external"
+		view.Lemonade.Mode = settings.ModeExternal
 	}
 	if s.Reachable && !s.NotLemonade {
 		recommended, _ := s.Recommended()

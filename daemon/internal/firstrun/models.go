@@ -81,7 +81,8 @@ func (s *Service) findOnServer(ctx context.Context, id string) (preview setup.Pr
 	if err != nil {
 		return preview, m, err
 	}
-	return preview, preview.Survey.Model(entry.ID), s.checkFree(entry.ID)
+	err = s.checkFree(entry.ID)
+	return preview, preview.Survey.Model(entry.ID), err
 }
 
 func (s *Service) previewOnServer(ctx context.Context) (setup.Preview, error) {

@@ -131,7 +131,7 @@ func (m *ModelProgress) settle(state setup.State) {
 
 func (m *ModelProgress) fail(message, kind string) {
 	m.settle(setup.Failed)
-	m.Error, m.ErrorKind, m.CanRetry = &message, &kind, kind != "path_too_long"
+	m.Error, m.ErrorKind, m.CanRetry = &message, &kind, kind != string(modelserver.PathTooLong)
 }
 
 func eta(done, total, speed int64) *int64 {
@@ -165,7 +165,7 @@ func (p *Progress) snapshot() *Progress {
 	return &copied
 }
 
-// downloadFailureKind is set where the download failed.
+// downloadFailureKind is the kind that the error was given where it arose, in the words of GAIA's setup screens.
 func downloadFailureKind(err error) string {
 	return cmp.Or(client.KindOf(err), string(modelserver.OtherFailure))
 }

@@ -61,7 +61,7 @@ func (c *Conversation) loadModel(ctx context.Context) {
 	}
 }
 
-// isLoaded spares a warm turn the reading of the whole catalogue, with which a load begins.
+// isLoaded spares a warm turn the reading of the whole catalog, with which a load begins.
 func (c *Conversation) isLoaded(ctx context.Context, model string) bool {
 	server, err := lemonade.Own(c.paths)
 	if err != nil {
