@@ -78,6 +78,8 @@ func (d *daemon) build(ctx context.Context) error {
 		return err
 	}
 	d.buildModels()
+	// This settles any swap that a crash cut short, before an agent starts.
+	d.hub = hub.Open(hub.Options{Paths: d.paths, Events: d.events, Agents: d.agents, Hold: d.relay.Hold, OnIdle: d.workEnded})
 	d.setup = firstrun.New(firstrun.Options{Life: d.life, Paths: d.paths, Events: d.events, Models: d.models, Daemon: setupDaemon{d}})
 	d.custody = custody.New(d.life, d.paths, d.events)
 
@@ -115,8 +117,6 @@ func (d *daemon) buildAgents(ctx context.Context) (err error) {
 		Agents: d.agents, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.workEnded,
 	})
 	d.agents.Answering = d.relay.Answering
-	// This settles any swap that a crash cut short, before an agent starts.
-	d.hub = hub.Open(hub.Options{Paths: d.paths, Events: d.events, Agents: d.agents, Hold: d.relay.Hold, OnIdle: d.workEnded})
 	return nil
 }
 

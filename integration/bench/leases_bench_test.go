@@ -14,7 +14,6 @@ import (
 func BenchmarkKilledAppIsNoticed(b *testing.B) {
 	s := harness.NewScratchOf(b, harness.ReleaseProgram(b))
 	s.Start()
-	daemon := s.Client()
 	for i := 0; b.Loop(); i++ {
 		b.StopTimer()
 		app := s.Bystander(filepath.Join(s.Dir, strconv.Itoa(i), harness.ExeName("llama-server")))
