@@ -102,7 +102,7 @@ func (r route) during(key string, count, tokens int, figure func() float64) floa
 	return figure()
 }
 
-// sharingHome has a stand-in Lemonade that runs a real llama-server, with its default of four slots, for each model.
+// sharingHome has a stand-in Lemonade that runs a real llama-server, with its default of four seats, for each model.
 func sharingHome(b *testing.B) (s *harness.Scratch, direct, through route) {
 	s = harness.NewScratchOf(b, harness.ReleaseProgram(b))
 	behaviour := script.Behaviour{LlamaServer: harness.NeedTool(b, "llama-server", "install llama.cpp, for instance from conda-forge")}
@@ -124,7 +124,6 @@ func sharingHome(b *testing.B) (s *harness.Scratch, direct, through route) {
 // BenchmarkSharing measures a person's waits with and without gaiad once, whatever b.N is, and fails if one misses its target.
 func BenchmarkSharing(b *testing.B) {
 	s, direct, through := sharingHome(b)
-	daemon := s.Client()
 	direct.embedding()
 	direct.firstToken("a")
 	perSecond := func(count int) int { // tokens in each of so many answers at once
@@ -177,7 +176,7 @@ func BenchmarkSharing(b *testing.B) {
 		defer abandon()
 		time.Sleep(headStart)
 		began := time.Now()
-		grant, release, err := lessee.Hold(ctx, record, client.SlotRequest{Model: "b", Priority: client.Interactive})
+		grant, release, err := lessee.Hold(ctx, s.Record(), client.SlotRequest{Model: "b", Priority: client.Interactive})
 		waited := time.Since(began)
 		testkit.Check(b, err)
 		defer release()
