@@ -30,17 +30,28 @@ var probes = []probe{
 	{"custody list", true}, {"custody list --agent gaia", true}, {"custody search tea", true}, {"custody verify", false}, {"custody backups", true},
 	{"schedule list", true}, {"schedule show tea", true}, {"schedule history", true}, {"openai key list", true}, {"openai status", false},
 	{"config get max_agents", true}, {"config show", false}, {"hub list --installed", true}, {"shim status", true}, {"service status", false},
-	{"models list", true}, {"status", false}, {"agents", false}, {"lemonade status", false}, {"ps", false}, {"runs", false},
+	{"models list", true}, {"models alias", true}, {"models show tiny-b", true},
+	{"status", false}, {"agents", false}, {"lemonade status", false}, {"ps", false}, {"runs", false},
 	{"doctor", false}, {"version", false}, {"events", false}, {"dashboard", false}, {"init --check", false}, {"agents check assistant", false},
 	{"schedule run tea", false}, {"schedule add --name new --cron @daily --prompt hi", false},
 	{"custody forget tea --yes", false}, {"custody restore --yes", false},
 }
 
+// lostServer is an external server that a recorded home once used. Nothing calls it.
+const lostServer = "http://lemonade.invalid/api/v1"
+
+// shownBy has, for the files that no probe reads, a command and what it must then print.
+var shownBy = map[string]struct{ command, want string }{
+	"gaiad-models.json":          {"openai default", "served by tiny-b"},
+	"gaiad-external-server.json": {"doctor", lostServer},
+	"resume.json":                {"events", "agent.started"},
+}
+
 // changing are the fields of stored data whose values depend on when and where they are read.
 var changing = []string{"next_runs", "next_run", "loaded", "size_bytes", "generated_at", "hub_url", "warning"}
 
-// openHome unpacks a release's home, and starts the daemon in it.
-func openHome(s *harness.Scratch, release string) {
+// openHome unpacks a release's home, starts the daemon in it, and returns the base names of its files.
+func openHome(s *harness.Scratch, release string) (names []string) {
 	archive, err := zip.OpenReader(filepath.Join(release, "home.zip"))
 	testkit.Check(s.T, err)
 	defer archive.Close()
@@ -52,12 +63,14 @@ func openHome(s *harness.Scratch, release string) {
 		}
 		path := testkit.WriteFile(s.T, filepath.Join(s.Paths.User, file.Name), string(content))
 		testkit.Check(s.T, os.Chmod(path, file.Mode()))
+		names = append(names, filepath.Base(path))
 	}
 	s.Install(s.Program, filepath.Join(s.Dir, "bin", "gaiad"))
 	s.Install(harness.Standin(s.T, "agent"), filepath.Join(s.Dir, "bin", "agent"))
 	s.InstallLemonade(harness.PinnedLemonade)
 	s.Start()
 	s.AwaitLog("loaded tiny-a: it is kept")
+	return names
 }
 
 // readings runs the probes, and returns a line for each field.
@@ -101,7 +114,13 @@ func TestReleasedHomeOpensWhole(t *testing.T) {
 		t.Run(filepath.Base(release), func(t *testing.T) {
 			t.Parallel()
 			s := harness.NewServiceScratch(t)
-			openHome(s, release)
+			for _, name := range openHome(s, release) {
+				if shown, listed := shownBy[name]; listed {
+					testkit.Eventually(t, shown.command+" shows "+shown.want, func() bool {
+						return strings.Contains(s.Run(strings.Fields(shown.command)...).Stdout, shown.want)
+					})
+				}
+			}
 			testkit.Contains(t, s.Must("ask", "--agent", "own", "hello"), "you said: hello")
 			key := strings.TrimSpace(testkit.ReadFile(t, filepath.Join(s.Paths.User, "key.txt")))
 			s.Must("openai", "enable")

@@ -90,9 +90,34 @@ func fillHome(s *harness.Scratch) {
 	s.Must("agents", "add", "own", "--env", "NOTE=kept", "--", filepath.Join(s.Dir, "bin", "agent"))
 	s.Must("config", "set", "max_agents", "5")
 	testkit.WriteFile(s.T, filepath.Join(s.Paths.User, "key.txt"), s.Must("openai", "key", "create", "editor"))
+	chooseModels(s)
 	s.Must("shim", "install", "--python", venv.Python)
 	s.Must("service", "install")
-	s.Must("stop")
+	leaveNotes(s)
+}
+
+// chooseModels also has an app list them, which the port remembers.
+func chooseModels(s *harness.Scratch) {
+	s.Must("models", "alias", "small", "tiny-b")
+	s.Must("models", "set", "tiny-b", "--ctx-size", "4096", "--idle", "5m")
+	s.Must("openai", "default", "tiny-b")
+	app := s.EnableOpenAI()
+	app.Get("/v1/models").Want(200)
+	app.Get("/api/tags").Want(200)
+	s.Must("openai", "disable")
+	s.Must("config", "unset", "openai_port") // it may be taken when the home is opened
+}
+
+// leaveNotes ends the daemon as a restart does, and has config.json lose its external server as GAIA 0.23 makes it.
+func leaveNotes(s *harness.Scratch) {
+	s.Must("start-agent", "own")
+	daemon := s.Process(s.Record().PID)
+	s.Call("POST", "/host/v1/handover", "").Want(200)
+	testkit.Eventually(s.T, "the daemon has exited", func() bool { return !daemon.Alive() })
+	s.Must("lemonade", "stop")
+	s.Must("config", "set", "lemonade_base_url", lostServer)
+	s.Must("config", "set", "lemonade_mode", "external")
+	testkit.WriteFile(s.T, s.Paths.Config, "{}\n")
 }
 
 // leftOut are programs, logs, locks and the Python environment, but for its shim.
