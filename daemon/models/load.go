@@ -86,12 +86,13 @@ func (m *Manager) Unload(ctx context.Context, name, reason string) (result clien
 	return result, err
 }
 
-// UnloadAtOnce is Unload for all models, without waiting for a turn.
+// UnloadAtOnce is Unload for all models, without waiting for a turn. A busy server refuses, and its models then stay kept.
 func (m *Manager) UnloadAtOnce(ctx context.Context, reason string) ([]string, error) {
-	if _, err := m.stopKeeping(""); err != nil {
-		return nil, err
+	unloaded, err := m.Lemonade.Unload(ctx, reason)
+	if err == nil {
+		_, err = m.stopKeeping("")
 	}
-	return m.Lemonade.Unload(ctx, reason)
+	return unloaded, err
 }
 
 func (m *Manager) unload(ctx context.Context, request broker.Request, name, reason string) ([]string, error) {

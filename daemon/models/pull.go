@@ -20,7 +20,12 @@ import (
 // Pull downloads a model, unless the server has it. A download evicts nothing, so it takes no turn in the slot.
 // It stops when ctx ends, and the next one resumes it.
 func (m *Manager) Pull(ctx context.Context, asked client.PullRequest, watch func(client.Progress)) (client.Progress, error) {
-	request := modelserver.PullRequest{Name: asked.Model, Checkpoint: asked.Checkpoint, Recipe: asked.Recipe, Embedding: asked.Embedding}.Complete()
+	if asked.Checkpoint == "" && asked.Server == nil {
+		prefs, _ := m.Prefs() // without them, a name is still itself
+		asked.Model = prefs.Resolve(asked.Model)
+	}
+	request := modelserver.PullRequest{Name: asked.Model, Checkpoint: asked.Checkpoint, Recipe: asked.Recipe, Embedding: asked.Embedding}
+	request = request.Complete()
 	outcome := client.Progress{Stage: client.Done, Model: modelid.Bare(request.Name)}
 	release := m.Leases.Hold("the download of " + outcome.Model)
 	defer release()

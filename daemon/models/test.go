@@ -18,6 +18,16 @@ var errStuck = fault.New(http.StatusGatewayTimeout, "it gave no answer in %s", c
 func (m *Manager) Test(ctx context.Context, test client.ModelTest, watch func(client.Progress)) (client.Progress, error) {
 	release := m.Leases.Hold(ownName)
 	defer release()
+	if test.Server == nil && !m.usesExternal() { // an external server may take names that it does not list
+		_, model, err := m.lookUp(ctx, test.Model)
+		if err == nil && !model.Downloaded && model.Recipe != "cloud" { // Lemonade would fetch it while we held the slot
+			err = errNotDownloaded(model.ID)
+		}
+		if err != nil {
+			return client.Progress{}, err
+		}
+		test.Model = model.ID
+	}
 	turn, err := m.Broker.Enter(ctx, ownTurn(test.Model, client.Interactive), func(update client.QueueUpdate) error {
 		watch(client.Progress{Stage: client.Queued, Queue: &update})
 		return nil
@@ -41,7 +51,7 @@ func (m *Manager) Test(ctx context.Context, test client.ModelTest, watch func(cl
 	return client.Progress{Stage: client.Done, Model: test.Model}, nil
 }
 
-// loadForTest leaves a loaded model alone, since another size would restart it. Any model that the test asks something loads on demand.
+// loadForTest leaves a loaded model alone, since another size would restart it. Other jobs load their model by asking it.
 func (m *Manager) loadForTest(ctx context.Context, server modelserver.Endpoint, test client.ModelTest) error {
 	chats, onlyLoads := test.Job == client.JobChat || test.Job == client.JobVision, test.Job == client.JobSpeech || test.Job == client.JobVoice
 	if !onlyLoads && (!chats || server.External) {

@@ -115,3 +115,38 @@ func TestAFailedDownloadIsNoFullDiskBecauseOfAWord(t *testing.T) {
 	status := u.await("the download has failed", func(s tuiStatus) bool { return s.model(gemma).State == "failed" })
 	testkit.Equal(t, "the kind", status.model(gemma).ErrorKind, "lemonade")
 }
+
+func TestAnAliasNamesItsModelInEveryOperation(t *testing.T) {
+	t.Parallel()
+	s := usedHome(t)
+	testkit.Contains(t, s.Run("models", "pull", "small").Stdout, "tiny-a is downloaded already")
+	s.Call("POST", "/host/v1/models/test", `{"model":"small","job":"chat"}`).Want(200, `"done"`, `"tiny-a"`)
+}
+
+func TestATestOfAModelDownloadsNothing(t *testing.T) {
+	t.Parallel()
+	s, _ := harness.RunningLemonade(t, script.Behaviour{})
+	s.Call("POST", "/host/v1/models/test", `{"model":"`+gemma+`","job":"chat"}`).Want(409, "is not downloaded")
+}
+
+func TestARefusedUnloadReleasesNoKeptModel(t *testing.T) {
+	t.Parallel()
+	s, server := harness.RunningLemonade(t, script.Behaviour{})
+	s.Must("models", "default", "tiny-a")
+	s.Must("models", "load", "tiny-a", "--keep")
+	server.Hold(script.Answer)
+	s.Begin(s.Command("ask", "hello"))
+	testkit.Eventually(t, "the model is answering", func() bool { return s.LemonadeStatus().Embedded.Models[0].Busy })
+	s.Call("POST", "/host/v1/lemonade/unload", "").Want(409, "nothing was unloaded")
+	server.LetGo()
+	testkit.Contains(t, modelsOf(s), "tiny-a loaded=true kept=true")
+}
+
+func TestDefaultModelIsSavedAsAnyOtherSettingIs(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	testkit.Equal(t, "with spaces around it", s.Must("config", "set", "default_model", " tiny-b "), "default_model = tiny-b\n")
+	s.Must("config", "set", "last_model", "tiny-a")
+	s.Must("config", "unset", "default_model")
+	testkit.Equal(t, "last_model after an unset", s.Must("config", "get", "last_model"), "tiny-a\n")
+}

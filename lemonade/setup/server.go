@@ -158,8 +158,8 @@ func Configure(paths home.Paths, key, text string) (notes []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if key == "default_model" {
-		return save(paths, settings.DefaultModelChanges(text))
+	if model, given := value.(string); given && key == "default_model" {
+		return save(paths, settings.DefaultModelChanges(model))
 	}
 	return save(paths, settings.Changes{key: value})
 }
