@@ -91,7 +91,7 @@ func nginxBefore(s *harness.Scratch, server contender) contender {
 }
 
 // compare takes a figure with no proxy, through nginx and through gaiad, in an order that rotates.
-func compare(name string, rounds int, contenders [3]contender, figure func(contender) float64) []any {
+func compare(b *testing.B, name string, ratio floor, rounds int, contenders [3]contender, figure func(contender) float64) []any {
 	var results [3]samples
 	for round := range rounds {
 		for turn := range contenders {
@@ -99,6 +99,7 @@ func compare(name string, rounds int, contenders [3]contender, figure func(conte
 			results[i] = append(results[i], figure(contenders[i]))
 		}
 	}
+	ratio.check(b, name+", against nginx", results[2].over(results[1]).median())
 	return []any{name, results[0], results[1], results[2], results[2].over(results[1])}
 }
 
@@ -168,9 +169,9 @@ func benchRelay(b *testing.B) {
 	direct := contender{*agent.Port, agent.Token}
 	contenders := [3]contender{direct, nginxBefore(s, direct), {record.Port, record.Token}}
 	printRows(comparisonHeader,
-		compare("thousand events a second, 64 streams", manyRounds, contenders, eventRate(b)),
-		compare("token delay, 4 paced streams, µs", manyRounds, contenders, tokenDelay(b)),
-		compare("one small request, µs", manyRounds, contenders, requestTime(b, http.MethodGet, "/v1/gaia/ping", "")))
+		compare(b, "thousand events a second, 64 streams", eventRateFloor, manyRounds, contenders, eventRate(b)),
+		compare(b, "token delay, 4 paced streams, µs", tokenDelayFloor, manyRounds, contenders, tokenDelay(b)),
+		compare(b, "one small request, µs", smallRequestFloor, manyRounds, contenders, requestTime(b, http.MethodGet, "/v1/gaia/ping", "")))
 }
 
 func benchOpenAI(b *testing.B) {
@@ -185,6 +186,8 @@ func benchOpenAI(b *testing.B) {
 	contenders := [3]contender{direct, nginxBefore(s, direct), {port, key}}
 	const chat = `{"model":"tiny-a","messages":[{"role":"user","content":"hi"}],"stream":%t}`
 	printRows(comparisonHeader,
-		compare("OpenAI chat, plain, µs", rounds, contenders, requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, false))),
-		compare("OpenAI chat, streamed, µs", rounds, contenders, requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, true))))
+		compare(b, "OpenAI chat, plain, µs", noFloor, rounds, contenders,
+			requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, false))),
+		compare(b, "OpenAI chat, streamed, µs", noFloor, rounds, contenders,
+			requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, true))))
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"os"
 	"os/exec"
@@ -63,6 +64,25 @@ func timed(unit time.Duration, work func()) float64 {
 	return float64(time.Since(start)) / float64(unit)
 }
 
+// floor is the range in which a figure must stay. It guards against a regression, and is no goal.
+type floor struct{ least, most float64 }
+
+var (
+	eventRateFloor     = floor{0.9, math.Inf(1)} // these three are ratios to nginx
+	tokenDelayFloor    = floor{0, 1.5}
+	smallRequestFloor  = floor{0, 2.5}
+	idleMemoryFloor    = floor{0, 30}  // MiB
+	startFloor         = floor{0, 50}  // ms
+	streamsMemoryFloor = floor{0, 100} // MiB, with 1,000 open
+	noFloor            = floor{0, math.Inf(1)}
+)
+
+func (f floor) check(b *testing.B, name string, figure float64) {
+	if figure < f.least || figure > f.most {
+		b.Errorf("%s: %.2f is outside %g to %g", name, figure, f.least, f.most)
+	}
+}
+
 func printRows(rows ...[]any) {
 	columns := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
@@ -76,6 +96,7 @@ func printRows(rows ...[]any) {
 }
 
 // BenchmarkReport measures the release binary once, whatever b.N is, and prints the figures of docs/performance.md.
+// It fails if one is past its floor.
 func BenchmarkReport(b *testing.B) {
 	harness.OnlyOn(b, "it reads /proc", "linux")
 	fmt.Printf("\n%d cores. Each figure is a median, with the range of the middle half.\n\n", runtime.NumCPU())
@@ -96,6 +117,7 @@ func benchCommands(b *testing.B) {
 		s.Must("stop")
 		return timed(time.Millisecond, func() { s.Must("start") })
 	})
+	startFloor.check(b, "gaiad start, ms", start.median())
 	status := measure(30, func() float64 { return timed(time.Millisecond, func() { s.Must("status") }) })
 
 	testkit.Check(b, os.Truncate(gaia.Executable, 200e6))
@@ -227,6 +249,9 @@ func benchIdle(b *testing.B) {
 		})
 	}
 	printRows(rows...)
+	for _, p := range []proc.Process{fresh, daemon} {
+		idleMemoryFloor.check(b, "an idle daemon, MiB", procFigure(b, p, "status", "VmRSS")/1024)
+	}
 }
 
 func benchStreams(b *testing.B) {
@@ -257,6 +282,9 @@ func benchStreams(b *testing.B) {
 			_ = conn.Close()
 		}
 		peak := mebibytes(b, daemon, "VmHWM")
+		if count == 1000 {
+			streamsMemoryFloor.check(b, "1,000 open streams, MiB", procFigure(b, daemon, "status", "VmHWM")/1024)
+		}
 		time.Sleep(15 * time.Second)
 		rows = append(rows, []any{count, fmt.Sprintf("%.2f", opening), peak, status, mebibytes(b, daemon, "VmRSS")})
 	}
