@@ -39,6 +39,7 @@ func (s *Store) List() ([]Listing, error) {
 		j, err := s.read(entry.Name())
 		switch {
 		case errors.Is(err, errNoJob): // GAIA makes the folder before the record
+			continue
 		case err != nil:
 			list = append(list, Listing{ID: entry.Name(), Problem: err.Error()})
 		default:

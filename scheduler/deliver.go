@@ -97,10 +97,11 @@ func (s *Scheduler) retryDelivery(now time.Time) {
 		switch {
 		case run.RetryAt.After(now):
 			s.wakeBy(run.RetryAt)
-		case s.delivery.retrying:
-		case s.problems.texts[storeProblem] != "": // with no record of it, it would be delivered without end
-		case run.Attempts == 0 && s.running[run.Schedule]: // its first attempt may be under way
-		case j == nil && s.sync.contents.Err != nil: // it may still be in the file
+		case s.delivery.retrying,
+			s.problems.texts[storeProblem] != "",         // with no record of it, it would be delivered without end
+			run.Attempts == 0 && s.running[run.Schedule], // its first attempt may be under way
+			j == nil && s.sync.contents.Err != nil:       // it may still be in the file
+			continue
 		default:
 			s.delivery.retrying = true
 			retry := &activeRun{Run: run, job: j, step: retrying}

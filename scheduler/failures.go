@@ -31,6 +31,7 @@ func withGAIARuns(entry schedfile.Entry, state store.State, now time.Time) store
 	theirs := latest(entry.LastRun, entry.LastFailed)
 	switch {
 	case entry.Once(), !theirs.After(latest(state.LastRun, state.LastFailed)), theirs.After(now):
+		return state
 	case entry.LastFailed.After(entry.LastRun):
 		state.Failures, state.LastFailed, state.LastError = entry.FailedRuns, entry.LastFailed, entry.LastError
 	default:
@@ -46,10 +47,10 @@ func failureUpdates(entry schedfile.Entry, state store.State, wanted func() bool
 	switch {
 	case entry.Once(), state.Failures == 0 && entry.FailedRuns == 0:
 		return nil
-	case state.Failures == 0:
-	case state.Failures == entry.FailedRuns && state.LastFailed.Equal(entry.LastFailed), !wanted():
-		return nil
-	default:
+	case state.Failures > 0:
+		if (state.Failures == entry.FailedRuns && state.LastFailed.Equal(entry.LastFailed)) || !wanted() {
+			return nil
+		}
 		firstLine, _, _ := strings.Cut(state.LastError, "\n")
 		runs, failed, reason = state.Failures, schedfile.FormatTime(state.LastFailed), plain.Cut(firstLine, maxErrorInFile)
 	}

@@ -31,6 +31,7 @@ func (t *timers) carryOver(before, after map[string]*job) {
 		old := before[name]
 		switch {
 		case old == nil || old.Problem != nil:
+			continue
 		case !old.Enabled || old.Cron != j.Cron || !old.At.Equal(j.At):
 			edited[name] = true
 		case old.CreatedAt.Equal(j.CreatedAt) && old.ResumedAt.Equal(j.ResumedAt):

@@ -54,16 +54,16 @@ func (a *app) modelsRemoveCommand() *cobra.Command {
 			return err
 		}
 		model, err := daemon.ShowModel(ctx, args[0])
+		asks := !*yes && !model.External // the daemon refuses to remove from an external server
 		switch {
 		case err != nil:
 			return err
 		case model.ID != args[0] && slices.Contains(model.Aliases, args[0]):
 			return fault.Errorf("%s is an alias", args[0]).
 				Fix("remove it with `gaiad models alias --rm %s`, or its model with `gaiad models rm %s`", args[0], model.ID)
-		case *yes, model.External: // which the daemon refuses
-		case !a.isInteractive():
+		case asks && !a.isInteractive():
 			return usageError("this deletes the files of %s; add --yes to do that without being asked", model.ID)
-		case !a.confirm(ctx, "Delete "+model.ID+inParentheses(sizeOnDisk(model.Model))+"?"):
+		case asks && !a.confirm(ctx, "Delete "+model.ID+inParentheses(sizeOnDisk(model.Model))+"?"):
 			return errors.New("nothing was removed")
 		}
 		removed, err := daemon.RemoveModel(ctx, model.ID)

@@ -43,12 +43,11 @@ func (db *DB) restoreIfUnlinkedLocked() error {
 	atPath, err := os.Stat(db.path)
 	what := "deleted while in use"
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
-	case os.SameFile(opened, atPath):
+	case err == nil && os.SameFile(opened, atPath):
 		return nil
-	default:
+	case err == nil:
 		renamed := db.path + replacedInfix + time.Now().UTC().Format("20060102T150405.000000Z")
 		if err := safefile.Rename(db.path, renamed); err != nil {
 			return fmt.Errorf("%s was replaced while in use: %w", db.path, err)

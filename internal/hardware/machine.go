@@ -132,6 +132,7 @@ func (m Machine) Pool() Pool {
 	for _, gpu := range gpus {
 		switch carveOut := m.CarveOut(gpu); {
 		case carveOut == 0:
+			continue
 		case gpu.OwnGiB > 0:
 			return Pool{gpu.OwnGiB + gpu.SharedGiB, SourceIntegrated, gpu}
 		case m.RAM() > carveOut: // Windows lends the GPU half of the rest

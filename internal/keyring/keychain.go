@@ -102,6 +102,7 @@ func parsePassword(report string) (string, error) {
 		value = strings.TrimSpace(value)
 		switch {
 		case !found:
+			continue
 		case value == "":
 			return "", nil
 		case len(value) > 1 && value[0] == '"' && value[len(value)-1] == '"':

@@ -112,6 +112,7 @@ func reapChildren(leader int, onExit func(reason string)) {
 		pid, err := syscall.Wait4(-1, &status, 0, nil)
 		switch {
 		case errors.Is(err, syscall.EINTR):
+			continue
 		case err != nil:
 			return
 		case pid == leader && status.Signaled():

@@ -79,6 +79,7 @@ func (e *Event) add(line []byte, loose bool) {
 		}
 		e.Data = append(e.Data, value...)
 	case "", "retry":
+		return
 	default:
 		if loose {
 			e.Rest = append(append(e.Rest, line...), '\n')

@@ -43,9 +43,11 @@ func capture(environ []string, paths home.Paths) (kept map[string]string, withhe
 		}
 		switch {
 		case strings.TrimSpace(value) == "":
+			continue
 		case name == "PATH" && runtime.GOOS != "windows": // on Windows a login has the user's whole PATH
 			kept[name] = absoluteOnly(value)
 		case !setting.MatchString(name):
+			continue
 		case secret.IsName(name) || secretValue.MatchString(value):
 			withheld = append(withheld, name)
 		default:
@@ -72,6 +74,7 @@ func pinHome(kept map[string]string, paths home.Paths) {
 	}
 	switch {
 	case paths.User == "":
+		return
 	case runtime.GOOS == "windows":
 		kept["USERPROFILE"] = absolute(paths.User)
 	default:

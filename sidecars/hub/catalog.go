@@ -40,6 +40,7 @@ func (in *Installer) Catalog(ctx context.Context, request client.CatalogRequest)
 		id := field[string](e, "id")
 		switch state := e.offer(in.stateOf(id), s.core); {
 		case !state.Installed && (request.InstalledOnly || field[bool](e, "deprecated")):
+			continue
 		case !state.Supervised && !request.IncludeUnsupervised && !request.InstalledOnly:
 			catalog.Unsupervised = append(catalog.Unsupervised, id)
 		default:

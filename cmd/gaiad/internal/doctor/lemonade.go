@@ -35,6 +35,7 @@ func (e *examination) checkLemonade(ctx context.Context) {
 	case e.failedOn("daemon", serverVariable):
 		e.skip("the daemon uses another server than this shell")
 	case e.checkForgottenServer():
+		return
 	case e.server.ExternalURL != "":
 		e.checkExternal(ctx)
 	case own.State == client.LemonadeNotInstalled:

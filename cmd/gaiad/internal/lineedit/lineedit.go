@@ -67,6 +67,7 @@ func (e *Editor) Message(prompt, continuation string) (string, error) {
 		}
 		switch {
 		case quoted || e.keys.pasting:
+			continue
 		case text.Len() > maxMessage:
 			return "", fmt.Errorf("%w: a message is limited to %d MiB", ErrInterrupted, maxMessage>>20)
 		default:
