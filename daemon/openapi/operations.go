@@ -229,7 +229,7 @@ func lemonadeTopic() topic {
 			takes(client.DefaultModel{}, "model"),
 		op("POST /models/pull", "pullModel", "Download a model; hanging up stops the download", progress, 404, 409, 502, 503).
 			takes(client.PullRequest{}, "model"),
-		op("POST /models/test", "testModel", "Load a model, and have it do a small piece of its job", progress, 502, 503, 504).
+		op("POST /models/test", "testModel", "Load a model, and have it do a small piece of its job", progress, 404, 409, 502, 503, 504).
 			takes(client.ModelTest{}, "model", "job"),
 		op("POST /lemonade/backends", "installBackend", "Have GAIA's own Lemonade install a backend", progress, 502).
 			takes(client.BackendRequest{}, "backend"),
