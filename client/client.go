@@ -8,6 +8,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -81,6 +82,12 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Detail }
 
+// StatusOf is the status with which a call was refused, or 0 for any other outcome.
+func StatusOf(err error) int {
+	refusal, _ := errors.AsType[*Error](err)
+	return cmp.Or(refusal, &Error{}).Status
+}
+
 // call sends body as JSON, unless it is nil, and decodes the reply.
 func call[T any](ctx context.Context, c *Client, method, path string, body any) (T, error) {
 	var reply T
@@ -116,8 +123,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any, header
 func (c *Client) send(ctx context.Context, method, path string, body io.ReadSeeker, header http.Header) (*http.Response, error) {
 	tried := c.current()
 	response, err := tried.send(ctx, method, path, body, header)
-	refusal, _ := errors.AsType[*Error](err)
-	moved := loopback.IsDialError(err) || (refusal != nil && refusal.Status == http.StatusUnauthorized)
+	moved := loopback.IsDialError(err) || StatusOf(err) == http.StatusUnauthorized
 	if moved && c.reread() != tried {
 		if _, err := body.Seek(0, io.SeekStart); err != nil {
 			return nil, err

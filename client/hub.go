@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -132,7 +131,7 @@ func PollInstall(
 	for range clock.Poll(ctx, 100*time.Millisecond) {
 		var err error
 		status, err = read(ctx, id)
-		if refusal, refused := errors.AsType[*Error](err); err != nil && ctx.Err() == nil && (!refused || refusal.Status == http.StatusNotFound) {
+		if err != nil && ctx.Err() == nil && (StatusOf(err) == 0 || StatusOf(err) == http.StatusNotFound) {
 			return status, fault.Errorf("gaiad stopped before %s was installed", id).Fix("run the command again, and the download resumes")
 		}
 		if err != nil {

@@ -154,7 +154,7 @@ func (c *Client) Respond(ctx context.Context, agent, runID, requestID, value str
 	for _, field := range []string{"value", "response"} { // older flagships know only the second
 		body := map[string]string{"request_id": requestID, field: value}
 		_, err = call[struct{}](ctx, c, http.MethodPost, runPath(agent, runID)+"/respond", body)
-		if refusal, ok := errors.AsType[*Error](err); !ok || refusal.Status != http.StatusUnprocessableEntity {
+		if StatusOf(err) != http.StatusUnprocessableEntity {
 			break
 		}
 	}

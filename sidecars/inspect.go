@@ -20,8 +20,7 @@ import (
 type Inspection struct {
 	Verified           []string         // the installed agents whose digests match
 	Broken             []client.Problem // the agents that could not be started
-	Definitions        []string         // what is wrong with the files of the user's own agents, each with its remedy
-	DefinitionProblems []client.Problem // the same, with each remedy apart
+	DefinitionProblems []client.Problem // what is wrong with the files of the user's own agents
 }
 
 // Inspect hashes every installed agent and reads every definition. It needs no daemon, and changes nothing.
@@ -31,7 +30,7 @@ func Inspect(paths home.Paths) (found Inspection, err error) {
 		return found, err
 	}
 	specs, faults := c.all()
-	found.Definitions, found.DefinitionProblems = textsOf(faults), problemsOf(faults)
+	found.DefinitionProblems = problemsOf(faults)
 	for _, id := range slices.Sorted(maps.Keys(specs)) {
 		spec, problem := specs[id], client.Problem{Kind: "agent", Subject: id}
 		if _, fixed := c.fixed[id]; !fixed {

@@ -1,6 +1,7 @@
 package download
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -157,9 +158,7 @@ type watchdog struct {
 }
 
 func newWatchdog(ctx context.Context, idle time.Duration) *watchdog {
-	if idle == 0 {
-		idle = time.Minute
-	}
+	idle = cmp.Or(idle, time.Minute)
 	w := &watchdog{idle: idle, body: http.NoBody}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	w.timer = time.AfterFunc(idle, func() { w.cancel(fmt.Errorf("the server sent nothing for %s", idle)) })

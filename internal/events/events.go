@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"time"
@@ -49,8 +50,8 @@ type Journal struct {
 	log io.Writer
 
 	mu      sync.Mutex // guards the rest
-	notable ring
-	routine ring
+	notable []Event    // oldest first
+	routine []Event
 	counts  map[string]uint64 // by kind, of which the code has a fixed number
 	next    uint64
 	added   chan struct{} // closed by the next event; nil while nobody waits
@@ -60,7 +61,7 @@ type Journal struct {
 func NewJournal(w io.Writer) *Journal {
 	// Counting from the clock keeps an earlier daemon's ids below ours.
 	start := uint64(time.Now().UnixMicro())
-	return &Journal{log: w, next: start, notable: ring{size: notableHistory}, routine: ring{size: routineHistory}, counts: map[string]uint64{}}
+	return &Journal{log: w, next: start, counts: map[string]uint64{}}
 }
 
 // Routine records a frequent event, in the history alone.
@@ -102,9 +103,9 @@ func (j *Journal) remember(event Event) {
 	event.ID = j.next
 	j.next++
 	if event.Level == Routine {
-		j.routine.add(event)
+		j.routine = append(j.routine[max(0, len(j.routine)-routineHistory+1):], event)
 	} else {
-		j.notable.add(event)
+		j.notable = append(j.notable[max(0, len(j.notable)-notableHistory+1):], event)
 		j.counts[event.Kind]++
 	}
 	if j.added != nil {
@@ -127,7 +128,7 @@ func (j *Journal) After(id uint64) ([]Event, <-chan struct{}) {
 	if id >= j.next {
 		id = 0
 	}
-	found := j.routine.appendAfter(j.notable.appendAfter(nil, id), id)
+	found := slices.Concat(after(j.notable, id), after(j.routine, id))
 	if j.added == nil {
 		j.added = make(chan struct{})
 	}
@@ -135,6 +136,10 @@ func (j *Journal) After(id uint64) ([]Event, <-chan struct{}) {
 	j.mu.Unlock()
 	slices.SortFunc(found, func(a, b Event) int { return cmp.Compare(a.ID, b.ID) })
 	return found, added
+}
+
+func after(history []Event, id uint64) []Event {
+	return history[sort.Search(len(history), func(i int) bool { return history[i].ID > id }):]
 }
 
 // sprintf leaves out the log tail of an error. Its caller may see that text, but it can hold a prompt.

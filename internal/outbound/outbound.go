@@ -49,12 +49,6 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// CloseIdleConnections closes those that no request is using.
-func (t *Transport) CloseIdleConnections() {
-	t.Local.CloseIdleConnections()
-	t.other().CloseIdleConnections()
-}
-
 type trust struct {
 	pool     *x509.CertPool // nil for the system's alone
 	unusable string         // a clause for each variable whose file added nothing

@@ -122,8 +122,5 @@ func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*modelserver.Error](err); ok {
 		return cmp.Or(refusal.Status, http.StatusBadGateway)
 	}
-	if refusal, ok := errors.AsType[*client.Error](err); ok {
-		return refusal.Status
-	}
 	return fault.StatusOr(err, http.StatusServiceUnavailable)
 }

@@ -2,7 +2,6 @@ package conversation
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -17,8 +16,7 @@ import (
 // SetModel has another model take the following turns, once it is downloaded.
 func (c *Conversation) SetModel(ctx context.Context, name string) error {
 	model, err := c.prepareModel(ctx, name)
-	refusal, refused := errors.AsType[*client.Error](err)
-	if c.options.Agent != BuiltIn && (c.noServer != nil || (refused && refusal.Status == http.StatusNotFound)) {
+	if c.options.Agent != BuiltIn && (c.noServer != nil || client.StatusOf(err) == http.StatusNotFound) {
 		model, err = name, nil // it may have a provider of its own
 	}
 	if err == nil {

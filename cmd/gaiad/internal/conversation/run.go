@@ -149,7 +149,7 @@ func (r *run) decide(ctx context.Context, event client.RunEvent) error {
 		r.heldBack, r.heldTool, r.takesAllow = action, event.Action, true
 	}
 	err := r.daemon.Decide(ctx, r.agent.ID, r.id, event.ConfirmID, allowed)
-	if refusal, ok := errors.AsType[*client.Error](err); ok && (refusal.Status == http.StatusNotFound || refusal.Status == http.StatusConflict) {
+	if status := client.StatusOf(err); status == http.StatusNotFound || status == http.StatusConflict {
 		r.heldBack = action + " (the agent was no longer waiting for the decision)"
 		return nil // its last word is still to be read
 	}

@@ -3,7 +3,6 @@ package conversation
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -59,8 +58,7 @@ func (c *Conversation) firstSession(ctx context.Context) agentSession {
 func (c *Conversation) followWhenFree(ctx context.Context, r *run, query client.Query) error {
 	for began := time.Now(); ; {
 		err := r.follow(ctx, query)
-		refusal, refused := errors.AsType[*client.Error](err)
-		if !refused || refusal.Status != http.StatusConflict || query.SessionID == "" || r.begun {
+		if client.StatusOf(err) != http.StatusConflict || query.SessionID == "" || r.begun {
 			return err
 		}
 		if time.Since(began) > busyLimit {

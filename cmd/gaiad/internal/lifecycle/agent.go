@@ -69,13 +69,8 @@ func stopIfRunning(ctx context.Context, id string) error {
 	if err == nil {
 		_, err = daemon.StopAgent(ctx, id)
 	}
-	if errors.Is(err, client.ErrNotRunning) || isUnknownAgent(err) {
+	if errors.Is(err, client.ErrNotRunning) || client.StatusOf(err) == http.StatusNotFound {
 		return nil
 	}
 	return err
-}
-
-func isUnknownAgent(err error) bool {
-	refusal, ok := errors.AsType[*client.Error](err)
-	return ok && refusal.Status == http.StatusNotFound
 }

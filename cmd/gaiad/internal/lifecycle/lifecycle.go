@@ -157,7 +157,7 @@ func (h Home) askToHandOver(ctx context.Context, record instance.Record, drain t
 		h.Note("Waiting up to %s for work in flight; `gaiad restart --now` does not wait.", plain.Duration(drain))
 	}
 	_, err := old.Handover(ctx, client.HandoverRequest{DrainSeconds: new(drain.Seconds())})
-	if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Status != http.StatusNotFound {
+	if client.StatusOf(err) != http.StatusNotFound {
 		return err
 	}
 	// GAIA's own daemon can only stop, and leaves no list of its agents.
