@@ -34,7 +34,9 @@ func (a connectionAPI) forwardAll(ctx context.Context, sidecar sidecars.Sidecar,
 }
 
 // onSidecar makes a handler of a call that needs the route's agent running and healthy.
-func onSidecar[T any](agents *sidecars.Supervisor, act func(ctx context.Context, sidecar sidecars.Sidecar, provider string) (T, error)) gin.HandlerFunc {
+func onSidecar[T any](
+	agents *sidecars.Supervisor, act func(ctx context.Context, sidecar sidecars.Sidecar, provider string) (T, error),
+) gin.HandlerFunc {
 	return reply(func(c *gin.Context) (result T, err error) {
 		ctx := c.Request.Context()
 		sidecar, err := agents.Route(ctx, param(c, "id"), 0)

@@ -71,7 +71,8 @@ func (a dashboardAPI) dashboardRestart(c *gin.Context) (client.Agent, error) {
 	running, err := a.agents.Ensure(c.Request.Context(), id, request)
 	if err != nil {
 		parts, mask := fault.Explain(err), a.overview.WithoutSecrets // it may quote the log
-		return client.Agent{}, fault.New(fault.Status(err), "%s", mask(parts.Cause)).Fix("%s", parts.Remedy).WithLog(parts.LogPath, mask(parts.LogTail))
+		return client.Agent{}, fault.New(fault.Status(err), "%s", mask(parts.Cause)).
+			Fix("%s", parts.Remedy).WithLog(parts.LogPath, mask(parts.LogTail))
 	}
 	return running.Agent, nil
 }

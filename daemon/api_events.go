@@ -66,7 +66,9 @@ func (s *subscription) next(journal *events.Journal) ([]client.Event, <-chan str
 	for _, e := range found {
 		s.after = e.ID
 		if slices.Contains(s.levels, e.Level) {
-			wanted = append(wanted, client.Event{ID: e.ID, Time: e.Time, Level: string(e.Level), Kind: e.Kind, Subject: e.Subject, Message: e.Message})
+			wanted = append(wanted, client.Event{
+				ID: e.ID, Time: e.Time, Level: string(e.Level), Kind: e.Kind, Subject: e.Subject, Message: e.Message,
+			})
 		}
 	}
 	wanted, s.last = wanted[max(0, len(wanted)-s.last):], math.MaxInt

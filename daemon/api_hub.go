@@ -33,7 +33,8 @@ func (a hubAPI) hubCatalog(c *gin.Context) (hub.Catalog, error) {
 	if err := cmp.Or(refreshErr, installedErr, unsupervisedErr); err != nil {
 		return hub.Catalog{}, err
 	}
-	return a.hub.Catalog(c.Request.Context(), client.CatalogRequest{Refresh: refresh, InstalledOnly: installedOnly, IncludeUnsupervised: unsupervised})
+	request := client.CatalogRequest{Refresh: refresh, InstalledOnly: installedOnly, IncludeUnsupervised: unsupervised}
+	return a.hub.Catalog(c.Request.Context(), request)
 }
 
 // queryFlag reads a boolean in any of the spellings that GAIA's daemon takes.
@@ -56,7 +57,8 @@ func (a hubAPI) installAgent(c *gin.Context) (client.HubChange, error) {
 	if err != nil {
 		return client.HubChange{}, err
 	}
-	return a.hub.Install(c.Request.Context(), param(c, "id"), client.InstallRequest{Version: body.Version, Trusted: string(body.Trusted) == "true"})
+	request := client.InstallRequest{Version: body.Version, Trusted: string(body.Trusted) == "true"}
+	return a.hub.Install(c.Request.Context(), param(c, "id"), request)
 }
 
 func (a hubAPI) installAgentFromLock(c *gin.Context) (client.HubChange, error) {

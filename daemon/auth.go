@@ -57,7 +57,8 @@ func (a authenticator) check(wanted credential, r *http.Request) (agent string, 
 // checkDaemonToken words its refusals as GAIA's clients match them.
 func (a authenticator) checkDaemonToken(token string) error {
 	if token == "" {
-		return fault.New(http.StatusUnauthorized, "Missing client token").Fix("send `Authorization: Bearer <token>` with the token in instance.json")
+		return fault.New(http.StatusUnauthorized, "Missing client token").
+			Fix("send `Authorization: Bearer <token>` with the token in instance.json")
 	}
 	if !secret.Equal(token, a.token) {
 		return fault.New(http.StatusUnauthorized, "Invalid client token").Fix("it changes at each start, so read instance.json again")

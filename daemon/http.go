@@ -71,7 +71,9 @@ func stream(handle func(*gin.Context) error) gin.HandlerFunc {
 }
 
 // withProgress is the handler for work that can take minutes. It answers with a line for each step, and hanging up stops the work.
-func withProgress[T any](check func(*T) error, work func(context.Context, T, func(client.Progress)) (client.Progress, error)) gin.HandlerFunc {
+func withProgress[T any](
+	check func(*T) error, work func(context.Context, T, func(client.Progress)) (client.Progress, error),
+) gin.HandlerFunc {
 	return stream(func(c *gin.Context) error {
 		request, err := decode[T](c)
 		if err := cmp.Or(err, check(&request)); err != nil {

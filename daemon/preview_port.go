@@ -51,7 +51,8 @@ func (p previewPort) serve(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if !secret.Equal(secret.Bearer(r), p.token) || !p.owner.Alive() {
-		return fault.New(http.StatusUnauthorized, "this port serves one preview, while it runs").Fix("send its GAIA_MODEL_BROKER_TOKEN as a Bearer token")
+		return fault.New(http.StatusUnauthorized, "this port serves one preview, while it runs").
+			Fix("send its GAIA_MODEL_BROKER_TOKEN as a Bearer token")
 	}
 	if strings.HasPrefix(r.URL.Path, gateway.AgentPrefix+"/") {
 		return p.gateway.ServePreview(w, r, p.holder)

@@ -39,8 +39,10 @@ func (d setupDaemon) TestModel(ctx context.Context, test client.ModelTest, watch
 	return d.models.Test(ctx, test, watch)
 }
 
-func (d setupDaemon) InstallBackend(ctx context.Context, request client.BackendRequest, watch func(client.Progress)) (client.Progress, error) {
-	return d.models.InstallBackend(ctx, request, watch)
+func (d setupDaemon) InstallBackend(
+	ctx context.Context, asked client.BackendRequest, watch func(client.Progress),
+) (client.Progress, error) {
+	return d.models.InstallBackend(ctx, asked, watch)
 }
 
 func (d setupDaemon) Install(ctx context.Context, id string, request client.InstallRequest) (client.HubChange, error) {

@@ -142,7 +142,9 @@ func (d *daemon) buildModels() {
 		Wanted:  func() bool { return d.leases.Count() > 0 },
 		Idle:    d.mayReplaceLemonade,
 	}
-	d.models = models.New(models.Options{Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker})
+	d.models = models.New(models.Options{
+		Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker,
+	})
 	d.gateway = gateway.New(gateway.Options{Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.workEnded})
 	d.lasting, d.port = &gateway.Lasting{Gateway: d.gateway}, d.gateway.NewPort(d.life)
 }

@@ -77,7 +77,8 @@ func (x *exchange) announceEnd() {
 	default:
 		ending = "the reply had status " + strconv.Itoa(x.status) + " and no final event"
 	}
-	record("run.ended", x.shownAgent(), "run %s of %s ended after %s: %s", x.progress.id, x.shownAgent(), plain.Duration(since(x.progress.began)), ending)
+	record("run.ended", x.shownAgent(), "run %s of %s ended after %s: %s",
+		x.progress.id, x.shownAgent(), plain.Duration(since(x.progress.began)), ending)
 }
 
 // shownAgent is bounded, as the name is whatever the client put in the path.

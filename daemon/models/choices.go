@@ -26,7 +26,8 @@ func (m *Manager) SetAlias(ctx context.Context, alias client.ModelAlias) (client
 	}
 	alias.Alias = strings.TrimSuffix(alias.Alias, ":latest")
 	if !aliasForm.MatchString(alias.Alias) {
-		return alias, fault.New(http.StatusUnprocessableEntity, "an alias is 1 to 128 letters, digits and . _ : / -, and begins with a letter or digit")
+		return alias, fault.New(http.StatusUnprocessableEntity,
+			"an alias is 1 to 128 letters, digits and . _ : / -, and begins with a letter or digit")
 	}
 	release := m.Leases.Hold(ownName)
 	defer release()
@@ -124,7 +125,8 @@ func (m *Manager) forgetChoices(model string) error {
 	config, configErr := settings.LoadConfig(m.Paths.Config)
 	saved, settingsErr := settings.Load(m.Paths.Settings())
 	failures := []error{keptErr, configErr, settingsErr}
-	for key, named := range map[string]string{"default_model": config.DefaultModel, "last_model": config.LastModel, "preload_model": saved.PreloadModel} {
+	naming := map[string]string{"default_model": config.DefaultModel, "last_model": config.LastModel, "preload_model": saved.PreloadModel}
+	for key, named := range naming {
 		if modelid.Same(named, model) {
 			failures = append(failures, settings.Save(m.Paths, settings.Changes{key: nil}))
 		}

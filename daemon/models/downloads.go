@@ -56,7 +56,8 @@ func (d *downloads) begin(ctx context.Context, wanted client.ModelDownload) (*do
 func (d *downloads) join(wanted client.ModelDownload) (current *download, ours bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if i := slices.IndexFunc(d.running, func(other *download) bool { return other.ended != nil && modelid.Same(other.Model, wanted.Model) }); i >= 0 {
+	same := func(other *download) bool { return other.ended != nil && modelid.Same(other.Model, wanted.Model) }
+	if i := slices.IndexFunc(d.running, same); i >= 0 {
 		return d.running[i], false
 	}
 	current = &download{ModelDownload: wanted, ended: make(chan struct{})}

@@ -80,7 +80,9 @@ func (w *idleWatcher) check(ctx context.Context) {
 
 // clientHoldsLease reports an app or a command of another process, whose models are its own business.
 func (w *idleWatcher) clientHoldsLease() bool {
-	return slices.ContainsFunc(w.Leases.List().Clients, func(lease client.Registrant) bool { return !lease.Agent && lease.PIDs[0] != os.Getpid() })
+	return slices.ContainsFunc(w.Leases.List().Clients, func(lease client.Registrant) bool {
+		return !lease.Agent && lease.PIDs[0] != os.Getpid()
+	})
 }
 
 func (w *idleWatcher) unloadExpired(ctx context.Context, kept []string, prefs Prefs, config settings.Config) {

@@ -20,7 +20,7 @@ type Prefs struct {
 	Format  int                   `json:"format"`
 	Models  map[string]ModelPrefs `json:"models,omitempty"`       // by name, without "user."
 	Aliases map[string]string     `json:"aliases,omitempty"`      // the model that each stands for
-	Default string                `json:"port_default,omitempty"` // serves the OpenAI port's requests for no model, or one that the server lacks
+	Default string                `json:"port_default,omitempty"` // for the port's requests that name no model, or an unknown one
 }
 
 // ModelPrefs are the choices for one model. The zero value is no choice.

@@ -41,7 +41,8 @@ func (m Model) Bytes() int64 {
 
 var otherThanChat = []string{"embeddings", "embedding", "reranking", "image", "audio", "transcription", "tts", "speech", "classification"}
 
-var namesOtherThanChat = regexp.MustCompile(`(?i)embed|rerank|whisper|minilm|moderation|diffusion|dall-e|\b(tts|bge|gte|e5|clip|flux|sdxl)\b`)
+var namesOtherThanChat = regexp.MustCompile(
+	`(?i)embed|rerank|whisper|minilm|moderation|diffusion|dall-e|\b(tts|bge|gte|e5|clip|flux|sdxl)\b`)
 
 // Chats reports whether the model can hold a conversation, as far as its labels and name tell.
 func (m Model) Chats() bool {

@@ -53,7 +53,8 @@ func (e Endpoint) refusesChat(ctx context.Context, model string) bool {
 		return refused == true
 	}
 	_, err := e.Chat(ctx, ChatRequest{Model: model, Messages: []Message{{Role: "user", Content: "Hi"}}, MaxTokens: 1}, nil)
-	refused := slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity, http.StatusNotImplemented}, RefusalStatus(err))
+	refusals := []int{http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity, http.StatusNotImplemented}
+	refused := slices.Contains(refusals, RefusalStatus(err))
 	if refused || err == nil || errors.Is(err, ErrNoAnswer) {
 		triedModels.Store(key, refused)
 	}

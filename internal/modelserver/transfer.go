@@ -108,7 +108,8 @@ var failureWords = []struct {
 }{
 	{DiskFull, regexp.MustCompile(`(?i)insufficient disk space|disk full|no space left on device|not enough space on the disk`)},
 	{PathTooLong, regexp.MustCompile(`(?i)(name|path|extension) (is )?too long`)},
-	{OtherFailure, regexp.MustCompile(`(?i)not found|files found|offline mode|unknown|register|namespace|variant|invalid|denied|unauthorized|gated`)},
+	{OtherFailure, regexp.MustCompile(
+		`(?i)not found|files found|offline mode|unknown|register|namespace|variant|invalid|denied|unauthorized|gated`)},
 }
 
 // FailureOf sorts the error of a download.

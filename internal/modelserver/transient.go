@@ -9,7 +9,8 @@ import (
 // SwappedOut is the type of Lemonade's refusal when a program outside the queue has swapped the model out. It comes before any token.
 const SwappedOut = "model_not_loaded"
 
-// IsTransient reports a failure that a second try may not meet: the server has gone, has come back with a new key, or has swapped the model out.
+// IsTransient reports a failure that a second try may not meet: the server has gone, has come back with a new key, or has
+// swapped the model out.
 func IsTransient(err error) bool {
 	refusal, refused := errors.AsType[*Error](err)
 	if !refused {

@@ -70,7 +70,8 @@ func (s Survey) Disk() Disk {
 	if err != nil || (s.Server.External && s.Machine.Host == nil) {
 		return Disk{}
 	}
-	cache := cmp.Or(os.Getenv("HF_HUB_CACHE"), filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(user, ".cache", "huggingface")), "hub"))
+	root := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(user, ".cache", "huggingface"))
+	cache := cmp.Or(os.Getenv("HF_HUB_CACHE"), filepath.Join(root, "hub"))
 	for folder := cache; ; folder = filepath.Dir(folder) { // it may not exist yet
 		if free, err := proc.FreeDisk(folder); err == nil {
 			return Disk{cache, &free, "local"}
@@ -100,9 +101,11 @@ func (s Survey) CheckDisk(models []Model) *LowDisk {
 	low := &LowDisk{
 		Confirmation: Confirmation{
 			Code: "low_disk", Acknowledge: "acknowledge_low_disk",
-			Message: fmt.Sprintf("not enough disk space in %s: the models need %s and %s is free", disk.Path, plain.Bytes(needed), plain.Bytes(*disk.Free)),
+			Message: fmt.Sprintf("not enough disk space in %s: the models need %s and %s is free",
+				disk.Path, plain.Bytes(needed), plain.Bytes(*disk.Free)),
 		},
-		NeedGB: inGB(needed), FreeGB: inGB(*disk.Free), FreeUpGB: math.Ceil(float64(needed-*disk.Free)/1e8) / 10, Path: disk.Path, Drop: []string{},
+		NeedGB: inGB(needed), FreeGB: inGB(*disk.Free), FreeUpGB: math.Ceil(float64(needed-*disk.Free)/1e8) / 10,
+		Path: disk.Path, Drop: []string{},
 	}
 	largest := slices.MaxFunc(models, func(a, b Model) int { return cmp.Compare(a.PendingBytes(), b.PendingBytes()) })
 	if needed-largest.PendingBytes() <= *disk.Free {

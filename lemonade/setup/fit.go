@@ -56,19 +56,19 @@ func (s Survey) obstacle(m Model) obstacle {
 		return obstacle{lacksBackend, fault.Errorf("%s needs Lemonade %s or later, and this is %s", m.ID, m.MinLemonade, s.Health.Version).
 			Fix("upgrade Lemonade, or choose another model")}
 	}
-	pool := s.Machine.PoolFor(m.Model)
+	pool, need := s.Machine.PoolFor(m.Model), m.Need(modelid.UsualWindow)
 	tooLarge := pool.GiB > 0 && !m.FitsIn(pool.GiB)
 	if tooLarge && !m.Obtainable() { // Lemonade hides a model that is far too large, so nothing can overrule this
-		return obstacle{lacksBackend, fault.Errorf("Lemonade does not offer %s on this machine, which has %.1f of the %.1f GiB that it needs", m.ID, pool.GiB, m.Need(modelid.UsualWindow)).
-			Fix("choose another model")}
+		return obstacle{lacksBackend, fault.Errorf("Lemonade does not offer %s on this machine, which has %.1f of the %.1f GiB that it needs",
+			m.ID, pool.GiB, need).Fix("choose another model")}
 	}
 	if tooLarge {
 		return obstacle{lacksMemory, &NoFit{
 			Confirmation: Confirmation{
 				Code: "no_fit", Acknowledge: "acknowledge_no_fit",
-				Message: fmt.Sprintf("%s needs %.1f GiB of memory, and this machine has %.1f GiB (%s)", m.ID, m.Need(modelid.UsualWindow), pool.GiB, pool.Source),
+				Message: fmt.Sprintf("%s needs %.1f GiB of memory, and this machine has %.1f GiB (%s)", m.ID, need, pool.GiB, pool.Source),
 			},
-			ModelID: m.ID, NeedGB: tenths(m.Need(modelid.UsualWindow)), CapacityGB: tenths(pool.GiB * hardware.GBPerGiB),
+			ModelID: m.ID, NeedGB: tenths(need), CapacityGB: tenths(pool.GiB * hardware.GBPerGiB),
 		}}
 	}
 	return obstacle{}

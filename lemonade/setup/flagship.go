@@ -94,7 +94,8 @@ func (r *run) installFlagship(ctx context.Context) error {
 	})
 	if err != nil {
 		r.console.Say("The flagship agent could not be installed; going on without it")
-		r.flagshipErr = fmt.Errorf("%w: %w. Run `gaiad init` again, or `gaiad init --minimal`, which needs no hub; until then %s", ErrNoFlagship, err, builtInAnswers)
+		r.flagshipErr = fmt.Errorf("%w: %w. Run `gaiad init` again, or `gaiad init --minimal`, which needs no hub; until then %s",
+			ErrNoFlagship, err, builtInAnswers)
 	}
 	return context.Cause(ctx)
 }

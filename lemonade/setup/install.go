@@ -48,7 +48,8 @@ func (r *run) stopOwn(ctx context.Context) error {
 
 // checkDaemonHasKey is for an external server whose key this process has only from its environment.
 func (r *run) checkDaemonHasKey(ctx context.Context) error {
-	const where = "store it with `gaiad init --lemonade-url URL --api-key-stdin`, or set LEMONADE_API_KEY wherever the daemon starts and run `gaiad restart`"
+	const where = "store it with `gaiad init --lemonade-url URL --api-key-stdin`, " +
+		"or set LEMONADE_API_KEY wherever the daemon starts and run `gaiad restart`"
 	if r.external == nil || r.external.Key == "" || r.external.Key != lemonade.EnvKey() || r.ServerKey != "" {
 		return nil
 	}

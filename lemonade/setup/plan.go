@@ -133,7 +133,8 @@ func (s Survey) planWithoutLemonade(request Request) Plan {
 	case request.SkipChat:
 		return Plan{}
 	case id == "":
-		return Plan{Refusal: fault.Errorf("the server lists no chat model, and is no Lemonade that gaiad could download one to").Fix("add one there")}
+		return Plan{Refusal: fault.Errorf("the server lists no chat model, and is no Lemonade that gaiad could download one to").
+			Fix("add one there")}
 	}
 	return Plan{Models: []Model{{Model: modelid.Model{ID: id}, Job: client.JobChat, Listed: true, Downloaded: true}}, Chat: id}
 }

@@ -42,7 +42,8 @@ func MakePreview(ctx context.Context, paths home.Paths, options Options, connect
 	}
 	return Preview{
 		Survey: r.survey, Request: r.request(), Plan: r.survey.Plan(r.request()),
-		Home: paths.Root, GAIAVersion: gaiapkg.Find(paths).Version, AgentInstalled: r.hasFlagship(), AgentVersion: sidecars.FlagshipVersion(paths),
+		Home: paths.Root, GAIAVersion: gaiapkg.Find(paths).Version,
+		AgentInstalled: r.hasFlagship(), AgentVersion: sidecars.FlagshipVersion(paths),
 		ServerVersion: lemonade.Standalone(paths).Status(ctx).Embedded.WantedVersion, ServerInstalled: installed,
 	}, nil
 }

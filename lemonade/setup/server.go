@@ -112,7 +112,9 @@ func (s *session) useExternal(ctx context.Context, address, key string) error {
 		return fmt.Errorf("--lemonade-url %w", err)
 	}
 	config, err := settings.LoadConfig(s.paths.Config)
-	if saved, _ := settings.NormalizeURL(config.LemonadeBaseURL); err == nil && key == "" && (saved == address || (bare && saved == strings.TrimSuffix(address, "/api/v1")+"/v1")) {
+	saved, _ := settings.NormalizeURL(config.LemonadeBaseURL)
+	isSaved := saved == address || (bare && saved == strings.TrimSuffix(address, "/api/v1")+"/v1")
+	if err == nil && key == "" && isSaved {
 		key, err = lemonade.Target{Source: client.SourceConfig, BaseURL: address, Config: config}.StoredKey(ctx, s.paths)
 	}
 	s.external = &modelserver.Endpoint{BaseURL: address, Key: cmp.Or(key, lemonade.EnvKey()), External: true}
@@ -129,7 +131,8 @@ func (s *session) saveChoice(ctx context.Context, newKey string) error {
 		address = s.external.BaseURL
 		changes = settings.Changes{"lemonade_mode": settings.ModeExternal, "lemonade_base_url": address}
 	}
-	if fromEnv, err := settings.NormalizeURL(os.Getenv("LEMONADE_BASE_URL")); err == nil && fromEnv != address && os.Getenv("GAIA_LEMONADE_EMBEDDED") != "1" {
+	fromEnv, err := settings.NormalizeURL(os.Getenv("LEMONADE_BASE_URL"))
+	if err == nil && fromEnv != address && os.Getenv("GAIA_LEMONADE_EMBEDDED") != "1" {
 		changes["lemonade_env_url_ignored"] = fromEnv
 		s.console.Say("LEMONADE_BASE_URL=%s is ignored from now on", fromEnv)
 	}
@@ -182,12 +185,13 @@ func save(paths home.Paths, changes settings.Changes) (notes []string, err error
 	_, setsAddress := changes["lemonade_base_url"]
 	_, setsKey := changes["lemonade_api_key_stored"]
 	oldAddress, _ := settings.NormalizeURL(before.LemonadeBaseURL)
+	returnsToOwn := mode == settings.ModeGAIA || (mode == "" && before.LemonadeMode == settings.ModeExternal)
 	switch {
 	case unreadable != nil && (setsAddress || mode == settings.ModeExternal):
 		return nil, unreadable
 	case (setsMode || setsAddress) && mode == settings.ModeExternal && address == "":
 		return nil, fault.Errorf("lemonade_mode cannot be external without a lemonade_base_url").Fix("`gaiad init --lemonade-url URL` sets both")
-	case setsMode && (mode == settings.ModeGAIA || (mode == "" && before.LemonadeMode == settings.ModeExternal)) && len(lemonade.Installed(paths)) == 0:
+	case setsMode && returnsToOwn && len(lemonade.Installed(paths)) == 0:
 		return nil, cmp.Or[error](unreadable, fault.Errorf("GAIA's own Lemonade is not installed").
 			Fix("`gaiad init --gaia-lemonade` installs it and switches to it"))
 	case setsAddress && address != oldAddress && before.LemonadeAPIKeyStored && !setsKey:

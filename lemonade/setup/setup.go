@@ -209,7 +209,8 @@ func (r *run) prepareMachine(ctx context.Context) error {
 		return err
 	}
 	if r.plan.Refusal != nil && !r.AcknowledgeNoFit && !r.SkipModels {
-		return fault.Errorf("%w", r.plan.Refusal).Fix("choose another default_model with `gaiad config set`, or add --acknowledge-no-fit to download it regardless")
+		return fault.Errorf("%w", r.plan.Refusal).
+			Fix("choose another default_model with `gaiad config set`, or add --acknowledge-no-fit to download it regardless")
 	}
 	for _, note := range slices.Concat(r.plan.Warnings, r.plan.Notes) {
 		r.console.Say("Note: %s", note)

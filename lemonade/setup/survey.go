@@ -63,7 +63,8 @@ func explainServer(server modelserver.Endpoint, err error) error {
 		unavailable.Cause = fmt.Errorf("the server at %s wants a key (%w)", server.BaseURL, err)
 		return unavailable.Fix("give it with `gaiad init --lemonade-url URL --api-key-stdin`, or in LEMONADE_API_KEY")
 	}
-	return unavailable.Fix("check that %s is the server's address and that it is running, or use GAIA's own with `gaiad init --gaia-lemonade`", server.BaseURL)
+	return unavailable.Fix("check that %s is the server's address and that it is running, or use GAIA's own with `gaiad init --gaia-lemonade`",
+		server.BaseURL)
 }
 
 // IsDown reports whether err says that no server answered at all.

@@ -135,7 +135,8 @@ func OrNull[T comparable](value T) *T {
 func (p Preview) View() SetupPlan {
 	s := p.Survey
 	view := SetupPlan{
-		Profile: p.Request.Profile.Name, VisionModel: OrNull(s.Choices.VisionModel), SkippedModels: append([]string{}, s.Choices.SkippedModels...),
+		Profile: p.Request.Profile.Name, VisionModel: OrNull(s.Choices.VisionModel),
+		SkippedModels:      append([]string{}, s.Choices.SkippedModels...),
 		DecidedAfterServer: !s.Reachable && s.Choices.DefaultModel == "",
 		Catalog:            p.Catalog(), Components: p.components(), Backends: p.backends(), System: p.system(), Options: p.options(),
 	}
@@ -195,7 +196,8 @@ func (p Preview) components() (components []SetupComponent) {
 	if p.Survey.Reachable {
 		backend.Installed = new(len(p.Plan.Backends) == 0 && p.Plan.HardRefusal() == nil)
 	}
-	return append(components, backend, SetupComponent{ID: "agent", Version: OrNull(p.AgentVersion), Source: "GAIA's agent hub", Installed: &p.AgentInstalled})
+	return append(components, backend,
+		SetupComponent{ID: "agent", Version: OrNull(p.AgentVersion), Source: "GAIA's agent hub", Installed: &p.AgentInstalled})
 }
 
 func (p Preview) backends() []SetupBackend {
@@ -217,7 +219,8 @@ func (p Preview) system() SetupSystem {
 	}
 	system.Build.Version, system.Build.Kind = build.Version, "gaiad"
 	for _, d := range machine.AllDevices() {
-		system.Devices = append(system.Devices, SetupDevice{d.Kind, d.Name, OrNull(d.Family), d.IsAvailable(), d.Integrated, OrNull(d.Cores), OrNull(d.Threads)})
+		system.Devices = append(system.Devices,
+			SetupDevice{d.Kind, d.Name, OrNull(d.Family), d.IsAvailable(), d.Integrated, OrNull(d.Cores), OrNull(d.Threads)})
 	}
 	return system
 }

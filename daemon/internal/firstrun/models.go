@@ -32,7 +32,8 @@ func (s *Service) Download(ctx context.Context, request DownloadRequest) (SetupS
 	if err != nil {
 		return SetupStatus{}, err
 	}
-	if low := preview.Survey.CheckDisk(append(s.beingDownloaded(preview.Survey), m)); low != nil && !request.AcknowledgeLowDisk && !m.Downloaded {
+	low := preview.Survey.CheckDisk(append(s.beingDownloaded(preview.Survey), m))
+	if low != nil && !request.AcknowledgeLowDisk && !m.Downloaded {
 		return SetupStatus{}, low
 	}
 	if err := s.saveSkipped(m.ID, false); err != nil {

@@ -104,7 +104,9 @@ func (r RunRequest) firstProgress(plan setup.Plan) *Progress {
 	p.SkipChatModel, p.GAIALemonade, p.ServerOnly, p.UpgradeEmbedded = r.SkipChatModel, r.GAIALemonade, r.ServerOnly, r.UpgradeEmbedded
 	p.Steps = []SetupStep{{Key: "server", Label: "Start the model server", Status: setup.Active}}
 	if !r.options().ServerOnly {
-		p.Steps = append(p.Steps, SetupStep{Key: "models", Label: "Download the models", Status: setup.Pending}, SetupStep{Key: "finish", Label: "Test GAIA", Status: setup.Pending})
+		p.Steps = append(p.Steps,
+			SetupStep{Key: "models", Label: "Download the models", Status: setup.Pending},
+			SetupStep{Key: "finish", Label: "Test GAIA", Status: setup.Pending})
 	}
 	p.addPlan(plan)
 	return p
@@ -149,7 +151,8 @@ func (s *Service) problemOf(err error) *SetupProblem {
 		return nil
 	}
 	return &SetupProblem{
-		Kind: "server_unreachable", Message: "The model server at " + target.BaseURL + " does not answer.", Start: "Start that server, then try again.",
+		Kind: "server_unreachable", Message: "The model server at " + target.BaseURL + " does not answer.",
+		Start:   "Start that server, then try again.",
 		UseGAIA: "gaiad init --gaia-lemonade", SwitchHint: "GAIA can run a model server of its own instead.",
 	}
 }

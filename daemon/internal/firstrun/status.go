@@ -87,7 +87,8 @@ type SetupProblem struct {
 func newProgress() *Progress {
 	return &Progress{
 		LogTail: []string{}, Models: []ModelProgress{}, Tests: []setup.TestEvent{}, Steps: []SetupStep{},
-		Components: map[string]setup.State{}, ComponentKinds: map[string]string{}, Logs: map[string][]string{"check": {}, "download": {}, "test": {}},
+		Components: map[string]setup.State{}, ComponentKinds: map[string]string{},
+		Logs: map[string][]string{"check": {}, "download": {}, "test": {}},
 	}
 }
 
