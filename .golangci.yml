@@ -42,6 +42,10 @@ linters:
       - path: integration/internal/
         linters: [revive]
         text: "exported|unexported-return"
+      # These types' names are those of their schemas in the OpenAPI document.
+      - path: lemonade/setup/
+        linters: [revive]
+        text: "setup\\.Setup\\w+ by other packages"
       - linters: [revive]
         text: "error-strings"
 

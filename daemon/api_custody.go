@@ -42,6 +42,7 @@ type LooseText struct {
 	set  bool // it was there, and not null
 }
 
+// UnmarshalJSON implements json.Unmarshaler.
 func (l *LooseText) UnmarshalJSON(value []byte) error {
 	l.set = string(value) != "null"
 	if !l.set || value[0] == '"' {

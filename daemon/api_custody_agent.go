@@ -35,18 +35,23 @@ func (a custodyHandlers) agentCustodyRoutes() []route {
 }
 
 type (
+	// CustodyAPI is the version of the custody routes.
 	CustodyAPI struct {
 		Version string `json:"apiVersion"`
 	}
+	// NewID names what was stored.
 	NewID struct {
 		ID uint64 `json:"id"`
 	}
+	// NewIDs name the chunks that were stored, in their order.
 	NewIDs struct {
 		IDs []uint64 `json:"ids"`
 	}
+	// NewSeq is the place of what was appended.
 	NewSeq struct {
 		Seq uint64 `json:"seq"`
 	}
+	// Deletion counts what was deleted.
 	Deletion struct {
 		Deleted int `json:"deleted"`
 	}
@@ -61,11 +66,13 @@ type memoryItem struct {
 	CreatedAt float64 `json:"created_at"`
 }
 
+// MemoryPage is part of an agent's memory.
 type MemoryPage struct {
 	Items []memoryItem `json:"items"`
 	Next  string       `json:"next,omitempty"`
 }
 
+// MemoryRequest is something to remember.
 type MemoryRequest struct {
 	Item    LooseText `json:"item"`
 	Content LooseText `json:"content"` // stands in for an absent item
@@ -102,16 +109,19 @@ func (a custodyHandlers) deleteMemory(c *gin.Context) (Deletion, error) {
 	return Deletion{1}, err
 }
 
+// SessionItem is one session.
 type SessionItem struct {
 	SessionID string  `json:"session_id"`
 	CreatedAt float64 `json:"created_at,omitempty"`
 }
 
+// SessionPage is part of an agent's sessions.
 type SessionPage struct {
 	Sessions []SessionItem `json:"sessions"`
 	Next     string        `json:"next,omitempty"`
 }
 
+// MessageItem is one message of a transcript.
 type MessageItem struct {
 	Seq       uint64  `json:"seq"`
 	Role      string  `json:"role"`
@@ -119,6 +129,7 @@ type MessageItem struct {
 	CreatedAt float64 `json:"created_at"`
 }
 
+// SessionRequest begins a session.
 type SessionRequest struct {
 	SessionID string `json:"session_id"` // made up if absent
 }
@@ -176,6 +187,7 @@ func (a custodyHandlers) deleteSession(c *gin.Context) (Deletion, error) {
 	return Deletion{1}, err
 }
 
+// MessageRequest adds to a transcript.
 type MessageRequest struct {
 	Role    string    `json:"role"`
 	Content LooseText `json:"content"`
@@ -203,11 +215,13 @@ type auditItem struct {
 	Forgotten bool    `json:"forgotten,omitempty"`
 }
 
+// AuditPage is part of an agent's audit log.
 type AuditPage struct {
 	Entries []auditItem `json:"entries"`
 	Next    string      `json:"next,omitempty"`
 }
 
+// AuditRequest records an action.
 type AuditRequest struct {
 	ActionID string    `json:"action_id"`
 	Action   string    `json:"action"`

@@ -20,6 +20,7 @@ type chunkItem struct {
 	Score     float64 `json:"score,omitempty"`
 }
 
+// ChunkPage is part of an agent's chunks, or the best for a query.
 type ChunkPage struct {
 	Chunks []chunkItem `json:"chunks"`
 	Next   string      `json:"next,omitempty"`
@@ -33,6 +34,7 @@ func chunkOf(hit custody.Hit) chunkItem {
 	return chunk
 }
 
+// ChunksRequest stores the chunks of one source.
 type ChunksRequest struct {
 	Source  string   `json:"source"`
 	Chunks  []string `json:"chunks"`
@@ -62,6 +64,7 @@ func (a custodyHandlers) deleteChunks(c *gin.Context) (Deletion, error) {
 	return Deletion{deleted}, err
 }
 
+// ChunkQuery searches an agent's chunks.
 type ChunkQuery struct {
 	Query string          `json:"query"`
 	K     json.RawMessage `json:"k"` // how many chunks; 4 if absent

@@ -74,6 +74,7 @@ func (a custodyHandlers) replaceCustody(c *gin.Context) (client.Restored, error)
 	return a.custody.Replace(c.Request.Context(), sizedBody{c.Request.Body, c.Request.ContentLength})
 }
 
+// RestoreRequest chooses a backup.
 type RestoreRequest struct {
 	Backup string `json:"backup"` // its name; the latest that is intact if absent
 }
@@ -86,6 +87,7 @@ func (a custodyHandlers) listBackups(*gin.Context) (client.Backups, error) {
 	return client.Backups{Backups: a.custody.Backups()}, nil
 }
 
+// Addition counts the messages that were added.
 type Addition struct {
 	Added int `json:"added"`
 }

@@ -95,6 +95,7 @@ func (a dashboardAPI) issueLink(*gin.Context) (client.DashboardLink, error) {
 	return client.DashboardLink{URL: a.url + "/host/v1/dashboard#" + a.access.NewLink(), ExpiresInSeconds: dashboard.LinkLife.Seconds()}, nil
 }
 
+// PageSession is the credential of a signed-in page.
 type PageSession struct {
 	Session string `json:"session"`
 }
@@ -104,6 +105,7 @@ func (a dashboardAPI) beginSession(*gin.Context) (PageSession, error) {
 	return PageSession{a.access.NewSession()}, nil
 }
 
+// PageState is all that the dashboard shows.
 type PageState struct {
 	client.Overview
 	Now    float64           `json:"now"`
@@ -120,6 +122,7 @@ func (a dashboardAPI) dashboardState(c *gin.Context) (PageState, error) {
 	return PageState{view, clock.Seconds(time.Now()), a.broker.Turns(), slices.Compact(latest)}, nil
 }
 
+// PageLog is the end of a log.
 type PageLog struct {
 	Path string `json:"path"`
 	Text string `json:"text"`

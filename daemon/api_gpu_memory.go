@@ -28,9 +28,11 @@ func (a gpuMemoryAPI) routes() []route {
 }
 
 type (
+	// GPUSetting is the memory to give the GPU.
 	GPUSetting struct {
 		SettingGB float64 `json:"setting_gb"`
 	}
+	// GPUChange asks for that setting to be made.
 	GPUChange struct {
 		GPUSetting
 		Confirm bool `json:"confirm"`

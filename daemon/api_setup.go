@@ -29,23 +29,29 @@ func (a setupAPI) routes() []route {
 }
 
 type (
+	// ModelChoice names a model of setup's catalog.
 	ModelChoice struct {
 		ModelID string `json:"model_id"`
 	}
+	// ChatModelChoice makes a model the default.
 	ChatModelChoice struct {
 		ModelChoice
 		AcknowledgeNoFit bool `json:"acknowledge_no_fit"`
 	}
+	// SkipChoice leaves a model out of setup, or takes it back.
 	SkipChoice struct {
 		ModelChoice
 		Skipped *bool `json:"skipped"` // true unless given
 	}
+	// SetupCancelled says whether anything was under way.
 	SetupCancelled struct {
 		Cancelled bool `json:"cancelled"`
 	}
+	// NoFitRefusal asks whether to take a model that is too large for the memory.
 	NoFitRefusal struct {
 		Detail setup.NoFit `json:"detail"`
 	}
+	// LowDiskRefusal asks whether to download more than fits on the disk.
 	LowDiskRefusal struct {
 		Detail setup.LowDisk `json:"detail"`
 	}

@@ -36,7 +36,7 @@ func (a slotAPI) routes() []route {
 	}
 }
 
-// The lines of the streaming form.
+// QueuedLine, GrantedLine and ErrorLine are the lines of the streaming form.
 type (
 	QueuedLine struct {
 		Event string `json:"event"`

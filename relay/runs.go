@@ -64,7 +64,8 @@ func (x *exchange) announceStart() {
 
 // announceEnd gives the status of a refusal and not its words, which may quote the agent.
 func (x *exchange) announceEnd() {
-	ending, record := "", x.relay.options.Events.Routine
+	var ending string
+	record := x.relay.options.Events.Routine
 	switch cause := context.Cause(x.ctx); {
 	case x.progress.ending != "":
 		ending = x.progress.ending

@@ -22,7 +22,7 @@ func (a *app) dashboardCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	noOpen := cmd.Flags().Bool("no-open", false, "only print the link")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		link, err := query(cmd.Context(), a, (*client.Client).DashboardLink)
+		link, err := query(cmd.Context(), (*client.Client).DashboardLink)
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ func (a *app) psCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	watch := cmd.Flags().BoolP("watch", "w", false, "show it again every second until Ctrl+C; with --json, a line each time")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		view, err := query(cmd.Context(), a, (*client.Client).Overview)
+		view, err := query(cmd.Context(), (*client.Client).Overview)
 		switch {
 		case err != nil:
 			return err
@@ -41,7 +41,7 @@ func (a *app) psCommand() *cobra.Command {
 }
 
 // query asks the running daemon one quick question.
-func query[T any](ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
+func query[T any](ctx context.Context, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	daemon, err := client.Attach(ctx)
@@ -76,7 +76,7 @@ func (a *app) watchOverview(ctx context.Context, view client.Overview, asJSON bo
 			fmt.Fprintln(a.stdout, overviewText(view))
 		}
 		if clock.Sleep(ctx, time.Second) == nil {
-			view, queryErr = query(ctx, a, (*client.Client).Overview)
+			view, queryErr = query(ctx, (*client.Client).Overview)
 		}
 	}
 	return nil

@@ -13,7 +13,7 @@ func (a *app) runsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "runs", Short: "List the agents' runs and the OpenAI port's requests", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		list, err := query(cmd.Context(), a, (*client.Client).Runs)
+		list, err := query(cmd.Context(), (*client.Client).Runs)
 		switch {
 		case err != nil:
 			return err

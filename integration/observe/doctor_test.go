@@ -42,7 +42,11 @@ func TestDoctorLeadsFromAnEmptyHomeToAHealthyOneAndTouchesNothing(t *testing.T) 
 	s.Agent("gaia").Depositor().Call("POST", "/memory", `{"item":"tea"}`).Want(200)
 	found := s.WantHealthy()
 	for _, check := range found.Checks {
-		testkit.Equal(t, check.Name, check.State, "ok")
+		want := "ok"
+		if check.Name == "reach" {
+			want = "skipped" // init installs none of GAIA's Python programs
+		}
+		testkit.Equal(t, check.Name, check.State, want)
 	}
 	testkit.Contains(t, found.StateOf("model")+found.StateOf("agents"), "Gemma-4-E4B-it-GGUF", "llamacpp:cpu", "digests of gaia")
 
