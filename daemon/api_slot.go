@@ -36,16 +36,18 @@ func (a slotAPI) routes() []route {
 	}
 }
 
-// QueuedLine, GrantedLine and ErrorLine are the lines of the streaming form.
 type (
+	// QueuedLine tells a streaming waiter where it stands.
 	QueuedLine struct {
 		Event string `json:"event"`
 		client.QueueUpdate
 	}
+	// GrantedLine gives the lease.
 	GrantedLine struct {
 		Event string `json:"event,omitempty"` // the blocking form has none
 		client.Grant
 	}
+	// ErrorLine ends a stream without a lease.
 	ErrorLine struct {
 		Event  string `json:"event"`
 		Status int    `json:"status"`
