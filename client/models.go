@@ -19,6 +19,8 @@ type Model struct {
 
 	Default bool     `json:"default,omitempty"` // it answers when no model is named
 	Aliases []string `json:"aliases,omitempty"`
+
+	Displaced []string `json:"displaced,omitempty"` // only after a load: the models that were unloaded to make room
 }
 
 // ModelDetails is all that is known of one model.

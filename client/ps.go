@@ -15,6 +15,7 @@ type Overview struct {
 
 	External   *ExternalServer `json:"external,omitempty"` // the server in use, if that is not GAIA's own
 	Downloaded []Model         `json:"downloaded"`         // as the server last listed them; null if it has not yet
+	Loading    []string        `json:"loading,omitempty"`  // those of them that GAIA's own is bringing into memory
 	Downloads  []ModelDownload `json:"downloads,omitempty"`
 
 	ScheduleCount   int              `json:"schedule_count"`

@@ -2,8 +2,10 @@ package daemon
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,6 +37,7 @@ type dashboardAPI struct {
 	url       string
 	events    *events.Journal
 	access    *dashboard.Access
+	presses   *presses
 	overview  *overview.Reporter
 	agents    *sidecars.Supervisor
 	broker    *broker.Broker
@@ -59,12 +62,12 @@ func (a dashboardAPI) routes() []route {
 		{http.MethodPost, "/dashboard/agents/:id/stop", hostOnly, dashboardSession, private(a.dashboardStop)},
 		{http.MethodPost, "/dashboard/agents/:id/restart", hostOnly, dashboardSession, private(a.dashboardRestart)},
 		{http.MethodPost, "/dashboard/runs/:id/cancel", hostOnly, dashboardSession, private(a.runs.cancel)},
-		{http.MethodPost, "/dashboard/models/load", hostOnly, dashboardSession, onNamed(a.loadModel(false))},
-		{http.MethodPost, "/dashboard/models/keep", hostOnly, dashboardSession, onNamed(a.loadModel(true))},
-		{http.MethodPost, "/dashboard/models/unload", hostOnly, dashboardSession, onNamed(a.unloadModel)},
-		{http.MethodPost, "/dashboard/schedules/run", hostOnly, dashboardSession, onNamed(a.scheduler.Start)},
-		{http.MethodPost, "/dashboard/schedules/pause", hostOnly, dashboardSession, onNamed(withoutResult(a.scheduler.Pause))},
-		{http.MethodPost, "/dashboard/schedules/resume", hostOnly, dashboardSession, onNamed(withoutResult(a.scheduler.Resume))},
+		{http.MethodPost, "/dashboard/models/load", hostOnly, dashboardSession, a.onNamed(a.loadModel(false))},
+		{http.MethodPost, "/dashboard/models/keep", hostOnly, dashboardSession, a.onNamed(a.loadModel(true))},
+		{http.MethodPost, "/dashboard/models/unload", hostOnly, dashboardSession, a.onNamed(withoutResult(a.unloadModel))},
+		{http.MethodPost, "/dashboard/schedules/run", hostOnly, dashboardSession, a.onNamed(a.runSchedule)},
+		{http.MethodPost, "/dashboard/schedules/pause", hostOnly, dashboardSession, a.onNamed(withoutResult(a.scheduler.Pause))},
+		{http.MethodPost, "/dashboard/schedules/resume", hostOnly, dashboardSession, a.onNamed(withoutResult(a.scheduler.Resume))},
 	}
 }
 
@@ -111,15 +114,24 @@ type PageState struct {
 	Now    float64           `json:"now"`
 	Turns  []client.SlotTurn `json:"turns"`
 	Events []client.Event    `json:"events"` // newest first
+
+	Presses []PagePress `json:"presses"`
 }
 
 func (a dashboardAPI) dashboardState(c *gin.Context) (PageState, error) {
+	first, err := strconv.ParseUint(c.DefaultQuery("first_schedule", "0"), 10, 63)
+	if err != nil {
+		return PageState{}, fault.New(http.StatusUnprocessableEntity, "first_schedule must be a whole number, 0 or more")
+	}
 	view := a.overview.Recent(c.Request.Context(), listingAge)
+	if first > 0 {
+		view.ScheduleResults, view.ScheduleCount = a.overview.ScheduleResults(int(min(first, math.MaxInt32)))
+	}
 	latest, _ := (&subscription{levels: eventLevels, last: dashboardEvents}).next(a.events)
 	notable, _ := (&subscription{levels: eventLevels[1:], last: dashboardEvents}).next(a.events)
 	latest = append(latest, notable...)
 	slices.SortFunc(latest, func(a, b client.Event) int { return cmp.Compare(b.ID, a.ID) })
-	return PageState{view, clock.Seconds(time.Now()), a.broker.Turns(), slices.Compact(latest)}, nil
+	return PageState{view, clock.Seconds(time.Now()), a.broker.Turns(), slices.Compact(latest), a.presses.list()}, nil
 }
 
 // PageLog is the end of a log.
@@ -137,7 +149,7 @@ func (a dashboardAPI) dashboardLog(c *gin.Context) (log PageLog, err error) {
 	case source == "daemon":
 		paths = []string{a.paths.Log()}
 	case source == "lemonade":
-		paths = []string{a.lemonade.Status(c.Request.Context()).Embedded.LogPath}
+		paths = []string{a.lemonade.LogPath()}
 	default:
 		err = fault.New(http.StatusUnprocessableEntity, "of must be daemon, lemonade or agent:ID")
 	}

@@ -132,6 +132,7 @@ func (d *daemon) buildModels() {
 		Ready: func(ctx context.Context) {
 			d.leases.Needed()
 			d.models.SaveOptions(ctx)
+			d.models.RefreshList(ctx)
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
 		Stopping: func(ctx context.Context) {
@@ -181,7 +182,7 @@ func (d *daemon) routes() []route {
 		openAIAPI{port: d.port}.routes(),
 		eventAPI{events: d.events, relay: d.relay}.routes(),
 		dashboardAPI{
-			paths: d.paths, url: d.record.URL(), events: d.events, access: d.dashboard, overview: d.overview, runs: runs,
+			paths: d.paths, url: d.record.URL(), events: d.events, access: d.dashboard, presses: &presses{}, overview: d.overview, runs: runs,
 			agents: d.agents, broker: d.broker, lemonade: d.lemonade, models: d.models, scheduler: d.scheduler,
 		}.routes(),
 	)

@@ -23,7 +23,7 @@ import (
 const (
 	failureScanEvery = 4 * time.Second  // as logfile.Watch at rest, so that the two share a wakeup
 	loadFailureLasts = time.Hour        // unless the model loads
-	crashLasts       = 10 * time.Minute // even if it does, as Lemonade loads it again at once
+	crashLasts       = 10 * time.Minute // likewise, unless it crashed twice in that time
 )
 
 // A line begins with its time, its level and its source. What a model's own process prints has the source Process.
@@ -47,17 +47,27 @@ type modelFailures struct {
 }
 
 type modelFailure struct {
-	crashed bool
-	until   time.Time
+	crashes  int  // 0 for a failed load
+	reloaded bool // since the last of those
+	until    time.Time
 }
 
 // ModelProblems names the models that have lately failed to load or crashed in GAIA's own Lemonade.
 func (s *Server) ModelProblems() []client.Problem { return s.failures.problems() }
 
+// Loading names the model that GAIA's own Lemonade is loading, as far as its log tells, or is empty.
+func (s *Server) Loading() string {
+	s.failures.scan()
+	s.failures.mu.Lock()
+	defer s.failures.mu.Unlock()
+	return s.failures.loading
+}
+
 // begin skips what was logged before the first server that this daemon supervises.
 func (f *modelFailures) begin() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.loading = "" // an earlier server may have ended in the middle of one
 	if f.watching {
 		return
 	}
@@ -102,9 +112,8 @@ func (f *modelFailures) readLocked(source, message string) {
 	case spawned && f.loading != "":
 		f.pids[f.loading] = pid
 	case source == "WrappedServer" && strings.HasSuffix(message, " is ready!"), source == "Router" && strings.HasPrefix(message, "Model loaded successfully"):
-		if !f.failures[f.loading].crashed {
-			delete(f.failures, f.loading)
-		}
+		f.loadedLocked(f.loading)
+		f.loadedLocked("") // a crash of a model whose name is unknown
 		f.loading = ""
 	case source == "Router" && strings.HasPrefix(message, "Failed to load model") && f.loading != "":
 		f.failures[f.loading] = modelFailure{until: time.Now().Add(loadFailureLasts)}
@@ -112,9 +121,20 @@ func (f *modelFailures) readLocked(source, message string) {
 		f.loading = ""
 	case source == "BackendWatchdog" && crashedPID.MatchString(message):
 		model = f.modelOfLocked(crashedPID.FindStringSubmatch(message)[1])
-		f.failures[model] = modelFailure{crashed: true, until: time.Now().Add(crashLasts)}
+		f.failures[model] = modelFailure{crashes: f.failures[model].crashes + 1, until: time.Now().Add(crashLasts)}
 		f.events.Warn("model.crashed", model, "the process of %s crashed or hung; Lemonade's log is %s", cmp.Or(model, "a model"), f.path)
 	}
+}
+
+// loadedLocked remembers a crash, so that a second one shows as a pattern.
+func (f *modelFailures) loadedLocked(model string) {
+	failure := f.failures[model]
+	if failure.crashes == 0 {
+		delete(f.failures, model)
+		return
+	}
+	failure.reloaded = true
+	f.failures[model] = failure
 }
 
 // modelOfLocked is empty for a model that was loaded before this daemon took the server over.
@@ -132,12 +152,20 @@ func (f *modelFailures) problems() (problems []client.Problem) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, model := range slices.Sorted(maps.Keys(f.failures)) {
+		failure := f.failures[model]
+		if failure.crashes == 1 && failure.reloaded {
+			continue
+		}
 		problem := client.Problem{
 			Kind: "model", Subject: model, Cause: model + " failed to load",
 			Fix: "see why in " + f.path + "; if memory is short, choose a smaller model or context; then run `gaiad models load " + remedy.Quote(model) + "`",
 		}
-		if f.failures[model].crashed {
-			problem.Cause = "the process of " + cmp.Or(model, "a model") + " has crashed or hung"
+		if failure.crashes > 0 {
+			what := " has crashed or hung"
+			if failure.crashes > 1 {
+				what = " keeps crashing or hanging"
+			}
+			problem.Cause = "the process of " + cmp.Or(model, "a model") + what
 			problem.Fix = "it loads again when it is needed; see why in " + f.path + ", and if memory is short, choose a smaller model or context"
 		}
 		problems = append(problems, problem)

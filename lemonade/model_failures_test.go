@@ -29,7 +29,9 @@ func TestModelFailures(t *testing.T) {
 		{"a failed load", fails, "m failed to load", time.Hour},
 		{"a load that works at its second try", retries + loads, "", 0},
 		{"a load that works later", fails + loads, "", 0},
-		{"a crash, and the reload", loads + crashes + loads, "the process of m has crashed or hung", 10 * time.Minute},
+		{"a crash", loads + crashes, "the process of m has crashed or hung", 10 * time.Minute},
+		{"a crash, and the reload", loads + crashes + loads, "", 0},
+		{"a second crash, and the reload", loads + crashes + loads + crashes + loads, "the process of m keeps crashing or hanging", 10 * time.Minute},
 		{"a crash of a model that an earlier daemon saw load", crashes, "the process of a model has crashed or hung", 10 * time.Minute},
 		{"text that a model's process prints", loads + "[Info] (Process) " + crashes, "", 0},
 	} {

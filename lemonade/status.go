@@ -31,6 +31,9 @@ func (s *Server) Status(ctx context.Context) client.LemonadeStatus {
 	return status
 }
 
+// LogPath is the log of GAIA's own server.
+func (s *Server) LogPath() string { return s.logPath() }
+
 func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
 	var past history
 	var ensuring bool

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"gaiad/client"
+	"gaiad/internal/clock"
 	"gaiad/scheduler/internal/store"
 )
 
@@ -14,28 +16,34 @@ const (
 	runsShown    = 5
 )
 
-// Results says how the schedules last went, the failing ones first, and how many there are. It waits on nothing.
-func (s *Scheduler) Results() (results []client.ScheduleResult, total int) {
+// Results says how the schedules last went, the failing ones first, and how many there are.
+// It skips the first so many, and waits on nothing.
+func (s *Scheduler) Results(skip int) (results []client.ScheduleResult, total int) {
 	results = []client.ScheduleResult{}
 	snap := s.published.Load()
 	if snap == nil {
 		return results, 0
 	}
 	now := s.now()
+	runs, undelivered := latestRuns(snap.Runs), undeliveredIn(snap)
 	var failing, others []string
 	for _, name := range slices.Sorted(maps.Keys(snap.jobs)) {
-		if j := snap.jobs[name]; j.Problem != nil || j.stateIn(snap.States, now).Failures > 0 {
+		if j := snap.jobs[name]; j.Problem != nil || j.stateIn(snap.States, now).Failures > 0 || undelivered[name] != "" {
 			failing = append(failing, name)
 		} else {
 			others = append(others, name)
 		}
 	}
-	runs := latestRuns(snap.Runs)
-	for _, name := range append(failing, others...)[:min(len(snap.jobs), resultsShown)] {
+	names := append(failing, others...)[min(skip, len(snap.jobs)):]
+	for _, name := range names[:min(len(names), resultsShown)] {
 		described := s.describe(snap, snap.jobs[name])
 		result := client.ScheduleResult{
 			Name: name, State: described.State, Running: described.Running, FailedRuns: described.FailedRuns,
 			Error: cmp.Or(described.Problem, described.LastError), Runs: append([]client.RunResult{}, runs[name]...),
+			Undelivered: undelivered[name], Notes: described.Notes,
+		}
+		if len(result.Runs) == 0 || described.LastRun.After(endOf(result.Runs[0]).Add(time.Minute)) { // a run of ours is noted a little after its end
+			result.RanElsewhere = described.LastRun
 		}
 		if len(described.NextRuns) > 0 {
 			result.Due = described.NextRuns[0]
@@ -43,6 +51,22 @@ func (s *Scheduler) Results() (results []client.ScheduleResult, total int) {
 		results = append(results, result)
 	}
 	return results, len(snap.jobs)
+}
+
+func endOf(run client.RunResult) time.Time {
+	return run.StartedAt.Add(clock.Duration(run.DurationSeconds))
+}
+
+// undeliveredIn says, by schedule, why an answer is waiting, or else why the latest was given up.
+func undeliveredIn(snap *snapshot) map[string]string {
+	reasons := map[string]string{}
+	for _, run := range snap.Runs {
+		if run.Delivery == store.Abandoned || run.Delivery == store.Delivered {
+			reasons[run.Schedule] = run.DeliveryError
+		}
+	}
+	maps.Copy(reasons, snap.undelivered)
+	return reasons
 }
 
 func latestRuns(history []store.Run) map[string][]client.RunResult {

@@ -24,6 +24,30 @@ func (s *Supervisor) Ensure(ctx context.Context, id string, request client.Ensur
 	return s.ensure(ctx, id, request, false)
 }
 
+// CheckRestart says why an agent could not be started from its files as they are now. One that runs keeps its old definition.
+func (s *Supervisor) CheckRestart(id string) error {
+	mode, running := s.Wanted()[id]
+	if !running {
+		return nil
+	}
+	spec, err := s.catalog.find(id)
+	if err != nil {
+		return err
+	}
+	_, err = settings.Load(s.Paths.Settings())
+	var flagship string
+	if err == nil {
+		flagship, err = s.catalog.flagshipOf(spec)
+	}
+	if err == nil {
+		_, err = s.catalog.programOf(spec, mode, flagship)
+	}
+	if err != nil {
+		return startFailed(id, err)
+	}
+	return nil
+}
+
 // Begin is Ensure without the wait. It fails only if the start is refused.
 func (s *Supervisor) Begin(id string, request client.EnsureRequest) error {
 	_, _, err := s.join(context.Background(), id, request, false)

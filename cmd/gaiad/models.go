@@ -107,6 +107,9 @@ func (a *app) modelsLoadCommand() *cobra.Command {
 			default:
 				a.say("%s is loaded", model.ID)
 			}
+			if len(model.Displaced) > 0 {
+				a.note("It took the place of %s. max_loaded_models says how many of one type stay loaded.", strings.Join(model.Displaced, ", "))
+			}
 			return nil
 		},
 	}

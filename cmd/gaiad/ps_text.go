@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/modelid"
 	"gaiad/internal/plain"
 )
 
@@ -80,13 +81,15 @@ func externalState(view client.Overview) string {
 	return text
 }
 
-// modelUseTable lists the loaded models, and the others of an external server, which may not say what it has loaded.
+// modelUseTable lists the models that are loaded, loading or kept, and all those of an external server.
 func modelUseTable(view client.Overview) table {
 	rows := table{{"MODEL", "TYPE", "DEVICE", "CONTEXT", "MEMORY", "STATE", "UNLOAD IN"}}
 	for _, model := range view.Models {
 		state := "idle"
 		if model.Busy {
 			state = "working"
+		} else if model.Type == "" { // Ollama does not say whether it is working
+			state = "loaded"
 		}
 		if model.Kept {
 			state += ", kept"
@@ -99,14 +102,27 @@ func modelUseTable(view client.Overview) table {
 		if model.FreedInSeconds != nil {
 			unload = plain.Seconds(*model.FreedInSeconds)
 		}
-		rows.row(model.Name, model.Type, cmp.Or(model.Device, "-"), context, memoryText(model.MemoryBytes), state, unload)
+		rows.row(modelid.Bare(model.Name), cmp.Or(model.Type, "-"), cmp.Or(model.Device, "-"), context, memoryText(model.MemoryBytes), state, unload)
 	}
 	for _, model := range view.Downloaded {
-		if view.External != nil && !model.Loaded {
-			rows.row(model.ID, "-", "-", "-", "-", "available")
+		if state := unloadedState(view, model); state != "" && !model.Loaded {
+			rows.row(modelid.Bare(model.ID), "-", "-", "-", "-", state)
 		}
 	}
 	return rows
+}
+
+// unloadedState is empty for a model that is not worth a row.
+func unloadedState(view client.Overview, model client.Model) string {
+	switch {
+	case slices.Contains(view.Loading, model.ID):
+		return "loading"
+	case model.Kept:
+		return "kept, not loaded"
+	case view.External != nil:
+		return "available"
+	}
+	return ""
 }
 
 func downloadTable(downloads []client.ModelDownload) table {
@@ -127,7 +143,7 @@ func slotTable(slot client.Queue) table {
 		if interruptions > 0 {
 			note += fmt.Sprintf(" (interruptions: %d)", interruptions)
 		}
-		rows.row(place, who, user.Model, string(user.Priority), plain.Seconds(seconds), note)
+		rows.row(place, who, modelid.Bare(user.Model), string(user.Priority), plain.Seconds(seconds), note)
 	}
 	for _, holder := range holdersOf(slot) {
 		note := "plain lease"
@@ -181,18 +197,33 @@ func scheduleResultTable(view client.Overview) table {
 	for _, schedule := range view.ScheduleResults {
 		next, wait := string(schedule.State), "-"
 		if !schedule.Due.IsZero() {
-			next, wait = schedule.Due.Local().Format("Mon 2 Jan 15:04"), plain.Duration(time.Until(schedule.Due))
+			next, wait = dayAndTime(schedule.Due.Local()), plain.Duration(time.Until(schedule.Due))
+		} else if schedule.State == client.ScheduleEnabled && !schedule.Running {
+			next = "never"
 		}
 		rows.row(schedule.Name, next, wait, plain.Cut(lastResult(schedule), 80))
 	}
 	return append(rows, make(table, view.ScheduleCount-len(view.ScheduleResults))...) // counted, and never shown
 }
 
+func dayAndTime(t time.Time) string {
+	if t.Year() != time.Now().Year() {
+		return t.Format("Mon 2 Jan 2006 15:04")
+	}
+	return t.Format("Mon 2 Jan 15:04")
+}
+
 func lastResult(schedule client.ScheduleResult) string {
 	switch {
 	case schedule.Running:
 		return "running"
-	case schedule.State == client.ScheduleInvalid, len(schedule.Runs) == 0:
+	case schedule.State == client.ScheduleInvalid:
+		return schedule.Error
+	case schedule.State == client.ScheduleEnabled && schedule.Due.IsZero() && len(schedule.Notes) > 0:
+		return strings.Join(schedule.Notes, "; ")
+	case !schedule.RanElsewhere.IsZero():
+		return "ok " + plain.Duration(time.Since(schedule.RanElsewhere)) + " ago"
+	case len(schedule.Runs) == 0:
 		return cmp.Or(schedule.Error, "-")
 	}
 	last := schedule.Runs[0]

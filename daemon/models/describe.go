@@ -56,9 +56,7 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 
 // List describes the downloaded models, or with all every one that the server knows.
 func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
-	release := m.Leases.Hold(ownName)
-	defer release()
-	_, known, err := m.wakeAndDescribe(ctx)
+	_, known, err := m.look(ctx)
 	models := []client.Model{}
 	for _, model := range known {
 		if all || model.Downloaded {
@@ -70,20 +68,36 @@ func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
 
 // Show describes the model that a name or an alias means.
 func (m *Manager) Show(ctx context.Context, name string) (client.ModelDetails, error) {
-	release := m.Leases.Hold(ownName)
-	defer release()
-	_, model, err := m.lookUp(ctx, name)
+	_, model, err := m.pick(ctx, name, m.look)
 	return model, err
 }
 
+// look is no use of a Lemonade that is running, so that a script which lists the models keeps none in memory.
+func (m *Manager) look(ctx context.Context) (modelserver.Endpoint, []client.ModelDetails, error) {
+	if server, err := m.Locate(); err == nil && !server.External {
+		if models, err := m.describe(ctx, server.Endpoint); err == nil {
+			return server.Endpoint, models, nil
+		}
+	}
+	release := m.Leases.Hold(ownName)
+	defer release()
+	return m.wakeAndDescribe(ctx)
+}
+
 // lookUp is Show for a caller that holds a lease, and goes on to use the server.
-func (m *Manager) lookUp(ctx context.Context, name string) (server modelserver.Endpoint, none client.ModelDetails, err error) {
+func (m *Manager) lookUp(ctx context.Context, name string) (modelserver.Endpoint, client.ModelDetails, error) {
+	return m.pick(ctx, name, m.wakeAndDescribe)
+}
+
+type describer func(context.Context) (modelserver.Endpoint, []client.ModelDetails, error)
+
+func (m *Manager) pick(ctx context.Context, name string, describe describer) (server modelserver.Endpoint, none client.ModelDetails, err error) {
 	prefs, err := m.Prefs()
 	if err != nil {
 		return server, none, err
 	}
 	name = prefs.Resolve(name)
-	server, models, err := m.wakeAndDescribe(ctx)
+	server, models, err := describe(ctx)
 	if err != nil {
 		return server, none, err
 	}

@@ -3,6 +3,8 @@ package models
 import (
 	"context"
 	"errors"
+	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,25 +39,48 @@ type Glance struct {
 // glancer asks the model server for its models, one call at a time however many are looking.
 type glancer struct {
 	paths home.Paths
+	lists *Lists
 
 	mu     sync.Mutex // guards last and asking
 	last   Glance
 	asking chan struct{} // closed at the end of the call in progress; nil if there is none
 
 	// Only that call uses these.
-	server  modelserver.Endpoint
-	located time.Time
+	server   modelserver.Endpoint
+	located  time.Time
+	noOllama bool // it has refused to say what it has loaded
 }
 
 // LastGlance is Glance without asking.
 func (m *Manager) LastGlance(external string) Glance {
-	l := &m.glances
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.last.External != external {
-		return Glance{External: external}
+	m.glances.mu.Lock()
+	last := m.glances.last
+	m.glances.mu.Unlock()
+	if last.External != external {
+		last = Glance{External: external}
 	}
-	return l.last
+	if external == "" {
+		last.Models = m.Lists.models() // which outlast both Lemonade and the daemon
+	}
+	return last
+}
+
+// Loading names the models that GAIA's own Lemonade is bringing into memory, given those that are there. Its log
+// tells of a load that went past gaiad, and the slot of one that has yet to begin, or that is not logged.
+func (m *Manager) Loading(downloaded []modelserver.Model, loaded []client.LoadedModel) (names []string) {
+	wanted := []string{m.Lemonade.Loading()}
+	for _, holder := range m.Broker.Queue().Holders {
+		if holder.Shared {
+			wanted = append(wanted, holder.Model)
+		}
+	}
+	for _, model := range downloaded {
+		isLoaded := slices.ContainsFunc(loaded, func(other client.LoadedModel) bool { return model.Is(other.Name) })
+		if !isLoaded && model.Recipe != "cloud" && slices.ContainsFunc(wanted, model.Is) {
+			names = append(names, model.ID)
+		}
+	}
+	return names
 }
 
 // Glance is for those who only watch. It starts nothing, is no use of the server, and asks only if the last answer is
@@ -105,24 +130,42 @@ func (l *glancer) list(ctx context.Context, last Glance) Glance {
 		next.Err = err
 		return next
 	}
+	if last.External == "" {
+		next.Err = l.lists.refresh(ctx, server, glanceLimit)
+		return next
+	}
 	limited, cancel := context.WithTimeout(ctx, glanceLimit)
 	defer cancel()
 	models, err := server.Models(limited)
-	switch {
-	case errors.Is(err, context.DeadlineExceeded) && server.Live(ctx, extraLimit):
-		next.Busy, next.Loaded = true, last.Loaded
-	case err != nil:
-		next.Err = err
-	default:
+	listed := err == nil
+	if listed {
 		next.Models = append([]modelserver.Model{}, models...)
+		next.Loaded, err = l.loaded(ctx, server, models)
 	}
-	if err == nil && server.External && modelserver.IsLemonade(models) { // only a Lemonade says what is loaded
-		ctx, cancel := context.WithTimeout(ctx, extraLimit)
-		defer cancel()
-		health, _ := server.Health(ctx)
-		next.Loaded = lemonade.LoadedModels(health)
+	if errors.Is(err, context.DeadlineExceeded) && (listed || server.Live(ctx, extraLimit)) {
+		next.Busy, next.Loaded = true, last.Loaded
+	} else {
+		next.Err = err
 	}
 	return next
+}
+
+// loaded asks an external server what it has in memory, which only Lemonade and Ollama say. It fails only by taking too long.
+func (l *glancer) loaded(ctx context.Context, server modelserver.Endpoint, models []modelserver.Model) ([]client.LoadedModel, error) {
+	ctx, cancel := context.WithTimeout(ctx, extraLimit)
+	defer cancel()
+	var health modelserver.Health
+	var err error
+	if modelserver.IsLemonade(models) {
+		health, err = server.Health(ctx)
+	} else if len(models) > 0 && !l.noOllama {
+		health.Loaded, err = server.OllamaLoaded(ctx)
+		l.noOllama = modelserver.RefusalStatus(err) == http.StatusNotFound
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, err
+	}
+	return lemonade.LoadedModels(health), nil
 }
 
 // locate remembers an external server's key, as the credential store is slow and may ask its user.
@@ -132,7 +175,7 @@ func (l *glancer) locate(last Glance) (_ modelserver.Endpoint, err error) {
 	}
 	if l.server.BaseURL != last.External || (modelserver.RefusesKey(last.Err) && time.Since(l.located) > keyMemory) {
 		l.server, err = lemonade.Locate(l.paths)
-		l.located = time.Now()
+		l.located, l.noOllama = time.Now(), false
 	}
 	return l.server, err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gaiad/internal/home"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/statefile"
 	"gaiad/lemonade"
 )
@@ -69,11 +70,29 @@ func (l *Lists) Remember(name string, list []byte) {
 	_ = listsFile.Save(l.Paths, savedLists{listsFile.Format, l.lists}) // memory serves until a restart
 }
 
-// RefreshList is called before GAIA's own Lemonade stops, so that a model which came or went since the last listing shows.
-func (m *Manager) RefreshList(ctx context.Context) {
-	server, stopped := lemonade.Own(m.Paths)
+// models is nil if Lemonade has never listed them.
+func (l *Lists) models() []modelserver.Model {
+	var list struct {
+		Data []modelserver.Model `json:"data"`
+	}
+	text, _ := l.Recall(ModelList)
+	_ = json.Unmarshal(text, &list) // keep whichever fields fit
+	return list.Data
+}
+
+// refresh asks GAIA's own Lemonade for its models.
+func (l *Lists) refresh(ctx context.Context, server modelserver.Endpoint, limit time.Duration) error {
 	var list json.RawMessage
-	if stopped == nil && server.Within(ctx, refreshLimit, http.MethodGet, "/models", &list) == nil {
-		m.Lists.Remember(ModelList, list)
+	err := server.Within(ctx, limit, http.MethodGet, "/models", &list)
+	if err == nil {
+		l.Remember(ModelList, list)
+	}
+	return err
+}
+
+// RefreshList is called when GAIA's own Lemonade has started, when its models have changed, and before it stops.
+func (m *Manager) RefreshList(ctx context.Context) {
+	if server, stopped := lemonade.Own(m.Paths); stopped == nil {
+		_ = m.Lists.refresh(ctx, server, refreshLimit) // the last list stands
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
 	"gaiad/lemonade"
 )
@@ -22,7 +23,16 @@ func (m *Manager) Load(ctx context.Context, request client.LoadRequest, priority
 	}
 	if !model.Loaded || request.ContextSize != 0 { // a turn would interrupt or wait for the model's own users
 		err = m.inTurn(ctx, ownTurn(model.ID, priority), func(ctx context.Context, server modelserver.Endpoint) error {
-			return m.loadUnlessLoaded(ctx, server, model.ID, request.ContextSize, reason)
+			before, _ := server.Health(ctx)
+			// Someone may have loaded it during the wait. Loading it again could change its size, and so restart it.
+			if before.Has(model.ID) && request.ContextSize == 0 {
+				return nil
+			}
+			if err := m.loadAtSize(ctx, server, model.ID, request.ContextSize, reason); err != nil {
+				return err
+			}
+			model.Displaced = m.noteDisplaced(ctx, server, before, model.ID)
+			return nil
 		})
 		model.Loaded = err == nil
 	}
@@ -49,11 +59,23 @@ func (m *Manager) findLoadable(ctx context.Context, name string) (modelserver.En
 	return server, model.Model, err
 }
 
-// loadUnlessLoaded leaves a model that someone loaded during the wait: loading it again could change its size, and so restart it.
-func (m *Manager) loadUnlessLoaded(ctx context.Context, server modelserver.Endpoint, model string, contextSize int, reason string) error {
-	if health, _ := server.Health(ctx); health.Has(model) && contextSize == 0 {
+// noteDisplaced returns the models that a load has cost their place.
+func (m *Manager) noteDisplaced(ctx context.Context, server modelserver.Endpoint, before modelserver.Health, by string) (names []string) {
+	if len(before.Loaded) == 0 {
 		return nil
 	}
+	after, err := server.Health(ctx)
+	for _, model := range before.Loaded {
+		if err == nil && !after.Has(model.Name) {
+			name := modelid.Bare(model.Name)
+			names = append(names, name)
+			m.Events.Info("model.displaced", name, "%s was unloaded to make room for %s", name, by)
+		}
+	}
+	return names
+}
+
+func (m *Manager) loadAtSize(ctx context.Context, server modelserver.Endpoint, model string, contextSize int, reason string) error {
 	if err := m.loadNow(ctx, server, model, contextSize, reason); err != nil || contextSize == 0 || server.External {
 		return err
 	}

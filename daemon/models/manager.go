@@ -69,7 +69,7 @@ type Manager struct {
 func New(options Options) *Manager {
 	m := &Manager{Options: options, Lists: &Lists{Paths: options.Paths}, kept: keptModels{holds: map[string]func(){}}}
 	m.prefs.Path, m.prefs.Load = prefsFile.Path(m.Paths), func(string) (Prefs, error) { return LoadPrefs(m.Paths) }
-	m.glances.paths = m.Paths
+	m.glances.paths, m.glances.lists = m.Paths, m.Lists
 	m.Broker.SurveyWith(m.survey)
 	return m
 }

@@ -177,6 +177,7 @@ func (s *Server) downloaded(ctx context.Context) []modelserver.Model {
 
 // modelsChanged follows a download, an import or a removal.
 func (m *Manager) modelsChanged() {
+	m.RefreshList(m.Life)
 	if server := m.current.Load(); server != nil {
 		server.listing.Lock()
 		defer server.listing.Unlock()

@@ -335,19 +335,20 @@ func dashboardTopic() topic {
 		op("GET /dashboard/view.js", "getDashboardView", "Get the script that draws the page", content{"text/javascript": ""}),
 		op("GET /dashboard/modules/:name", "getDashboardModule", "Get a script that those two import", content{"text/javascript": ""}, 404),
 		op("POST /dashboard/session", "beginDashboardSession", "Trade a link's secret for a session", daemon.PageSession{}),
-		op("GET /dashboard/state", "getDashboardState", "Get the overview, the slot's timeline and recent events", daemon.PageState{}),
+		op("GET /dashboard/state", "getDashboardState", "Get the overview, the slot's timeline and recent events", daemon.PageState{}, 422).
+			with(query("first_schedule", aCount(0), "How many schedules to skip")),
 		op("GET /dashboard/log", "getDashboardLog", "Get the end of a log, with secrets masked", daemon.PageLog{}, 404, 422).
 			with(query("of", aString().WithDefault("daemon"), "daemon, lemonade or agent:ID")),
 		op("POST /dashboard/unload", "unloadFromDashboard", "Free every model's memory", client.LemonadeUnload{}, 409, 503),
 		op("POST /dashboard/agents/:id/stop", "stopFromDashboard", "Stop an agent", client.StoppedAgent{}, 404, 502),
 		op("POST /dashboard/agents/:id/restart", "restartFromDashboard", "Restart an agent in its present mode", client.Agent{}, 404, 409, 502, 503),
 		op("POST /dashboard/runs/:id/cancel", "cancelFromDashboard", "End a run", client.Run{}, 404, 409),
-		op("POST /dashboard/models/load", "loadFromDashboard", "Load a downloaded model", daemon.PageTarget{}, 404, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/models/keep", "keepFromDashboard", "Load a model and keep it", daemon.PageTarget{}, 404, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/models/unload", "unloadOneFromDashboard", "Unload a model", daemon.PageTarget{}, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/schedules/run", "runFromDashboard", "Start a run of a schedule", daemon.PageTarget{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/schedules/pause", "pauseFromDashboard", "Pause a schedule", daemon.PageTarget{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/schedules/resume", "resumeFromDashboard", "Resume a schedule", daemon.PageTarget{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/models/load", "loadFromDashboard", "Load a downloaded model", daemon.PageOutcome{}, 404, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/models/keep", "keepFromDashboard", "Load a model and keep it", daemon.PageOutcome{}, 404, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/models/unload", "unloadOneFromDashboard", "Unload a model", daemon.PageOutcome{}, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/run", "runFromDashboard", "Start a run of a schedule", daemon.PageOutcome{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/pause", "pauseFromDashboard", "Pause a schedule", daemon.PageOutcome{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/resume", "resumeFromDashboard", "Resume a schedule", daemon.PageOutcome{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
 	}}
 }
 

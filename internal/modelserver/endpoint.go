@@ -68,7 +68,7 @@ func (e Endpoint) open(ctx context.Context, method, path string, header http.Hea
 	}
 	response, err := cmp.Or[http.RoundTripper](e.Via, Transport).RoundTrip(request)
 	if err != nil {
-		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, e.BaseURL, err)
+		return nil, e.unreachable(err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
 		return response, nil
@@ -81,24 +81,41 @@ func (e Endpoint) open(ctx context.Context, method, path string, header http.Hea
 }
 
 // Call is Open for a JSON reply, which it decodes into reply unless that is nil.
-func (e Endpoint) Call(ctx context.Context, method, path string, body, reply any) error {
+func (e Endpoint) Call(ctx context.Context, method, path string, body, reply any) (err error) {
+	var raw []byte
+	if method == http.MethodGet && blockingRoutes[path] {
+		raw, err = question{e, path}.ask(ctx)
+	} else {
+		raw, err = e.read(ctx, method, path, body)
+	}
+	if err != nil || reply == nil {
+		return err
+	}
+	if err := json.Unmarshal(raw, reply); err != nil {
+		return e.unreadable(path, err)
+	}
+	return nil
+}
+
+func (e Endpoint) read(ctx context.Context, method, path string, body any) ([]byte, error) {
 	response, err := e.Open(ctx, method, path, body)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	raw, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
 	if refusal := e.ErrorIn(raw); refusal != nil && e.External {
 		refusal.Status = cmp.Or(refusal.Status, http.StatusNotFound) // LM Studio answers an unknown route with 200
-		return refusal
-	}
-	if err == nil && reply != nil {
-		err = json.Unmarshal(raw, reply)
+		return nil, refusal
 	}
 	if err != nil {
-		return fmt.Errorf("cannot read the reply of %s%s: %w", e.BaseURL, path, err)
+		return nil, e.unreadable(path, err)
 	}
-	return nil
+	return raw, nil
+}
+
+func (e Endpoint) unreadable(path string, cause error) error {
+	return fmt.Errorf("cannot read the reply of %s%s: %w", e.BaseURL, path, cause)
 }
 
 // Within is Call without a body, and with a time limit.

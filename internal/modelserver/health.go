@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	"gaiad/internal/modelid"
 )
@@ -37,6 +38,22 @@ func (e Endpoint) Health(ctx context.Context) (health Health, err error) {
 	}
 	_ = json.Unmarshal(body, &health) // any JSON passes; keep whichever fields fit
 	return health, nil
+}
+
+// OllamaLoaded lists the models that Ollama has in memory. Most other servers refuse it.
+func (e Endpoint) OllamaLoaded(ctx context.Context) (loaded []LoadedModel, err error) {
+	var reply struct {
+		Models []struct {
+			Name    string `json:"name"`
+			Context int    `json:"context_length"`
+		} `json:"models"`
+	}
+	e.BaseURL = strings.TrimSuffix(e.BaseURL, "/v1")
+	err = e.Call(ctx, http.MethodGet, "/api/ps", nil, &reply)
+	for _, model := range reply.Models {
+		loaded = append(loaded, LoadedModel{Name: model.Name, Options: LoadOptions{ContextSize: model.Context}})
+	}
+	return loaded, err
 }
 
 // Has reports whether a model is loaded.

@@ -25,6 +25,9 @@ func (r *Reporter) addModels(ctx context.Context, view *client.Overview, maxAge 
 			view.Models = append(view.Models, r.ownUse(model, *view.Lemonade.Use))
 		}
 		view.Downloaded = r.downloaded(list, view.Models)
+		if own := view.Lemonade.Embedded; own.PID != 0 {
+			view.Loading = r.Models.Loading(list.Models, own.Models)
+		}
 		return r.Lemonade.ModelProblems()
 	}
 	view.External = &client.ExternalServer{URL: external, State: stateOf(list)}

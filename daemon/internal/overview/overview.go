@@ -100,7 +100,7 @@ func (r *Reporter) Recent(ctx context.Context, maxAge time.Duration) client.Over
 		Slot: r.Broker.Queue(), Apps: r.Leases.List().Clients, Agents: r.agentUses(r.Agents.List().Agents), Runs: r.Runs(),
 		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI, Usage: r.Gateway.Usage(),
 	}
-	view.ScheduleResults, view.ScheduleCount = r.scheduleResults()
+	view.ScheduleResults, view.ScheduleCount = r.ScheduleResults(0)
 	modelProblems := r.addModels(ctx, &view, maxAge)
 	view.Problems = slices.Concat(problem.InSettings(r.Paths), modelProblems, problemsIn(view), r.partProblems(), r.Agents.DefinitionProblems())
 	view.Problems = append([]client.Problem{}, view.Problems...)
@@ -137,17 +137,21 @@ func (r *Reporter) masker() *secret.Masker {
 	return &masker
 }
 
-// scheduleResults masks the errors, which can quote an agent.
-func (r *Reporter) scheduleResults() (results []client.ScheduleResult, total int) {
+// ScheduleResults skips the first so many. It masks the errors, which can quote an agent.
+func (r *Reporter) ScheduleResults(skip int) (results []client.ScheduleResult, total int) {
 	masker := sync.OnceValue(r.masker)
 	mask := func(text *string) {
 		if *text != "" {
 			*text = masker().Mask(*text)
 		}
 	}
-	results, total = r.Scheduler.Results()
+	results, total = r.Scheduler.Results(skip)
 	for i := range results {
 		mask(&results[i].Error)
+		mask(&results[i].Undelivered)
+		for j := range results[i].Notes {
+			mask(&results[i].Notes[j])
+		}
 		for j := range results[i].Runs {
 			mask(&results[i].Runs[j].Error)
 		}

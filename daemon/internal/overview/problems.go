@@ -8,6 +8,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/daemon/models"
+	"gaiad/internal/modelid"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
 )
@@ -35,7 +36,7 @@ func problemsIn(view client.Overview) []client.Problem {
 	return slices.DeleteFunc(found, func(problem client.Problem) bool { return problem.Cause == "" })
 }
 
-// scheduleProblems leaves out a schedule that is paused or done, as it will not fail again.
+// scheduleProblems leaves out the failed run of a schedule that is paused or done, as it will not fail again.
 func scheduleProblems(schedules []client.ScheduleResult) (found []client.Problem) {
 	for _, schedule := range schedules {
 		problem := client.Problem{Kind: "schedule", Subject: schedule.Name}
@@ -45,6 +46,9 @@ func scheduleProblems(schedules []client.ScheduleResult) (found []client.Problem
 		case schedule.State == client.ScheduleEnabled && schedule.FailedRuns > 0:
 			problem.Cause = fmt.Sprintf("the last run of schedule %q failed: %s", schedule.Name, schedule.Error)
 			problem.Fix = "fix that, then run `gaiad schedule run -- " + remedy.Quote(schedule.Name) + "`"
+		case schedule.State != client.SchedulePaused && schedule.Undelivered != "":
+			problem.Cause = fmt.Sprintf("the answer of schedule %q has not been delivered: %s", schedule.Name, schedule.Undelivered)
+			problem.Fix = "fix that; `gaiad schedule history -- " + remedy.Quote(schedule.Name) + "` has the answer"
 		default:
 			continue
 		}
@@ -90,7 +94,7 @@ func slotProblem(view client.Overview) (none client.Problem) {
 // mayBeWorking allows for a load or a download of the wanted model, which Lemonade does not report.
 func mayBeWorking(status client.LemonadeStatus, wanted string) bool {
 	own := status.Embedded
-	loaded := slices.ContainsFunc(own.Models, func(model client.LoadedModel) bool { return model.Name == wanted })
+	loaded := slices.ContainsFunc(own.Models, func(model client.LoadedModel) bool { return modelid.Same(model.Name, wanted) })
 	return status.ExternalURL != "" || own.State == client.LemonadeBusy || own.State == client.LemonadeStarting ||
 		(own.State == client.LemonadeRunning && !loaded) ||
 		slices.ContainsFunc(own.Models, func(model client.LoadedModel) bool { return model.Busy })

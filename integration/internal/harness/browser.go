@@ -159,7 +159,7 @@ func (p *Tab) Choose(selector, value string) {
 // AwaitRefresh waits until the page has drawn a state that it asked for after this call.
 func (p *Tab) AwaitRefresh() {
 	p.t.Helper()
-	asked := func() int { return strings.Count(p.requests.String(), "/state\n") }
+	asked := func() int { return strings.Count(p.requests.String(), "/state") }
 	before := asked()
 	testkit.Eventually(p.t, "the page has refreshed", func() bool { return asked() >= before+2 })
 }

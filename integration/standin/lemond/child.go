@@ -40,7 +40,6 @@ var errLoad = errors.New("llama-server failed to start")
 
 func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 	behaviour := s.behaviour()
-	logLine("Info", "LlamaCpp", "Loading model: %s", wanted.ID)
 	port, err := loopback.FreePort()
 	if err != nil || wanted.Broken {
 		return nil, errLoad

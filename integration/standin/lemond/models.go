@@ -110,6 +110,7 @@ func (s *server) acquire(c call, name string, contextSize int) *model {
 	defer s.loading.Unlock()
 	m := s.makeRoom(wanted, contextSize)
 	if m == nil {
+		logLine("Info", "LlamaCpp", "Loading model: %s", wanted.ID)
 		s.hold(nil, script.Load)
 		s.markDownloaded(wanted)
 		var err error

@@ -1,6 +1,6 @@
 // Signs in, and keeps the page fresh while it is in view.
 import { call, hasSession, signInWith } from "./modules/api.js";
-import { markButtons, watchButtons } from "./modules/buttons.js";
+import { markButtons, setPresses, watchButtons } from "./modules/buttons.js";
 import { byID, patch } from "./modules/dom.js";
 import { refreshLog } from "./modules/log.js";
 import { steadily } from "./modules/pointer.js";
@@ -25,13 +25,15 @@ function render() {
   const choices = { span: Number(byID("span").value), routine: byID("routine").checked };
   for (const [id, part] of Object.entries(parts)) patch(byID(id), part(state, choices));
   document.title = state.problems.length ? `(${state.problems.length}) gaiad` : "gaiad";
+  byID("first").hidden = byID("first").options.length < 2;
   main.hidden = false;
+  setPresses(state.presses);
   markButtons();
 }
 
 async function refresh() {
   const turn = ++latestRefresh;
-  const reply = await call("GET", "state").catch((error) => error);
+  const reply = await call("GET", byID("first").value > 0 ? `state?first_schedule=${byID("first").value}` : "state").catch((error) => error);
   if (turn !== latestRefresh) return; // a later one has the newer facts
   clearTimeout(refreshTimer);
   if (reply.status === 401) return showLink("signed out", `Signed out: ${reply.message}.`);
@@ -62,6 +64,7 @@ async function signIn() {
 
 watchButtons(refresh);
 byID("span").addEventListener("change", render);
+byID("first").addEventListener("change", refresh);
 byID("routine").addEventListener("change", render);
 document.addEventListener("visibilitychange", () => state && !document.hidden && refresh());
 addEventListener("hashchange", signIn);

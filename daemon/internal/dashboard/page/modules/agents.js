@@ -1,6 +1,6 @@
 // The agents, the runs in flight and the connected apps.
 import { element } from "./dom.js";
-import { duration, size } from "./format.js";
+import { bare, duration, size } from "./format.js";
 import { badge, button, facts, list, quiet, row } from "./widgets.js";
 
 const maxRows = 50;
@@ -24,7 +24,7 @@ function progressOf(run) {
 
 export const runs = (state) => [
   list(state.runs.slice(0, maxRows).map((run) => row(run.id, [run.key ?? run.agent, run.client && ` for ${run.client}`],
-    facts(`run ${run.id}`, run.model, duration(run.running_s), progressOf(run)),
+    facts(`run ${run.id}`, run.model && bare(run.model), duration(run.running_s), progressOf(run)),
     [button("Cancel", `run ${run.id}`, { post: `runs/${encodeURIComponent(run.id)}/cancel`, done: "The run is cancelled." })])), state.runs.length),
   !state.runs.length && quiet("No run is in flight."),
 ];

@@ -11,10 +11,14 @@ const maxPending = 4; // a browser has six connections, and the page needs two f
 const main = document.querySelector("main");
 
 const pending = new Set(), resting = new Set();
-let toastTimer;
+let toastTimer, inDaemon = [];
+
+// Takes the presses that the daemon is still working on, which another tab, or this one before a reload, may have made.
+export const setPresses = (presses) => (inDaemon = presses.map(({ post, name }) => JSON.stringify([post, name])));
 
 const isOff = (button) =>
-  "unavailable" in button.dataset || resting.has(button) || pending.has(actionOf(button)) || Boolean(button.closest(".stale, .gone"));
+  "unavailable" in button.dataset || resting.has(button) || pending.has(actionOf(button)) ||
+  inDaemon.includes(actionOf(button)) || Boolean(button.closest(".stale, .gone"));
 
 // They are marked and not disabled, which would take the focus from them.
 export function markButtons() {
@@ -41,13 +45,17 @@ async function press(button, refresh) {
   rest(button);
   markButtons();
   toast("Working…");
-  await call("POST", post, name && { name }).then(() => toast(done, 4), (error) => toast(firstLine(error.message), 15));
+  const succeeded = ({ displaced }) => (displaced ? toast(`${done} It took the place of ${displaced.join(", ")}.`, 15) : toast(done, 4));
+  await call("POST", post, name && { name }).then(succeeded, (error) => toast(firstLine(error.message), 15));
   await refresh();
   pending.delete(action);
   markButtons();
 }
 
 export function watchButtons(refresh) {
+  main.addEventListener("keydown", (event) => {
+    if (event.repeat && event.key === "Enter") event.preventDefault(); // a key that is held is one press
+  });
   main.addEventListener("click", ({ target, detail: clicks }) => {
     const button = target.closest("button");
     if (!button || clicks > 1 || isOff(button)) return;

@@ -16,10 +16,13 @@ export function size(bytes) {
 
 export const count = (number) => Math.round(number).toLocaleString();
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
-export const dayAndTime = (time) =>
-  new Date(time).toLocaleString([], { weekday: "short", day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+export function dayAndTime(time) {
+  const date = new Date(time), year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleString([], { weekday: "short", day: "numeric", month: "short", year, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+}
 export const unixTime = (time) => Date.parse(time) / 1000;
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const firstLine = (text) => text.split("\n")[0].replace(/^(.{300}).+/u, "$1…");
+export const bare = (model) => model.replace(/^(user\.)?(extra\.)?/, "");
 export const who = (user) => user.name || user.holder;

@@ -10,19 +10,28 @@ export function source(state) {
     .map(([value, name]) => element("option", { value, "data-key": value }, name));
 }
 
+// Only the end of a log is sent, so new text would push out what is selected or scrolled to.
+function isBeingRead(log) {
+  const selection = getSelection();
+  return log.scrollHeight - log.scrollTop - log.clientHeight >= 8 || (!selection.isCollapsed && selection.containsNode(log, true));
+}
+
 export async function refreshLog() {
   const log = byID("log"), chosen = byID("source").value;
   const { text, path = "" } = await call("GET", `log?of=${encodeURIComponent(chosen)}`).catch((error) => ({ text: error.message }));
   if (chosen !== byID("source").value) return;
-  const following = log.dataset.of !== chosen || log.scrollHeight - log.scrollTop - log.clientHeight < 8;
+  const paused = log.dataset.of === chosen && isBeingRead(log);
+  byID("paused").hidden = !paused;
+  if (paused) return;
   patch(log, [text || "Nothing has been logged."]);
   log.title = path;
   log.dataset.of = chosen;
-  if (following) log.scrollTop = log.scrollHeight;
+  log.scrollTop = log.scrollHeight;
 }
 
 export function showLog(chosen) {
   byID("source").value = chosen;
+  delete byID("log").dataset.of; // so that it shows the end
   byID("log").focus();
   refreshLog();
 }

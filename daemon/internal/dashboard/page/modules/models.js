@@ -1,19 +1,19 @@
 // The model server, its models and its downloads.
 import { element } from "./dom.js";
-import { capital, count, duration, size } from "./format.js";
+import { bare, capital, count, duration, size } from "./format.js";
 import { badge, button, facts, headline, list, modelName, prose, quiet, row } from "./widgets.js";
 
 const maxRows = 50;
-const bare = (name) => name.replace(/^user\./, "");
 
 export const unload = ({ models, external }) =>
   !external && button("Unload all", "models", { post: "unload", done: "The models are unloaded.", available: models.length > 0 });
 
-function ownServer({ lemonade: { embedded: own, config_error: faulty }, models, outlook }) {
+function ownServer({ lemonade: { embedded: own, config_error: faulty }, models, loading, outlook }) {
   const memory = models.reduce((sum, model) => sum + model.memory_bytes, 0);
   const advice = { stopped: faulty ? "It cannot start until its settings are corrected" : "It starts when it is needed", not_installed: "Install it with `gaiad init`" };
   let state = capital(own.state.replace("_", " "));
-  if (own.state === "running" && !models.length) state += ", with no model loaded";
+  if (loading) state = `Loading ${loading.map(bare).join(", ")}`;
+  else if (own.state === "running" && !models.length) state += ", with no model loaded";
   if (memory) state += `, with ${size(memory)} of models`;
   return [headline(state), quiet(prose(capital(outlook || advice[own.state] || "")))];
 }
@@ -30,13 +30,21 @@ function modelButtons(name, { entry, use, kept }, external) {
   ];
 }
 
-function modelRow(name, { entry, use }, external) {
+// What is about to happen to a model, if anything.
+function changeOf(name, use, { loading = [], presses }) {
+  const pressed = (...posts) => presses.some((press) => posts.includes(press.post) && (press.name ?? name) === name);
+  if (use) return pressed("models/unload", "unload") && "waiting to unload";
+  return loading.map(bare).includes(name) ? "loading" : pressed("models/load", "models/keep") && "waiting to load";
+}
+
+function modelRow(name, { entry, use }, state) {
+  const { external } = state, change = changeOf(name, use, state);
   const kept = Boolean(use?.kept || entry?.kept);
   const details = use
     ? facts(use.type, use.ctx_size && `context of ${count(use.ctx_size)}`, use.memory_bytes > 0 && size(use.memory_bytes),
       use.freed_in_s !== undefined && `unloads in ${duration(use.freed_in_s)}`)
-    : facts(external ? "available" : "downloaded", entry.size_bytes && size(entry.size_bytes));
-  return row(`model ${name}`, [modelName(name), use && badge(use.busy ? "working" : "loaded"), kept && badge("kept")],
+    : facts(external ? "available" : "downloaded", kept && !change && "not loaded", entry.size_bytes && size(entry.size_bytes));
+  return row(`model ${name}`, [modelName(name), use && badge(use.busy ? "working" : "loaded"), kept && badge("kept"), change && badge(change)],
     details, modelButtons(name, { entry, use, kept }, external));
 }
 
@@ -46,12 +54,13 @@ const downloadRow = ({ model, for: asker, done_bytes: done, total_bytes: total }
 ]);
 
 // The rows are in the order of their names, so that loading one moves none.
-function modelRows({ models, downloaded, external }) {
+function modelRows(state) {
+  const { models, downloaded } = state;
   const byName = new Map(models.map((use) => [bare(use.name), { use }]));
   for (const entry of downloaded ?? []) {
     if (byName.has(bare(entry.id)) || byName.size < maxRows) byName.set(bare(entry.id), { ...byName.get(bare(entry.id)), entry });
   }
-  return [...byName].sort(([a], [b]) => a.localeCompare(b)).map(([name, model]) => modelRow(name, model, external));
+  return [...byName].sort(([a], [b]) => a.localeCompare(b)).map(([name, model]) => modelRow(name, model, state));
 }
 
 export function lemonade(state) {

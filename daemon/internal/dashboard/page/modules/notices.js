@@ -12,7 +12,7 @@ function remedies({ kind, subject }, state) {
   const holder = state.agents.find(({ agent_id: id }) => id === subject && id === state.slot.active?.holder);
   const schedule = state.schedule_results.find((candidate) => candidate.name === subject);
   if (kind === "agent" && agent) return { buttons: [logButton(`agent:${subject}`, subject), startButton(agent)], instead: true };
-  if (kind === "schedule" && schedule?.state === "enabled") return { buttons: [runButton(schedule)], instead: true };
+  if (kind === "schedule" && schedule?.state === "enabled" && schedule.failed_runs > 0) return { buttons: [runButton(schedule)], instead: true };
   if (kind === "slot" && holder) return { buttons: [stopButton(holder)], instead: true };
   if (["model", "lemonade"].includes(kind) && !state.external) return { buttons: [logButton("lemonade", "Lemonade")] };
   return { buttons: [] };
@@ -25,6 +25,6 @@ export const problems = (state) => list(state.problems.map((problem) => {
 }));
 
 export const events = (state, { routine }) => state.events.filter((event) => routine || event.level !== "routine").map((event) =>
-  element("li", { title: event.kind },
+  element("li", { title: event.kind, "data-key": event.id },
     element("time", { datetime: event.time }, clock(event.time)),
     element("span", { class: { warning: "bad", routine: "quiet" }[event.level] ?? "" }, event.message)));

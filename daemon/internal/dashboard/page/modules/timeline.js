@@ -1,7 +1,7 @@
 // The model slot's past: a lane for each app, with a track for each of its requests that overlap.
 import { element } from "./dom.js";
-import { clock, duration, who } from "./format.js";
-import { hueOf, modelName, quiet } from "./widgets.js";
+import { bare, clock, duration, who } from "./format.js";
+import { everyModel, hueOf, modelName, quiet } from "./widgets.js";
 
 const maxLanes = 24, maxWaiters = 12;
 
@@ -21,7 +21,7 @@ function tracksOf(turns) {
 }
 
 function describe(turn) {
-  const subject = `${clock(1000 * begin(turn))} ${who(turn)}, ${turn.model}`;
+  const subject = `${clock(1000 * begin(turn))} ${who(turn)}, ${bare(turn.model)}`;
   if (turn.queued) return `${subject}: waiting for ${duration(turn.waited_s)}, as ${turn.reason}`;
   const waited = `waited ${duration(turn.waited_s)}${turn.waited_for ? ` (${turn.waited_for})` : ""}`;
   return `${subject}: ${waited}, held ${duration(turn.held_s)}, ${turn.ending || "going on"}${turn.interrupted_by ? ` by ${turn.interrupted_by}` : ""}`;
@@ -46,11 +46,12 @@ export function timeline({ turns, now, slot: { waiting } }, { span }) {
     !turn.queued && bar(`turn ${turn.ending}`, turn, turn.granted_at, turn.held_s),
   ];
   const tracks = (app) => tracksOf(shown.filter((turn) => appOf(turn) === app)).map((track) => element("div", { class: "track" }, track.map(bars)));
+  const models = [...new Set(shown.map((turn) => bare(turn.model)))].filter((model) => model !== everyModel);
   const marks = [1, 0.75, 0.5, 0.25].map((part) => `${duration(span * part)} ago`);
   return [
     [...new Set(shown.map(appOf))].slice(-maxLanes).sort((a, b) => a.localeCompare(b)).map((app) => lane(app, element("div", { class: "tracks" }, tracks(app)))),
     lane("", element("div", { class: "axis" }, [...marks, "now"].map((mark) => element("span", {}, mark)))),
     lane("", element("div", { class: "legend" },
-      [...new Set(shown.map((turn) => turn.model))].map(modelName), sample("waiting", "waiting"), sample("interrupted", "interrupted"))),
+      models.map(modelName), sample("waiting", "waiting"), sample("interrupted", "interrupted"))),
   ];
 }

@@ -1,5 +1,6 @@
 // The pieces that the parts of the page are made of.
 import { element } from "./dom.js";
+import { bare } from "./format.js";
 
 // Only a command counts, as a name can have backticks too, also inside the command's quotes.
 const command = /`((?:gaiad?|kill|taskkill|mv|Move-Item) (?:'[^']*'|[^`'])*)`/;
@@ -7,15 +8,20 @@ const command = /`((?:gaiad?|kill|taskkill|mv|Move-Item) (?:'[^']*'|[^`'])*)`/;
 // Sets the commands in a sentence, which stand between backticks, as code.
 export const prose = (text) => text.split(command).map((part, i) => (i % 2 ? element("code", {}, part) : part));
 
+// What the slot is held for while all models are unloaded.
+export const everyModel = "every model";
+
 const hues = new Map();
-export function hueOf(model) {
+export function hueOf(name) {
+  const model = bare(name);
+  if (model === everyModel) return "var(--quiet)";
   if (!hues.has(model)) hues.set(model, `var(--hue${hues.size % 6})`);
   return hues.get(model);
 }
 
 const tones = {
   good: ["running", "up", "ok", "loaded", "holding"],
-  busy: ["working", "starting", "busy", "downloading", "kept", "running now"],
+  busy: ["working", "starting", "busy", "downloading", "loading", "kept", "running now"],
   bad: ["restarting", "unresponsive", "failed", "down", "refusing", "invalid", "undelivered", "held_back"],
 };
 export const toneOf = (word) => Object.keys(tones).find((tone) => tones[tone].includes(word)) ?? "";
@@ -23,7 +29,7 @@ export const toneOf = (word) => Object.keys(tones).find((tone) => tones[tone].in
 export const badge = (word) => element("span", { class: `badge ${toneOf(word)}` }, word);
 export const quiet = (...text) => element("p", { class: "quiet" }, ...text);
 export const headline = (...text) => element("p", { class: "headline" }, ...text);
-export const modelName = (name) => element("span", {}, element("span", { class: "dot", "--hue": hueOf(name) }), name);
+export const modelName = (name) => element("span", {}, element("span", { class: "dot", "--hue": hueOf(name) }), bare(name));
 export const facts = (...items) => quiet(items.filter(Boolean).map((item, i) => [i > 0 && " · ", item]));
 
 // A button posts to a route, with a name as its body if it has one. done is what the page says after that.
