@@ -40,7 +40,8 @@ var (
 
 // Client calls one daemon. It is safe for concurrent use.
 type Client struct {
-	paths *home.Paths // set when the client may follow a restart through instance.json
+	paths    *home.Paths         // set when the client may follow a restart through instance.json
+	theirAPI func() *apiDocument // see RefuseUnknown
 
 	mu      sync.Mutex // guards the address
 	address address
@@ -115,6 +116,9 @@ func (c *Client) open(ctx context.Context, method, path string, body any, header
 		if err != nil {
 			return nil, err
 		}
+	}
+	if err := c.checkUnderstood(method, path, encoded); err != nil {
+		return nil, err
 	}
 	return c.send(ctx, method, path, bytes.NewReader(encoded), header)
 }

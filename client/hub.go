@@ -148,9 +148,14 @@ func PollInstall(
 	return status, context.Cause(ctx)
 }
 
-// Uninstall stops an agent and removes its folder.
+// Uninstall stops an agent and removes its files, but for its config.json.
 func (c *Client) Uninstall(ctx context.Context, id string) (HubChange, error) {
-	return call[HubChange](ctx, c, http.MethodDelete, agentPath(id), nil)
+	return call[HubChange](ctx, c, http.MethodDelete, agentPath(id)+"?purge=false", nil) // said, as an older daemon always purges
+}
+
+// Purge is Uninstall, and also deletes the agent's config.json.
+func (c *Client) Purge(ctx context.Context, id string) (HubChange, error) {
+	return call[HubChange](ctx, c, http.MethodDelete, agentPath(id)+"?purge=true", nil)
 }
 
 // Rollback exchanges an agent's version with the one before it.

@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
+	"strings"
 )
 
 // OpenAIStatus describes the OpenAI-compatible port.
@@ -45,13 +47,37 @@ type Allowance struct {
 	Download bool `json:"download,omitempty"` // have a missing model downloaded
 }
 
+func (a Allowance) String() string {
+	parts := []string{"local models"}
+	if a.Cloud {
+		parts = append(parts, "cloud")
+	}
+	if a.Download {
+		parts = append(parts, "download")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// AllowanceChange grants or withdraws parts of an Allowance. A field that is nil stays as it is.
+type AllowanceChange struct {
+	Cloud    *bool `json:"cloud,omitempty"`
+	Download *bool `json:"download,omitempty"`
+}
+
+// Apply returns an allowance with the change made.
+func (c AllowanceChange) Apply(to Allowance) Allowance {
+	to.Cloud, to.Download = *cmp.Or(c.Cloud, &to.Cloud), *cmp.Or(c.Download, &to.Download)
+	return to
+}
+
 // OpenAIKeyRequest asks for a key.
 type OpenAIKeyRequest struct {
 	Name     string   `json:"name"`
 	Scope    KeyScope `json:"scope,omitempty"`    // ScopeInference if empty
 	Priority Priority `json:"priority,omitempty"` // Interactive if empty; a metrics key has none
 
-	NoInterrupt bool `json:"no_interrupt,omitempty"` // its background requests always run to their end
+	NoInterrupt bool      `json:"no_interrupt,omitempty"` // its background requests always run to their end
+	Allowed     Allowance `json:"allowed,omitzero"`
 }
 
 // OpenAIKey describes a key, without its secret.
@@ -61,7 +87,8 @@ type OpenAIKey struct {
 	Priority  Priority `json:"priority,omitempty"`
 	CreatedAt float64  `json:"created_at"`
 
-	NoInterrupt bool `json:"no_interrupt,omitempty"`
+	NoInterrupt bool      `json:"no_interrupt,omitempty"`
+	Allowed     Allowance `json:"allowed,omitzero"`
 }
 
 // NewOpenAIKey is a key with its secret, which is given out this once.
@@ -101,6 +128,11 @@ func (c *Client) CreateOpenAIKey(ctx context.Context, request OpenAIKeyRequest) 
 // OpenAIKeys lists the port's keys.
 func (c *Client) OpenAIKeys(ctx context.Context) (OpenAIKeys, error) {
 	return call[OpenAIKeys](ctx, c, http.MethodGet, openAIPath+"/keys", nil)
+}
+
+// ChangeAllowance changes what a key may do at the owner's cost.
+func (c *Client) ChangeAllowance(ctx context.Context, name string, change AllowanceChange) (OpenAIKey, error) {
+	return call[OpenAIKey](ctx, c, http.MethodPost, openAIPath+"/keys/"+url.PathEscape(name)+"/allowance", change)
 }
 
 // RevokeOpenAIKey deletes a key, and ends its requests.

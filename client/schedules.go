@@ -40,7 +40,8 @@ type Schedule struct {
 	Name           string            `json:"name"`
 	State          ScheduleState     `json:"state"`
 	Running        bool              `json:"running"`
-	Cron           string            `json:"cron,omitempty"` // as the file has it, in GAIA's dialect
+	Cron           string            `json:"cron,omitempty"`         // as the file has it, in GAIA's dialect
+	CronByName     string            `json:"cron_by_name,omitempty"` // the same with the weekdays' names, if it has their numbers
 	At             time.Time         `json:"at,omitzero"`
 	Prompt         string            `json:"prompt"`
 	Skill          string            `json:"skill,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -21,7 +22,10 @@ func (t tables) importMark(table sqliteTable) importMark {
 	return importMark{t.counter(importPrefix + table.name), t.counter(importPrefix + table.name + ".time")}
 }
 
-func (t tables) raiseImportMark(table sqliteTable, to importMark) {
+func (t tables) raiseImportMark(table sqliteTable, from origin, to importMark) {
+	if from.counter != "" {
+		t.raise(from.counter, to.rowid)
+	}
 	t.raise(importPrefix+table.name, to.rowid)
 	t.raise(importPrefix+table.name+".time", to.micros)
 }
@@ -29,6 +33,36 @@ func (t tables) raiseImportMark(table sqliteTable, to importMark) {
 // covers allows for a mark without a time, as older stores have.
 func (m importMark) covers(r importMark) bool {
 	return r.rowid <= m.rowid && (r.micros <= m.micros || m.micros == 0)
+}
+
+// origin tells one database's table from that of a database that was begun again, even if its rows are dated earlier.
+type origin struct {
+	counter string // of the rowids taken from it, named by the time of its first row; "" for an empty table
+	whole   bool   // that row has rowid 1, so it is not first only because others were deleted
+}
+
+func originPrefix(table sqliteTable) string { return importPrefix + table.name + ".from." }
+
+func (f *sqliteCopy) origin(table sqliteTable) (found origin, err error) {
+	errEnough := errors.New("the first row is enough")
+	err = f.scan(table, func(rowid uint64, first row) error {
+		found = origin{fmt.Sprintf("%s%x", originPrefix(table), math.Float64bits(first.Time)), rowid == 1}
+		return errEnough
+	})
+	if errors.Is(err, errEnough) {
+		return found, nil
+	}
+	return found, err
+}
+
+// lastFrom is the highest rowid that may have been taken from an origin. A store that knows no origin cannot tell.
+func (t tables) lastFrom(table sqliteTable, from origin) uint64 {
+	for name := range t.counters() {
+		if from.whole && strings.HasPrefix(name, originPrefix(table)) {
+			return t.counter(from.counter)
+		}
+	}
+	return math.MaxUint64
 }
 
 // importMarks picks the marks of all tables from a store's counters.
@@ -91,8 +125,17 @@ func (s *Store) importSQLite(original string) (count int, err error) {
 }
 
 func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err error) {
+	from, err := file.origin(table)
+	if err != nil {
+		return 0, err
+	}
 	var before, reached importMark
-	if err := view(s.db, func(t tables) error { before = t.importMark(table); return nil }); err != nil {
+	err = view(s.db, func(t tables) error {
+		before = t.importMark(table)
+		before.rowid = min(before.rowid, t.lastFrom(table, from))
+		return nil
+	})
+	if err != nil {
 		return 0, err
 	}
 	var batch []row
@@ -102,7 +145,7 @@ func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err
 			for _, r := range batch {
 				t.insertImported(r)
 			}
-			t.raiseImportMark(table, reached)
+			t.raiseImportMark(table, from, reached)
 			return nil
 		})
 		count, batch, size = count+len(batch), nil, 0
@@ -131,7 +174,7 @@ func (s *Store) importTable(file *sqliteCopy, table sqliteTable) (count int, err
 		return count, err
 	}
 	return count, update(s.db, func(t tables) error {
-		t.raiseImportMark(table, reached)
+		t.raiseImportMark(table, from, reached)
 		if table.kind != messageRow {
 			t.raise(string(table.kind), lastID)
 		}

@@ -113,6 +113,15 @@ func TestSQLiteAfterSwitchingBackAndForth(t *testing.T) {
 		s = runGAIA(t, s, `INSERT INTO memory VALUES (2, 'gaia', 'user', 'afresh', 1800000001)`)
 		wantOccurrences(t, s, map[string]int{"afresh": 2, "only in the log": 1})
 	})
+	t.Run("even if its rows are no newer", func(t *testing.T) {
+		s := newHome(t)
+		must(s.ready())
+		s = runGAIA(t, s, `DELETE FROM memory; INSERT INTO memory VALUES (1, 'gaia', 'user', 'afresh', 1600000000)`)
+		wantOccurrences(t, s, map[string]int{"afresh": 1})
+		s = runGAIA(t, s, `INSERT INTO memory VALUES (2, 'gaia', 'user', 'afresh', 1600000001)`)
+		wantOccurrences(t, s, map[string]int{"afresh": 2, "only in the log": 1})
+		wantOccurrences(t, runGAIA(t, s, `DELETE FROM memory WHERE id = 1`), map[string]int{"afresh": 2})
+	})
 	t.Run("no restore brings a forgotten row back", func(t *testing.T) {
 		s := newHome(t)
 		backup, export := got(s.BackUp(t.Context())), exported(s)

@@ -84,7 +84,7 @@ func (v agentVerifier) askTestQuestion(ctx context.Context, agent client.Running
 	} else if agent.ID == "gaia" || agent.ID == "email" {
 		return "its model", v.askModel(ctx, agent.ID)
 	}
-	_, err = askUnattended(ctx, client.New(*agent.BaseURL, agent.Token), v.agents, agent, query, nil)
+	_, err = askUnattended(ctx, client.New(*agent.BaseURL, agent.Token), v.agents, agent, query, nil, func() {})
 	if err != nil && !errors.Is(err, client.ErrHeldBack) {
 		return "question", errors.New(plain.Cut(err.Error(), 500))
 	}

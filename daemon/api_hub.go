@@ -22,7 +22,7 @@ func (a hubAPI) routes() []route {
 		{http.MethodPost, "/agents/:id/install-from-lock", hostOnly, daemonToken, replyWith(http.StatusAccepted, a.installAgentFromLock)},
 		{http.MethodGet, "/agents/:id/install-status", both, daemonToken, reply(withParam("id", a.hub.Status))},
 		{http.MethodPost, "/agents/:id/rollback", hostOnly, daemonToken, reply(withParam("id", a.hub.Rollback))},
-		{http.MethodDelete, "/agents/:id", both, daemonToken, reply(withParam("id", a.hub.Uninstall))},
+		{http.MethodDelete, "/agents/:id", both, daemonToken, reply(a.uninstallAgent)},
 	}
 }
 
@@ -67,4 +67,12 @@ func (a hubAPI) installAgentFromLock(c *gin.Context) (client.HubChange, error) {
 		return client.HubChange{}, err
 	}
 	return a.hub.InstallFromLock(param(c, "id"), request)
+}
+
+func (a hubAPI) uninstallAgent(c *gin.Context) (client.HubChange, error) {
+	purge, err := queryFlag(c, "purge")
+	if err != nil {
+		return client.HubChange{}, err
+	}
+	return a.hub.Uninstall(param(c, "id"), purge)
 }

@@ -20,6 +20,7 @@ func (a openAIAPI) routes() []route {
 		{http.MethodPost, "/openai/disable", hostOnly, daemonToken, reply(a.closeOpenAIPort)},
 		{http.MethodGet, "/openai/keys", hostOnly, daemonToken, reply(a.listOpenAIKeys)},
 		{http.MethodPost, "/openai/keys", hostOnly, daemonToken, replyWith(http.StatusCreated, withBody(a.createOpenAIKey))},
+		{http.MethodPost, "/openai/keys/:name/allowance", hostOnly, daemonToken, reply(a.changeAllowance)},
 		{http.MethodDelete, "/openai/keys/:name", hostOnly, daemonToken, reply(withParam("name", a.port.RevokeKey))},
 	}
 }
@@ -56,4 +57,12 @@ func (a openAIAPI) listOpenAIKeys(*gin.Context) (client.OpenAIKeys, error) {
 
 func (a openAIAPI) createOpenAIKey(_ context.Context, request client.OpenAIKeyRequest) (client.NewOpenAIKey, error) {
 	return a.port.CreateKey(request)
+}
+
+func (a openAIAPI) changeAllowance(c *gin.Context) (client.OpenAIKey, error) {
+	change, err := decode[client.AllowanceChange](c)
+	if err != nil {
+		return client.OpenAIKey{}, err
+	}
+	return a.port.ChangeAllowance(param(c, "name"), change)
 }

@@ -46,6 +46,7 @@ func (a statusAPI) showOverview(c *gin.Context) (client.Overview, error) {
 
 func serveOpenAPI(c *gin.Context) error {
 	c.Header("Content-Type", "application/json")
+	c.Header("ETag", docs.OpenAPITag())
 	c.Header("Content-Length", strconv.Itoa(len(docs.OpenAPI)))
 	_, err := c.Writer.WriteString(docs.OpenAPI)
 	return err

@@ -7,6 +7,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/daemon/internal/dashboard"
+	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/secret"
@@ -83,7 +84,12 @@ func (a authenticator) require(wanted credential) gin.HandlerFunc {
 		if err != nil {
 			c.Abort()
 			fault.Write(c.Writer, err)
-		} else if agent != "" {
+			return
+		}
+		if wanted != anyone {
+			httpserver.Admit(c.Request)
+		}
+		if agent != "" {
 			c.Set(callerKey, agent)
 		}
 	}

@@ -58,7 +58,7 @@ func Run(ctx context.Context, paths home.Paths, console *os.File) error {
 	}
 	request := d.awaitShutdown(ctx)
 	if _, err := owner.Check(context.WithoutCancel(ctx)); err == nil {
-		d.writeBackState()
+		d.followState()
 	}
 	d.stop(request)
 	return nil

@@ -71,7 +71,7 @@ func (w lifetimeWatcher) run(ctx context.Context) {
 			return
 		}
 		if w.checkHome(ctx) {
-			w.writeBackState()
+			w.followState()
 			if checks%checksPerGAIALook == 0 {
 				w.followGAIA(&published)
 			}

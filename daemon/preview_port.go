@@ -11,6 +11,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/daemon/gateway"
+	"gaiad/daemon/internal/httpserver"
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 	"gaiad/internal/loopback"
@@ -54,6 +55,7 @@ func (p previewPort) serve(w http.ResponseWriter, r *http.Request) error {
 		return fault.New(http.StatusUnauthorized, "this port serves one preview, while it runs").
 			Fix("send its GAIA_MODEL_BROKER_TOKEN as a Bearer token")
 	}
+	httpserver.Admit(r)
 	if strings.HasPrefix(r.URL.Path, gateway.AgentPrefix+"/") {
 		return p.gateway.ServePreview(w, r, p.holder)
 	}

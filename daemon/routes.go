@@ -59,6 +59,7 @@ func (d dispatcher) choose(w http.ResponseWriter, r *http.Request) (http.Handler
 		if _, err := d.auth.check(daemonToken, r); err != nil {
 			return nil, err
 		}
+		httpserver.Admit(r)
 		return d.relay, httpserver.CheckRoom(w, d.relay.Streams())
 	case strings.HasPrefix(r.URL.Path, gateway.AgentPrefix+"/"):
 		return d.agentModels, nil

@@ -47,7 +47,8 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task) (scheduler
 		return r.askAgent(ctx, task)
 	}
 	model, err := r.models.Prepare(ctx, models.Wanted{Name: task.Model, For: name, Allowed: models.Everything})
-	if fault.Status(err) == http.StatusConflict { // otherwise the agent may have a provider of its own, and will say if it has not
+	// After any other failure, the agent may have a provider of its own, and will say if it has not.
+	if status := fault.Status(err); status == http.StatusConflict || status == http.StatusForbidden {
 		return scheduler.Answer{}, err
 	}
 	task.Model = cmp.Or(model.ID, task.Model)
@@ -87,9 +88,10 @@ func (r scheduleRunner) askAgent(ctx context.Context, task scheduler.Task) (sche
 		return scheduler.Answer{}, err
 	}
 	query := client.Query{Query: task.Prompt, Model: task.Model, Priority: client.Background, Client: "schedule " + task.Schedule}
-	final, err := askUnattended(ctx, r.self, r.agents, agent, query, task.Allow)
+	acted := false
+	final, err := askUnattended(ctx, r.self, r.agents, agent, query, task.Allow, func() { acted = true })
 	if errors.Is(err, client.ErrHeldBack) {
 		r.events.Warn("schedule.declined", task.Schedule, "schedule %q: %v", task.Schedule, err)
 	}
-	return scheduler.Answer{Text: final.Answer, Cut: final.FinishReason == modelserver.FinishLength}, err
+	return scheduler.Answer{Text: final.Answer, Cut: final.FinishReason == modelserver.FinishLength, Acted: acted}, err
 }

@@ -17,8 +17,10 @@ import (
 
 // askUnattended runs a query that nobody watches, and returns its final event. Of the tools that need a confirmation,
 // it allows those named. If the agent wants another, the error is client.ErrHeldBack, and comes with the final event.
+// It calls acts whenever the agent does more than wait.
 func askUnattended(
-	ctx context.Context, self *client.Client, agents *sidecars.Supervisor, agent client.RunningAgent, query client.Query, allowed []string,
+	ctx context.Context, self *client.Client, agents *sidecars.Supervisor, agent client.RunningAgent, query client.Query,
+	allowed []string, acts func(),
 ) (final client.RunEvent, heldBack error) {
 	query.RunID = uuid.NewString()
 	decides := len(allowed) > 0 && agent.TakesDecisions(ctx)
@@ -31,6 +33,9 @@ func askUnattended(
 	for event, err := range self.Query(ctx, agent.ID, query) {
 		if err != nil {
 			return final, cmp.Or(context.Cause(ctx), err)
+		}
+		if event.Type != "status" && event.Type != "error" {
+			acts()
 		}
 		switch event.Type {
 		case "error":

@@ -23,6 +23,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/home"
 	"gaiad/internal/resume"
+	"gaiad/internal/statefile"
 	"gaiad/leases"
 	"gaiad/lemonade"
 	"gaiad/relay"
@@ -133,6 +134,7 @@ func (d *daemon) buildModels() {
 			d.leases.Needed()
 			d.models.SaveOptions(ctx)
 			d.models.RefreshList(ctx)
+			d.models.ClearImport(ctx)
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
 		Stopping: func(ctx context.Context) {
@@ -206,8 +208,13 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	}
 	d.events.Info("daemon.started", "", "gaiad %s is serving on %s (pid %d)", build.Version, d.record.URL(), d.record.PID)
 
+	if err := statefile.LostChoices(d.paths); err != nil {
+		d.events.Warn("daemon.lost", "", "%v", err)
+	}
+
 	d.lasting.Follow()
 	d.background(d.lasting.Run)
+	d.background(d.keys().FollowPolicy)
 	d.background(d.leases.Run)
 	if err := d.lemonade.EnsureSoon("gaiad has started"); err != nil {
 		d.events.Info("lemonade.skipped", "", "not starting Lemonade: %v", err)
@@ -258,13 +265,14 @@ func (d *daemon) background(work func(context.Context)) {
 	d.workers.Go(func() { work(d.life) })
 }
 
-// writeBackState repairs the files whose content is in memory, and whose loss would otherwise show only after a restart.
-func (d *daemon) writeBackState() {
-	for _, writeBack := range []func() (string, error){d.port.WriteBackKeys, d.models.WriteBackKept} {
-		if report, err := writeBack(); err == nil && report != "" { // after a failure, the next check tries again
+// followState obeys edits of the files whose content is in memory, and repairs their loss. After a failure, the next check tries again.
+func (d *daemon) followState() {
+	for _, follow := range []func() (string, error){d.port.FollowKeys, d.models.FollowKept} {
+		if report, err := follow(); err == nil && report != "" {
 			d.events.Warn("daemon.repaired", "", "%s", report)
 		}
 	}
+	_ = statefile.NoteChoices(d.paths)
 }
 
 func (d *daemon) saveRunningAgents() {

@@ -76,12 +76,8 @@ func (s *Server) configure() error {
 	config.set("broadcast", false)
 	config.set("auto_evict", false)
 	config.set("global_timeout", budget)
-	saved, _ := settings.Load(s.paths.Settings()) // a fault is reported as a problem of its own
-	if saved.MaxLoadedModels > 0 {
-		config.set("max_loaded_models", saved.MaxLoadedModels)
-	}
 	delete(config, "no_fetch_executables")
-	if err := writeObject(path, config); err != nil {
+	if err := s.writeWithMaxModels(path, config); err != nil {
 		return err
 	}
 	return tuneEmbedder(SavedOptionsPath(s.paths))

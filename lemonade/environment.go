@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"gaiad/internal/hardware"
+	"gaiad/internal/outbound"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/version"
@@ -17,11 +18,18 @@ import (
 
 // environment is the daemon's own without GAIA's secrets, and with what the server exits without.
 func (s *Server) environment(key string) ([]string, error) {
-	env := secret.ForeignEnv()
+	env := secret.ForeignEnv(secret.ProviderKeys)
+	if localOnly(s.paths) {
+		env = secret.ForeignEnv()
+	}
+	env = outbound.SpareLoopback(append(env, outbound.SystemProxyVariables()...))
 	getenv := func(name string) string { return valueIn(env, name) }
 	set := func(name, value string) { env = append(secret.Without(env, name), name+"="+value) }
 
 	set("LEMONADE_API_KEY", key)
+	// Lemonade starts each llama-server without a key, so these keep it from the network and from web pages.
+	env = secret.Without(env, "LLAMA_ARG_HOST")
+	set("LLAMA_ARG_CORS_ORIGINS", "localhost")
 	if runtime.GOOS != "windows" && getenv("HOME") == "" {
 		set("HOME", cmp.Or(s.paths.User, s.paths.Root))
 	}

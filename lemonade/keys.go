@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,6 @@ import (
 	"gaiad/internal/keyring"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
-	"gaiad/internal/settings"
 )
 
 const (
@@ -95,14 +95,21 @@ func (k Keys) Forget(ctx context.Context, provider string) (removed bool, err er
 		return false, nil
 	}
 	k.Events.Info("key.removed", provider, "removed the key of %s, as a client asked", provider)
-	if server, err := k.ownServer(); err == nil {
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
-		if err := server.Call(ctx, http.MethodDelete, "/cloud/auth/"+provider, nil, nil); err != nil && modelserver.RefusalStatus(err) != http.StatusNotFound {
-			k.Events.Warn("key.kept", provider, "Lemonade keeps the key of %s until it stops: %v", provider, withoutBody(err))
-		}
-	}
+	k.takeBack(ctx, provider)
 	return true, nil
+}
+
+func (k Keys) takeBack(ctx context.Context, provider string) {
+	server, err := k.ownServer()
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	err = server.Call(ctx, http.MethodDelete, "/cloud/auth/"+url.PathEscape(provider), nil, nil)
+	if err != nil && modelserver.RefusalStatus(err) != http.StatusNotFound {
+		k.Events.Warn("key.kept", provider, "Lemonade keeps the key of %s until it stops: %v", provider, withoutBody(err))
+	}
 }
 
 // Authenticate reports whether the provider's models work, after giving GAIA's Lemonade the stored
@@ -111,7 +118,7 @@ func (k Keys) Authenticate(ctx context.Context, provider string, start func(cont
 	if _, err := storedName(provider); err != nil {
 		return false, err
 	}
-	if err := k.allowCloud(); err != nil {
+	if err := AllowCloud(k.Paths); err != nil {
 		return false, err
 	}
 	server, err := Locate(k.Paths)
@@ -174,7 +181,7 @@ func (k Keys) addFireworks(ctx context.Context, server modelserver.Endpoint) (wo
 	return k.give(ctx, server, cloudProvider{Name: fireworks})
 }
 
-// HandBack gives GAIA's Lemonade the stored key of each provider that it lists without one.
+// HandBack gives GAIA's Lemonade the stored key of each provider that it lists without one, or under local_ai_only takes its keys.
 // A user of no provider is never asked to unlock the store.
 func (k Keys) HandBack(ctx context.Context) {
 	server, err := k.ownServer()
@@ -183,10 +190,13 @@ func (k Keys) HandBack(ctx context.Context) {
 	}
 	listed, err := cloudProviders(ctx, server)
 	for _, provider := range listed {
+		if provider.hasKey() && localOnly(k.Paths) {
+			k.disarm(ctx, provider)
+		}
 		if provider.hasKey() || storedNames[provider.Name] == "" {
 			continue
 		}
-		failure := k.allowCloud()
+		failure := AllowCloud(k.Paths)
 		if failure == nil {
 			_, failure = k.give(ctx, server, provider)
 		}
@@ -207,19 +217,6 @@ func (k Keys) ownServer() (modelserver.Endpoint, error) {
 		return modelserver.Endpoint{}, ErrStopped
 	}
 	return Own(k.Paths)
-}
-
-// allowCloud takes a policy that cannot be read as a no.
-func (k Keys) allowCloud() error {
-	policy, err := settings.LoadPolicy(k.Paths)
-	if err != nil {
-		return fault.New(http.StatusConflict, "cannot tell whether cloud models are allowed: %w", err)
-	}
-	if policy.LocalOnly() {
-		return fault.New(http.StatusConflict, "cloud models are turned off, because network_policy is local_ai_only").
-			Fix("run `gaiad config set network_policy cloud_allowed` to use them")
-	}
-	return nil
 }
 
 func (k Keys) give(ctx context.Context, server modelserver.Endpoint, listed cloudProvider) (works bool, err error) {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -123,8 +124,17 @@ func (t Target) Locate(paths home.Paths) (modelserver.Endpoint, error) {
 	if err != nil {
 		return modelserver.Endpoint{}, err
 	}
-	return modelserver.Endpoint{BaseURL: t.BaseURL, Key: cmp.Or(key, EnvKey()), External: true}, nil
+	server := modelserver.Endpoint{BaseURL: t.BaseURL, Key: cmp.Or(key, EnvKey()), External: true}
+	if t.Source == client.SourceEnv && !namesAPI(t.BaseURL) { // as GAIA reads the variable
+		server.BaseURL += "/api/v1"
+	}
+	return server, nil
 }
+
+var apiVersion = regexp.MustCompile(`://[^/]+.*/v\d`)
+
+// namesAPI tells an address that ends in its API's path from one that has only a proxy's prefix.
+func namesAPI(address string) bool { return apiVersion.MatchString(address) }
 
 // State is the part of Lemonade's state.json that a client needs.
 type State struct {
@@ -171,7 +181,7 @@ func systemURL(named string) string {
 }
 
 // TypedURL is settings.NormalizeURL for an address that a person gave, which may be only HOST:PORT.
-// bare reports that it had no path, so that the API's prefix is a guess.
+// bare reports that it names no API, so that the rest of the path has to be found.
 func TypedURL(typed string) (address string, bare bool, err error) {
 	typed = strings.TrimRight(strings.TrimSpace(typed), "/")
 	hostAndPort, _, _ := strings.Cut(typed, "/")
@@ -184,5 +194,5 @@ func TypedURL(typed string) (address string, bare bool, err error) {
 		return "", false, err
 	}
 	parsed, err := url.Parse(typed)
-	return address, err == nil && parsed.Path == "", nil
+	return address, err == nil && (parsed.Path == "" || !namesAPI(address)), nil
 }

@@ -30,7 +30,7 @@ type backupEntry struct {
 func backupOf(state store.State) backupEntry {
 	switch {
 	case state.Once != nil:
-		return backupEntry{Once: state.Through.IsZero()}
+		return backupEntry{Once: state.Waiting()}
 	case state.Options == store.Options{}:
 		return backupEntry{}
 	}

@@ -58,6 +58,9 @@ func arm(entry schedfile.Entry, state store.State, zone *time.Location, notBefor
 
 // fired reports whether a one-time schedule has had its run.
 func fired(entry schedfile.Entry, state store.State) bool {
+	if state.Again { // the file can still say running, and GAIA may have run it since
+		return entry.State == "completed" || entry.State == "failed"
+	}
 	return entry.Once() && (state.Through.Equal(entry.At) || (entry.State != "" && entry.State != "pending"))
 }
 
@@ -105,7 +108,7 @@ func (t timer) nearEnd(now time.Time) time.Time {
 
 // applyDecision records a decision in a schedule's state.
 func applyDecision(entry schedfile.Entry, state store.State, d decision) store.State {
-	state.Through = d.through
+	state.Through, state.Again = d.through, false
 	if d.missed > 0 {
 		earlier := unsynced(entry, state)
 		state.Unsynced = store.Unsynced{Base: entry.MissedCount, Count: earlier.Count + d.missed, AtLeast: earlier.AtLeast || d.atLeast, Last: d.lastMissed}
@@ -139,7 +142,8 @@ func updates(entry schedfile.Entry, state store.State, t *timer, running bool, n
 		}
 	}
 	if entry.Once() {
-		if word := onceState(state, running); state.Through.Equal(entry.At) && word != entry.State {
+		overtaken := state.Again && fired(entry, state)
+		if word := onceState(state, running); state.Through.Equal(entry.At) && word != entry.State && !overtaken {
 			set("state", word)
 		}
 	} else if t != nil {
@@ -157,6 +161,8 @@ func updates(entry schedfile.Entry, state store.State, t *timer, running bool, n
 func onceState(state store.State, running bool) string {
 	answered := !state.LastRun.Before(state.Through)
 	switch {
+	case state.Again:
+		return "pending"
 	case running && !answered:
 		return "running"
 	case state.Failures > 0 || !answered:

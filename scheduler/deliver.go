@@ -29,7 +29,7 @@ type deliverer struct {
 }
 
 func (d *deliverer) sinkOf(entry schedfile.Entry) (sink.Sink, error) {
-	return sink.New(entry.Sink, entry.SinkArgs, sink.Host{UserHome: d.userHome, Print: d.events.Print})
+	return sink.New(entry.Sink, entry.SinkArgs, d.userHome)
 }
 
 // attempt tries once, and notes in run how it went.

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -36,6 +37,8 @@ func TestAMistakeInTheFileIsNamed(t *testing.T) {
 				testkit.Contains(t, r.problems(), c.want)
 				testkit.Contains(t, fmt.Sprint(Problems(r.paths)), c.want)
 				testkit.Contains(t, r.log.String(), "schedule.invalid")
+				r.wait(2 * time.Minute)
+				testkit.Equal(t, "runs", len(r.runs("")), 0)
 			})
 		})
 	}
@@ -138,7 +141,51 @@ func TestAOneTimeEntry(t *testing.T) {
 			r.wait(6 * time.Second)
 			testkit.Contains(t, r.text(), "state = 'running'")
 			r.stop(false)
-			testkit.Contains(t, r.text(), "state = 'failed'")
+			testkit.Contains(t, r.text(), "state = 'pending'")
+			r.start()
+			r.wait(2 * time.Minute)
+			r.want("once", "interrupted@00:00 ok@00:00 ")
+			testkit.Contains(t, r.text(), "state = 'completed'")
 		})
+	})
+}
+
+func TestOneTimeSchedulesThatAreQueuedAtAStopRunAfterTheStart(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.answerTime.Store(int64(time.Minute))
+		r.start()
+		const names = "abcdef" // more than run at a time
+		for _, name := range names {
+			r.add(client.ScheduleRequest{Name: string(name), At: "+5s", Agent: "email"})
+		}
+		r.wait(6 * time.Second)
+		r.stop(false)
+		r.start()
+		r.wait(3 * time.Minute)
+		r.stop(false)
+		r.start()
+		r.wait(3 * time.Minute)
+		for _, name := range names {
+			r.want(string(name), "interrupted@00:00 ok@00:00 ")
+			testkit.Equal(t, "its state", r.get(string(name)).State, client.ScheduleDone)
+		}
+	})
+}
+
+func TestAOneTimeScheduleWhoseAgentHasActedIsNotRepeated(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.open()
+		r.options.Ask = func(ctx context.Context, _ Task) (Answer, error) {
+			<-ctx.Done()
+			return Answer{Acted: true}, ctx.Err()
+		}
+		go r.Run()
+		r.add(client.ScheduleRequest{Name: "mail", At: "+5s", Agent: "email"})
+		r.wait(6 * time.Second)
+		r.stop(false)
+		r.start()
+		r.wait(time.Minute)
+		r.want("mail", "interrupted@00:00 ")
+		testkit.Equal(t, "its failures", r.get("mail").FailedRuns, 1)
 	})
 }

@@ -25,7 +25,7 @@ func makeJobs(entries map[string]schedfile.Entry, states map[string]store.State)
 		jobs[name] = &job{Entry: entry, inFile: true}
 	}
 	for name, state := range states {
-		if once := state.Once; once != nil && (jobs[name] == nil || state.Through.IsZero()) {
+		if once := state.Once; once != nil && (jobs[name] == nil || state.Waiting()) {
 			jobs[name] = &job{Entry: schedfile.Entry{
 				Name: name, At: once.At, Prompt: once.Prompt, Sink: once.Sink, SinkArgs: once.SinkArgs,
 				Enabled: !once.Paused, CreatedAt: state.Created,

@@ -73,7 +73,9 @@ func mistakesIn(contents schedfile.Contents, path string) (found []client.Proble
 			report(name, fmt.Sprintf("schedule %.256q cannot run: %v", name, entry.Problem), ", or run `gaiad schedule remove -- "+remedy.Quote(name)+"`")
 		}
 		for _, mistake := range entry.Mistakes {
-			report(name, fmt.Sprintf("in schedule %.256q, %s", name, mistake), "")
+			if mistake != entry.Problem.Error() {
+				report(name, fmt.Sprintf("in schedule %.256q, %s", name, mistake), "")
+			}
 		}
 	}
 	slices.SortStableFunc(found, func(a, b client.Problem) int { return cmp.Compare(a.Subject, b.Subject) })

@@ -118,7 +118,7 @@ func (s *Scheduler) describe(snap *snapshot, j *job) client.Schedule {
 		Sink: j.Sink, SinkArgs: sink.Public(j.SinkArgs), Agent: state.Agent, TimeoutSeconds: cmp.Or(state.Limit, defaultLimit).Seconds(),
 		Model: state.Model, NoInterrupt: state.NoInterrupt, Allow: strings.Fields(state.Allow), TimeZone: snap.zoneName,
 		CreatedAt: j.CreatedAt, NextRuns: []time.Time{}, LastRun: latest(j.LastRun, state.LastRun),
-		Mistakes: j.Mistakes, FailedRuns: state.Failures, LastError: state.LastError,
+		CronByName: cron.ByName(j.Cron), Mistakes: j.Mistakes, FailedRuns: state.Failures, LastError: state.LastError,
 		MissedCount: j.MissedCount + misses.Count, MissedAtLeast: j.MissedAtLeast || misses.AtLeast, LastMissed: latest(j.LastMissed, misses.Last),
 	}
 	switch {

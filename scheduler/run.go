@@ -21,14 +21,16 @@ const (
 	maxOutput         = 256 << 10
 	maxReasoning      = 16000
 	maxError          = 1000
+	maxCuts           = 3 // of one one-time schedule, whose run may be what brings the machine down
 )
 
 // activeRun passes between the loop and the goroutine that does its current step. One of them has it at a time.
 type activeRun struct {
 	store.Run
-	job  *job // nil in a retry for a schedule that was removed
-	step step
-	done chan struct{} // closed at the end, if someone is waiting
+	job   *job // nil in a retry for a schedule that was removed
+	step  step
+	acted bool          // see Answer
+	done  chan struct{} // closed at the end, if someone is waiting
 }
 
 type step int
@@ -88,6 +90,7 @@ func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
 	go func() {
 		answer, err := s.ask(ctx, task)
 		run.Cut, run.Reasoning = answer.Cut, plain.Cut(answer.Reasoning, maxReasoning)
+		run.acted = answer.Acted
 		s.setOutcome(ctx, &run.Run, answer.Text, err)
 		s.results <- run
 	}()
@@ -148,7 +151,7 @@ func (s *Scheduler) record(first *activeRun) {
 	for _, run := range runs {
 		batch.Runs = append(batch.Runs, &run.Run)
 		if j := s.jobs[run.Schedule]; run.step == asking && j != nil && j.CreatedAt.Equal(run.job.CreatedAt) {
-			batch.States[j.Name] = afterRun(s.stateOf(j), run.Run, s.now())
+			batch.States[j.Name] = s.afterCut(j, afterRun(s.stateOf(j), run.Run, s.now()), run.Run, run.acted)
 		}
 	}
 	_ = s.save(batch) // an answer is delivered even if it cannot be saved
@@ -210,6 +213,24 @@ func afterRun(state store.State, run store.Run, now time.Time) store.State {
 		state.LastRun, state.Failures, state.LastError = now, 0, ""
 	case store.Failed, store.HeldBack:
 		state.LastFailed, state.Failures, state.LastError = now, state.Failures+1, run.Error
+	}
+	return state
+}
+
+// afterCut has the next daemon run a one-time schedule whose run a stop cut off. If that might repeat an action, it counts a failure.
+func (s *Scheduler) afterCut(j *job, state store.State, run store.Run, mayHaveActed bool) store.State {
+	if run.Outcome != store.Interrupted || !j.Once() || !run.Due.Equal(j.At) {
+		return state
+	}
+	cuts := 0
+	for _, earlier := range s.store.Runs {
+		if earlier.Schedule == run.Schedule && earlier.Due.Equal(run.Due) {
+			cuts++
+		}
+	}
+	state.Again = !mayHaveActed && cuts < maxCuts
+	if !state.Again {
+		state.LastFailed, state.Failures, state.LastError = s.now(), state.Failures+1, run.Error
 	}
 	return state
 }

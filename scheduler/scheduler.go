@@ -2,7 +2,7 @@
 //
 // A schedule is enabled, paused, invalid or, if it was to run once, done. A due time is first
 // recorded in our own store as running or missed, then run, and schedules.toml is brought up to
-// date afterwards. So no crash repeats a run, and a file that cannot be written stops none. A run
+// date afterwards. So no crash repeats an action, and a file that cannot be written stops none. A run
 // ends as ok, failed or interrupted, and an answer is pending until it is delivered or abandoned.
 //
 // One goroutine, the loop in Run, makes every change. Each second it loads the file (filesync.go),
@@ -48,6 +48,7 @@ type Answer struct {
 	Text      string
 	Reasoning string
 	Cut       bool // the model reached its length limit
+	Acted     bool // the agent did more than wait, so a second run could do something twice
 }
 
 // Options is what the scheduler needs of the daemon.

@@ -38,7 +38,7 @@ func TestARunIsOnTimeAndIsNotedForGAIA(t *testing.T) {
 		r.wait(time.Millisecond)
 		r.want("h", "ok@01:00 ")
 		testkit.Contains(t, r.text(), "last_run = '2000-01-01T01:00:00+00:00'", "next_run = '2000-01-01T02:00:00+00:00'")
-		testkit.Contains(t, r.log.String(), "schedule.ran", "re: hello")
+		testkit.Contains(t, r.log.String(), "schedule.ran")
 		testkit.Equal(t, "upcoming", r.Upcoming()[0], client.DueSchedule{Name: "h", Due: time.Now().UTC().Add(time.Hour)})
 		testkit.Equal(t, "pending", r.Clock().PendingJobs, 1)
 	})

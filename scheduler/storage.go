@@ -80,7 +80,7 @@ func (s *Scheduler) cleanUp(now time.Time) {
 	batch := store.Batch{States: map[string]store.State{}}
 	for name, state := range s.store.States {
 		_, inFile := s.sync.contents.Entries[name]
-		over := !inFile && s.sync.contents.Err == nil && (state.Once == nil || !state.Through.IsZero())
+		over := !inFile && s.sync.contents.Err == nil && (state.Once == nil || !state.Waiting())
 		if over && now.Sub(latest(state.Created, state.Through, state.LastRun)) > keepFinished {
 			batch.States[name] = store.State{}
 		}
@@ -89,6 +89,10 @@ func (s *Scheduler) cleanUp(now time.Time) {
 		if run.Outcome == store.Running {
 			run.Outcome, run.Error = store.Interrupted, "gaiad ended without warning during the run"
 			batch.Runs = append(batch.Runs, &run)
+			if j := s.jobs[run.Schedule]; j != nil && j.Once() {
+				state := s.stateOf(j)
+				batch.States[j.Name] = s.afterCut(j, state, run, state.Agent != "") // what an agent had done is not known
+			}
 			s.announce(run)
 		}
 	}

@@ -13,9 +13,11 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/gaiapkg"
 	"gaiad/internal/loopback"
+	"gaiad/internal/outbound"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 	"gaiad/internal/version"
+	"gaiad/sidecars/internal/installed"
 )
 
 // The ways to run an agent.
@@ -131,9 +133,13 @@ func (p program) argsFor(port int) []string {
 	return slices.Concat(p.args, []string{"--host", loopback.Host, "--port", strconv.Itoa(port)})
 }
 
-// environment is the daemon's own and the spec's, with one spawn's secrets in place of any that were inherited.
+// environment is the daemon's own and the spec's, with one spawn's secrets in place of the daemon's.
 func (s *Supervisor) environment(spec spec, p *process) []string {
-	env := secret.Without(append(os.Environ(), spec.env...), spec.TokenVariable, spec.TokenFileVariable,
+	inherited := secret.ChildEnv()
+	if spec.id == installed.Flagship { // it is forwarded no tokens, and refreshes its own
+		inherited = secret.ChildEnv(secret.OAuthClients)
+	}
+	env := secret.Without(append(outbound.SpareLoopback(inherited), spec.env...), spec.TokenVariable, spec.TokenFileVariable,
 		"GAIA_MODEL_BROKER_TOKEN", "GAIA_MODEL_BROKER_TOKEN_FILE", "GAIA_HOST_KEYCHAIN_SECRET_FILE")
 	env = append(env,
 		"GAIA_MODEL_BROKER_URL="+s.DaemonURL,

@@ -11,6 +11,7 @@ import (
 	"gaiad/internal/modelserver"
 	"gaiad/internal/remedy"
 	"gaiad/internal/settings"
+	"gaiad/internal/statefile"
 	"gaiad/lemonade"
 )
 
@@ -23,7 +24,7 @@ func From(kind, subject string, err error) client.Problem {
 	return client.Problem{Kind: kind, Subject: subject, Cause: parts.Cause, Fix: parts.Remedy, LogTail: parts.LogTail}
 }
 
-// InSettings lists what is wrong with config.json, gaiad.toml, policy.json and the choice of model server.
+// InSettings lists what is wrong with config.json, gaiad.toml, policy.json and the choice of model server, and any lost file.
 func InSettings(paths home.Paths) []client.Problem {
 	problems := []client.Problem{}
 	add := func(path string, err error) {
@@ -40,6 +41,9 @@ func InSettings(paths home.Paths) []client.Problem {
 	add(paths.Settings(), err)
 	_, err = settings.LoadPolicy(paths)
 	add(settings.PolicyPath(paths), err)
+	if err := statefile.LostChoices(paths); err != nil {
+		problems = append(problems, From("config", paths.Host, err))
+	}
 	for _, ignored := range settings.IgnoredKeys(paths) {
 		cause := fmt.Sprintf("the key %.64q in %s is ignored", ignored.Key, ignored.Path)
 		problems = append(problems, client.Problem{Kind: "config", Subject: ignored.Path, Cause: cause, Fix: ignored.Advice})

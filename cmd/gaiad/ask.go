@@ -56,6 +56,7 @@ func (f conversationFlags) check(cmd *cobra.Command) error {
 type askFlags struct {
 	conversationFlags
 	images      []string
+	stream      bool
 	asJSON      *bool
 	timeout     time.Duration
 	coversSetup bool // the limit is the user's own, so it also holds for a first download
@@ -72,6 +73,7 @@ func (a *app) askCommand() *cobra.Command {
 	flags := askFlags{asJSON: jsonFlag(cmd)}
 	a.addConversationFlags(cmd, &flags.conversationFlags)
 	cmd.Flags().StringArrayVar(&flags.images, "image", nil, "an image `FILE` to ask about, for the agent assistant; may be repeated")
+	cmd.Flags().BoolVar(&flags.stream, "stream", false, "write to a pipe at once, even what may turn out to be reasoning")
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", 15*time.Minute, "how long the command may take; 0 for no limit")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if flags.timeout < 0 {
@@ -101,7 +103,7 @@ func (a *app) ask(ctx context.Context, args []string, flags askFlags) error {
 		ctx = limited
 	}
 	user := a.newConsoleUser()
-	user.silent = *flags.asJSON
+	user.silent, flags.OnlyAnswer = *flags.asJSON, !flags.stream && !isTerminal(a.stdout)
 	talk, err := a.openConversation(ctx, user, flags.Options)
 	if err != nil {
 		return orCause(ctx, err)

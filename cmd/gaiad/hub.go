@@ -85,20 +85,26 @@ func noteOnPackage(entry client.CatalogEntry) string {
 }
 
 func (a *app) hubUninstallCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "uninstall ID", Short: "Stop an agent and remove its folder, with its logs and settings",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			daemon, err := a.connect(cmd.Context())
-			if err == nil {
-				_, err = daemon.Uninstall(cmd.Context(), args[0])
-			}
-			if err == nil {
-				a.say("Uninstalled %s", args[0])
-			}
-			return err
-		},
+	cmd := &cobra.Command{
+		Use: "uninstall ID", Short: "Stop an agent and remove its files and logs", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 	}
+	purge := cmd.Flags().Bool("purge", false, "also delete its settings, in its config.json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		daemon, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		remove := daemon.Uninstall
+		if *purge {
+			remove = daemon.Purge
+		}
+		if _, err := remove(cmd.Context(), args[0]); err != nil {
+			return err
+		}
+		a.say("Uninstalled %s", args[0])
+		return nil
+	}
+	return cmd
 }
 
 func (a *app) hubRollbackCommand() *cobra.Command {

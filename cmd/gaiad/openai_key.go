@@ -22,11 +22,19 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 	priority := cmd.Flags().String("priority", priorities[0], "its place in the queue: interactive or background")
 	metrics := cmd.Flags().Bool("metrics", false, "a key that opens only GET /metrics")
 	noInterrupt := cmd.Flags().Bool("no-interrupt", false, "never interrupt and rerun its background requests")
+	allow := cmd.Flags().StringSlice("allow", nil, "let it use cloud models, or cause a download: cloud or download")
+	cmd.MarkFlagsMutuallyExclusive("allow", "metrics")
 	cmd.MarkFlagsMutuallyExclusive("priority", "metrics")
 	cmd.MarkFlagsMutuallyExclusive("no-interrupt", "metrics")
 	_ = cmd.RegisterFlagCompletionFunc("priority", cobra.FixedCompletions(priorities, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		request := client.OpenAIKeyRequest{Name: args[0], Priority: client.Priority(*priority), NoInterrupt: *noInterrupt}
+		granted, err := allowanceChange(*allow, true)
+		if err != nil {
+			return err
+		}
+		request := client.OpenAIKeyRequest{
+			Name: args[0], Priority: client.Priority(*priority), NoInterrupt: *noInterrupt, Allowed: granted.Apply(client.Allowance{}),
+		}
 		if *metrics {
 			request.Scope, request.Priority = client.ScopeMetrics, ""
 		} else if request.Priority != client.Interactive && request.Priority != client.Background {
@@ -50,6 +58,41 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 	return cmd
 }
 
+func allowanceChange(words []string, allowed bool) (change client.AllowanceChange, err error) {
+	for _, word := range words {
+		switch word {
+		case "cloud":
+			change.Cloud = &allowed
+		case "download":
+			change.Download = &allowed
+		default:
+			return change, usageError("a key can be allowed cloud or download, and not %.40q", word)
+		}
+	}
+	return change, nil
+}
+
+func (a *app) openAIKeyAllowanceCommand(verb, short string, allowed bool) *cobra.Command {
+	return &cobra.Command{
+		Use: verb + " NAME cloud|download...", Short: short, Args: cobra.MinimumNArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			change, err := allowanceChange(args[1:], allowed)
+			if err != nil {
+				return err
+			}
+			daemon, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			key, err := daemon.ChangeAllowance(cmd.Context(), args[0], change)
+			if err == nil {
+				a.say("The key %s is allowed: %s", key.Name, key.Allowed)
+			}
+			return err
+		},
+	}
+}
+
 func (a *app) openAIKeyListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the keys, and what each has used", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
@@ -64,13 +107,17 @@ func (a *app) openAIKeyListCommand() *cobra.Command {
 			a.note("There are no keys. Make one with `gaiad openai key create NAME`.")
 			return nil
 		}
-		rows := table{{"NAME", "SCOPE", "PRIORITY", "CREATED"}}
+		rows := table{{"NAME", "SCOPE", "PRIORITY", "CREATED", "ALLOWED"}}
 		for _, key := range list.Keys {
 			priority := cmp.Or(string(key.Priority), "-")
 			if key.NoInterrupt {
 				priority += ", never interrupted"
 			}
-			rows.row(key.Name, string(key.Scope), priority, time.Unix(int64(key.CreatedAt), 0).Format(time.DateTime))
+			allowed := key.Allowed.String()
+			if key.Scope == client.ScopeMetrics {
+				allowed = "-"
+			}
+			rows.row(key.Name, string(key.Scope), priority, time.Unix(int64(key.CreatedAt), 0).Format(time.DateTime), allowed)
 		}
 		rows.print(a)
 		if len(list.Usage) > 0 {

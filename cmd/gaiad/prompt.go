@@ -8,8 +8,12 @@ import (
 
 	"golang.org/x/term"
 
+	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 )
+
+// terminalLine is where Linux silently cuts a typed line.
+const terminalLine = 4095
 
 // isTerminal takes one of the app's streams.
 func isTerminal[Stream any](stream Stream) bool {
@@ -44,6 +48,10 @@ func (a *app) promptSecret(ctx context.Context, question string) (string, error)
 func (a *app) prompt(ctx context.Context, question string, read func() (string, error)) (string, error) {
 	fmt.Fprint(a.stderr, plain.Text(question), " ")
 	answer, err := interruptibly(ctx, read)
+	if err == nil && isTerminal(a.stdin) && len(answer) >= terminalLine {
+		return "", fault.Errorf("the terminal cuts a line at %d bytes, so this one may not be whole", terminalLine).
+			Fix("give less, or send it through a pipe")
+	}
 	return strings.TrimSpace(answer), err
 }
 

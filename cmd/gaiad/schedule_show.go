@@ -139,7 +139,9 @@ func (a *app) printSchedule(s client.Schedule) {
 	}
 	optional("problem", s.Problem)
 	for _, text := range s.Mistakes {
-		optional("problem", text)
+		if text != s.Problem {
+			optional("problem", text)
+		}
 	}
 	for _, text := range s.Notes {
 		optional("note", text)
@@ -156,7 +158,7 @@ func scheduleState(s client.Schedule) string {
 
 func scheduleWhen(s client.Schedule) string {
 	if s.At.IsZero() {
-		return cmp.Or(s.Cron, "-")
+		return cmp.Or(s.CronByName, s.Cron, "-")
 	}
 	return "once"
 }

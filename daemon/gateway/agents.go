@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gaiad/client"
+	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
@@ -35,6 +36,7 @@ func (a Agents) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			Fix("send LEMONADE_API_KEY as a Bearer token"))
 		return
 	}
+	httpserver.Admit(r)
 	caller := Caller{Holder: agent, Name: agent, Priority: client.Interactive, Allowed: models.Everything}
 	if agent == builtInAgent {
 		caller.Name = cmp.Or(plain.Name(r.Header.Get(client.ClientHeader)), agent)

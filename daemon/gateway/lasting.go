@@ -115,6 +115,7 @@ func (l *Lasting) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fault.Write(w, err)
 		return
 	}
+	httpserver.Admit(r)
 	if r.URL.Path == "/live" { // which wakes nothing
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write([]byte(`{"status":"ok","gaiad":true}`))

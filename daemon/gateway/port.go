@@ -45,6 +45,7 @@ type state struct {
 // NewPort returns a port that is closed.
 func (g *Gateway) NewPort(life context.Context) *Port {
 	p := &Port{Options: g.Options, Gateway: g, life: life, keys: keyStore{paths: g.Paths, events: g.Events}}
+	p.keys.revoked = p.keyRevoked
 	p.settings.Path, p.settings.Load = g.Paths.Settings(), settings.Load
 	p.state.Store(&state{})
 	return p

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/secret"
@@ -43,6 +44,7 @@ func (p *Port) serve(w http.ResponseWriter, r *http.Request, target target) erro
 	if err != nil {
 		return err
 	}
+	httpserver.Admit(r)
 	if err := cmp.Or(checkScope(target, key), target.check(w, r)); err != nil {
 		return err
 	}
@@ -65,7 +67,7 @@ func callerOf(key client.OpenAIKey) Caller {
 	holder := "openai:" + key.Name
 	return Caller{
 		Holder: holder, Run: holder, Name: key.Name, Key: key.Name,
-		Priority: key.Priority, NoInterrupt: key.NoInterrupt, Fallback: models.PortDefault,
+		Priority: key.Priority, NoInterrupt: key.NoInterrupt, Allowed: key.Allowed, Fallback: models.PortDefault,
 	}
 }
 

@@ -151,7 +151,7 @@ func withRig(t *testing.T, server http.HandlerFunc, test func(*testing.T, *rig))
 		front, frontServer := servePipes(t, r.port)
 		modelserver.Transport.Local = &http.Transport{DialContext: back.dial}
 		r.client = &http.Client{Transport: &http.Transport{DialContext: front.dial}}
-		r.key = r.newKey(client.OpenAIKeyRequest{Name: "app"})
+		r.key = r.newKey(client.OpenAIKeyRequest{Name: "app", Allowed: models.Everything})
 		defer time.Sleep(time.Second) // net/http lingers over a connection whose body it has not read
 		defer slot.Close()
 		defer frontServer.Close()

@@ -2,8 +2,8 @@ package models
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"gaiad/integration/gguf"
@@ -16,26 +16,24 @@ func wholeModel(t testing.TB) string {
 	return testkit.ReadFile(t, path)
 }
 
-func check(content string) error { return checkGGUF(strings.NewReader(content), int64(len(content))) }
-
-func TestAModelThatIsCutBeforeItsLastTensorIsRefused(t *testing.T) {
-	const lastTensor, padding = 64 * 32 * 4, 32
+func TestAModelThatIsCutAnywhereIsRefused(t *testing.T) {
 	model := wholeModel(t)
-	testkit.Check(t, check(model))
-	for length := len("GGUF"); length < len(model)-lastTensor-padding; length += 61 {
-		if err := check(model[:length]); !errors.Is(err, errIncomplete) {
+	path := testkit.WriteFile(t, filepath.Join(t.TempDir(), "model.gguf"), model)
+	testkit.Check(t, checkGGUF(path))
+	for length := len(model) - 1; length >= len("GGUF"); length -= 487 {
+		testkit.Check(t, os.Truncate(path, int64(length)))
+		if err := checkGGUF(path); !errors.Is(err, errIncomplete) {
 			t.Fatalf("the first %d of %d bytes give %v", length, len(model), err)
 		}
 	}
-	testkit.Equal(t, "a web page", check("<!DOCTYPE html>"), errNotGGUF)
-	testkit.Equal(t, "a later version", check("GGUF\x04\x00\x00\x00"), nil)
+	testkit.ErrorContains(t, checkGGUF(testkit.WriteFile(t, path, "<!DOCTYPE html>")), errNotGGUF.Error())
+	testkit.Equal(t, "a later version", checkGGUF(testkit.WriteFile(t, path, "GGUF\x04\x00\x00\x00")), nil)
 }
 
+// FuzzCheckGGUF looks for a header that makes the library panic.
 func FuzzCheckGGUF(f *testing.F) {
 	f.Add(wholeModel(f)[:6000])
 	f.Fuzz(func(t *testing.T, content string) {
-		if err := check(content); err != nil && !errors.Is(err, errIncomplete) && !errors.Is(err, errNotGGUF) {
-			t.Errorf("it read past the end: %v", err)
-		}
+		_ = checkGGUF(testkit.WriteFile(t, filepath.Join(t.TempDir(), "model.gguf"), content))
 	})
 }

@@ -123,24 +123,34 @@ func (m *Manager) stopKeeping(name string) ([]string, error) {
 		return nil, err
 	}
 	for _, model := range released {
-		m.kept.holds[model]()
-		delete(m.kept.holds, model)
-		m.Events.Info("model.released", model, "no longer keeping %s: a client asked for that", model)
+		m.releaseLocked(model, "a client asked for that")
 	}
 	return released, nil
 }
 
-// WriteBackKept repairs the list of kept models if it has been deleted or changed on the disk.
-func (m *Manager) WriteBackKept() (report string, err error) {
+// FollowKept obeys an edit of the list of kept models, or repairs it if it has been deleted or damaged.
+func (m *Manager) FollowKept() (report string, err error) {
 	m.kept.mu.Lock()
 	defer m.kept.mu.Unlock()
-	if len(m.kept.holds) == 0 {
-		return "", nil
+	saved, found, _ := keptFile.Find(m.Paths) // WriteBack meets the same error
+	if !found && len(m.kept.holds) > 0 {
+		return keptFile.WriteBack(m.Paths, keptList{keptFile.Format, slices.Sorted(maps.Keys(m.kept.holds))})
 	}
-	models := slices.Sorted(maps.Keys(m.kept.holds))
-	return keptFile.WriteBack(m.Paths, keptList{keptFile.Format, models}, func(found keptList) bool {
-		return slices.Equal(slices.Sorted(slices.Values(found.Models)), models)
-	})
+	for model := range m.kept.holds {
+		if !slices.Contains(saved.Models, model) {
+			m.releaseLocked(model, "its file no longer lists it")
+		}
+	}
+	for _, model := range saved.Models {
+		m.holdLocked(model)
+	}
+	return "", nil
+}
+
+func (m *Manager) releaseLocked(model, reason string) {
+	m.kept.holds[model]()
+	delete(m.kept.holds, model)
+	m.Events.Info("model.released", model, "no longer keeping %s: %s", model, reason)
 }
 
 func (m *Manager) saveKept(models []string) error {

@@ -2,8 +2,9 @@
 //
 //	server.go    which server is in use, waking it, and what it last listed
 //	resolve.go   what a name means, and making that model usable
+//	allowance.go what a caller may spend
 //	describe.go  list and show      load.go, kept.go  load, unload and keep
-//	pull.go      download           files.go          import and remove
+//	pull.go      download           import.go, remove.go
 //	choices.go   aliases, defaults  options.go        context size and flags
 //	test.go      try a model        idle.go           unload after an idle time
 //
@@ -18,6 +19,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"gaiad/broker"
 	"gaiad/client"
@@ -59,6 +62,7 @@ type Manager struct {
 	prefs     watched.File[Prefs]
 	downloads downloads
 	kept      keptModels
+	importing *semaphore.Weighted // one at a time
 
 	savingPrefs, savingOptions sync.Mutex
 
@@ -70,6 +74,7 @@ func New(options Options) *Manager {
 	m := &Manager{Options: options, Lists: &Lists{Paths: options.Paths}, kept: keptModels{holds: map[string]func(){}}}
 	m.prefs.Path, m.prefs.Load = prefsFile.Path(m.Paths), func(string) (Prefs, error) { return LoadPrefs(m.Paths) }
 	m.glances.paths, m.glances.lists = m.Paths, m.Lists
+	m.importing = semaphore.NewWeighted(1)
 	m.Broker.SurveyWith(m.survey)
 	return m
 }

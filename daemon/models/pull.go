@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -147,8 +149,24 @@ func downloadFault(doing string, err error) error {
 		refusal.Message, _, _ = strings.Cut(refusal.Message, " \n") // a page of usage can follow
 	}
 	failure := fault.New(http.StatusBadGateway, "cannot %s: %w", doing, err).OfKind(string(kind))
+	if modelserver.IsUntrusted(err) {
+		return failure.Fix("%s; or download the model yourself, and run `gaiad models import FILE`", remedyForTrust())
+	}
 	if refusal == nil || kind == modelserver.LostConnection {
 		return failure.Fix("try again to resume")
 	}
 	return failure
+}
+
+// remedyForTrust knows that Lemonade's curl reads no variable such as SSL_CERT_FILE, and on Linux only the file that it was built with.
+func remedyForTrust() string {
+	const bundle = "/etc/ssl/certs/ca-certificates.crt"
+	if runtime.GOOS != "linux" {
+		return "Lemonade trusts only the system's certificate authorities, so add yours there"
+	}
+	if _, err := os.Stat(bundle); err != nil {
+		return "Lemonade reads each certificate authority from " + bundle + ", which this system lacks; on Fedora, run " +
+			"`sudo ln -s /etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem " + bundle + "`"
+	}
+	return "Lemonade trusts only " + bundle + ", so add your certificate authority to the system's with update-ca-certificates or update-ca-trust"
 }

@@ -25,15 +25,12 @@ const (
 var ErrNoName = fault.New(http.StatusBadRequest, `the request names no "model"`).
 	Fix("name one of GET /v1/models, or choose one for such requests with `gaiad openai default MODEL`")
 
-// Everything is the allowance of the user, and of the programs that run as the user.
-var Everything = client.Allowance{Cloud: true, Download: true}
-
 // Wanted is a model as a caller asks for it.
 type Wanted struct {
 	Name       string // in any spelling, or an alias
 	Fallback   Fallback
 	Allowed    client.Allowance
-	For        string // who waits for a download
+	For        string // who asks: for a caller with less than Everything, its key's name
 	NoDownload bool   // a name that is not downloaded is left for the server to judge
 }
 
@@ -98,7 +95,10 @@ func (m *Manager) chatModel(ctx context.Context, server *Server) (string, error)
 
 func (m *Manager) makeUsable(ctx context.Context, server *Server, name string, wanted Wanted) (modelserver.Model, error) {
 	if listed, found := server.find(ctx, name); found {
-		return listed, nil
+		return listed, m.checkAllowed(wanted, listed, server.lastList())
+	}
+	if err := m.checkUnlisted(ctx, server, name, wanted); err != nil {
+		return modelserver.Model{}, err
 	}
 	if server.External || wanted.NoDownload || server.listed.Load() == nil {
 		return modelserver.Model{ID: name}, nil

@@ -172,6 +172,10 @@ func (s *Server) downloaded(ctx context.Context) []modelserver.Model {
 		}
 		s.asked = time.Now()
 	}
+	return s.lastList()
+}
+
+func (s *Server) lastList() []modelserver.Model {
 	return *cmp.Or(s.listed.Load(), new([]modelserver.Model))
 }
 

@@ -180,7 +180,8 @@ func hubTopic() topic {
 			takes(client.LockInstallRequest{}, "path").answers(202),
 		op("GET /agents/:id/install-status", "getInstallStatus", "Report on an agent's latest install", client.InstallStatus{}, 404, 502),
 		op("POST /agents/:id/rollback", "rollBackAgent", "Exchange an agent's version with the one before it", client.HubChange{}, 404, 409, 502, 503),
-		op("DELETE /agents/:id", "uninstallAgent", "Stop an agent and remove its folder", client.HubChange{}, 404, 409, 502, 503),
+		op("DELETE /agents/:id", "uninstallAgent", "Stop an agent and remove its files", client.HubChange{}, 404, 409, 422, 502, 503).
+			with(query("purge", aFlag(false), "Also delete its config.json")),
 	}}
 }
 
@@ -221,7 +222,7 @@ func lemonadeTopic() topic {
 		op("POST /models/prepare", "prepareModel", "Resolve an alias, and download the model if need be; hanging up stops the download",
 			client.ModelRequest{}, 404, 409, 502, 503).takes(client.PrepareRequest{}, "model"),
 		op("POST /models/import", "importModel", "Copy a GGUF file into Lemonade's store", client.ModelDetails{}, 404, 409, 502, 503, 507).takes(client.ModelImport{}, "path"),
-		op("POST /models/remove", "removeModel", "Wait for the slot, and delete a model's files", client.Model{}, 404, 409, 429, 502, 503).takes(client.ModelRequest{}, "model"),
+		op("POST /models/remove", "removeModel", "Wait for the slot, and delete a model's files", client.Model{}, 404, 409, 429, 502, 503, 507).takes(client.ModelRequest{}, "model"),
 		op("POST /models/alias", "setAlias", "Add or change an alias, or with no model remove it", client.ModelAlias{}, 404, 409, 502, 503).takes(client.ModelAlias{}, "alias"),
 		op("POST /models/set", "setModel", "Save a model's context size or idle time; -1 is the default", client.ModelDetails{}, 404, 409, 429, 502, 503).
 			takes(client.ModelChoices{}, "model"),
@@ -321,6 +322,9 @@ func openAISetupTopic() topic {
 		op("GET /openai/keys", "listOpenAIKeys", "List the keys, without their secrets", client.OpenAIKeys{}, 503),
 		op("POST /openai/keys", "createOpenAIKey", "Make a key, whose secret is given out this once", client.NewOpenAIKey{}, 409, 503).
 			takes(client.OpenAIKeyRequest{}, "name").answers(201),
+		op("POST /openai/keys/:name/allowance", "changeAllowance", "Let a key use cloud models or cause downloads, or no longer",
+			client.OpenAIKey{}, 404, 503).
+			takes(client.AllowanceChange{}),
 		op("DELETE /openai/keys/:name", "revokeOpenAIKey", "Delete a key, and end its requests", client.OpenAIKey{}, 404, 503),
 	}}
 }

@@ -38,7 +38,7 @@ func TestAnswersKeepReasoningApartAndSayWhenTheyAreCut(t *testing.T) {
 	t.Run("reasoning with only its closing tag", func(t *testing.T) {
 		server.Set(script.Behaviour{Reply: []string{"hm", "</think>42"}})
 		asked().WantFields("answer", `"42"`, "reasoning", `"hm"`, "cut", "false", "model", `"tiny-a"`)
-		testkit.Contains(t, s.Run("ask", "q").Stderr, "was the model's reasoning")
+		testkit.Contains(t, s.Run("ask", "--stream", "q").Stderr, "was the model's reasoning")
 		testkit.Equal(t, "the history", scheduled().Output, "42")
 		testkit.Equal(t, "the sink has reasoning", strings.Contains(testkit.ReadFile(t, sink), "hm"), false)
 	})

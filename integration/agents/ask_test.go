@@ -62,7 +62,7 @@ func TestTheAssistantQueuesHoldsTheSlotAndLetsGoOnCtrlC(t *testing.T) {
 	server := s.InstallLemonade(harness.PinnedLemonade).Hold(script.Answer)
 	s.Start()
 	release := s.TakeSlot(`{"model":"other","name":"indexer"}`)
-	ask := s.Begin(s.Command("ask", "q"))
+	ask := s.Begin(s.Command("ask", "--stream", "q"))
 	testkit.Eventually(t, "its place is shown", func() bool { return ask.Stderr.Has("position 1 of 1; indexer") })
 	testkit.Equal(t, "chats while it waits", server.Count(harness.ChatRequest), 0)
 	release()

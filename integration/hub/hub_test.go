@@ -75,7 +75,7 @@ func TestHubInstallAskUpgradeUnderLoadRollBackAndRemove(t *testing.T) {
 
 	process := s.Process(*gaia.Entry().PID)
 	testkit.WriteFile(t, filepath.Join(s.Paths.Agents(), ".backup", "gaia", "old"), "from GAIA's own upgrade")
-	testkit.Equal(t, "the result", s.Must("hub", "uninstall", "gaia"), "Uninstalled gaia\n")
+	testkit.Equal(t, "the result", s.Must("hub", "uninstall", "gaia", "--purge"), "Uninstalled gaia\n")
 	testkit.Equal(t, "it runs", process.Alive(), false)
 	testkit.Equal(t, "what is left", s.AgentFiles(), "")
 	gaia.TryEnsure("").Want(502, "not installed")

@@ -19,7 +19,7 @@ func TestStateFilesLostWhileRunningAreWrittenBack(t *testing.T) {
 		testkit.Equal(t, "the kept models", testkit.ReadFile(t, kept), keptText)
 	})
 	t.Run("before a restart, and the other file is kept", func(t *testing.T) {
-		const other = `{"format": 1, "keys": []}`
+		const other = `{"format": 1, "keys": [`
 		testkit.WriteFile(t, keys, other)
 		s.Must("restart")
 		app.Chat().Want(200)

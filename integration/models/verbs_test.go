@@ -72,7 +72,7 @@ func TestModelVerbs(t *testing.T) {
 	})
 	t.Run("rm waits, and leaves the user's file", func(t *testing.T) {
 		server.Hold(script.Answer)
-		ask := s.Begin(s.Command("ask", "q"))
+		ask := s.Begin(s.Command("ask", "--stream", "q"))
 		testkit.Eventually(t, "the answer has begun", func() bool { return ask.Stdout.Has("Hello") })
 		remove := s.Begin(s.Command("models", "rm", "mine", "--yes"))
 		testkit.Eventually(t, "rm waits", func() bool { return len(s.SlotQueue().Waiting) == 1 })
@@ -151,6 +151,7 @@ func TestDownloadOnDemand(t *testing.T) {
 	})
 	t.Run("and so does the port, through an alias", func(t *testing.T) {
 		app := s.EnableOpenAI()
+		s.Must("openai", "key", "allow", "app", "download")
 		s.Must("models", "rm", missing, "--yes")
 		s.Must("models", "alias", "gpt-4o", missing)
 		server.Hold(script.Pull)

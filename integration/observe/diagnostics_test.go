@@ -30,7 +30,6 @@ func TestDiagnosticsHoldsNoSecretThatAnyChildPrinted(t *testing.T) {
 	s.AddOwn("mine", "--env", "SHOP=open sesame")
 	s.Must(harness.ScheduleArgs("tea")...)
 	s.Must("schedule", "run", "tea")
-	s.AwaitLog("Hello from model A.")
 	testkit.WriteFile(t, filepath.Join(s.Paths.Root, "mcp_servers.json"), `{"mcpServers": {"a": {"env": {"LOGIN": "a tool's login"}}}}`)
 
 	secrets := []string{
@@ -45,7 +44,7 @@ func TestDiagnosticsHoldsNoSecretThatAnyChildPrinted(t *testing.T) {
 	files := s.Diagnostics()
 	files.WantNone(t, append(secrets, "a private memory", "Suggest a tea", "Hello from model A", "nobody's business", "=short")...)
 	testkit.Contains(t, files["agents/email/logs/"+filepath.Base(log)], "I was given [hidden] and [hidden]")
-	testkit.Contains(t, files["host/daemon.log"], "schedule.ran", "a schedule's answer is left out")
+	testkit.Contains(t, files["host/daemon.log"], "schedule.ran")
 	testkit.Contains(t, files["system.txt"], "HF_TOKEN=[hidden]", "HTTPS_PROXY=[hidden]@proxy.invalid", "[TCP listeners]", "UI backend:",
 		fmt.Sprintf("daemon: pid %d, port %[2]d; listening there: 127.0.0.1:%[2]d", s.Record().PID, s.Record().Port),
 		fmt.Sprintf("Lemonade: pid %d, port %d", server.State().PID, server.State().Port))

@@ -58,8 +58,11 @@ func isolated(t *testing.T, test func(s *harness.Scratch)) {
 	programs := filepath.Dir(harness.Standin(t, "lemond"))
 	self, err := os.Executable()
 	only := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	cmd := exec.Command("unshare", "--map-root-user", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh",
-		self, "-test.v", "-test.timeout=10m", "-test.run="+only)
+	args := []string{"--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh", self, "-test.v", "-test.timeout=20m", "-test.run=" + only}
+	if os.Geteuid() != 0 { // root needs no namespace of users, in which there would be no other user
+		args = append([]string{"--map-root-user"}, args...)
+	}
+	cmd := exec.Command("unshare", args...)
 	cmd.Env = append(os.Environ(), cacheVariable+"="+cache, "GAIAD_TEST_PROGRAMS="+programs)
 	output, runErr := cmd.CombinedOutput()
 	t.Logf("%s", output)

@@ -97,7 +97,6 @@ func TestScheduleCommands(t *testing.T) {
 		s.Must("schedule", "remove", name)
 		testkit.Contains(t, s.Must("schedule", "history", name), harness.ScheduledAnswer)
 	}
-	s.AwaitLog(harness.ScheduledAnswer)
 
 	for _, body := range []string{"", "[]", "{", `{"name": 1}`, `{"sink_args": {"to": 1}}`, `{"name": "n", "prompt": "p", "at": "+1h", "timeout_s": 1e300}`} {
 		s.Call("POST", "/host/v1/schedules", body).Want(422)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"slices"
 	"sort"
-	"strings"
 	"sync"
 	"time"
 
@@ -88,13 +87,6 @@ func (j *Journal) record(level Level, kind, subject, message string) {
 	if level != Routine {
 		fmt.Fprintf(j.log, "%s %-7s %s: %s\n", event.Time.Format(timeLayout), level, kind, event.Message)
 	}
-}
-
-// Print writes text to the log alone, for output that a user has directed there.
-// Its later lines are indented, so that none can pass for an event.
-func (j *Journal) Print(text string) {
-	text = strings.ReplaceAll(strings.TrimRight(plain.Text(text), "\n"), "\n", "\n    ")
-	fmt.Fprintf(j.log, "%s %-7s %s\n", time.Now().Format(timeLayout), "output", text)
 }
 
 func (j *Journal) remember(event Event) {

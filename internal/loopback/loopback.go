@@ -38,16 +38,6 @@ func NewTransport() *http.Transport {
 	}
 }
 
-// NewServer returns a server with limits on headers and none on streams.
-func NewServer(handler http.Handler) *http.Server {
-	return &http.Server{
-		Handler:           handler,
-		MaxHeaderBytes:    64 << 10,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-	}
-}
-
 // Listen listens on port, or on one that the OS picks if port is 0.
 func Listen(port int) (net.Listener, error) {
 	config := net.ListenConfig{KeepAlive: -1} // a local peer cannot vanish unnoticed

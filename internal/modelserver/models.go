@@ -18,6 +18,7 @@ type Model struct {
 	ID         string      `json:"id"`
 	Labels     []string    `json:"labels"`
 	Recipe     string      `json:"recipe"`
+	Components []string    `json:"components"` // of a collection
 	Checkpoint string      `json:"checkpoint"`
 	Size       float64     `json:"size"`           // see Bytes
 	Options    LoadOptions `json:"recipe_options"` // the saved ones

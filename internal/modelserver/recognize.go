@@ -9,19 +9,24 @@ import (
 	"sync"
 )
 
-// FindPrefix replaces Lemonade's /api/v1 with /v1 if that is where the server lists its models.
+// FindPrefix returns the endpoint with /api/v1 or /v1 in its path, if the server lists its models only there.
 func (e Endpoint) FindPrefix(ctx context.Context) Endpoint {
-	ctx, cancel := context.WithTimeout(ctx, 2*probeLimit)
+	ctx, cancel := context.WithTimeout(ctx, 3*probeLimit)
 	defer cancel()
 	if _, err := e.Models(ctx); err == nil {
 		return e
 	}
-	other := e
-	other.BaseURL = strings.TrimSuffix(e.BaseURL, "/api/v1") + "/v1"
-	if _, err := other.Models(ctx); err != nil && RefusalStatus(err) != http.StatusUnauthorized {
-		return e
+	for _, prefix := range []string{"/api/v1", "/v1"} {
+		other := e
+		other.BaseURL = strings.TrimSuffix(e.BaseURL, "/api/v1") + prefix
+		if other.BaseURL == e.BaseURL {
+			continue
+		}
+		if _, err := other.Models(ctx); err == nil || RefusalStatus(err) == http.StatusUnauthorized {
+			return other
+		}
 	}
-	return other
+	return e
 }
 
 // IsLemonade recognizes the server by its catalog: no other names a recipe.

@@ -101,6 +101,14 @@ const (
 	OtherFailure   Failure = "lemonade"
 )
 
+// untrusted is what curl says of a certificate that it cannot verify, and of a missing list of authorities.
+var untrusted = regexp.MustCompile(`(?i)SSL peer certificate|SSL certificate problem|SSL CA cert`)
+
+// IsUntrusted reports whether Lemonade could not verify the site of a download.
+func IsUntrusted(err error) bool {
+	return RefusalOf(err) != nil && untrusted.MatchString(RefusalOf(err).Message)
+}
+
 // failureWords are Lemonade's and the system's. An error in a stream has nothing else to go by.
 var failureWords = []struct {
 	failure Failure
@@ -108,6 +116,7 @@ var failureWords = []struct {
 }{
 	{DiskFull, regexp.MustCompile(`(?i)insufficient disk space|disk full|no space left on device|not enough space on the disk`)},
 	{PathTooLong, regexp.MustCompile(`(?i)(name|path|extension) (is )?too long`)},
+	{OtherFailure, untrusted},
 	{OtherFailure, regexp.MustCompile(
 		`(?i)not found|files found|offline mode|unknown|register|namespace|variant|invalid|denied|unauthorized|gated`)},
 }

@@ -2,6 +2,7 @@ package outbound
 
 import (
 	"net/url"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -93,4 +94,11 @@ func TestSystemSettingsAreReadAgainWhenOld(t *testing.T) {
 		time.Sleep(time.Second)
 		testkit.Equal(t, "the proxy", cache.get().http, "home")
 	})
+}
+
+func TestAChildGetsTheSystemProxyAsVariables(t *testing.T) {
+	system := parseWindows("proxy:3128", "*.corp.example;10.*;<local>")
+	got := strings.Join(SpareLoopback(system.variables(httpproxy.Config{NoProxy: "hub"})), " ")
+	testkit.Contains(t, got, "http_proxy=proxy:3128 https_proxy=proxy:3128 no_proxy=hub,.corp.example,localhost,127.0.0.1 ")
+	testkit.Equal(t, "beside a variable", len(system.variables(httpproxy.Config{HTTPSProxy: "other:1"})), 0)
 }

@@ -35,13 +35,16 @@ func SetVariable(name, value string) string {
 	return "export " + name + "=" + Quote(value)
 }
 
+// AsideSuffix is what MoveAside adds to a name.
+const AsideSuffix = ".bad"
+
 // MoveAside is the command that renames a file, so that nothing reads it and nothing is lost.
 func MoveAside(path string) string {
 	move := "mv "
 	if runtime.GOOS == "windows" {
 		move = "Move-Item -LiteralPath "
 	}
-	return move + Quote(path) + " " + Quote(path+".bad")
+	return move + Quote(path) + " " + Quote(path+AsideSuffix)
 }
 
 // Kill is the command that ends a process.

@@ -52,8 +52,28 @@ func Without(environ []string, names ...string) []string {
 	})
 }
 
-// ForeignEnv is the environment for a child that is not GAIA itself, such as Lemonade or a tool.
-func ForeignEnv() []string {
+// The secrets that a person gives the daemon, by whom they are for.
+var (
+	telegramToken = regexp.MustCompile(`(?i)^GAIA_TELEGRAM_TOKEN=`)
+	// OAuthClients are for the daemon, and for an agent that refreshes its own tokens.
+	OAuthClients = regexp.MustCompile(`(?i)^GAIA_\w+_CLIENT_SECRET=`)
+	// ProviderKeys are for Lemonade.
+	ProviderKeys = regexp.MustCompile(`(?i)^LEMONADE_\w+_API_KEY=`)
+)
+
+// ChildEnv is this process's environment without the secrets of GAIA and gaiad, but for the kinds that the child needs.
+func ChildEnv(needs ...*regexp.Regexp) []string {
+	env := WithoutInternal(os.Environ())
+	for _, kind := range []*regexp.Regexp{telegramToken, OAuthClients, ProviderKeys} {
+		if !slices.Contains(needs, kind) {
+			env = slices.DeleteFunc(env, kind.MatchString)
+		}
+	}
+	return env
+}
+
+// ForeignEnv is ChildEnv for a child that is not GAIA itself, such as Lemonade or a tool.
+func ForeignEnv(needs ...*regexp.Regexp) []string {
 	denied := strings.Fields(strings.ReplaceAll(os.Getenv("GAIA_CHILD_ENV_DENY"), ",", " "))
-	return Without(WithoutInternal(os.Environ()), denied...)
+	return Without(ChildEnv(needs...), append(denied, "LEMONADE_API_KEY")...)
 }

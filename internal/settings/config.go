@@ -38,7 +38,7 @@ type Choices struct {
 
 // Policy is GAIA's policy.json.
 type Policy struct {
-	Network string `json:"network_policy" default:"cloud_allowed" choices:"cloud_allowed local_ai_only" help:"local_ai_only keeps cloud providers' keys from Lemonade"`
+	Network string `json:"network_policy" default:"cloud_allowed" choices:"cloud_allowed local_ai_only" help:"local_ai_only refuses cloud models"`
 }
 
 // LocalOnly reports whether cloud models are forbidden.

@@ -36,7 +36,13 @@ func (f File[T]) Exists(paths home.Paths) bool {
 
 // Load returns the content, which is the zero value if there is no file.
 func (f File[T]) Load(paths home.Paths) (T, error) {
-	var content, none T
+	content, _, err := f.Find(paths)
+	return content, err
+}
+
+// Find is Load, and also reports whether there was a file that could be read.
+func (f File[T]) Find(paths home.Paths) (content T, found bool, err error) {
+	var none T
 	path := f.Path(paths)
 	text, err := f.read(path)
 	if err == nil {
@@ -45,13 +51,13 @@ func (f File[T]) Load(paths home.Paths) (T, error) {
 	_, malformed := errors.AsType[*textfile.SyntaxError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return none, nil
+		return none, false, nil
 	case malformed:
-		return none, damaged{err}
+		return none, false, damaged{err}
 	case err != nil:
-		return none, err
+		return none, false, err
 	}
-	return content, nil
+	return content, true, nil
 }
 
 // read looks at the format first, since a newer file need not fit T.
@@ -98,15 +104,12 @@ func (f File[T]) Save(paths home.Paths, content T) error {
 	return safefile.WriteJSON(f.Path(paths), content)
 }
 
-// WriteBack is for a file whose content a daemon keeps in memory. If the file has been deleted or changed, it saves
-// content again, keeps the other file as .damaged, and returns a sentence that says so.
-func (f File[T]) WriteBack(paths home.Paths, content T, same func(found T) bool) (report string, err error) {
-	found, err := f.Load(paths)
-	if err != nil && !errors.Is(err, ErrDamaged) {
+// WriteBack is for a file whose content a daemon keeps in memory. If the file has been deleted or damaged, it saves
+// content again, keeps the other file as .damaged, and returns a sentence that says so. A valid file is a person's to edit.
+func (f File[T]) WriteBack(paths home.Paths, content T) (report string, err error) {
+	_, found, err := f.Find(paths)
+	if found || (err != nil && !errors.Is(err, ErrDamaged)) {
 		return "", err
-	}
-	if err == nil && same(found) {
-		return "", nil
 	}
 	what := "deleted while in use"
 	if f.Exists(paths) {
@@ -114,7 +117,7 @@ func (f File[T]) WriteBack(paths home.Paths, content T, same func(found T) bool)
 		if err != nil {
 			return "", err
 		}
-		what = "changed while in use, into what is now " + renamed
+		what = "damaged while in use, into what is now " + renamed
 	}
 	if err := f.Save(paths, content); err != nil {
 		return "", err

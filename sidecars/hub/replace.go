@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"gaiad/client"
@@ -108,8 +109,8 @@ func checkUnused(s installSite) error {
 	return nil
 }
 
-// claimInstalled is claim for an agent that must have a record, damaged or not.
-func (in *Installer) claimInstalled(id string) (s installSite, release func(), err error) {
+// claimWith is claim for an agent whose folder must have a file, such as its record, damaged or not.
+func (in *Installer) claimWith(id, file string) (s installSite, release func(), err error) {
 	if err := checkID(id); err != nil {
 		return s, nil, err
 	}
@@ -125,7 +126,7 @@ func (in *Installer) claimInstalled(id string) (s installSite, release func(), e
 	if err != nil {
 		return s, nil, err
 	}
-	if !exists(filepath.Join(s.dir, installed.SentinelName)) {
+	if !exists(filepath.Join(s.dir, file)) {
 		unlock()
 		return s, nil, missing
 	}
@@ -134,7 +135,7 @@ func (in *Installer) claimInstalled(id string) (s installSite, release func(), e
 
 // Rollback exchanges an agent's version with the one before it.
 func (in *Installer) Rollback(id string) (client.HubChange, error) {
-	s, release, err := in.claimInstalled(id)
+	s, release, err := in.claimWith(id, installed.SentinelName)
 	if err != nil {
 		return client.HubChange{}, err
 	}
@@ -158,9 +159,13 @@ func (in *Installer) Rollback(id string) (client.HubChange, error) {
 	return client.HubChange{ID: id, Status: "rolled_back", Version: orNull(previous.Version)}, nil
 }
 
-// Uninstall stops an agent, and removes its folder and its previous version.
-func (in *Installer) Uninstall(id string) (client.HubChange, error) {
-	s, release, err := in.claimInstalled(id)
+// Uninstall stops an agent and removes its files. Its settings stay unless purge is set, which also takes those that were left before.
+func (in *Installer) Uninstall(id string, purge bool) (client.HubChange, error) {
+	sign := installed.SentinelName
+	if purge && installed.ValidID(id) && slices.Equal(namesIn(in.installSiteOf(id).dir), []string{settingsName}) {
+		sign = settingsName
+	}
+	s, release, err := in.claimWith(id, sign)
 	if err != nil {
 		return client.HubChange{}, err
 	}
@@ -174,7 +179,7 @@ func (in *Installer) Uninstall(id string) (client.HubChange, error) {
 	defer pause.Resume()
 	err = checkUnused(s)
 	if err == nil {
-		err = s.remove()
+		err = s.remove(purge)
 	}
 	if err != nil {
 		return client.HubChange{}, in.restartAfter(fmt.Errorf("cannot uninstall %s: %w", id, err), pause)

@@ -22,6 +22,7 @@ const (
 	asideName    = "old"       // the version that a swap has moved out
 	previousName = "previous"  // what a rollback returns to
 	removedName  = "removed"   // the agent's folder, on its way out
+	purgedName   = "purged"    // the same, with settings that are to go too
 	pendingName  = "swap.json" // a swap that is to be undone
 	keptName     = "kept.json" // the same record, once the swap is to stand
 
@@ -34,8 +35,11 @@ const (
 	packagesName    = "site-packages"
 )
 
+// settingsName is what the user has set for the agent, which outlasts an uninstall.
+const settingsName = "config.json"
+
 // userFiles belong to no version, and stay through every swap.
-var userFiles = []string{"logs", "config.json"}
+var userFiles = []string{"logs", settingsName}
 
 // installSite is an agent's folder, and the folder in which changes to it are prepared.
 type installSite struct{ id, dir, work string }
@@ -150,8 +154,8 @@ func (s installSite) leftovers() []string {
 // of every change and the recovery from a crash alike, and may itself be cut short at any step.
 func (s installSite) settle() (outcome string, err error) {
 	switch {
-	case exists(s.in(removedName)):
-		outcome, err = "its removal has been finished", errors.Join(os.RemoveAll(s.in(previousName)), os.RemoveAll(s.in(downloadName)))
+	case exists(s.in(removedName)), exists(s.in(purgedName)):
+		outcome, err = "its removal has been finished", s.finishRemoval()
 	case exists(s.in(keptName)):
 		outcome, err = "the new version stands", s.conclude(keptName, s.retireOld)
 	case exists(s.in(pendingName)):
@@ -221,13 +225,43 @@ func (s installSite) retireOld(plan swap) error {
 }
 
 // remove takes the agent's folder away in one step. settle deletes it.
-func (s installSite) remove() error {
-	if err := os.MkdirAll(s.work, 0o700); download.IsDiskFull(err) {
-		return errors.Join(safefile.Remove(filepath.Join(s.dir, installed.SentinelName)), os.RemoveAll(s.dir))
-	} else if err != nil {
+func (s installSite) remove(purge bool) error {
+	err := os.MkdirAll(s.work, 0o700)
+	switch {
+	case download.IsDiskFull(err):
+		return s.removeInPlace(purge)
+	case err != nil:
 		return err
+	case purge:
+		return safefile.Rename(s.dir, s.in(purgedName))
 	}
 	return safefile.Rename(s.dir, s.in(removedName))
+}
+
+// removeInPlace needs no room. The record goes first, so that what a crash leaves is not taken for an install.
+func (s installSite) removeInPlace(purge bool) error {
+	err := safefile.Remove(filepath.Join(s.dir, installed.SentinelName))
+	for _, name := range namesIn(s.dir) {
+		if purge || name != settingsName {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, name)))
+		}
+	}
+	return err
+}
+
+// finishRemoval deletes the other versions, and brings the settings back from a folder that was not purged.
+func (s installSite) finishRemoval() error {
+	if err := errors.Join(os.RemoveAll(s.in(previousName)), os.RemoveAll(s.in(downloadName))); err != nil {
+		return err
+	}
+	from, to := filepath.Join(s.in(removedName), settingsName), filepath.Join(s.dir, settingsName)
+	if !exists(from) || exists(to) {
+		return nil
+	}
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return err
+	}
+	return safefile.Rename(from, to)
 }
 
 func exists(path string) bool {

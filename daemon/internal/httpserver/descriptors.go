@@ -32,7 +32,16 @@ func CheckRoom(w http.ResponseWriter, outgoing int) error {
 		Fix("try again when some requests have ended, or raise `ulimit -Hn` and run `gaiad restart`").Retry(time.Second)
 }
 
-// connectionTable knows which connections carry no request, and so can be closed when descriptors run short.
+// Admit is called once a request's credential has been accepted. Until then, its connection may be closed to make room.
+func Admit(r *http.Request) {
+	if conn, found := r.Context().Value(connKey{}).(net.Conn); found {
+		connections.mu.Lock()
+		defer connections.mu.Unlock()
+		connections.dropUnusedLocked(conn)
+	}
+}
+
+// connectionTable knows which connections carry no admitted request, and so can be closed when descriptors run short.
 type connectionTable struct {
 	open atomic.Int64
 
@@ -49,17 +58,23 @@ func (t *connectionTable) track(conn net.Conn, state http.ConnState) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if element := t.unused[conn]; element != nil {
-		t.byAge.Remove(element)
-		delete(t.unused, conn)
-	}
+	t.dropUnusedLocked(conn)
 	switch {
 	case state == http.StateClosed && t.closed[conn]:
 		delete(t.closed, conn)
 	case state == http.StateClosed:
 		t.open.Add(-1)
-	case state != http.StateActive && !t.closed[conn]:
+	case state == http.StateHijacked:
+		t.open.Add(-1) // its end is not reported
+	case !t.closed[conn]:
 		t.unused[conn] = t.byAge.PushBack(conn)
+	}
+}
+
+func (t *connectionTable) dropUnusedLocked(conn net.Conn) {
+	if element := t.unused[conn]; element != nil {
+		t.byAge.Remove(element)
+		delete(t.unused, conn)
 	}
 }
 

@@ -99,6 +99,19 @@ func weekdayNames(days set) string {
 	return strings.Join(items, ",")
 }
 
+// ByName rewrites an expression in GAIA's dialect with names for its weekdays' numbers. It is "" if there are none.
+func ByName(text string) string {
+	parts := strings.Fields(text)
+	if len(parts) != 5 || !strings.ContainsAny(parts[4], "0123456789") {
+		return ""
+	}
+	expr, err := Parse(text)
+	if err != nil {
+		return ""
+	}
+	return strings.Join(append(parts[:4], weekdayNames(expr.weekdays)), " ")
+}
+
 // Warnings says where an expression in GAIA's dialect does not do what standard cron would.
 func Warnings(text string) (notes []string) {
 	expr, err := Parse(text)

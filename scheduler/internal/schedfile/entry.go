@@ -40,7 +40,7 @@ type Entry struct {
 	LastError  string
 
 	Problem  error    // why it cannot run
-	Mistakes []string // what it probably does not mean, though it can run
+	Mistakes []string // what it probably does not mean; the first is its Problem, unless it has another
 	Notes    []string // what else is ignored
 }
 
@@ -122,6 +122,9 @@ func parseEntry(name string, table any, zone *time.Location) Entry {
 		if err != nil {
 			e.Problem = fmt.Errorf("cron %.100q is not valid: %w", e.Cron, err)
 		}
+	}
+	if e.Problem == nil && len(e.Mistakes) > 0 { // it would do what its writer did not mean
+		e.Problem = errors.New(e.Mistakes[0])
 	}
 	return e
 }

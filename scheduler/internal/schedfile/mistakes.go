@@ -56,7 +56,7 @@ func review(e Entry, keys map[string]any) (mistakes, notes []string) {
 		if advice == "" {
 			notes = append(notes, what+" is ignored")
 		} else {
-			mistakes = append(mistakes, what+" is ignored; "+advice)
+			mistakes = append(mistakes, what+" is unknown; "+advice)
 		}
 	}
 	for _, key := range unknownKeys(keys, entryKeys) {
@@ -73,7 +73,7 @@ func review(e Entry, keys map[string]any) (mistakes, notes []string) {
 		mistakes = append(mistakes, `its sink has a control character, which is what \t or \n means in double quotes; put the path in single quotes`)
 	}
 	if e.Once() && !slices.Contains(onceStates, e.State) {
-		mistakes = append(mistakes, `its state is unknown, so it counts as done; write "pending" to have it run`)
+		mistakes = append(mistakes, `its state is unknown; write "pending" to have it run`)
 	}
 	return firstFew(mistakes), firstFew(notes)
 }

@@ -70,7 +70,7 @@ func (n notification) Deliver(ctx context.Context, message *Message) error {
 	defer cancel()
 	args, env := notifier(runtime.GOOS, n.title, message.Text)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Env, cmd.WaitDelay = append(secret.Without(secret.ForeignEnv(), tokenVariable), env...), time.Second
+	cmd.Env, cmd.WaitDelay = append(secret.ForeignEnv(), env...), time.Second
 	proc.HideWindow(cmd)
 	if output, err := cmd.CombinedOutput(); err != nil && (cmd.ProcessState == nil || !cmd.ProcessState.Success()) {
 		return fmt.Errorf("%s failed (%w): %s", args[0], err, plain.Cut(plain.Line(strings.TrimSpace(string(output))), 300))

@@ -1,4 +1,4 @@
-// Package sink delivers a run's answer: to the log, a file, the desktop or Telegram.
+// Package sink delivers a run's answer: to a file, the desktop or Telegram.
 package sink
 
 import (
@@ -30,21 +30,15 @@ type Message struct {
 	Wait      time.Duration // after a failure, how long the receiver asked to be left alone
 }
 
-// Host is what sinks need of the daemon.
-type Host struct {
-	UserHome string
-	Print    func(text string)
-}
-
 // New returns the sink that a schedule names.
-func New(name string, args map[string]string, host Host) (Sink, error) {
+func New(name string, args map[string]string, userHome string) (Sink, error) {
 	kind, path, hasPath := strings.Cut(name, ":")
 	switch {
 	case kind == "file":
-		return newFile(cmp.Or(path, args["path"]), host.UserHome)
+		return newFile(cmp.Or(path, args["path"]), userHome)
 	case hasPath:
 	case kind == "stdout":
-		return log(host.Print), nil
+		return history{}, nil
 	case kind == "notification":
 		return notification{title: cmp.Or(args["title"], "GAIA schedule")}, nil
 	case kind == "telegram":
@@ -67,14 +61,12 @@ func Public(args map[string]string) map[string]string {
 	return public
 }
 
-type log func(text string)
+// history leaves the answer where every run's is. A daemon's stdout is its log, which people attach to bug reports.
+type history struct{}
 
-func (log) Check() error { return nil }
+func (history) Check() error { return nil }
 
-func (l log) Deliver(_ context.Context, message *Message) error {
-	l(message.Text)
-	return nil
-}
+func (history) Deliver(context.Context, *Message) error { return nil }
 
 type file struct{ path string }
 

@@ -20,7 +20,7 @@ const token = "123:SECRET"
 
 func mustNew(t *testing.T, name, userHome string) Sink {
 	t.Helper()
-	sink, err := New(name, map[string]string{"to": "42", "token": token}, Host{UserHome: userHome})
+	sink, err := New(name, map[string]string{"to": "42", "token": token}, userHome)
 	testkit.Check(t, err)
 	return sink
 }

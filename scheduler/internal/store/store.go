@@ -32,12 +32,16 @@ type State struct {
 	Once *Once `json:"once,omitempty"`
 
 	Through    time.Time `json:"through,omitzero"` // the last due time that was run or counted
+	Again      bool      `json:"again,omitempty"`  // a one-time schedule's run was cut off before it did anything
 	Unsynced   Unsynced  `json:"owed,omitzero"`
 	LastRun    time.Time `json:"last_run,omitzero"`
 	Failures   int       `json:"failures,omitempty"`
 	LastFailed time.Time `json:"last_failed,omitzero"`
 	LastError  string    `json:"last_error,omitempty"`
 }
+
+// Waiting reports whether a one-time schedule has yet to run.
+func (s State) Waiting() bool { return s.Through.IsZero() || s.Again }
 
 // Options are the settings of a schedule that GAIA's file has no keys for.
 type Options struct {

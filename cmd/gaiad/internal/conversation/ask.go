@@ -64,6 +64,7 @@ func (c *Conversation) askUntilItFits(ctx context.Context, agent client.RunningA
 	}
 	for history := c.history; ; {
 		r := &run{daemon: c.daemon, user: c.user, agent: agent, id: uuid.NewString(), takesDecisions: decides, allowed: c.options.Allow}
+		r.holding = c.options.OnlyAnswer && agent.ID == BuiltIn // no other agent takes text back
 		query := c.query(agent, r, history, question)
 		query.SessionID = c.sessionFor(ctx, r, history)
 		err := c.followWhenFree(ctx, r, query)

@@ -50,6 +50,8 @@ type Options struct {
 
 	Name  string // how the daemon lists this client
 	IsApp bool   // closing it frees the model's memory
+
+	OnlyAnswer bool // Text gets nothing that may yet turn out to be reasoning, as a pipe cannot take it back
 }
 
 // Conversation is a series of turns with one agent. It is not safe for concurrent use.

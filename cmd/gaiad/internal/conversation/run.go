@@ -26,6 +26,7 @@ type run struct {
 	id             string
 	allowed        []string // tools that need no confirmation
 	takesDecisions bool     // the agent can be told what the user decides
+	holding        bool     // the text so far is kept back, as it may yet turn out to be reasoning
 
 	text, reasoning strings.Builder
 	final           client.RunEvent
@@ -41,6 +42,7 @@ type run struct {
 
 func (r *run) follow(ctx context.Context, query client.Query) error {
 	defer r.user.Break()
+	defer r.release()
 	for event, err := range r.daemon.Query(ctx, r.agent.ID, query) {
 		if err == nil {
 			r.begun = true
@@ -58,6 +60,7 @@ func (r *run) handle(ctx context.Context, event client.RunEvent) error {
 	case "token":
 		r.say(event.Delta)
 	case "reasoning":
+		r.release() // the server tells it from the answer
 		r.reasoning.WriteString(event.Delta)
 		r.user.Reasoning(event.Delta)
 	case "status":
@@ -89,7 +92,16 @@ func (r *run) didNothing() bool { return !r.usedTool && r.text.Len() == 0 }
 
 func (r *run) say(piece string) {
 	r.text.WriteString(piece)
-	r.user.Text(piece)
+	if !r.holding {
+		r.user.Text(piece)
+	}
+}
+
+func (r *run) release() {
+	if r.holding {
+		r.holding = false
+		r.user.Text(r.text.String())
+	}
 }
 
 // sayRest passes on what the final answer has beyond the tokens, which may be none of it or all.
@@ -105,6 +117,10 @@ func (r *run) sayRest(answer string) {
 
 func (r *run) noteStatus(event client.RunEvent) {
 	if event.Phase == contract.PhaseRetract {
+		if r.holding {
+			r.holding, event.Message = false, ""
+			r.user.Reasoning(r.text.String())
+		}
 		r.reasoning.WriteString(r.text.String())
 		r.text.Reset()
 		r.user.Break()

@@ -23,7 +23,7 @@ const (
 // logFilter copies a log without its secrets, in bounded memory.
 type logFilter struct {
 	masker    *secret.Masker
-	daemonLog bool // it can hold the answers of schedules
+	daemonLog bool // an earlier release wrote the answers of schedules there
 	midLine   bool // the text begins at a cut, so its first line could be the end of a secret
 }
 
@@ -31,11 +31,12 @@ type logFilter struct {
 func (f logFilter) copy(ctx context.Context, w *bufio.Writer, log io.Reader) error {
 	var (
 		colour   = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
-		answer   = regexp.MustCompile(`^\d{4}-\S+ output  `) // as events.Journal.Print writes it
+		answer   = regexp.MustCompile(`^\d{4}-\S+ output  `)
 		lines    = bufio.NewReaderSize(withoutNULs{log}, maxLine)
 		pending  []byte
 		skipping = f.midLine
 		inAnswer = f.daemonLog
+		requests quotedRequests
 	)
 	flush := func() {
 		_, _ = w.WriteString(f.masker.Mask(string(pending)))
@@ -47,6 +48,9 @@ func (f logFilter) copy(ctx context.Context, w *bufio.Writer, log io.Reader) err
 		overlong := errors.Is(err, bufio.ErrBufferFull)
 		if bytes.IndexByte(line, '\x1b') >= 0 { // a colour can stand between a label and its secret
 			line = colour.ReplaceAll(line, nil)
+		}
+		if kept, quotes := requests.strip(line); quotes && !skipping {
+			pending, skipping = append(pending, kept...), true
 		}
 		switch {
 		case skipping, inAnswer && bytes.HasPrefix(line, []byte("    ")):

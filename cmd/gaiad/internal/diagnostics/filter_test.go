@@ -24,7 +24,7 @@ func TestAnswersInTheDaemonsLogAreLeftOut(t *testing.T) {
 	var log strings.Builder
 	log.WriteString("    private, and cut from its heading\n")
 	journal := events.NewJournal(&log)
-	journal.Print("private\n\n" + strings.Repeat("private ", maxLine) + "\nprivate")
+	log.WriteString("2026-12-01T09:00:00Z output  private\n    \n    " + strings.Repeat("private ", maxLine) + "\n    private\n")
 	journal.Info("schedule.ran", "", "it ran")
 	log.WriteString("    an indented line of a stack trace\n")
 	got := filtered(t, logFilter{daemonLog: true}, log.String())

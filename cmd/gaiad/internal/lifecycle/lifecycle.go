@@ -13,6 +13,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/daemon"
+	"gaiad/docs"
 	"gaiad/instance"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
@@ -95,7 +96,11 @@ func (h Home) Connect(ctx context.Context) (*client.Client, error) {
 	if _, err := h.Start(ctx); err != nil {
 		return nil, err
 	}
-	return client.Attach(ctx)
+	daemon, err := client.Attach(ctx)
+	if err == nil {
+		daemon.RefuseUnknown(ctx, docs.OpenAPITag)
+	}
+	return daemon, err
 }
 
 // Restart has the running daemon, if any, finish its work and exit with Lemonade left running, and starts the next.

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 )
@@ -16,24 +18,33 @@ import (
 const (
 	quotes     = `"""` // begin and end a message of several lines
 	maxMessage = 4 << 20
+	maxTyped   = 4096 // x/term drops what is typed beyond this in a line
 )
 
 // ErrInterrupted means that Ctrl+C discarded what was typed.
 var ErrInterrupted = errors.New("interrupted")
 
+var errCut = fmt.Errorf("%w: a typed line is limited to %d characters, so paste it or break it up", ErrInterrupted, maxTyped)
+
 // Editor needs its terminal in raw mode during each read.
 type Editor struct {
 	keys     *keys
 	terminal *term.Terminal
+	cut      bool // a key of this line was dropped
 }
 
 // New returns an editor that reads keys from in and draws on out.
 func New(in io.Reader, out io.Writer) *Editor {
 	keys := &keys{in: bufio.NewReader(in)}
-	return &Editor{keys, term.NewTerminal(struct {
+	e := &Editor{keys: keys, terminal: term.NewTerminal(struct {
 		io.Reader
 		io.Writer
 	}{keys, out}, "")}
+	e.terminal.AutoCompleteCallback = func(line string, _ int, key rune) (string, int, bool) { // which sees each typed key first
+		e.cut = e.cut || (unicode.IsGraphic(key) && utf8.RuneCountInString(line) == maxTyped)
+		return "", 0, false
+	}
+	return e
 }
 
 // Resize gives the editor the terminal's size.
@@ -51,9 +62,12 @@ func (e *Editor) Message(prompt, continuation string) (string, error) {
 	e.terminal.SetBracketedPasteMode(true)
 	defer e.terminal.SetBracketedPasteMode(false)
 	var text strings.Builder
+	var refusal error // held to the message's end, so that its other lines are not sent alone
 	for quoted, first := false, true; ; prompt, first = continuation, false {
 		line, err := e.Line(prompt)
-		if err != nil {
+		if errors.Is(err, errCut) {
+			refusal = err
+		} else if err != nil {
 			return "", err
 		}
 		if first && !e.keys.pasting {
@@ -68,6 +82,8 @@ func (e *Editor) Message(prompt, continuation string) (string, error) {
 		switch {
 		case quoted || e.keys.pasting:
 			continue
+		case refusal != nil:
+			return "", refusal
 		case text.Len() > maxMessage:
 			return "", fmt.Errorf("%w: a message is limited to %d MiB", ErrInterrupted, maxMessage>>20)
 		default:
@@ -84,14 +100,20 @@ func (e *Editor) Line(prompt string) (string, error) {
 
 // Secret is Line without the echo or the history.
 func (e *Editor) Secret(prompt string) (string, error) {
-	return e.finish(e.terminal.ReadPassword(prompt))
+	line, err := e.terminal.ReadPassword(prompt)
+	e.cut = utf8.RuneCountInString(line) == maxTyped // the callback sees no secret
+	return e.finish(line, err)
 }
 
 func (e *Editor) finish(line string, err error) (string, error) {
+	cut := e.cut
+	e.cut = false
 	switch {
 	case e.keys.interrupted:
 		e.keys.interrupted = false
 		return "", ErrInterrupted
+	case cut && !errors.Is(err, io.EOF):
+		return line, errCut
 	case errors.Is(err, term.ErrPasteIndicator):
 		return line, nil
 	}

@@ -20,6 +20,11 @@ func TestMessage(t *testing.T) {
 		{"pasted quotes are text", "\x1b[200~" + `"""a` + "\rb\x1b[201~\r", `"\"\"\"a\nb"`},
 		{"Ctrl+C discards a block", `"""a` + "\rb\x03c\r", `interrupted "c"`},
 		{"Ctrl+D ends", "a\r\x04b\r", `"a"`},
+		{"a typed line at the limit", strings.Repeat("é", 4096) + "\r", `"` + strings.Repeat("é", 4096) + `"`},
+		{
+			"a longer one", `"""` + strings.Repeat("x", 4097) + "\x7f\rb" + `"""` + "\rc\r",
+			`interrupted: a typed line is limited to 4096 characters, so paste it or break it up "c"`,
+		},
 		{"a long paste", "\x1b[200~" + strings.Repeat("x", 9000) + "\x1b[201~\r", `"` + strings.Repeat("x", 9000) + `"`},
 	} {
 		t.Run(c.name, func(t *testing.T) {

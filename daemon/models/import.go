@@ -18,6 +18,8 @@ import (
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/safefile"
+	"gaiad/internal/statefile"
+	"gaiad/lemonade"
 )
 
 var (
@@ -25,33 +27,6 @@ var (
 	importName = regexp.MustCompile(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`)
 	splitFile  = regexp.MustCompile(`-\d{5}-of-\d{5}\.gguf$`)
 )
-
-// Remove deletes a model's files in its turn, and returns the model as it was.
-func (m *Manager) Remove(ctx context.Context, name, reason string) (client.Model, error) {
-	release := m.Leases.Hold(ownName)
-	defer release()
-	server, model, err := m.lookUp(ctx, name)
-	switch {
-	case server.External:
-		return model.Model, errExternal(server, "remove the model")
-	case err != nil:
-		return model.Model, err
-	case model.Recipe == "cloud":
-		return model.Model, fault.New(http.StatusConflict, "%s runs at a cloud provider, and has no files here", model.ID)
-	}
-	err = m.inTurn(ctx, ownTurn(model.ID, client.Interactive), func(ctx context.Context, server modelserver.Endpoint) error {
-		if server.External { // chosen during the wait
-			return errExternal(server, "remove the model")
-		}
-		if err := server.Delete(ctx, model.ID); err != nil {
-			return serverFault("remove "+model.ID, err)
-		}
-		m.modelsChanged()
-		m.Events.Info("model.removed", model.ID, "removed %s: %s", model.ID, reason)
-		return m.forgetChoices(model.ID)
-	})
-	return model.Model, err
-}
 
 // Import copies a GGUF file into Lemonade's store and registers it, so that removing the model never touches the original.
 func (m *Manager) Import(ctx context.Context, request client.ModelImport) (none client.ModelDetails, err error) {
@@ -63,11 +38,18 @@ func (m *Manager) Import(ctx context.Context, request client.ModelImport) (none 
 	defer file.Close()
 	release := m.Leases.Hold(ownName)
 	defer release()
+	if err := m.importing.Acquire(ctx, 1); err != nil {
+		return none, err
+	}
+	defer m.importing.Release(1)
 	server, err := m.checkNewName(ctx, name)
 	if err != nil {
 		return none, err
 	}
-	folder, err := makeFolder(ctx, server, name, size)
+	if err := m.settleImport(ctx, server); err != nil {
+		return none, err
+	}
+	folder, err := m.makeFolder(ctx, server, name, size)
 	if err != nil {
 		return none, err
 	}
@@ -76,8 +58,10 @@ func (m *Manager) Import(ctx context.Context, request client.ModelImport) (none 
 		err = m.register(server, name, request.Embedding)
 	}
 	if err != nil {
-		return none, errors.Join(fmt.Errorf("cannot import %s: %w", request.Path, err), os.RemoveAll(folder))
+		err = fmt.Errorf("cannot import %s: %w", request.Path, err)
+		return none, errors.Join(err, os.RemoveAll(folder), safefile.Remove(importFile.Path(m.Paths)))
 	}
+	_ = safefile.Remove(importFile.Path(m.Paths)) // else settleImport finds the model whole
 	m.modelsChanged()
 	m.Events.Info("model.imported", name, "imported %s from %s", name, request.Path)
 	m.SaveOptions(m.Life)
@@ -98,9 +82,9 @@ func openGGUF(path string) (file *os.File, size int64, err error) {
 	if err != nil {
 		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%w", err)
 	}
-	if err := checkGGUF(file, info.Size()); err != nil {
+	if err := checkGGUF(path); err != nil {
 		_ = file.Close()
-		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%s %w", path, err).Fix("download the model again")
+		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%s %w", path, err)
 	}
 	return file, info.Size(), nil
 }
@@ -130,7 +114,7 @@ func (m *Manager) checkNewName(ctx context.Context, name string) (modelserver.En
 }
 
 // makeFolder makes the one folder in which Lemonade looks for an import.
-func makeFolder(ctx context.Context, server modelserver.Endpoint, name string, size int64) (string, error) {
+func (m *Manager) makeFolder(ctx context.Context, server modelserver.Endpoint, name string, size int64) (string, error) {
 	machine, err := server.Machine(ctx)
 	store := machine.Storage
 	switch {
@@ -141,12 +125,59 @@ func makeFolder(ctx context.Context, server modelserver.Endpoint, name string, s
 	case store.Free != nil && *store.Free < size:
 		return "", fault.New(http.StatusInsufficientStorage, "the copy needs %s, and %s has %s free", plain.Bytes(size), store.Path, plain.Bytes(*store.Free))
 	}
-	folder := filepath.Join(store.Path, "models--"+name)
+	folder := folderOf(store.Path, name)
+	if parts, _ := os.ReadDir(folder); len(parts) == 1 && strings.HasPrefix(parts[0].Name(), "."+name+".gguf.") {
+		_ = os.RemoveAll(folder) // the part that a killed import left, with no note of it
+	}
 	if err := errors.Join(os.MkdirAll(store.Path, 0o700), os.Mkdir(folder, 0o700)); err != nil {
 		return "", fault.New(http.StatusConflict, "%w", err).Fix("give another --name, or move that folder away")
 	}
+	if err := importFile.Save(m.Paths, begunImport{importFile.Format, name, store.Path}); err != nil {
+		return "", errors.Join(err, os.Remove(folder))
+	}
 	return folder, nil
 }
+
+// importFile names the import in progress, for the daemon that follows one that was killed.
+var importFile = statefile.File[begunImport]{Name: "gaiad-import.json", Format: 1}
+
+type begunImport struct {
+	Format int    `json:"format"`
+	Name   string `json:"name"`
+	Store  string `json:"store"`
+}
+
+// ClearImport deletes what an unfinished import has left, once GAIA's own Lemonade answers.
+func (m *Manager) ClearImport(ctx context.Context) {
+	if !m.importing.TryAcquire(1) {
+		return
+	}
+	defer m.importing.Release(1)
+	server, err := lemonade.Own(m.Paths)
+	if err != nil {
+		return
+	}
+	if err := m.settleImport(ctx, server); err != nil {
+		m.Events.Warn("model.failed", "", "%v", err)
+	}
+}
+
+func (m *Manager) settleImport(ctx context.Context, server modelserver.Endpoint) error {
+	begun, _ := importFile.Load(m.Paths) // a damaged note names nothing
+	if !importName.MatchString(begun.Name) || !filepath.IsAbs(begun.Store) {
+		return nil
+	}
+	known, err := server.Catalog(ctx)
+	if _, registered := modelserver.Find(known, begun.Name); err == nil && !registered {
+		err = os.RemoveAll(folderOf(begun.Store, begun.Name))
+	}
+	if err != nil {
+		return serverFault("clear the unfinished import of "+begun.Name, err)
+	}
+	return safefile.Remove(importFile.Path(m.Paths))
+}
+
+func folderOf(store, name string) string { return filepath.Join(store, "models--"+name) }
 
 // copyUntilDone copies in pieces, each of which the system may clone or copy by itself.
 func copyUntilDone(ctx context.Context, to io.Writer, from io.Reader) error {
