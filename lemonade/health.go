@@ -56,10 +56,15 @@ func (s *Server) condition(ctx context.Context, found *lemond, healthLimit, live
 	return client.LemonadeUnresponsive, h
 }
 
-// stillLoaded stands in for a health call that blocks: the models last seen whose processes still run.
+// stillLoaded stands in for a health call that blocks: the models last seen, or logged since, whose processes still run.
 func (s *Server) stillLoaded(found *lemond) []client.LoadedModel {
 	models := []client.LoadedModel{}
 	s.update(func() { models = append(models, s.lastLoaded...) })
+	for _, logged := range s.failures.started() {
+		if !slices.ContainsFunc(models, func(seen client.LoadedModel) bool { return seen.PID == logged.PID }) {
+			models = append(models, logged)
+		}
+	}
 	children := found.descendants()
 	return slices.DeleteFunc(models, func(model client.LoadedModel) bool {
 		return !slices.ContainsFunc(children, func(child proc.Process) bool { return child.PID == model.PID })

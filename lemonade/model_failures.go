@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -61,6 +62,19 @@ func (s *Server) Loading() string {
 	s.failures.mu.Lock()
 	defer s.failures.mu.Unlock()
 	return s.failures.loading
+}
+
+// started lists the latest process of each model that has finished loading, whether or not it still runs.
+func (f *modelFailures) started() (models []client.LoadedModel) {
+	f.scan()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(f.pids)) {
+		if pid, err := strconv.Atoi(f.pids[name]); err == nil && name != f.loading {
+			models = append(models, client.LoadedModel{Name: name, PID: pid})
+		}
+	}
+	return models
 }
 
 // begin skips what was logged before the first server that this daemon supervises.

@@ -31,7 +31,7 @@ func TestModelFailures(t *testing.T) {
 		{"a load that works later", fails + loads, "", 0},
 		{"a crash", loads + crashes, "the process of m has crashed or hung", 10 * time.Minute},
 		{"a crash, and the reload", loads + crashes + loads, "", 0},
-		{"a second crash, and the reload", loads + crashes + loads + crashes + loads, "the process of m keeps crashing or hanging", 10 * time.Minute},
+		{"a second crash", loads + crashes + loads + crashes + loads, "the process of m keeps crashing or hanging", 10 * time.Minute},
 		{"a crash of a model that an earlier daemon saw load", crashes, "the process of a model has crashed or hung", 10 * time.Minute},
 		{"text that a model's process prints", loads + "[Info] (Process) " + crashes, "", 0},
 	} {

@@ -42,7 +42,8 @@ func (s *Scheduler) Results(skip int) (results []client.ScheduleResult, total in
 			Error: cmp.Or(described.Problem, described.LastError), Runs: append([]client.RunResult{}, runs[name]...),
 			Undelivered: undelivered[name], Notes: described.Notes,
 		}
-		if len(result.Runs) == 0 || described.LastRun.After(endOf(result.Runs[0]).Add(time.Minute)) { // a run of ours is noted a little after its end
+		// A run of ours is noted a little after its end.
+		if len(result.Runs) == 0 || described.LastRun.After(endOf(result.Runs[0]).Add(time.Minute)) {
 			result.RanElsewhere = described.LastRun
 		}
 		if len(described.NextRuns) > 0 {

@@ -88,7 +88,7 @@ func modelUseTable(view client.Overview) table {
 		state := "idle"
 		if model.Busy {
 			state = "working"
-		} else if model.Type == "" { // Ollama does not say whether it is working
+		} else if model.Type == "" { // only its name is known, as from Ollama
 			state = "loaded"
 		}
 		if model.Kept {
@@ -102,7 +102,8 @@ func modelUseTable(view client.Overview) table {
 		if model.FreedInSeconds != nil {
 			unload = plain.Seconds(*model.FreedInSeconds)
 		}
-		rows.row(modelid.Bare(model.Name), cmp.Or(model.Type, "-"), cmp.Or(model.Device, "-"), context, memoryText(model.MemoryBytes), state, unload)
+		kind, device := cmp.Or(model.Type, "-"), cmp.Or(model.Device, "-")
+		rows.row(modelid.Bare(model.Name), kind, device, context, memoryText(model.MemoryBytes), state, unload)
 	}
 	for _, model := range view.Downloaded {
 		if state := unloadedState(view, model); state != "" && !model.Loaded {

@@ -91,13 +91,14 @@ func (m *Manager) lookUp(ctx context.Context, name string) (modelserver.Endpoint
 
 type describer func(context.Context) (modelserver.Endpoint, []client.ModelDetails, error)
 
-func (m *Manager) pick(ctx context.Context, name string, describe describer) (server modelserver.Endpoint, none client.ModelDetails, err error) {
+func (m *Manager) pick(ctx context.Context, name string, from describer) (modelserver.Endpoint, client.ModelDetails, error) {
+	var none client.ModelDetails
 	prefs, err := m.Prefs()
 	if err != nil {
-		return server, none, err
+		return modelserver.Endpoint{}, none, err
 	}
 	name = prefs.Resolve(name)
-	server, models, err := describe(ctx)
+	server, models, err := from(ctx)
 	if err != nil {
 		return server, none, err
 	}

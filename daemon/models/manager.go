@@ -7,6 +7,7 @@
 //	pull.go      download           import.go, remove.go
 //	choices.go   aliases, defaults  options.go        context size and flags
 //	test.go      try a model        idle.go           unload after an idle time
+//	glance.go    for watchers       lists.go          the last list, kept on disk
 //
 // Work that can evict a model takes its turn in the broker, and a lease on Lemonade keeps it from an idle stop
 // meanwhile. The broker's goroutine calls survey, and WatchIdle's applies the pure rules of idle_rules.go.

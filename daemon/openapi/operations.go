@@ -347,12 +347,18 @@ func dashboardTopic() topic {
 		op("POST /dashboard/agents/:id/stop", "stopFromDashboard", "Stop an agent", client.StoppedAgent{}, 404, 502),
 		op("POST /dashboard/agents/:id/restart", "restartFromDashboard", "Restart an agent in its present mode", client.Agent{}, 404, 409, 502, 503),
 		op("POST /dashboard/runs/:id/cancel", "cancelFromDashboard", "End a run", client.Run{}, 404, 409),
-		op("POST /dashboard/models/load", "loadFromDashboard", "Load a downloaded model", daemon.PageOutcome{}, 404, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/models/keep", "keepFromDashboard", "Load a model and keep it", daemon.PageOutcome{}, 404, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/models/unload", "unloadOneFromDashboard", "Unload a model", daemon.PageOutcome{}, 409, 429, 502, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/schedules/run", "runFromDashboard", "Start a run of a schedule", daemon.PageOutcome{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/schedules/pause", "pauseFromDashboard", "Pause a schedule", daemon.PageOutcome{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
-		op("POST /dashboard/schedules/resume", "resumeFromDashboard", "Resume a schedule", daemon.PageOutcome{}, 404, 409, 503).takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/models/load", "loadFromDashboard", "Load a downloaded model", daemon.PageOutcome{}, 404, 409, 429, 502, 503).
+			takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/models/keep", "keepFromDashboard", "Load a model and keep it", daemon.PageOutcome{}, 404, 409, 429, 502, 503).
+			takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/models/unload", "unloadOneFromDashboard", "Unload a model", daemon.PageOutcome{}, 409, 429, 502, 503).
+			takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/run", "runFromDashboard", "Start a run of a schedule", daemon.PageOutcome{}, 404, 409, 503).
+			takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/pause", "pauseFromDashboard", "Pause a schedule", daemon.PageOutcome{}, 404, 409, 503).
+			takes(daemon.PageTarget{}, "name"),
+		op("POST /dashboard/schedules/resume", "resumeFromDashboard", "Resume a schedule", daemon.PageOutcome{}, 404, 409, 503).
+			takes(daemon.PageTarget{}, "name"),
 	}}
 }
 

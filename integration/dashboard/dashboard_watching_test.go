@@ -63,7 +63,8 @@ func TestDashboardFollowsTheModels(t *testing.T) {
 	page.Shows("#lemonade", "no model loaded")
 	s.TakeSlot(`{"model":"extra.tiny-b","name":"gaia"}`)
 	page.Shows("#slot", "gaia has it")
-	testkit.Equal(t, "the legend", page.Eval(`[...document.querySelectorAll(".legend :has(> .dot)")].map((e) => e.innerText).sort()`), "tiny-a,tiny-b")
+	legend := page.Eval(`[...document.querySelectorAll(".legend :has(> .dot)")].map((e) => e.innerText).sort()`)
+	testkit.Equal(t, "the legend", legend, "tiny-a,tiny-b")
 	testkit.Equal(t, "a name has extra.", strings.Contains(page.Eval(`document.querySelector("#slot").innerText`), "extra."), false)
 }
 
@@ -98,7 +99,7 @@ func TestDashboardKeepsWhatIsBeingRead(t *testing.T) {
 	page := s.Browse(s.DashboardLink())
 	page.Shows("#log", "first 499")
 
-	page.Eval(`((text) => getSelection().setBaseAndExtent(text, text.data.indexOf("first 499"), text, text.data.indexOf("first 499") + 9))(log.firstChild)`)
+	page.Eval(`((at) => getSelection().setBaseAndExtent(log.firstChild, at, log.firstChild, at + 9))(log.textContent.indexOf("first 499"))`)
 	grow("second")
 	page.AwaitRefresh()
 	testkit.Equal(t, "the selection", page.Eval("getSelection()"), "first 499")
@@ -184,7 +185,7 @@ func TestDashboardRestart(t *testing.T) {
 	page.PointAt(`[aria-label="Stop notes"]`)
 	s.Must("stop-agent", "notes")
 	page.Shows("#agents .gone", "notes")
-	testkit.Equal(t, "a departed row says running", strings.Contains(page.Eval(`document.querySelector("#agents .gone").innerText`), "running"), false)
+	testkit.Equal(t, "a departed row", page.Eval(`document.querySelector("#agents .gone .about").innerText.trim()`), "notes")
 }
 
 func TestDashboardScheduleFacts(t *testing.T) {
@@ -193,11 +194,11 @@ func TestDashboardScheduleFacts(t *testing.T) {
 	entry := func(name, cron, more string) string {
 		return fmt.Sprintf("[schedules.%s]\ncron = %q\nprompt = \"Suggest a tea.\"\n%s\n", name, cron, more)
 	}
-	file := entry("gaias", "0 0 29 2 *", `last_run = "2020-02-29T12:00:00+00:00"`) + entry("impossible", "0 0 30 2 *", "")
+	entries := []string{entry("gaias", "0 0 29 2 *", `last_run = "2020-02-29T12:00:00+00:00"`), entry("impossible", "0 0 30 2 *", "")}
 	for i := range 200 {
-		file += entry(fmt.Sprintf("job-%03d", i), "0 0 29 2 *", "")
+		entries = append(entries, entry(fmt.Sprintf("job-%03d", i), "0 0 29 2 *", ""))
 	}
-	testkit.WriteFile(t, filepath.Join(s.Paths.Root, "schedules.toml"), file)
+	testkit.WriteFile(t, filepath.Join(s.Paths.Root, "schedules.toml"), strings.Join(entries, ""))
 	inbox := filepath.Join(s.Dir, "inbox")
 	s.Must(harness.ScheduleArgs("zebra", "--sink", "file:"+filepath.Join(inbox, "answers.md"))...)
 	testkit.Check(t, os.RemoveAll(inbox))

@@ -48,6 +48,14 @@ func TestPsFollowsALoad(t *testing.T) {
 	wantRows(t, s.Must("ps"), "tiny-a - - - - kept, not loaded.*", "tiny-b llm .* idle.*", "holding gaia tiny-b .*")
 }
 
+func TestPsKnowsAModelThatLoadedJustBeforeHealthBlocked(t *testing.T) {
+	t.Parallel()
+	s, server := harness.RunningLemonade(t, script.Behaviour{})
+	server.Hold(script.Health).Call("POST", "/load", `{"model_name":"tiny-a"}`).Want(200)
+	wantRows(t, s.Must("ps"), "Lemonade busy.*", `tiny-a - - - [\d.]+ MiB loaded.*`)
+	server.LetGo()
+}
+
 func TestListingModelsIsNoUse(t *testing.T) {
 	t.Parallel()
 	s, _ := harness.RunningLemonade(t, script.Behaviour{})
