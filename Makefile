@@ -54,7 +54,7 @@ bench: bench-sharing
 
 # A person's waits with and without gaiad, in under three minutes. It needs llama-server on the PATH.
 bench-sharing:
-	go test $(TAGS) -run '^$$' -bench '^BenchmarkSharing$$' -benchtime 1x ./integration/bench
+	go test $(TAGS) -run '^$$' -bench '^BenchmarkSharing' -benchtime 1x ./integration/bench
 
 # Rewrites docs/openapi.json and docs/commands.md after a change to a route, a wire type or a command.
 docs openapi:

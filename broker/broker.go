@@ -1,10 +1,10 @@
 // Package broker hands out the model slot: permission to use a model now. (A seat is one of the places in
 // which a loaded model answers a request.) It serializes loads, not answers: work runs side by side
-// where the model server can take it, and a plain lease shares its pool with nothing. The broker never
+// where the model server can take it, and a plain lease shares only its own loaded model, with work that fits. The broker never
 // talks to that server itself, and enforces nothing on a holder that has lost its lease.
 //
-// A request is waiting, then holding, then gone. A holder that is interrupted, or that overflows a
-// shared context, goes back to waiting and keeps its place. Every decision is made by policy
+// A request is waiting, then holding, then gone. A holder that is interrupted, or that outgrows its
+// share of a context, goes back to waiting and keeps its place. Every decision is made by policy
 // (policy.go, conflict.go and queue.go), a state machine that is told the time and does no I/O.
 //
 // Broker is the shell around it. One mutex guards all state, and the log is written only after that
@@ -99,9 +99,13 @@ func (b *Broker) Release(holder, id string) error {
 func (b *Broker) Evict(holder string) {
 	b.mu.Lock()
 	defer b.unlock()
+	b.evictLocked(holder, "its process ended")
+}
+
+func (b *Broker) evictLocked(holder, reason string) {
 	its := func(w *waiter) bool { return w.Holder == holder }
-	b.rejectWaitersLocked(fault.New(http.StatusConflict, "agent %q ended while it waited for the model", holder), its)
-	b.revokeLocked("its process ended", its)
+	b.rejectWaitersLocked(fault.New(http.StatusConflict, "agent %q no longer waits for the model: %s", holder, reason), its)
+	b.revokeLocked(reason, its)
 }
 
 // Drain turns away those who wait and all who come later. Holders may still renew, release and run again.
@@ -148,9 +152,10 @@ func (b *Broker) advanceLocked() {
 			continue
 		}
 		b.grantLocked(w, now)
+		b.interruptLocked(b.policy.readersBeside(w))
 	}
 	b.surveyIfDueLocked(now)
-	busy := b.policy.holders.Len() > 0
+	busy := b.policy.holders.Len()+b.policy.waiting() > 0
 	wasBusy := b.busy.Swap(busy)
 	if busy || wasBusy {
 		b.lastActivity = now
@@ -186,7 +191,7 @@ func (b *Broker) grantLocked(w *waiter, now time.Time) {
 func (b *Broker) interruptLocked(interruptions []interruption) {
 	for _, i := range interruptions {
 		if !i.holder.interrupted {
-			b.policy.interrupt(i.holder)
+			b.policy.interrupt(i)
 			i.holder.lease.interruptedBy = i.waiter.who()
 			i.holder.endHold()
 		}
@@ -242,16 +247,4 @@ func (b *Broker) rejectWaitersLocked(refusal error, unwanted func(*waiter) bool)
 			close(w.answered)
 		}
 	}
-}
-
-// HasLease reports whether a client holds a lease. Its requests then need no turn of their own, and could never get one.
-func (b *Broker) HasLease(holder string) bool {
-	b.mu.Lock()
-	defer b.unlock()
-	for w := range each(&b.policy.holders) {
-		if w.Holder == holder && !w.ownWork {
-			return true
-		}
-	}
-	return false
 }

@@ -139,7 +139,7 @@ func TestAFullQueueRefusesAtOnceAndADrainTellsEveryWaiter(t *testing.T) {
 	var waiters []*waiter
 	for range maxWaiters {
 		w := &waiter{Request: Request{Model: "m"}}
-		_, err := b.join(t.Context(), w, "")
+		_, err := b.join(t.Context(), w, "", nil)
 		testkit.Check(t, err)
 		waiters = append(waiters, w)
 	}
@@ -234,7 +234,7 @@ func BenchmarkHandOver(b *testing.B) {
 			broker := newBroker(b)
 			join := func(i int) *waiter {
 				w := &waiter{Request: Request{Model: []string{"a", "b"}[i%2]}}
-				_, _ = broker.join(b.Context(), w, "")
+				_, _ = broker.join(b.Context(), w, "", nil)
 				return w
 			}
 			for i := range waiters {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gaiad/internal/modelid"
+	"gaiad/internal/modelserver"
 )
 
 // Unlimited is the number of seats of a server that does its own scheduling.
@@ -34,6 +35,11 @@ type Loaded struct {
 	Context  int    // the tokens that those share, or 0 if they share none
 	Numbered bool   // the seats are llama-server's, which a request can ask for by number
 	Pinned   bool   // the server never evicts it
+
+	Backend modelserver.Endpoint // its llama-server, if that can be reached
+	PID     int
+	Busy    bool
+	LastUse float64 // only compared
 }
 
 // Key is the same for names that use the same seats.

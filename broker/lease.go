@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/inflight"
 	"gaiad/internal/secret"
 )
 
@@ -29,11 +30,15 @@ type lease struct {
 
 	waitedFor     client.WaitReason
 	interruptedBy string
+
+	runID                string  // under which it is listed; unlike id, no secret
+	lastUse              float64 // of its model, as of lookedAt
+	lookedAt, quietSince time.Time
 }
 
 func newLease(request Request, now time.Time) *lease {
 	request.MaxHold = min(cmp.Or(request.MaxHold, defaultHold), longestHold)
-	l := &lease{Request: request, id: secret.Random(16), granted: now, holdUntil: now.Add(request.MaxHold)}
+	l := &lease{Request: request, id: secret.Random(16), runID: inflight.NewID(), granted: now, holdUntil: now.Add(request.MaxHold)}
 	l.renew(now)
 	return l
 }

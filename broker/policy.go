@@ -23,12 +23,14 @@ type policy struct {
 	last    string    // the model of the last grant
 
 	survey  Survey
-	changes uint64               // counts the events that may have changed what is loaded
-	covered uint64               // how many of them the survey began after
-	moves   uint64               // counts grants and releases
-	moved   map[string]uint64    // the latest of those in each pool
-	ordered uint64               // how many of them the survey began after
-	crowded map[string]time.Time // until when each model's answers without a limit run alone
+	changes uint64            // counts the events that may have changed what is loaded
+	covered uint64            // how many of them the survey began after
+	moves   uint64            // counts grants and releases
+	moved   map[string]uint64 // the latest of those in each pool
+	ordered uint64            // how many of them the survey began after
+
+	runs   map[string]*run // by agent
+	leased map[string]int  // the tokens of the latest request under a plain lease on each model
 
 	numberedAt time.Time
 	reordered  bool // since then
@@ -49,7 +51,7 @@ type ticket struct {
 }
 
 func newPolicy() *policy {
-	return &policy{queues: map[string]*queue{}, moved: map[string]uint64{}, crowded: map[string]time.Time{}, changes: 1}
+	return &policy{queues: map[string]*queue{}, moved: map[string]uint64{}, runs: map[string]*run{}, leased: map[string]int{}, changes: 1}
 }
 
 func (p *policy) queueOf(pool string) *queue {
@@ -70,7 +72,7 @@ func (p *policy) waiting() (count int) {
 func (p *policy) join(w *waiter, now time.Time) {
 	if w.arrival == 0 {
 		p.arrivals++
-		w.arrival, w.joined = p.arrivals, now
+		w.arrival, w.joined, w.Priority = p.arrivals, now, p.priorityOf(w)
 	}
 	if w.Work != nil {
 		p.sharers++
@@ -113,14 +115,14 @@ func (p *policy) next(now time.Time) (ready *waiter, interrupt []interruption) {
 		kind, plain := p.survey.Kind(w.Model), w.Work == nil
 		barred := (plain && leaseWanted) || (kind.NPU && npuWanted)
 		if !barred {
-			blocks := p.blocks(w, now)
+			blocks := p.blocks(w)
 			if len(blocks) == 0 {
 				return w, nil
 			}
-			if other := p.unhindered(w, blocks, now); other != nil && !npuWanted {
+			if other := p.unhindered(w, blocks); other != nil && !npuWanted {
 				return other, nil
 			}
-			for _, holder := range p.toInterrupt(w, blocks, now) {
+			for _, holder := range p.toInterrupt(w, blocks) {
 				interrupt = append(interrupt, interruption{holder, w})
 			}
 		}
@@ -147,7 +149,7 @@ func (p *policy) firsts(now time.Time) []*waiter {
 }
 
 // unhindered returns a request for another loaded model of first's pool, if running it costs first nothing.
-func (p *policy) unhindered(first *waiter, blocks []block, now time.Time) *waiter {
+func (p *policy) unhindered(first *waiter, blocks []block) *waiter {
 	if first.Work == nil || first.pool == "" || p.survey.Places[first.pool] < 2 || p.survey.Kind(first.Model).NPU {
 		return nil
 	}
@@ -157,7 +159,7 @@ func (p *policy) unhindered(first *waiter, blocks []block, now time.Time) *waite
 	for _, loaded := range p.survey.Loaded {
 		contested := loaded.Name == modelid.Key(first.Model) ||
 			slices.ContainsFunc(blocks, func(b block) bool { return b.use.key == loaded.Name })
-		if w := p.queues[first.pool].firstFor(loaded.Name); w != nil && w.Work != nil && !contested && len(p.blocks(w, now)) == 0 {
+		if w := p.queues[first.pool].firstFor(loaded.Name); w != nil && w.Work != nil && !contested && len(p.blocks(w)) == 0 {
 			return w
 		}
 	}
@@ -168,11 +170,12 @@ func (p *policy) unhindered(first *waiter, blocks []block, now time.Time) *waite
 func (p *policy) grant(w *waiter) (switched bool) {
 	q := p.queues[w.pool]
 	switched = q.loaded != "" && q.loaded != modelid.Key(w.Model)
-	w.committed, w.interrupted, w.overlapped, w.seat = w.aged(), false, false, 0
+	w.committed, w.interrupted, w.overlapped = w.aged(), false, false
 	q.grant(w)
 	w.holding, p.last, p.reordered = p.holders.PushBack(w), w.Model, true
 	p.addUse(w)
 	p.move(w.pool)
+	p.noteStep(w)
 	return switched
 }
 
@@ -196,7 +199,6 @@ func (p *policy) moment() moment { return moment{p.changes, p.moves} }
 func (p *policy) observe(survey Survey, began moment, now time.Time) {
 	samePools := (survey.Whole == nil) == (p.survey.Whole == nil) && maps.Equal(survey.Kinds, p.survey.Kinds)
 	p.survey, p.covered, p.ordered = survey, began.changes, began.moves
-	maps.DeleteFunc(p.crowded, func(_ string, until time.Time) bool { return now.After(until) })
 	if !samePools {
 		p.regroup(now)
 	}
@@ -222,8 +224,9 @@ func (p *policy) regroup(now time.Time) {
 // awaitsLoad reports whether the first of a pool waits for something that only a survey will show.
 func (p *policy) awaitsLoad(now time.Time) bool {
 	return slices.ContainsFunc(p.firsts(now), func(w *waiter) bool {
-		return slices.ContainsFunc(p.blocks(w, now), func(b block) bool {
-			return b.reason == client.WaitLoad || b.reason == client.WaitUnknown || (b.reason == client.WaitNPU && !p.isLoaded(b.use.key))
+		return slices.ContainsFunc(p.blocks(w), func(b block) bool {
+			leaseLoads := b.reason == client.WaitLease && w.Work != nil && b.use.key == p.survey.Key(w.Model) && !p.isLoaded(w.Model)
+			return leaseLoads || b.reason == client.WaitLoad || b.reason == client.WaitUnknown || (b.reason == client.WaitNPU && !p.isLoaded(b.use.key))
 		})
 	})
 }

@@ -87,7 +87,7 @@ func (b *Broker) Measure(page *metrics.Page) {
 	past, waiting, holders := b.record, b.policy.waiting(), b.policy.holders.Len()
 	byReason, now := map[client.WaitReason]int{}, time.Now()
 	for _, w := range b.policy.ranked(now) {
-		reason, _ := b.policy.why(w, now)
+		reason, _ := b.policy.why(w)
 		byReason[reason]++
 	}
 	b.unlock()

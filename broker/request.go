@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	defaultWait = 300 * time.Second // of the blocking form; a stream waits without limit
-	maxModel    = 512
-	maxName     = 128
-	maxTokens   = 1 << 30 // keeps sums of them from overflowing
+	defaultWait  = 300 * time.Second // of the blocking form; a stream waits without limit
+	maxModel     = 512
+	maxName      = 128
+	sharedAnswer = 2048    // reserved for a lease that shares, whose answer the broker cannot follow
+	maxTokens    = 1 << 30 // keeps sums of them from overflowing
 )
 
 // Request asks for the slot.
@@ -29,7 +30,7 @@ type Request struct {
 	Process  proc.Process   // if set, its death frees the slot
 	Wait     *time.Duration // nil waits without limit
 	MaxHold  time.Duration  // 0 for the default
-	Work     *Work          // nil for a plain lease, which shares its pool with nothing
+	Work     *Work          // nil for a plain lease
 
 	renewable bool // the lease lapses unless it is renewed
 }
@@ -72,7 +73,7 @@ func ParseRequest(holder string, body []byte) (request Request, stream bool, err
 		request.MaxHold = max(clock.Duration(*wire.MaxHold), time.Millisecond)
 	}
 	if wire.Share {
-		request.Work = &Work{Prompt: min(wire.Tokens, maxTokens), Answer: NoLimit}
+		request.Work = &Work{Prompt: min(wire.Tokens, maxTokens), Answer: sharedAnswer}
 	}
 	request.Priority, err = parsePriority(wire.Priority)
 	if err != nil {

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -40,7 +39,7 @@ type server struct {
 
 func newServer(t *testing.T, places, seats int) (*server, *Broker) {
 	s, b := &server{t: t, places: places, seats: seats, running: map[string][]Request{}}, newBroker(t)
-	b.SurveyWith(s.survey)
+	b.SurveyWith(s.survey, func(context.Context, Survey) bool { return true })
 	return s, b
 }
 
@@ -48,7 +47,7 @@ func (s *server) survey(context.Context) Survey {
 	s.mu.Lock()
 	survey := Survey{Kinds: testKinds, Places: map[string]int{"llm": s.places, "embedding": s.places, "transcription": s.places}}
 	for _, name := range s.loaded {
-		survey.Loaded = append(survey.Loaded, Loaded{Name: name, Seats: s.seats, Context: testContext, Numbered: true})
+		survey.Loaded = append(survey.Loaded, Loaded{Name: name, Seats: s.seats, Context: testContext, Numbered: true, Busy: len(s.running[name]) > 0})
 	}
 	s.mu.Unlock()
 	time.Sleep(3 * time.Millisecond) // so that it can be out of date when it arrives
@@ -295,22 +294,67 @@ func TestSharing(t *testing.T) {
 		s.start(b, shared("unlisted", "x", client.Interactive), time.Second)
 		testkit.Equal(t, "reason", b.Queue().Waiting[0].WaitsFor, client.WaitUnknown)
 	})
-	in("after an overflow, answers without a limit run alone for a while", 1, 4, func(t *testing.T, s *server, b *Broker) {
-		unlimited := func(name string) Request {
-			return Request{Name: name, Model: "a", Priority: client.Interactive, Work: &Work{Answer: NoLimit}}
-		}
-		s.start(b, unlimited("first"), 12*time.Minute)
-		turn, err := b.Enter(t.Context(), unlimited("cut"), nil)
+	sized := func(name string, priority client.Priority, work Work) Request {
+		work.Interruptible = true
+		return Request{Name: name, Model: "a", Priority: priority, Work: &work}
+	}
+	in("the answer that outgrows its share yields, and goes on when it fits", 1, 4, func(t *testing.T, s *server, b *Broker) {
+		within := s.start(b, sized("within", client.Interactive, Work{Answer: 600}), time.Minute)
+		turn := b.NewTurn(sized("growing", client.Interactive, Work{Answer: 100}), nil)
+		defer turn.Release()
+		var grants []bool
+		testkit.Check(t, turn.Do(t.Context(), func(attempt Attempt) error {
+			testkit.Check(t, attempt.Commit())
+			grants = append(grants, turn.Grow(400), turn.Grow(500))
+			if len(grants) == 2 {
+				return Yield{Work{Answer: 500}}
+			}
+			return nil
+		}))
+		testkit.Equal(t, "its growth", fmt.Sprint(grants), "[true false true true]")
+		testkit.Equal(t, "the neighbour's attempts", (<-within).attempts, 1)
+	})
+	in("background work makes way for a person's growing answer", 1, 4, func(t *testing.T, s *server, b *Broker) {
+		background := s.start(b, sized("background", client.Background, Work{Answer: 600}), time.Minute)
+		turn, err := b.Enter(t.Context(), sized("growing", client.Interactive, Work{Answer: 100}), nil)
 		testkit.Check(t, err)
-		full := ServerError{Cause: errors.New("full")}
-		err = turn.Do(t.Context(), func(attempt Attempt) error { return errors.Join(attempt.Commit(), full) })
-		testkit.Equal(t, "a stream that had begun is not run again", errors.Is(err, full), true)
+		testkit.Equal(t, "it may grow", turn.Grow(500), true)
+		time.Sleep(time.Second)
 		turn.Release()
-		s.start(b, unlimited("next"), time.Second)
+		testkit.Equal(t, "attempts", (<-background).attempts, 2)
+	})
+	in("a long read yields to every question, and waits for its end", 1, 4, func(t *testing.T, s *server, b *Broker) {
+		reader := s.start(b, sized("reader", client.Background, Work{Unread: 20000}), time.Minute)
+		for range maxInterruptions + 2 {
+			person := s.start(b, shared("person", "a", client.Interactive), 5*time.Second)
+			testkit.Equal(t, "reason", b.Queue().Waiting[0].WaitsFor, client.WaitReading)
+			<-person
+			time.Sleep(time.Second)
+		}
+		testkit.Equal(t, "attempts", (<-reader).attempts, maxInterruptions+3)
+	})
+	in("what fits runs beside a lease, and out of its conversation's seat", 1, 2, func(t *testing.T, s *server, b *Broker) {
+		<-s.start(b, shared("load", "a", client.Interactive), time.Second)
+		grant, err := b.Acquire(t.Context(), Request{Model: "a", Holder: "gaia", renewable: true}, nil)
+		testkit.Check(t, err)
+		editor := b.NewTurn(sized("editor", client.Interactive, Work{Prompt: 200}), nil)
+		testkit.Check(t, editor.Do(t.Context(), func(attempt Attempt) error {
+			testkit.Equal(t, "its seat", attempt.Seat, 1)
+			return nil
+		}))
+		editor.Release()
+		s.start(b, sized("large", client.Interactive, Work{Prompt: 300}), time.Second)
 		testkit.Equal(t, "reason", b.Queue().Waiting[0].WaitsFor, client.WaitContext)
-		time.Sleep(overflowCooldown)
-		s.start(b, unlimited("later"), time.Minute)
-		testkit.Equal(t, "waiters later", len(b.Queue().Waiting), 0)
+		testkit.Check(t, b.Release("gaia", grant.LeaseID))
+	})
+	in("a forgotten lease is revoked only while someone waits", 1, 2, func(t *testing.T, s *server, b *Broker) {
+		<-s.start(b, shared("load", "a", client.Interactive), time.Second)
+		_, err := b.Acquire(t.Context(), Request{Model: "a"}, nil)
+		testkit.Check(t, err)
+		time.Sleep(5 * time.Minute)
+		began := time.Now()
+		waited := (<-s.start(b, shared("other", "b", client.Interactive), time.Second)).began.Sub(began)
+		testkit.Equal(t, "the wait", waited.Truncate(time.Second), unusedLimit)
 	})
 }
 
@@ -376,7 +420,7 @@ func arriveAndLeave(b *testing.B, survey Survey, size int) {
 	for i := range size {
 		w := &waiter{Request: shared("", []string{"a", "b", "embed"}[i%3], []client.Priority{client.Interactive, client.Background}[i%2])}
 		w.Work.Interruptible = false
-		_, err := broker.join(b.Context(), w, "")
+		_, err := broker.join(b.Context(), w, "", nil)
 		testkit.Check(b, err)
 	}
 	for broker.Busy() {

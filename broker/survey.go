@@ -2,9 +2,11 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/plain"
 )
 
 const (
@@ -17,19 +19,25 @@ const (
 // surveys is the state of the goroutine that asks the server.
 type surveys struct {
 	ask     func(context.Context) Survey
+	loading func(context.Context, Survey) bool
 	latest  time.Time
 	running bool
 	arrived chan struct{} // closed by the next survey; nil while nobody waits
 }
 
-// SurveyWith tells the broker how to learn what the server can run at once. Without it, all work runs alone.
-// It is called before the first request.
-func (b *Broker) SurveyWith(ask func(context.Context) Survey) { b.surveys.ask = ask }
+// SurveyWith tells the broker how to learn what the server can run at once, and whether it may be loading a model that a survey lacks.
+// Without it, all work runs alone. It is called before the first request.
+func (b *Broker) SurveyWith(ask func(context.Context) Survey, mayBeLoading func(context.Context, Survey) bool) {
+	b.surveys.ask, b.surveys.loading = ask, mayBeLoading
+}
 
-// surveyDueLocked is never true for plain leases alone, which need no survey.
+// surveyDueLocked is true for plain leases alone only while one keeps someone waiting.
 func (b *Broker) surveyDueLocked(now time.Time) bool {
-	return b.surveys.ask != nil && b.life.Err() == nil && b.policy.sharers > 0 &&
-		(!b.policy.trusted() || now.Sub(b.surveys.latest) > surveyLife || b.policy.awaitsLoad(now))
+	if b.surveys.ask == nil || b.life.Err() != nil {
+		return false
+	}
+	stale := !b.policy.trusted() || now.Sub(b.surveys.latest) > surveyLife
+	return (b.policy.sharers > 0 && (stale || b.policy.awaitsLoad(now))) || len(b.policy.contested(now)) > 0
 }
 
 func (b *Broker) surveyIfDueLocked(now time.Time) {
@@ -48,8 +56,10 @@ func (b *Broker) keepSurveying() {
 func (b *Broker) surveyOnce() (again bool) {
 	b.mu.Lock()
 	began := b.policy.moment()
+	leaseLoads := slices.ContainsFunc(b.policy.contested(time.Now()), func(w *waiter) bool { return !b.policy.isLoaded(w.Model) })
 	b.unlock()
 	survey := b.surveys.ask(b.life)
+	mayBeLoading := !leaseLoads || b.surveys.loading(b.life, survey)
 
 	b.mu.Lock()
 	defer b.unlock()
@@ -60,8 +70,9 @@ func (b *Broker) surveyOnce() (again bool) {
 		close(b.surveys.arrived)
 		b.surveys.arrived = nil
 	}
-	b.advanceLocked()
-	// Only a load is polled for. Any other need gets its survey at once.
+	unused := b.policy.unused(now, mayBeLoading)
+	b.revokeLocked("its model did nothing for "+plain.Duration(unusedLimit)+" while others waited", func(w *waiter) bool { return slices.Contains(unused, w) })
+	// Only a load and an unused lease are polled for. Any other need gets its survey at once.
 	if b.policy.trusted() && b.surveyDueLocked(now) {
 		return true
 	}

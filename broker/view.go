@@ -1,13 +1,14 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"gaiad/client"
 )
 
 var reasonTexts = map[client.WaitReason]string{
-	client.WaitLease:    "a plain lease runs alone",
+	client.WaitLease:    "a plain lease is in the way",
 	client.WaitLoad:     "a model is being loaded",
 	client.WaitEviction: "loading this model would evict one in use",
 	client.WaitNPU:      "the NPU is in use for another model",
@@ -15,15 +16,21 @@ var reasonTexts = map[client.WaitReason]string{
 	client.WaitReserved: "the last seat is reserved for interactive work",
 	client.WaitContext:  "the shared context has too little room",
 	client.WaitUnknown:  "the server has not said what can run together",
+	client.WaitReading:  "reading a long prompt would hold up a person's answer",
+	client.WaitRun:      "a person's run is between two of its steps",
 	client.WaitQueue:    "others are ahead",
 }
 
-// why says what w waits for, and names a holder in its way. There is one: the slot is never free while someone waits.
-func (p *policy) why(w *waiter, now time.Time) (client.WaitReason, *waiter) {
-	if blocks := p.blocks(w, now); len(blocks) > 0 {
-		return blocks[0].reason, front(&blocks[0].use.holders)
+// why says what w waits for, and names a holder in its way, or the latest of a run that is between two steps. There is always one.
+func (p *policy) why(w *waiter) (client.WaitReason, *waiter) {
+	if blocks := p.blocks(w); len(blocks) > 0 {
+		return blocks[0].reason, blocks[0].by
 	}
-	return client.WaitQueue, front(&p.holders)
+	ahead := front(&p.holders)
+	for _, r := range p.runs {
+		ahead = cmp.Or(ahead, r.latest)
+	}
+	return client.WaitQueue, ahead
 }
 
 // Queue shows who holds the slot and who waits for it.
@@ -33,7 +40,7 @@ func (b *Broker) Queue() client.Queue {
 	now := time.Now()
 	view := client.Queue{Waiting: make([]client.SlotWaiter, 0, b.policy.waiting())}
 	for _, w := range b.policy.ranked(now) {
-		reason, _ := b.policy.why(w, now)
+		reason, _ := b.policy.why(w)
 		view.Waiting = append(view.Waiting, client.SlotWaiter{
 			SlotUser: w.user(), WaitedSeconds: seconds(now.Sub(w.joined)),
 			WaitsFor: reason, Reason: reasonTexts[reason], Interruptions: w.interruptions,

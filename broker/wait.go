@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -40,15 +41,15 @@ type waiter struct {
 // and then every 2 s. When ctx ends or onQueued fails, the request leaves and is never granted.
 func (b *Broker) Acquire(ctx context.Context, request Request, onQueued func(client.QueueUpdate) error) (client.Grant, error) {
 	w := &waiter{Request: request, onQueued: onQueued}
-	if err := b.await(ctx, w, ""); err != nil {
+	if err := b.await(ctx, w, "", nil); err != nil {
 		return client.Grant{}, err
 	}
 	return b.grantOf(w), nil
 }
 
-// await queues w, and returns once it holds the slot. If w is a holder, its turn ends as ending says.
-func (b *Broker) await(ctx context.Context, w *waiter, ending string) error {
-	first, err := b.join(ctx, w, ending)
+// await queues w, and returns once it holds the slot. If w is a holder, its turn ends as ending says, and work, if set, replaces its own.
+func (b *Broker) await(ctx context.Context, w *waiter, ending string, work *Work) error {
+	first, err := b.join(ctx, w, ending, work)
 	if err == nil && w.waited {
 		err = b.wait(w, first, w.onQueued)
 	}
@@ -61,7 +62,7 @@ func (b *Broker) await(ctx context.Context, w *waiter, ending string) error {
 	return err
 }
 
-func (b *Broker) join(ctx context.Context, w *waiter, ending string) (first client.QueueUpdate, err error) {
+func (b *Broker) join(ctx context.Context, w *waiter, ending string, work *Work) (first client.QueueUpdate, err error) {
 	b.mu.Lock()
 	defer b.unlock()
 	if b.draining && w.lease == nil { // a restart waits for work that has begun, and so for its reruns
@@ -75,9 +76,7 @@ func (b *Broker) join(ctx context.Context, w *waiter, ending string) (first clie
 	if w.holding != nil {
 		b.endLeaseLocked(w, ending)
 	}
-	if ending == overflowed {
-		w.Work = &Work{Alone: true, Interruptible: w.Work.Interruptible}
-	}
+	w.Work = cmp.Or(work, w.Work)
 	if b.policy.holders.Len() == 0 && now.Sub(b.surveys.latest) > surveyLife {
 		b.policy.invalidateSurvey()
 	}
@@ -153,7 +152,7 @@ func (b *Broker) update(w *waiter) (update client.QueueUpdate, queued bool) {
 }
 
 func (b *Broker) updateLocked(w *waiter, position int, now time.Time) client.QueueUpdate {
-	reason, holder := b.policy.why(w, now)
+	reason, holder := b.policy.why(w)
 	held, waiting := now.Sub(holder.lease.granted), b.policy.waiting()
 	return client.QueueUpdate{
 		Position: position, QueueLength: waiting, Model: w.Model, WaitedSeconds: seconds(now.Sub(w.joined)),

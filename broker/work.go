@@ -5,20 +5,14 @@ import (
 	"errors"
 )
 
-// Work describes a request that may run beside others.
+// Work describes a request that may run beside others. Its sizes are in tokens.
 type Work struct {
-	Prompt        int  // tokens, at most
-	Answer        int  // tokens, at most, or NoLimit
+	Prompt        int
+	Unread        int  // the part of the prompt that the server may have yet to read
+	Answer        int  // what is reserved for it
 	Alone         bool // its needs are not known, so it takes the whole context
 	Interruptible bool // if it is background work, it may be stopped and run again
 }
-
-// NoLimit is the length of an answer that only the model ends.
-const NoLimit = -1
-
-// PromptTokens bounds the tokens in a request of so many bytes. No token is shorter than a byte,
-// and the rest is for the model's template.
-func PromptTokens(size int) int { return size + 32 }
 
 // Attempt is one run of a request.
 type Attempt struct {
@@ -42,9 +36,7 @@ func (a Attempt) OnInterrupt(hangUp func()) (stop func() bool) {
 // ErrInterrupted ends an attempt that gave up the model.
 var ErrInterrupted = errors.New("the answer was interrupted for an interactive request")
 
-// ServerError marks a 500 from the model server. That is all that tells of a full shared context.
-type ServerError struct{ Cause error }
+// Yield ends an attempt that needs more room than it has. The request runs again once Work fits.
+type Yield struct{ Work Work }
 
-func (e ServerError) Error() string { return e.Cause.Error() }
-
-func (e ServerError) Unwrap() error { return e.Cause }
+func (Yield) Error() string { return "the answer needs more of the context than others leave it" }

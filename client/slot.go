@@ -73,6 +73,8 @@ const (
 	WaitReserved WaitReason = "reserved" // the last seat is reserved for interactive work
 	WaitContext  WaitReason = "context"  // it may not fit in the context beside the holders
 	WaitUnknown  WaitReason = "unknown"  // the server has not said what can run together
+	WaitReading  WaitReason = "reading"  // its long prompt would hold up a person's answer
+	WaitRun      WaitReason = "run"      // it would take the model from a person's run
 	WaitQueue    WaitReason = "queue"    // others are ahead of it
 )
 

@@ -30,6 +30,9 @@ func (a runAPI) list(*gin.Context) (client.Runs, error) {
 }
 
 func (a runAPI) cancel(c *gin.Context) (client.Run, error) {
+	if run, found := a.gateway.Broker.Cancel(param(c, "id")); found {
+		return run, nil
+	}
 	if run, found, err := a.gateway.Cancel(c.Request.Context(), param(c, "id")); found {
 		return run, err
 	}

@@ -58,7 +58,7 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task) (scheduler
 func (r scheduleRunner) askModel(ctx context.Context, name string, task scheduler.Task) (scheduler.Answer, error) {
 	model := r.gateway.Endpoint(gateway.Caller{
 		Allowed: models.Everything,
-		Holder:  hostCaller, Name: name, Run: name, Priority: client.Background, Fallback: models.ChatModel, Patient: true,
+		Holder:  hostCaller, Name: name, Run: name, Priority: client.Background, Fallback: models.ChatModel,
 		NoInterrupt: task.NoInterrupt, MaxHold: task.Limit, // the run's limit began before the hold does, so the hold cuts no run short
 	})
 	question := []modelserver.Message{{Role: "user", Content: task.Prompt}}

@@ -116,6 +116,7 @@ func (d *daemon) buildAgents(ctx context.Context) (err error) {
 	}
 	d.relay = relay.New(relay.Options{
 		Agents: d.agents, Events: d.events, ToolTimeout: os.Getenv("GAIA_AGENT_TOOL_TIMEOUT"), OnIdle: d.workEnded,
+		BeginRun: func(agent string, priority client.Priority) func(bool) { return d.gateway.BeginRun(agent, priority) },
 	})
 	d.agents.Answering = d.relay.Answering
 	return nil
@@ -137,10 +138,7 @@ func (d *daemon) buildModels() {
 			d.models.ClearImport(ctx)
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
-		Stopping: func(ctx context.Context) {
-			d.models.RefreshList(ctx)
-			d.port.RefreshLists(ctx)
-		},
+		Stopping: func(ctx context.Context) { d.models.RefreshList(ctx) },
 		Lasting: func() int { return d.lasting.Follow() },
 		Wanted:  func() bool { return d.leases.Count() > 0 },
 		Idle:    d.mayReplaceLemonade,

@@ -11,6 +11,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/proc"
 )
 
 const unloadTimeout = 30 * time.Second
@@ -123,4 +124,10 @@ func modelNames(models []client.LoadedModel) []string {
 		names = append(names, m.Name)
 	}
 	return names
+}
+
+// HasOtherChild reports whether the server runs a process beside these, as it does while it loads a model.
+func (s *Server) HasOtherChild(ctx context.Context, pids []int) bool {
+	found := s.find(ctx)
+	return found != nil && slices.ContainsFunc(found.descendants(), func(child proc.Process) bool { return !slices.Contains(pids, child.PID) })
 }

@@ -10,6 +10,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
+	"gaiad/internal/plain"
 )
 
 const (
@@ -203,7 +204,9 @@ func (s *Server) checkRunning(ctx context.Context, found *lemond, request client
 	if orphaned {
 		healthTimeout = orphanProbeTimeout
 	}
+	asked := time.Now()
 	state, _ := s.condition(ctx, found, probeTimeout, healthTimeout)
+	frozen := ctx.Err() == nil && s.noteAnswer(found, state != client.LemonadeUnresponsive, asked)
 	if state == client.LemonadeStarting {
 		if s.awaitHealth(ctx, found, min(limit, time.Until(found.startDeadline()))) == nil {
 			return "", nil
@@ -218,6 +221,8 @@ func (s *Server) checkRunning(ctx context.Context, found *lemond, request client
 		return "", nil
 	case found.watchable() && found.process.EndsWithin(time.Second): // a port closes a moment before its process ends
 		return "", errExited
+	case frozen:
+		return "it has answered nothing for " + plain.Duration(frozenAfter), nil
 	case orphaned:
 		return "it no longer answers, and its daemon has gone", nil
 	}

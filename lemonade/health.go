@@ -96,3 +96,27 @@ func (st *stall) observe(now time.Time, work map[proc.Process]time.Duration) (st
 	}
 	return now.Sub(st.quietSince) > stuckAfter
 }
+
+// frozenAfter is how long a server may answer nothing at all, while someone needs it, before it is replaced.
+const frozenAfter = 30 * time.Second
+
+// silence is a row of checks that one server has failed.
+type silence struct {
+	pid         int
+	first, last time.Time
+}
+
+// noteAnswer reports whether the server has now been silent for too long. A gap between checks, as after a sleep, begins the count again.
+func (s *Server) noteAnswer(found *lemond, answered bool, asked time.Time) (frozen bool) {
+	s.update(func() {
+		if s.silence.pid != found.PID || asked.Round(0).Sub(s.silence.last.Round(0)) > frozenAfter {
+			s.silence = silence{pid: found.PID, first: asked}
+		}
+		s.silence.last = time.Now()
+		if answered {
+			s.silence = silence{}
+		}
+		frozen = !answered && s.silence.last.Sub(s.silence.first) >= frozenAfter
+	})
+	return frozen
+}

@@ -56,6 +56,7 @@ type Server struct {
 	ensuring   *attempt
 	supervised *supervised
 	stall      stall
+	silence    silence
 	lastLoaded []client.LoadedModel // at the last health call that was answered
 	history    history
 	upgrade    upgrade

@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/envvar"
 	"gaiad/internal/events"
@@ -46,7 +47,9 @@ type Options struct {
 	Agents      Agents
 	Events      *events.Journal
 	ToolTimeout string // GAIA_AGENT_TOOL_TIMEOUT
-	OnIdle      func() // called when the last request ends; it must not block
+	// BeginRun, if set, is told of each query, and returns what is told of its end.
+	BeginRun func(agent string, priority client.Priority) (end func(cancelled bool))
+	OnIdle   func() // called when the last request ends; it must not block
 }
 
 // Relay is an http.Handler. Whoever mounts it checks the caller's credential first.
@@ -142,6 +145,7 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if x.isQuery {
 		x.announceStart()
 		defer x.announceEnd()
+		defer x.beginRun()()
 	}
 	if err := x.run(); err != nil {
 		x.status = fault.Status(err)

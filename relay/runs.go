@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -154,4 +155,17 @@ func (r *Relay) interruptRun(id string) (*exchange, error) {
 		x.interrupt(errCancelled)
 	}
 	return x, nil
+}
+
+// beginRun returns what ends the run. One that has no terminal event was cancelled, or has lost its agent.
+func (x *exchange) beginRun() (end func()) {
+	if x.relay.options.BeginRun == nil {
+		return func() {}
+	}
+	priority := client.Interactive
+	if strings.EqualFold(x.request.Header.Get(client.PriorityHeader), string(client.Background)) {
+		priority = client.Background
+	}
+	ended := x.relay.options.BeginRun(x.agent, priority)
+	return func() { ended(x.progress.ending == "" && x.ctx.Err() != nil) }
 }

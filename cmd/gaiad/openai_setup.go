@@ -42,6 +42,7 @@ var appSetups = map[string]appSetup{
 		return []string{
 			`model = ` + quoted(v.Model),
 			`model_provider = "gaiad"`,
+			`web_search = "disabled"`, // only OpenAI's servers run it
 			``,
 			`[model_providers.gaiad]`,
 			`name = "gaiad"`,

@@ -35,7 +35,7 @@ func TestOnlyInferenceRoutesReachTheServer(t *testing.T) {
 		testkit.Equal(t, "requests to the server", r.asked.Load()+r.wakes(), 0)
 
 		for _, path := range []string{
-			"chat/completions", "completions", "responses", "embeddings", "reranking", "audio/speech", "audio/transcriptions",
+			"chat/completions", "completions", "embeddings", "reranking", "audio/speech", "audio/transcriptions",
 			"audio/generations", "images/generations", "images/edits", "images/variations", "images/upscale",
 		} {
 			r.call("POST /v1/"+path, plainBody, "Cookie", "a=b").want(t, 200, "POST /api/v1/"+path+" "+plainBody)

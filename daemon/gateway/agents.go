@@ -48,6 +48,19 @@ func (a Agents) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.Gateway.Serve(w, r, caller)
 }
 
+// BeginRun gives an agent's model calls the priority of the query that it answers, and ends them if that is cancelled.
+func (g *Gateway) BeginRun(agent string, priority client.Priority) (end func(cancelled bool)) {
+	if agent == builtInAgent { // each of whose runs is one request, with its own priority
+		return func(bool) {}
+	}
+	endRun := g.Broker.BeginRun(agent, priority)
+	return func(cancelled bool) {
+		if endRun(cancelled) {
+			g.abort(errCancelled, func(x *exchange) bool { return x.caller.Holder == agent && x.target.purpose >= inference })
+		}
+	}
+}
+
 // What a preview may ask of the model server. The rest could unload or delete the user's models, or show their logs.
 var (
 	previewReads = []string{"health", "models", "stats", "system-info"}

@@ -27,11 +27,17 @@ func (r *rig) inQueue(what, body string) answer {
 func TestRoutesReachTheServersOwn(t *testing.T) {
 	withRig(t, echo, func(t *testing.T, r *rig) {
 		for asked, sent := range map[string]string{
-			"/v1/messages?beta=true": "/v1/messages", "/v1/v1/messages": "/v1/messages", "/api/v1/messages/count_tokens": "/v1/messages/count_tokens",
 			"/api/v1/chat/completions/": "/api/v1/chat/completions", "//v1//embeddings": "/api/v1/embeddings", "/infill": "/api/v1/infill",
-			"/tokenize": "/api/v1/tokenize", "/api/chat": "/api/chat", "/api/embed": "/api/embed", "/api/embeddings": "/api/embeddings",
+			"/tokenize": "/api/v1/tokenize", "/v1/classify": "/api/v1/classify",
 		} {
 			r.call("POST "+asked, plainBody).want(t, 200, "POST "+sent+" "+plainBody)
+		}
+		for asked, sent := range map[string]string{
+			"/v1/messages?beta=true": "chat/completions", "/v1/v1/messages": "chat/completions", "/api/v1/messages/count_tokens": "chat/completions",
+			"/api/chat": "chat/completions", "/api/embed": "embeddings", "/api/embeddings": "embeddings",
+		} {
+			body := map[bool]string{true: plainBody, false: asking(false)}[sent == "embeddings"]
+			r.call("POST "+asked, body).want(t, 502, "POST /api/v1/"+sent) // an echo is no answer, and is quoted
 		}
 		asked := r.asked.Load()
 		for _, path := range []string{"pull", "delete", "create", "copy", "push", "blobs/x", "chat/../pull"} {
@@ -42,14 +48,14 @@ func TestRoutesReachTheServersOwn(t *testing.T) {
 		testkit.Equal(t, "further requests to the server", r.asked.Load(), asked)
 	})
 	llama := &models.Server{Endpoint: modelserver.Endpoint{BaseURL: "http://127.0.0.1:8080/v1"}}
-	testkit.Equal(t, "llama-server's", addressOf(llama, "/v1/infill").Path+" "+addressOf(llama, "/v1/messages").Path, "/infill /v1/messages")
+	testkit.Equal(t, "llama-server's", addressOf(llama, "/v1/infill").Path+" "+addressOf(llama, chatPath).Path, "/infill /v1/chat/completions")
 }
 
 func TestAKeyIsFoundWhereEachDialectPutsIt(t *testing.T) {
-	withRig(t, echo, func(t *testing.T, r *rig) {
-		r.call("POST /v1/messages", plainBody, "Authorization", "Bearer other", "X-Api-Key", r.key).want(t, 200)
+	withRig(t, replay(t, 200, "chat.json"), func(t *testing.T, r *rig) {
+		r.call("POST /v1/messages", asking(false), "Authorization", "Bearer other", "X-Api-Key", r.key).want(t, 200)
 		r.call("POST /v1/messages", plainBody, "Authorization", "", "X-Api-Key", "wrong").want(t, 401, `"type":"authentication_error"`)
-		inURL := r.request(t.Context(), "POST /api/chat", plainBody)
+		inURL := r.request(t.Context(), "POST /api/chat", asking(false))
 		inURL.SetBasicAuth("anyone", r.key)
 		r.send(inURL).want(t, 200)
 	})
@@ -62,16 +68,16 @@ func TestEachDialectGetsItsOwnKeepalivesAndErrors(t *testing.T) {
 		recorded, status       int
 		begins, has            string
 	}{
-		{"/v1/messages", streamBody, "messages-stream.sse", 200, 200, ping + "event: message_start", "message_stop"},
-		{"/v1/messages", streamBody, "messages-overflow-stream.sse", 200, 200, ping + "event: error\n", `"invalid_request_error","message":"prompt is too long`},
-		{"/v1/messages", plainBody, "messages-overflow.json", 400, 400, `{"type":"error"`, "prompt is too long"},
-		{"/v1/messages", plainBody, "messages-unknown-model.json", 404, 404, `{"type":"error"`, `"not_found_error","message":"model 'nope'`},
-		{"/v1/messages/count_tokens", plainBody, "messages-count-tokens.json", 404, 404, `{"type":"error"`, "has no route /v1/messages/count_tokens"},
-		{"/v1/responses", streamBody, "chat-overflow-stream.sse", 200, 200, ": keepalive\n\nevent: response.failed\ndata: {\"type\":\"response.failed\"",
+		{"/v1/messages", asking(true), "chat-stream.sse", 200, 200, ping + "event: message_start", "message_stop"},
+		{"/v1/messages", asking(true), "chat-overflow-stream.sse", 200, 200, ping + "event: error\n", `"invalid_request_error","message":"prompt is too long`},
+		{"/v1/messages", asking(false), "chat-overflow.json", 400, 400, `{"type":"error"`, "prompt is too long"},
+		{"/v1/messages", asking(false), "chat-unknown-model.json", 404, 404, `{"type":"error"`, `"not_found_error","message":"Model 'nope'`},
+		{"/v1/messages", asking(false), "404-route.json", 404, 404, `{"type":"error"`, "has no route /api/v1/chat/completions"},
+		{"/v1/responses", responsesBody, "chat-overflow-stream.sse", 200, 200, ": keepalive\n\nevent: response.failed\ndata: {\"type\":\"response.failed\"",
 			`"status":"failed","output":[],"error":{"code":"context_length_exceeded"`},
-		{"/api/chat", plainBody, "ollama-chat.ndjson", 200, 200, ` {"created_at"`, `"done":true`},
-		{"/api/chat", plainBody, "ollama-unknown-model.json", 404, 200, ` {"error":"model 'nope'`, "first\"}\n"},
-		{"/api/chat", `{"model":"m","stream":false}`, "ollama-unknown-model.json", 404, 404, `{"error":"model 'nope'`, ""},
+		{"/api/chat", asking(true), "chat-stream.sse", 200, 200, ` {"created_at"`, `"done":true`},
+		{"/api/chat", asking(true), "chat-unknown-model.json", 404, 200, ` {"error":"Model 'nope'`, "\"}\n"},
+		{"/api/chat", asking(false), "chat-unknown-model.json", 404, 404, `{"error":"Model 'nope'`, ""},
 	} {
 		t.Run(c.route+" "+c.recording, func(t *testing.T) {
 			withRig(t, replay(t, c.recorded, c.recording), func(t *testing.T, r *rig) {
@@ -84,41 +90,34 @@ func TestEachDialectGetsItsOwnKeepalivesAndErrors(t *testing.T) {
 }
 
 func TestAnErrorThatArrivesWithTokensStillEndsTheStreamProperly(t *testing.T) {
-	const delta = "event: response.output_text.delta\ndata: {\"delta\":\"data: {\\\"error\\\":1}\"}\n\n"
+	const delta = `data: {"choices":[{"delta":{"content":"data: {\"error\":1}"}}]}` + "\n\n"
 	withRig(t, func(w http.ResponseWriter, _ *http.Request) {
 		emit(w, delta+"data: {\"error\":{\"message\":\"died\"}}\n\n")
 	}, func(t *testing.T, r *rig) {
-		r.call("POST /v1/responses", streamBody).want(t, 200, delta+"event: response.failed\n", `"code":"server_error","message":"died"`)
+		r.call("POST /v1/responses", responsesBody).
+			want(t, 200, `"delta":"data: {\"error\":1}"`, "}\n\nevent: response.failed\n", `"code":"server_error","message":"died"`)
+		r.call(chat, streamBody).want(t, 200, delta+`data: {"error":{"message":"died"`)
 	})
 }
 
-func TestAnErrorThatLemonadeDropsFromAnOllamaStreamIsTold(t *testing.T) {
-	const emptied = `{"created_at":"2024-01-01T00:00:00Z","done":false,"model":"m"}` + "\n" + `{"done":true}` + "\n"
-	const word = `{"done":false,"response":"Hello"}` + "\n"
-	withRig(t, func(w http.ResponseWriter, request *http.Request) {
-		body, _ := io.ReadAll(request.Body)
-		w.Header().Set("Content-Type", jsonLines.contentType)
-		switch {
-		case bytes.Contains(body, []byte(`"stream":false`)):
-			w.WriteHeader(500)
-			_, _ = io.WriteString(w, `{"error":"request (9 tokens) exceeds the available context size (4 tokens), try increasing it"}`)
-		case bytes.Contains(body, []byte("later")):
-			_, _ = io.WriteString(w, word+emptied)
-		default:
-			_, _ = io.WriteString(w, emptied)
-		}
-	}, func(t *testing.T, r *rig) {
-		r.call("POST /api/generate", plainBody).want(t, 400, `{"error":"request (9 tokens)`)
-		cut := r.call("POST /api/generate", `{"model":"m","prompt":"later"}`).want(t, 200, word+`{"error":"the model failed`)
-		testkit.Equal(t, "it passes for whole", strings.Contains(cut.body, `"done":true`), false)
-	})
-}
-
-func TestAMessagesStreamChangesOnlyIfItLacksItsFirstBlock(t *testing.T) {
-	for recording, added := range map[string]string{"messages-stream.sse": "", "messages-tool-stream.sse": emptyBlock} {
-		withRig(t, replay(t, 200, recording), func(t *testing.T, r *rig) {
-			want := strings.Replace(testkit.ReadFile(t, "testdata/"+recording), blockStart, added+blockStart, 1)
-			testkit.Equal(t, recording, r.call("POST /v1/messages", streamBody).want(t, 200).body, want)
+func TestAServersOwnWordsReachTheCallerInEveryDialect(t *testing.T) {
+	for _, c := range []struct {
+		status int
+		body   string
+	}{
+		{400, `{"error":"WORDS"}`}, {422, `{"detail":"WORDS"}`}, {422, `{"detail":[{"msg":"WORDS"}]}`}, {400, `{"object":"error","message":"WORDS"}`},
+		{502, `<html>WORDS</html>`}, {404, `{"error":{"message":"WORDS"}}`}, {404, "WORDS"}, {401, `{"message":"WORDS"}`}, {500, `["WORDS"]`},
+		{200, `{"error":{"message":"WORDS"}}`},
+	} {
+		withRig(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(c.status)
+			_, _ = io.WriteString(w, c.body)
+		}, func(t *testing.T, r *rig) {
+			for path, body := range map[string]string{
+				chatPath: asking(true), "/v1/messages": asking(true), "/api/chat": asking(false), "/v1/responses": responsesBody, "/api/embed": plainBody,
+			} {
+				testkit.Contains(t, path+" "+r.call("POST "+path, body).body, "WORDS")
+			}
 		})
 	}
 }
@@ -129,10 +128,10 @@ func TestKeepAliveZeroBecomesOurOwnUnload(t *testing.T) {
 	withRig(t, func(w http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
 		sent = append(sent, request.URL.Path+" "+string(body))
-		if request.URL.Path == "/api/generate" && bytes.Contains(body, []byte(`"keep_alive":0`)) {
+		if len(sent) == 2 {
 			r.useOwn() // gaiad unloads nothing on an external server
 		}
-		_, _ = io.WriteString(w, "{}")
+		_, _ = io.WriteString(w, `{"choices":[{"finish_reason":"stop"}]}`)
 	}, func(t *testing.T, rig *rig) {
 		r = rig
 		const unload = `/api/v1/unload {"model_name":"m"}`
@@ -173,9 +172,7 @@ func TestAliasesAndTheDefaultModel(t *testing.T) {
 	withRig(t, func(w http.ResponseWriter, request *http.Request) {
 		switch request.URL.Path {
 		case "/api/v1/models":
-			_, _ = io.WriteString(w, `{"data":[{"id":"big"},{"id":"small"}]}`)
-		case "/api/tags":
-			_, _ = io.WriteString(w, `{"models":[{"name":"small:latest"}]}`)
+			_, _ = io.WriteString(w, `{"data":[{"id":"big"},{"id":"small","max_model_len":512}]}`)
 		default:
 			echo(w, request)
 		}
@@ -196,8 +193,8 @@ func TestAliasesAndTheDefaultModel(t *testing.T) {
 			r.call(chat, asked).want(t, 200, "completions "+sent)
 		}
 		r.call("POST /v1/embeddings", `{"model":"unknown"}`).want(t, 200, `{"model":"unknown"}`)
-		r.call("POST /api/show", `{"name":"gpt-4o-mini:latest"}`).want(t, 200, `{"name":"small"}`)
-		r.call("GET /v1/models", "").want(t, 200, `{"data":[{"id":"big"},{"id":"small"},{"id":"gpt-4o-mini"}]}`)
+		r.call("POST /api/show", `{"name":"gpt-4o-mini:latest"}`).want(t, 200, `"num_ctx 512"`)
+		r.call("GET /v1/models", "").want(t, 200, `[{"id":"big"},{"id":"small","max_model_len":512},{"id":"gpt-4o-mini","max_model_len":512}]`)
 		r.call("GET /api/tags", "").want(t, 200, `"name":"gpt-4o-mini:latest"`)
 
 		var body bytes.Buffer
@@ -213,17 +210,50 @@ func TestAliasesAndTheDefaultModel(t *testing.T) {
 }
 
 func TestUsageIsReadFromEachDialect(t *testing.T) {
-	for recording, want := range map[string]string{
-		"chat.json": "/v1/chat/completions 25 6 true", "chat-stream.sse": "/v1/chat/completions 25 6 true", "responses-stream.sse": "/v1/responses 25 6 false",
-		"messages.json": "/v1/messages 25 6 false", "messages-stream.sse": "/v1/messages 0 0 false",
-		"ollama-chat.json": "/api/chat 1 6 true", "ollama-generate.ndjson": "/api/generate 4 6 false",
-	} {
-		withRig(t, replay(t, 200, recording), func(t *testing.T, r *rig) {
-			path := strings.Fields(want)[0]
-			r.call("POST "+path, `{"model":"user.m:latest"}`).want(t, 200)
-			synctest.Wait()
-			use := r.gateway.Usage()[0]
-			testkit.Equal(t, recording, fmt.Sprintln(use.Key, use.Model, path, use.PromptTokens, use.AnswerTokens, use.TokensPerSecond > 0), "app m "+want+"\n")
-		})
+	for _, recording := range []string{"chat.json", "chat-stream.sse"} {
+		for path, body := range map[string]string{chatPath: asking(false), "/v1/messages": asking(true), "/api/chat": asking(false), "/v1/responses": responsesBody} {
+			withRig(t, replay(t, 200, recording), func(t *testing.T, r *rig) {
+				r.call("POST "+path, strings.Replace(body, `"m"`, `"user.m:latest"`, 1)).want(t, 200)
+				synctest.Wait()
+				use := r.gateway.Usage()[0]
+				testkit.Equal(t, recording+path, fmt.Sprintln(use.Key, use.Model, use.PromptTokens, use.AnswerTokens, use.TokensPerSecond > 0), "app m 25 6 true\n")
+			})
+		}
 	}
 }
+
+func TestAnOllamaStreamTellsItsError(t *testing.T) {
+	const overflow = `data: {"error":{"message":"request (9 tokens) exceeds the available context size (4 tokens)"}}` + "\n\n"
+	withRig(t, func(w http.ResponseWriter, request *http.Request) {
+		if body, _ := io.ReadAll(request.Body); bytes.Contains(body, []byte("later")) {
+			emit(w, word)
+		}
+		emit(w, overflow)
+	}, func(t *testing.T, r *rig) {
+		r.call("POST /api/generate", `{"model":"m","prompt":"now"}`).want(t, 400, `{"error":"request (9 tokens)`)
+		cut := r.call("POST /api/generate", `{"model":"m","prompt":"later"}`).want(t, 200, `"response":"Hello"}`+"\n"+`{"error":"request (9 tokens)`)
+		testkit.Equal(t, "it passes for whole", strings.Contains(cut.body, `"done":true`), false)
+	})
+}
+
+func TestAMessagesStreamOfOnlyACallBeginsWithBlock0(t *testing.T) {
+	withRig(t, replay(t, 200, "chat-tool-stream.sse"), func(t *testing.T, r *rig) {
+		r.call("POST /v1/messages", asking(true)).want(t, 200, `"name":"get_weather","type":"tool_use"},"index":0`, `"stop_reason":"tool_use"`)
+	})
+}
+
+func TestAPlainServerIsAskedHowManyTokensAPromptHas(t *testing.T) {
+	withRig(t, replay(t, 200, "chat.json"), func(t *testing.T, r *rig) {
+		r.call("POST /v1/messages/count_tokens", asking(false)).want(t, 200, `{"input_tokens":25}`)
+	})
+}
+
+// asking is a question in the dialects of Anthropic and Ollama, and in chat.
+func asking(stream bool) string {
+	return fmt.Sprintf(`{"model":"m","stream":%t,"messages":[{"role":"user","content":"hi"}]}`, stream)
+}
+
+const (
+	responsesBody = `{"model":"m","stream":true,"input":"hi"}`
+	word          = `data: {"choices":[{"delta":{"content":"Hello"}}]}` + "\n\n"
+)

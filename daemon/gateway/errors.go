@@ -38,10 +38,9 @@ func coded(code string, cause error) error { return &refusal{cause: cause, code:
 
 // The codes of the failures after which a request is sent once more.
 const (
-	codeGone         = "model_server_unreachable"
-	codeKeyRefused   = "model_server_refused_key"
-	codeSwappedOut   = modelserver.SwappedOut
-	codeCauseDropped = "model_failed"
+	codeGone       = "model_server_unreachable"
+	codeKeyRefused = "model_server_refused_key"
+	codeSwappedOut = modelserver.SwappedOut
 )
 
 const codeOverflow = "context_length_exceeded"
@@ -91,15 +90,14 @@ func gone(server *models.Server, what string, cause error) error {
 	return &refusal{code: codeGone, cause: failure.Fix("%s", models.RemedyForSilence(server.Endpoint)), from: modelserver.ErrUnreachable}
 }
 
-// errorInReply translates a reply that is no success.
+// errorInReply translates a reply that is no success. Whatever its shape, the caller gets its words.
 func errorInReply(s *models.Server, request *http.Request, response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	said := s.ErrorIn(body)
-	if response.StatusCode == http.StatusNotFound && (said == nil || !strings.Contains(strings.ToLower(said.Code+said.Message), "model")) {
-		lack := fault.New(http.StatusNotFound, "the model server at %s has no route %s", s.BaseURL, request.URL.Path)
+	said := s.RefusalIn(body, "the model server answered "+response.Status)
+	if response.StatusCode == http.StatusNotFound && !strings.Contains(strings.ToLower(string(body)), "model") {
+		lack := fault.New(http.StatusNotFound, "the model server at %s has no route %s: %s", s.BaseURL, request.URL.Path, said.Message)
 		return coded("route_not_supported", lack.Fix("use another route, or a server that has this one"))
 	}
-	said = cmp.Or(said, &modelserver.Error{Message: "the model server answered " + response.Status})
 	said.Status = response.StatusCode
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	return translate(said, body, response.StatusCode, time.Duration(seconds)*time.Second)
@@ -109,8 +107,7 @@ func errorInReply(s *models.Server, request *http.Request, response *http.Respon
 func errorInEvent(s *models.Server, data []byte, named bool) error {
 	said := s.ErrorIn(data)
 	if said == nil && named {
-		data = slices.Concat([]byte(`{"error":`), data, []byte("}"))
-		said = s.ErrorIn(data)
+		said = s.RefusalIn(data, "the model server failed, and did not say why")
 	}
 	if said == nil {
 		return nil
@@ -125,12 +122,12 @@ func translate(said *modelserver.Error, body []byte, status int, retryAfter time
 	failure := fault.New(cmp.Or(said.Status, number.Error.Code), "%s", said.Message).Retry(retryAfter)
 	translated := &refusal{cause: failure, code: *cmp.Or(text.Error.Code, new("")), param: *cmp.Or(text.Error.Param, new("")), from: said}
 	translated.original = &original{cmp.Or(status, http.StatusOK), body}
-	switch { // Lemonade's Anthropic and Ollama routes keep only an error's words
+	switch {
 	case said.IsSwappedOut(): // by a program that goes to the server directly
 		failure.Status, failure.RetryAfter, translated.code = http.StatusServiceUnavailable, time.Second, codeSwappedOut
 	case modelserver.IsOverflow(said):
 		failure.Status, translated.code = http.StatusBadRequest, codeOverflow
-	case failure.Status == 0 && strings.HasPrefix(said.Message, "Context size has been exceeded"):
+	case failure.Status == 0 && modelserver.IsCrowded(said):
 		failure.Status = http.StatusInternalServerError
 	case failure.Status == 0 && said.Type == "invalid_request_error":
 		failure.Status = http.StatusBadRequest

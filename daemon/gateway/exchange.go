@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"gaiad/broker"
+	"gaiad/daemon/gateway/dialect"
+	"gaiad/daemon/internal/httpserver"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
@@ -19,6 +21,7 @@ const (
 	AnswerLimit = 2 * time.Hour
 
 	bufferSize = 32 << 10
+	maxHeld    = 64 << 20 // of a request that is translated, or of an answer that is held until it is whole
 )
 
 var (
@@ -35,10 +38,14 @@ type exchange struct {
 	reply   *reply
 	meter   meter
 	upload  upload
-	fields  fields // of a request to generate, if its body is in memory
+
+	path    string                       // at which the server takes the request
+	chat    *dialect.Request             // nil unless gaiad has read it as a chat or a completion
+	convert func([]byte) ([]byte, error) // for a whole reply that the caller's dialect writes differently
 
 	model    string // as the server spells it
-	inCloud  bool   // the server passes its requests on to a provider
+	recipe   string // what runs it, if the server is a Lemonade
+	size     size
 	progress progress
 
 	life    context.Context // bounds the calls to the model server; it outlasts a caller that leaves
@@ -47,9 +54,8 @@ type exchange struct {
 	endWait context.CancelCauseFunc
 
 	turn     *broker.Turn // nil unless the slot is held
+	follower *follower    // nil until an answer is being followed
 	answered bool         // part of the server's answer has been passed on
-
-	pastFirstBlock bool // of a stream of Anthropic's
 }
 
 func (x *exchange) serve() {
@@ -68,6 +74,7 @@ func (x *exchange) serve() {
 func (x *exchange) isStep() bool { return x.target.purpose == loading || x.upload.raw("tools") != "" }
 
 func (x *exchange) run() error {
+	x.path = x.target.path
 	if x.target.purpose == managing {
 		return x.manage()
 	}
@@ -76,17 +83,23 @@ func (x *exchange) run() error {
 			return err
 		}
 	}
-	switch {
-	case x.target.purpose == listing:
+	if x.target.purpose == listing {
 		return x.list()
-	case x.target.dialect == ollama && x.onlyUnloads():
-		return x.unload()
+	}
+	if err := x.translate(); err != nil {
+		return err
+	}
+	if x.target.wire == ollama && x.target.purpose == generation && x.chat == nil {
+		return x.loadOrUnload()
 	}
 	if err := x.chooseModel(); err != nil {
 		return err
 	}
+	if x.target.path == countPath {
+		return x.countTokens()
+	}
 	err := x.forward()
-	if x.answered && x.target.dialect == ollama && x.upload.wantsUnload() {
+	if x.answered && x.target.wire == ollama && x.upload.wantsUnload() {
 		x.gateway.unloadSoon(x.caller.Name, x.model)
 	}
 	return err
@@ -106,6 +119,7 @@ func (x *exchange) receive() error {
 		x.upload.model = cmp.Or(x.upload.model, x.upload.scanned.Value("name")) // the field's older name
 	}
 	if x.streams() {
+		httpserver.LimitSendBuffer(x.request)
 		x.reply.startKeepalives()
 	}
 	return nil
@@ -113,7 +127,7 @@ func (x *exchange) receive() error {
 
 // streams reports whether the request asks for a stream, as Ollama's do unless they say otherwise.
 func (x *exchange) streams() bool {
-	return x.target.purpose == generation && (x.upload.stream || (x.target.dialect == ollama && x.upload.raw("stream") != "false"))
+	return x.target.purpose == generation && (x.upload.stream || (x.target.wire == ollama && x.upload.raw("stream") != "false"))
 }
 
 // causeOf replaces a bare cancellation with the reason for it.

@@ -27,7 +27,7 @@ func replay(t *testing.T, status int, name string) http.HandlerFunc {
 			return
 		}
 		if strings.HasSuffix(name, ".ndjson") {
-			w.Header().Set("Content-Type", jsonLines.contentType)
+			w.Header().Set("Content-Type", jsonLines)
 		}
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, recorded)

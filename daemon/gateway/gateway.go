@@ -5,8 +5,13 @@
 //	port.go     apps with a key        agents.go     agents, and previews of engineering mode
 //	lasting.go  this user's programs   inprocess.go  the daemon's own work, such as schedules
 //
-// Each then calls Serve, and exchange.go takes the request through its steps: read it (upload.go), resolve its model
-// (package models), wait its turn (turn.go), send it (send.go), and answer in the caller's dialect (answer.go, dialect.go).
+// Each then calls Serve, and exchange.go takes the request through its steps:
+//
+//	upload.go  read it             translate.go  make it a chat request (package dialect)
+//	model.go   resolve its model   count.go      size it
+//	turn.go    wait its turn       send.go       send it
+//	follow.go  read the answer token by token, and write it in the caller's dialect
+//	pass.go    or pass on, as it is, an answer that is no text or that needs nothing from gaiad
 package gateway
 
 import (
@@ -42,8 +47,8 @@ type Caller struct {
 	NoInterrupt bool
 	MaxHold     time.Duration // 0 for AnswerLimit
 
-	// Patient says that nobody reads the answer before it is whole, so that it can be interrupted at any point.
-	Patient bool
+	// patient says that nobody reads the answer before it is whole, so that it can be interrupted at any point.
+	patient bool
 	// Watches says that the caller is told in its stream what it waits for.
 	Watches bool
 	// Native says that the caller takes gaiad for Lemonade. It may use Lemonade's other routes, gets
@@ -67,6 +72,7 @@ type Gateway struct {
 	Options
 	requests  inflight.Counter
 	listings  inflight.Counter // which are no use of the server, and so keep nothing awake
+	sizes     promptSizes
 	usage     usage
 	unloading sync.Map // the models whose unload is queued
 
@@ -122,7 +128,7 @@ func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, caller Caller) {
 // serveIf asks admitted once abort can find the request, so that no revocation falls between the two.
 func (g *Gateway) serveIf(w http.ResponseWriter, r *http.Request, caller Caller, admitted func() error) {
 	target := targetOf(r, caller)
-	x := &exchange{gateway: g, request: r, target: target, caller: caller, reply: newReply(w, target.dialect)}
+	x := &exchange{gateway: g, request: r, target: target, caller: caller, reply: newReply(w, target.wire)}
 	x.reply.verbatim = caller.Native
 	err := target.check(w, r)
 	if err == nil {

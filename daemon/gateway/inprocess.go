@@ -10,6 +10,7 @@ import (
 
 // Endpoint is the gateway as the daemon's own work calls it, with no socket between them.
 func (g *Gateway) Endpoint(caller Caller) modelserver.Endpoint {
+	caller.patient = true
 	return modelserver.Endpoint{BaseURL: "http://gaiad" + apiPrefix, Via: &inProcess{g, caller}}
 }
 
@@ -33,6 +34,14 @@ func (p *inProcess) serve(w http.ResponseWriter, request *http.Request) {
 		}
 	}()
 	p.gateway.Serve(w, request, p.caller)
+}
+
+// takeBack drops what an interrupted attempt has written for a patient caller, who is always in this process.
+func (r *reply) takeBack() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writer.(*recorder).Reset()
+	r.midEvent = false
 }
 
 // recorder is a response in memory.

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,24 +24,7 @@ import (
 const (
 	maxModelList = 16 << 20
 	listLimit    = 3 * time.Second // Lemonade lists nothing while it swaps a model
-	refreshLimit = time.Second     // by which a stop of Lemonade may be delayed
 )
-
-// refreshLists is called before GAIA's own Lemonade stops, so that a model which came or went since the last listing shows.
-func (g *Gateway) refreshLists(ctx context.Context) {
-	endpoint, stopped := lemonade.Own(g.Paths)
-	if stopped != nil {
-		return
-	}
-	server := &models.Server{Endpoint: endpoint}
-	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
-	defer cancel()
-	for _, path := range []string{tagsPath, versionPath} {
-		if list, err := fetch(server, requestTo(ctx, server, http.MethodGet, path)); err == nil {
-			g.Models.Lists.Remember(path, list)
-		}
-	}
-}
 
 func fetch(s *models.Server, request *http.Request) ([]byte, error) {
 	response, err := modelserver.Transport.RoundTrip(request)
@@ -61,149 +45,174 @@ func fetch(s *models.Server, request *http.Request) ([]byte, error) {
 	return list, nil
 }
 
-// list answers a listing.
-func (x *exchange) list() error {
-	path := x.target.path
-	if strings.HasPrefix(path, modelPrefix) {
-		path = modelsPath
-	}
-	if path == showPath {
-		if err := x.chooseListedModel(); err != nil {
-			return err
-		}
-	}
-	list, err := x.findList(path)
-	if err != nil {
-		return err
-	}
-	prefs, _ := x.gateway.Models.Prefs() // a fault is reported as a problem of the port
-	list = withAliases(path, list, prefs.Aliases)
-	if path != x.target.path {
-		_, id, _ := strings.Cut(x.request.URL.Path, "/models/") // as it was sent, since a name can be a file's path
-		list, err = pickModel(list, id, strings.TrimPrefix(x.target.path, modelPrefix))
-	}
-	if err == nil {
-		x.reply.sendWhole(list)
-	}
-	return err
-}
-
-// findList asks a server that is running, else goes by what it last said. Only if that is unknown does it start one.
-func (x *exchange) findList(path string) ([]byte, error) {
-	name := strings.TrimSuffix(path+" "+x.model, " ")
-	last, known := x.gateway.Models.Lists.Recall(name)
-	server, err := x.gateway.Models.Locate()
-	stopped := errors.Is(err, lemonade.ErrStopped)
-	switch {
-	case stopped && path == psPath:
-		return []byte(`{"models":[]}`), nil
-	case stopped && path == showPath && x.lastListLacks(x.model):
-		return nil, errNoSuchModel(x.model)
-	case stopped && known:
-		return last, nil
-	case err != nil && !stopped:
-		return nil, err
-	case err == nil:
-		known = known && !server.External
-		limit := AnswerLimit
-		if known {
-			limit = listLimit
-		}
-		list, err := x.fetchList(server, path, name, limit)
-		if !modelserver.IsTransient(err) {
-			return list, err
-		}
-		if known {
-			return last, nil
-		}
-	}
-	var list []byte
-	err = x.gateway.Models.WithServer(x.waiting, func(server *models.Server) (err error) {
-		list, err = x.fetchList(server, path, name, AnswerLimit)
-		return err
-	})
-	return list, err
-}
-
-func (x *exchange) fetchList(server *models.Server, path, name string, limit time.Duration) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(x.waiting, limit)
-	defer cancel()
-	request := requestTo(ctx, server, x.target.method, path)
-	if x.target.method == http.MethodPost {
-		request = x.outgoing(ctx, server, nil)
-	}
-	list, err := fetch(server, request)
-	if err == nil && !server.External && path != psPath {
-		x.gateway.Models.Lists.Remember(name, list)
-	}
-	return list, err
-}
-
-// lastListLacks reports whether the last list is known, and does not have a model.
-func (x *exchange) lastListLacks(model string) bool {
-	list, known := x.gateway.Models.Lists.Recall(modelsPath)
-	_, err := pickModel(list, model)
-	return known && err != nil
-}
-
-// pickModel takes one model out of the list. Lemonade has management routes below a model's
-// own, and llama-server has no such route at all.
-func pickModel(list []byte, spellings ...string) ([]byte, error) {
-	entries, err := readList[json.RawMessage](bytes.NewReader(list))
-	if err != nil {
-		return nil, fault.New(http.StatusBadGateway, "the model server gave no list of models: %w", err)
-	}
-	for _, entry := range entries {
-		var model modelserver.Model
-		_ = json.Unmarshal(entry, &model)
-		if model.ID != "" && slices.ContainsFunc(spellings, model.Is) {
-			return entry, nil
-		}
-	}
-	return nil, errNoSuchModel(spellings[0])
-}
-
 func errNoSuchModel(name string) error {
 	return &refusal{code: "model_not_found", param: "model",
 		cause: fault.New(http.StatusNotFound, "there is no model %q", plain.Cut(name, 200)).Fix("see GET /v1/models")}
 }
 
-// withAliases lists each alias as a copy of its model, for apps that offer only what is listed.
-func withAliases(path string, list []byte, aliases map[string]string) []byte {
-	entriesField, nameFields, suffix := "data", []string{"id"}, ""
-	if path == tagsPath {
-		entriesField, nameFields, suffix = "models", []string{"name", "model"}, latestTag
-	}
-	var whole fields
-	var entries []fields
-	if len(aliases) == 0 || (path != modelsPath && path != tagsPath) ||
-		json.Unmarshal(list, &whole) != nil || json.Unmarshal(whole[entriesField], &entries) != nil {
-		return list
-	}
-	byName := map[string]fields{}
-	for _, entry := range entries {
-		var name string
-		_ = json.Unmarshal(entry[nameFields[0]], &name)
-		byName[modelid.Key(name)] = entry
-	}
-	for _, alias := range slices.Sorted(maps.Keys(aliases)) {
-		entry := maps.Clone(byName[modelid.Key(aliases[alias])])
-		if entry == nil || byName[modelid.Key(alias)] != nil {
-			continue
-		}
-		for _, field := range nameFields {
-			entry[field] = jsonLine(alias + suffix)
-		}
-		entries = append(entries, entry)
-	}
-	whole[entriesField] = jsonLine(entries)
-	return jsonLine(whole)
+// entry is a model of the server's list.
+type entry struct {
+	modelserver.Model
+	fields  map[string]json.RawMessage // as the server gave them
+	context int                        // that a request gets; 0 if that is unknown
+	loaded  bool
 }
 
-func readList[T any](body io.Reader) ([]T, error) {
-	var list struct {
-		Data []T `json:"data"`
+// list answers a listing, in either dialect, from the server's own list.
+func (x *exchange) list() error {
+	switch x.target.path {
+	case versionPath:
+		return x.sendJSON(map[string]string{"version": ollamaVersion})
+	case psPath:
+		if !x.gateway.Models.Awake() {
+			return x.sendJSON(ollamaList(nil))
+		}
 	}
-	err := json.NewDecoder(io.LimitReader(body, maxModelList)).Decode(&list)
-	return list.Data, err
+	entries, err := x.entries()
+	if err != nil {
+		return err
+	}
+	prefs, _ := x.gateway.Models.Prefs() // a fault is reported as a problem of the port
+	all := withAliases(entries, prefs.Aliases)
+	switch x.target.path {
+	case modelsPath:
+		return x.sendJSON(openAIList(all))
+	case tagsPath:
+		return x.sendJSON(ollamaList(all))
+	case psPath:
+		return x.sendJSON(ollamaList(slices.DeleteFunc(entries, func(e entry) bool { return !e.loaded })))
+	case showPath:
+		return x.show(all, prefs)
+	}
+	_, id, _ := strings.Cut(x.request.URL.Path, "/models/") // as it was sent, since a name can be a file's path
+	for _, name := range []string{id, strings.TrimPrefix(x.target.path, modelPrefix)} {
+		if found, listed := findEntry(all, name); listed {
+			return x.sendJSON(found.fields)
+		}
+	}
+	return errNoSuchModel(id)
+}
+
+func (x *exchange) sendJSON(value any) error {
+	x.reply.sendWhole(bytes.TrimSpace(jsonLine(value)))
+	return nil
+}
+
+func findEntry(entries []entry, name string) (entry, bool) {
+	return modelid.Find(entries, name, func(e entry) string { return e.ID })
+}
+
+func openAIList(entries []entry) (list struct {
+	Object string                       `json:"object"`
+	Data   []map[string]json.RawMessage `json:"data"`
+}) {
+	list.Object, list.Data = "list", []map[string]json.RawMessage{}
+	for _, e := range entries {
+		list.Data = append(list.Data, e.fields)
+	}
+	return list
+}
+
+func (x *exchange) entries() ([]entry, error) {
+	list, health, err := x.findList()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := parseList(list, health)
+	if err != nil {
+		return nil, fault.New(http.StatusBadGateway, "the model server gave no list of models: %w", err)
+	}
+	return entries, nil
+}
+
+// parseList gives each model the context that is in force, where Lemonade tells the one that was asked for.
+func parseList(list []byte, health modelserver.Health) ([]entry, error) {
+	var whole struct {
+		Data []json.RawMessage `json:"data"`
+	}
+	if err := json.Unmarshal(list, &whole); err != nil {
+		return nil, err
+	}
+	entries := make([]entry, len(whole.Data))
+	for i, raw := range whole.Data {
+		e := &entries[i]
+		var sizes struct {
+			Lemonade int `json:"context_length"`
+			VLLM     int `json:"max_model_len"`
+		}
+		_, _ = json.Unmarshal(raw, &e.Model), json.Unmarshal(raw, &sizes) // keep whichever fields fit
+		if err := json.Unmarshal(raw, &e.fields); err != nil || e.fields == nil {
+			return nil, errors.New("an entry is no object")
+		}
+		resident, loaded := health.Find(e.ID)
+		asked := cmp.Or(resident.Options.ContextSize, e.Options.ContextSize, sizes.Lemonade, sizes.VLLM)
+		e.loaded, e.context = loaded, modelserver.UsableContext(e.Recipe, asked, e.MaxContext)
+		if e.Recipe != "" && e.context > 0 {
+			e.fields["context_length"] = jsonLine(e.context)
+		}
+	}
+	return entries, nil
+}
+
+// findList asks a server that is running, else goes by what it last said. Only if that is unknown does it start one.
+func (x *exchange) findList() (list []byte, health modelserver.Health, err error) {
+	last, known := x.gateway.Models.Lists.Recall(modelsPath)
+	server, err := x.gateway.Models.Locate()
+	switch stopped := errors.Is(err, lemonade.ErrStopped); {
+	case stopped && known:
+		return last, health, nil
+	case err != nil && !stopped:
+		return nil, health, err
+	case err == nil && known && !server.External:
+		list, health, err = x.fetchList(server, listLimit)
+		if modelserver.IsTransient(err) {
+			return last, health, nil
+		}
+		return list, health, err
+	case err == nil:
+		return x.fetchList(server, AnswerLimit)
+	}
+	err = x.gateway.Models.WithServer(x.waiting, func(server *models.Server) (err error) {
+		list, health, err = x.fetchList(server, AnswerLimit)
+		return err
+	})
+	return list, health, err
+}
+
+func (x *exchange) fetchList(server *models.Server, limit time.Duration) (list []byte, health modelserver.Health, err error) {
+	ctx, cancel := context.WithTimeout(x.waiting, limit)
+	defer cancel()
+	list, err = fetch(server, requestTo(ctx, server, http.MethodGet, modelsPath))
+	if err != nil {
+		return nil, health, err
+	}
+	if !server.External {
+		x.gateway.Models.Lists.Remember(modelsPath, list)
+	}
+	ctx, cancel = context.WithTimeout(ctx, listLimit)
+	defer cancel()
+	health, _ = server.Health(ctx) // only a Lemonade says what is loaded
+	return list, health, nil
+}
+
+// lastListLacks reports whether the last list is known, and does not have a model.
+func (x *exchange) lastListLacks(model string) bool {
+	list, known := x.gateway.Models.Lists.Recall(modelsPath)
+	entries, _ := parseList(list, modelserver.Health{})
+	_, listed := findEntry(entries, model)
+	return known && !listed
+}
+
+// withAliases lists each alias as a copy of its model, for apps that offer only what is listed.
+func withAliases(entries []entry, aliases map[string]string) []entry {
+	all := slices.Clone(entries)
+	for _, alias := range slices.Sorted(maps.Keys(aliases)) {
+		copied, listed := findEntry(entries, aliases[alias])
+		if _, taken := findEntry(entries, alias); listed && !taken {
+			copied.ID, copied.fields = alias, maps.Clone(copied.fields)
+			copied.fields["id"] = jsonLine(alias)
+			all = append(all, copied)
+		}
+	}
+	return all
 }

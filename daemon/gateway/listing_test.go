@@ -14,25 +14,27 @@ import (
 )
 
 func TestListingIsNoUse(t *testing.T) {
-	const list = `{"data":[{"id":"m"}]}`
+	const entries = `"data":[{"id":"m"}]`
 	var swapping atomic.Bool
 	withRig(t, func(w http.ResponseWriter, request *http.Request) {
 		if swapping.Load() {
 			<-request.Context().Done()
 		}
-		_, _ = io.WriteString(w, list)
+		_, _ = io.WriteString(w, "{"+entries+"}")
 	}, func(t *testing.T, r *rig) {
 		r.useOwn()
 		r.gateway.requests.OnIdle = func() { t.Error("a listing counted as work") }
 		listAll := func() {
-			for _, route := range []string{"GET /v1/models", "GET /api/tags", "GET /api/version", "POST /api/show"} {
-				r.call(route, plainBody).want(t, 200, list)
+			for route, want := range map[string]string{
+				"GET /v1/models": entries, "GET /api/tags": `"m:latest"`, "GET /api/version": ollamaVersion, "POST /api/show": "completion",
+			} {
+				r.call(route, plainBody).want(t, 200, want)
 			}
 		}
 		listAll()
 		swapping.Store(true)
 		began := time.Now()
-		r.call("GET /v1/models", "").want(t, 200, list)
+		r.call("GET /v1/models", "").want(t, 200, entries)
 		testkit.Equal(t, "the wait during a swap", time.Since(began), listLimit)
 
 		testkit.Check(t, os.Remove(lemonade.StatePath(r.paths)))

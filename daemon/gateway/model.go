@@ -15,6 +15,8 @@ import (
 // latestTag is what Ollama's clients add to a model's name.
 const latestTag = ":latest"
 
+const cloudRecipe = "cloud"
+
 // chooseModel settles which model serves the request, waits for any download, and makes the body name it.
 func (x *exchange) chooseModel() error {
 	if x.target.purpose == loading { // whose caller sees to the download
@@ -29,13 +31,17 @@ func (x *exchange) chooseModel() error {
 	if err != nil {
 		return x.explainChoice(err)
 	}
-	x.model, x.inCloud = model.ID, model.Recipe == "cloud"
+	x.model, x.recipe = model.ID, model.Recipe
 	x.progress.model.Store(&model.ID)
+	if x.chat != nil {
+		x.chat.Model = model.ID
+		return nil
+	}
 	if model.ID != x.upload.model {
 		err = x.upload.setModel(model.ID)
 	}
-	if x.target.purpose == generation {
-		x.fields = fieldsOf(&x.upload)
+	if err == nil && x.upload.raw("id_slot") != "" && !x.caller.Native {
+		err = x.upload.set("id_slot", "-1") // any seat
 	}
 	return err
 }
@@ -54,7 +60,7 @@ func (x *exchange) wanted() models.Wanted {
 func (x *exchange) explainChoice(err error) error {
 	unnamed, status := errors.Is(err, models.ErrNoName), fault.Status(err)
 	switch {
-	case unnamed && x.target.purpose == counting: // llama-server's clients count without a model
+	case unnamed && x.target.purpose == counting && x.chat == nil: // llama-server's clients count without a model
 		return nil
 	case x.caller.Native && (unnamed || status == http.StatusNotFound):
 		x.model = cmp.Or(x.upload.model, "unnamed")
@@ -75,11 +81,8 @@ func (x *exchange) chooseListedModel() error {
 	if x.model == asked && prefs.Default != "" && (asked == "" || x.lastListLacks(asked)) {
 		x.model = prefs.Resolve(prefs.Default)
 	}
-	switch x.model {
-	case "":
+	if x.model == "" {
 		return &refusal{param: "model", cause: models.ErrNoName}
-	case asked:
-		return nil
 	}
-	return x.upload.setModel(x.model)
+	return nil
 }

@@ -1,33 +1,22 @@
 package gateway
 
-// This file holds the two things in Ollama's dialect that cannot simply pass through.
+// This file holds Ollama's ways to load and unload a model.
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"net/http"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"gaiad/internal/fault"
-	"gaiad/internal/modelserver"
+	"gaiad/client"
+	"gaiad/daemon/gateway/dialect"
 )
-
-// emptiedChunk is all that Lemonade leaves of an error in an Ollama stream, which it then ends as a success.
-var emptiedChunk = regexp.MustCompile(`^\{"created_at":"[^"]*","done":false,"model":"[^"]*"\}\n$`)
-
-var errCauseDropped = &refusal{
-	code: codeCauseDropped, from: modelserver.ErrUnreachable,
-	cause: fault.New(http.StatusBadGateway, "the model failed before the end of its answer, and Lemonade's Ollama stream does not say why").
-		Fix("see its log, which `gaiad lemonade status` names"),
-}
 
 // wantsUnload reports a keep_alive of 0, as a number or as a duration.
 func (u *upload) wantsUnload() bool {
+	if u.unloads {
+		return true
+	}
 	text := strings.Trim(u.raw("keep_alive"), `"`)
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
 		return seconds == 0
@@ -36,35 +25,36 @@ func (u *upload) wantsUnload() bool {
 	return err == nil && length == 0
 }
 
-// onlyUnloads reports a request that Lemonade would answer by unloading the model at once, whoever is using it.
-func (x *exchange) onlyUnloads() bool {
-	question := "messages"
-	if x.target.path == "/api/generate" {
-		question = "prompt"
+// loadOrUnload answers a request with no question.
+func (x *exchange) loadOrUnload() (err error) {
+	reason := "load"
+	if x.upload.wantsUnload() {
+		reason = "unload"
+		err = x.chooseListedModel()
+	} else {
+		err = x.chooseModel()
 	}
-	return x.target.purpose == generation && x.upload.wantsUnload() &&
-		slices.Contains([]string{"", "null", "[]", "{}", `""`}, strings.Join(strings.Fields(x.upload.raw(question)), "")) &&
-		!strings.HasPrefix(x.upload.raw(question), `" `)
+	switch {
+	case err != nil:
+		return err
+	case reason == "unload":
+		err = x.gateway.unload(x.waiting, x.caller.Name, x.model)
+	default:
+		err = x.load()
+	}
+	if err == nil {
+		x.reply.sendWhole(dialect.OllamaDone(x.model, reason, x.target.path == generatePath))
+	}
+	return err
 }
 
-func (x *exchange) unload() error {
-	if err := x.chooseListedModel(); err != nil {
-		return err
+// load has nothing to do for a provider's model, or on a server that loads its models by itself.
+func (x *exchange) load() error {
+	if x.recipe == "" || x.recipe == cloudRecipe {
+		return nil
 	}
-	if err := x.gateway.unload(x.waiting, x.caller.Name, x.model); err != nil {
-		return err
-	}
-	reply := fields{
-		"model": jsonLine(x.model), "created_at": jsonLine(time.Now().UTC()),
-		"done": json.RawMessage("true"), "done_reason": json.RawMessage(`"unload"`),
-	}
-	if x.target.path == "/api/generate" {
-		reply["response"] = json.RawMessage(`""`)
-	} else {
-		reply["message"] = json.RawMessage(`{"role":"assistant","content":""}`)
-	}
-	x.reply.sendWhole(jsonLine(reply))
-	return nil
+	_, err := x.gateway.Models.Load(x.waiting, client.LoadRequest{Model: x.model}, x.caller.Priority, x.caller.Name+" asked for that")
+	return err
 }
 
 func (g *Gateway) unload(ctx context.Context, who, model string) error {
@@ -84,10 +74,4 @@ func (g *Gateway) unloadSoon(key, model string) {
 			g.Events.Warn("model.failed", model, "%v", err)
 		}
 	}()
-}
-
-// droppedError reports whether a line of a stream stands for an error. before is the stream so far, or its end.
-func droppedError(line []byte, before ...[]byte) bool {
-	return emptiedChunk.Match(line) &&
-		!slices.ContainsFunc(before, func(part []byte) bool { return bytes.Contains(part, []byte(`"done":true`)) })
 }

@@ -31,12 +31,12 @@ func TestOpenAPIAgreesWithTheRoutes(t *testing.T) {
 		for method, operation := range item.Operations() {
 			if operation.Servers != nil { // the others are on the daemon's own port
 				content := operation.Responses.Status(200).Value.Content
-				events := content[serverSentEvents.contentType] != nil || content[jsonLines.contentType] != nil
+				events := content[serverSentEvents] != nil || content[jsonLines] != nil
 				documented = append(documented, fmt.Sprintf("%s %s %v %t", method, path, *operation.Security, events))
 			}
 		}
 	}
 	slices.Sort(served)
 	slices.Sort(documented)
-	testkit.Equal(t, "the routes in daemon/openapi_proxies.go", strings.Join(documented, "\n"), strings.Join(served, "\n"))
+	testkit.Equal(t, "the routes in daemon/openapi/proxies.go", strings.Join(documented, "\n"), strings.Join(served, "\n"))
 }

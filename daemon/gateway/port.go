@@ -93,13 +93,6 @@ func isOnPort(x *exchange) bool { return x.caller.Key != "" }
 // Listening reports whether apps can count on the port.
 func (p *Port) Listening() bool { return p.state.Load().status.Listening }
 
-// RefreshLists is called before Lemonade stops.
-func (p *Port) RefreshLists(ctx context.Context) {
-	if p.Listening() {
-		p.Gateway.refreshLists(ctx)
-	}
-}
-
 // Problems are Problem and, while the port is open, what keeps apps from being served there.
 func (p *Port) Problems() (problems []error) {
 	if err := p.Problem(); err != nil {

@@ -25,7 +25,7 @@ func (t target) scope() client.KeyScope {
 func (p *Port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	target := targetOf(r, Caller{})
 	if err := p.serve(w, r, target); err != nil {
-		target.dialect.writeError(w, err)
+		target.wire.writeError(w, err)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/sse"
 )
@@ -24,19 +25,20 @@ const (
 
 // reply is the caller's end of an exchange.
 type reply struct {
-	dialect  *dialect
+	wire     *wire
 	verbatim bool // the server's refusals are passed on as they are
 	writer   http.ResponseWriter
 	control  *http.ResponseController
 
 	mu        sync.Mutex // while there is a keepalive timer, guards the rest and the writer
 	keepalive *time.Timer
+	streams   bool // the caller has asked for a stream
 	begun     bool // the status has been sent
 	midEvent  bool // what has been sent is no event stream, or stops inside an event
 }
 
-func newReply(w http.ResponseWriter, d *dialect) *reply {
-	return &reply{dialect: d, writer: w, control: http.NewResponseController(w)}
+func newReply(w http.ResponseWriter, d *wire) *reply {
+	return &reply{wire: d, writer: w, control: http.NewResponseController(w)}
 }
 
 // deadlineReader reads the caller's body.
@@ -59,12 +61,13 @@ func (r deadlineReader) Read(buffer []byte) (int, error) {
 func (r *reply) startKeepalives() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.streams = true
 	r.keepalive = time.AfterFunc(keepaliveEvery, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.keepalive != nil {
 			r.beginEvents()
-			_ = r.send([]byte(r.dialect.keepalive), true) // a failure ends the request's context
+			_ = r.send([]byte(r.wire.keepalive), true) // a failure ends the request's context
 			r.keepalive.Reset(keepaliveEvery)
 		}
 	})
@@ -84,8 +87,8 @@ func (r *reply) beginEvents() {
 	if !r.begun {
 		r.begun = true
 		sse.SetHeaders(r.writer.Header())
-		if r.dialect.framing != serverSentEvents {
-			r.writer.Header().Set("Content-Type", r.dialect.contentType)
+		if r.wire.contentType != serverSentEvents {
+			r.writer.Header().Set("Content-Type", r.wire.contentType)
 		}
 		r.writer.WriteHeader(http.StatusOK)
 	}
@@ -111,10 +114,18 @@ func (r *reply) send(piece []byte, flush bool) error {
 
 // sendWait tells the built-in agent what its request waits for.
 func (r *reply) sendWait(wait client.Progress) {
+	_ = r.sendEvents([]byte("event: " + modelserver.WaitEvent + "\ndata: " + string(jsonLine(wait)) + "\n")) // a failure ends the request's context
+}
+
+// sendEvents sends whole events. Keepalives go on filling any silence between them.
+func (r *reply) sendEvents(events []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.keepalive != nil {
+		r.keepalive.Reset(keepaliveEvery)
+	}
 	r.beginEvents()
-	_ = r.send([]byte("event: "+modelserver.WaitEvent+"\ndata: "+string(jsonLine(wait))+"\n"), true) // a failure ends the request's context
+	return r.send(events, true)
 }
 
 // sendWhole answers with JSON that gaiad has at hand.
@@ -132,23 +143,26 @@ func (r *reply) fail(err error) {
 	said, _ := errors.AsType[*refusal](err)
 	switch {
 	case r.verbatim && said != nil && said.original != nil && !r.midEvent:
-		r.passRefusal(said.original)
+		r.passRefusal(said.original, fault.Status(err))
 	case !r.begun:
-		r.dialect.writeError(r.writer, err)
+		r.wire.writeError(r.writer, err)
 	case r.midEvent:
 		panic(http.ErrAbortHandler) // a clean end would pass off part of an answer as the whole
 	default:
-		_ = r.send(r.dialect.ending(err), false)
+		_ = r.send(r.wire.ending(err), false)
 	}
 }
 
-func (r *reply) passRefusal(said *original) {
-	if said.status == http.StatusOK || r.begun {
+func (r *reply) passRefusal(said *original, status int) {
+	if r.streams && (said.status == http.StatusOK || r.begun) {
 		r.beginEvents()
 		_ = r.send(slices.Concat([]byte("data: "), bytes.TrimSpace(said.body), []byte("\n\n")), false)
 		return
 	}
 	r.writer.Header().Set("Content-Type", jsonType)
-	r.writer.WriteHeader(said.status)
+	if said.status != http.StatusOK {
+		status = said.status
+	}
+	r.writer.WriteHeader(status)
 	_ = r.send(said.body, false)
 }

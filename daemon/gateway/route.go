@@ -10,15 +10,20 @@ import (
 )
 
 const (
-	apiPrefix   = "/v1"
-	modelsPath  = apiPrefix + "/models"
-	modelPrefix = modelsPath + "/"
-	healthPath  = apiPrefix + "/health"
-	loadPath    = apiPrefix + "/load"
-	tagsPath    = "/api/tags"
-	showPath    = "/api/show"
-	psPath      = "/api/ps"
-	versionPath = "/api/version"
+	apiPrefix       = "/v1"
+	modelsPath      = apiPrefix + "/models"
+	modelPrefix     = modelsPath + "/"
+	chatPath        = apiPrefix + "/chat/completions"
+	completionsPath = apiPrefix + "/completions"
+	embeddingsPath  = apiPrefix + "/embeddings"
+	countPath       = apiPrefix + "/messages/count_tokens"
+	generatePath    = "/api/generate"
+	healthPath      = apiPrefix + "/health"
+	loadPath        = apiPrefix + "/load"
+	tagsPath        = "/api/tags"
+	showPath        = "/api/show"
+	psPath          = "/api/ps"
+	versionPath     = "/api/version"
 )
 
 // purpose is what a route asks of the model server.
@@ -38,38 +43,39 @@ const (
 type route struct {
 	method  string
 	purpose purpose
-	dialect *dialect
+	wire    *wire
 }
 
 var routes = map[string]route{
-	"/metrics":                  {http.MethodGet, own, openAI},
-	healthPath:                  {http.MethodGet, own, openAI},
-	modelsPath:                  {http.MethodGet, listing, openAI},
-	chatPath:                    {http.MethodPost, generation, openAI},
-	"/v1/completions":           {http.MethodPost, generation, openAI},
-	"/v1/infill":                {http.MethodPost, generation, openAI},
-	"/v1/tokenize":              {http.MethodPost, counting, openAI},
-	"/v1/embeddings":            {http.MethodPost, inference, openAI},
-	"/v1/reranking":             {http.MethodPost, inference, openAI},
-	"/v1/rerank":                {http.MethodPost, inference, openAI},
-	"/v1/audio/transcriptions":  {http.MethodPost, inference, openAI},
-	"/v1/audio/speech":          {http.MethodPost, inference, openAI},
-	"/v1/audio/generations":     {http.MethodPost, inference, openAI},
-	"/v1/images/generations":    {http.MethodPost, inference, openAI},
-	"/v1/images/edits":          {http.MethodPost, inference, openAI},
-	"/v1/images/variations":     {http.MethodPost, inference, openAI},
-	"/v1/images/upscale":        {http.MethodPost, inference, openAI},
-	"/v1/responses":             {http.MethodPost, generation, responses},
-	"/v1/messages":              {http.MethodPost, generation, anthropic},
-	"/v1/messages/count_tokens": {http.MethodPost, counting, anthropic},
-	"/api/chat":                 {http.MethodPost, generation, ollama},
-	"/api/generate":             {http.MethodPost, generation, ollama},
-	"/api/embed":                {http.MethodPost, inference, ollama},
-	"/api/embeddings":           {http.MethodPost, inference, ollama},
-	showPath:                    {http.MethodPost, listing, ollama},
-	tagsPath:                    {http.MethodGet, listing, ollama},
-	psPath:                      {http.MethodGet, listing, ollama},
-	versionPath:                 {http.MethodGet, listing, ollama},
+	"/metrics":                 {http.MethodGet, own, openAI},
+	healthPath:                 {http.MethodGet, own, openAI},
+	modelsPath:                 {http.MethodGet, listing, openAI},
+	chatPath:                   {http.MethodPost, generation, openAI},
+	completionsPath:            {http.MethodPost, generation, openAI},
+	"/v1/infill":               {http.MethodPost, generation, openAI},
+	"/v1/tokenize":             {http.MethodPost, counting, openAI},
+	embeddingsPath:             {http.MethodPost, inference, openAI},
+	"/v1/reranking":            {http.MethodPost, inference, openAI},
+	"/v1/classify":             {http.MethodPost, inference, openAI},
+	"/v1/rerank":               {http.MethodPost, inference, openAI},
+	"/v1/audio/transcriptions": {http.MethodPost, inference, openAI},
+	"/v1/audio/speech":         {http.MethodPost, inference, openAI},
+	"/v1/audio/generations":    {http.MethodPost, inference, openAI},
+	"/v1/images/generations":   {http.MethodPost, inference, openAI},
+	"/v1/images/edits":         {http.MethodPost, inference, openAI},
+	"/v1/images/variations":    {http.MethodPost, inference, openAI},
+	"/v1/images/upscale":       {http.MethodPost, inference, openAI},
+	"/v1/responses":            {http.MethodPost, generation, responses},
+	"/v1/messages":             {http.MethodPost, generation, anthropic},
+	countPath:                  {http.MethodPost, counting, anthropic},
+	"/api/chat":                {http.MethodPost, generation, ollama},
+	generatePath:               {http.MethodPost, generation, ollama},
+	"/api/embed":               {http.MethodPost, inference, ollama},
+	"/api/embeddings":          {http.MethodPost, inference, ollama},
+	showPath:                   {http.MethodPost, listing, ollama},
+	tagsPath:                   {http.MethodGet, listing, ollama},
+	psPath:                     {http.MethodGet, listing, ollama},
+	versionPath:                {http.MethodGet, listing, ollama},
 }
 
 // target is the route that a request means.
@@ -88,18 +94,18 @@ func targetOf(r *http.Request, caller Caller) target {
 	}
 	switch {
 	case caller.Watches:
-		t.dialect = builtIn
+		t.wire = builtIn
 	case caller.Native && t.path == loadPath:
 		t.route, t.known = route{http.MethodPost, loading, openAI}, true
-	case caller.Native && t.purpose < inference && strings.HasPrefix(t.path, apiPrefix+"/"):
+	case caller.Native && t.purpose < inference && t.path != countPath && strings.HasPrefix(t.path, apiPrefix+"/"):
 		t.route, t.known = route{r.Method, managing, openAI}, true
 	case !t.known || t.method != http.MethodPost:
-		t.dialect = guessDialect(r, t.path)
+		t.wire = guessWire(r, t.path)
 	}
 	return t
 }
 
-func guessDialect(r *http.Request, path string) *dialect {
+func guessWire(r *http.Request, path string) *wire {
 	switch {
 	case strings.HasPrefix(path, "/api/"):
 		return ollama

@@ -27,6 +27,11 @@ type progress struct {
 	ended   chan struct{}
 }
 
+func (p *progress) note(sent int) {
+	p.bytes.Add(int64(sent))
+	p.heard.Store(max(int64(time.Since(p.began)), 1))
+}
+
 func (x *exchange) describe() client.Run {
 	p := &x.progress
 	run := client.Run{

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"gaiad/broker"
+	"gaiad/daemon/gateway/dialect"
 	"gaiad/daemon/models"
 	"gaiad/internal/modelserver"
 )
@@ -19,41 +20,47 @@ import (
 // ask sends the request and passes the answer on. Lemonade finishes a load or a plain answer whether or
 // not anyone still listens, so a holder of the slot waits for its reply even if the caller has left.
 // A stream that has begun does stop when we hang up.
-func (x *exchange) ask(server *models.Server, attempt broker.Attempt, assemble bool) error {
-	ctx, hangUp := context.WithTimeoutCause(x.life, AnswerLimit, errTooSlow)
-	defer hangUp()
+func (x *exchange) ask(server *models.Server, attempt broker.Attempt) error {
+	follows := x.follows()
+	if x.turn != nil && !follows && !x.upload.stream {
+		if err := x.turn.Protect(); err != nil {
+			return err
+		}
+	}
+	if attempt.Interrupted != nil && attempt.Interrupted.Err() != nil {
+		return broker.ErrInterrupted
+	}
+	limited, cancel := context.WithTimeoutCause(x.life, AnswerLimit, errTooSlow)
+	defer cancel()
+	ctx, giveUp := context.WithCancelCause(limited)
+	defer x.gateway.Models.Watch(server, x.recipe != "", giveUp)()
 	hangUpEarly := func() {
-		if x.turn == nil || x.turn.Server().Cancels() {
-			hangUp()
+		if x.turn == nil || x.gateway.Broker.Server().Cancels() {
+			cancel()
 		}
 	}
 	defer context.AfterFunc(x.request.Context(), hangUpEarly)()
 	defer attempt.OnInterrupt(hangUpEarly)()
-	var rewritten []byte
-	if x.target.dialect == openAI || x.target.dialect == builtIn || x.target.dialect == responses { // the others have no field for the seat
-		rewritten = x.fields.rewritten(assemble, attempt.Seat)
-	}
-	request := x.outgoing(ctx, server, rewritten)
+
+	request := x.outgoing(ctx, server, follows, attempt.Seat)
 	response, err := modelserver.Transport.RoundTrip(request)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), gone(server, "did not answer", err))
 	}
 	defer response.Body.Close()
-	defer context.AfterFunc(x.request.Context(), hangUp)()
-	defer attempt.OnInterrupt(hangUp)()
-
+	defer context.AfterFunc(x.request.Context(), cancel)()
+	defer attempt.OnInterrupt(cancel)()
 	if x.caller.Ended != nil && x.target.purpose == generation {
 		server.WatchOutcome(response, func(failure error) { x.caller.Ended(x.isStep(), failure) })
 	}
-	if response.StatusCode >= http.StatusMultipleChoices {
+	switch {
+	case response.StatusCode >= http.StatusMultipleChoices:
 		return errorInReply(server, request, response)
-	}
-	if x.caller.Patient {
-		response.Body = readAhead(response.Body)
-	}
-	if assemble && openAI.isStream(response) {
-		err = x.passOnAssembled(server, response)
-	} else {
+	case x.convert != nil:
+		err = x.passConverted(server, response)
+	case follows:
+		err = x.follower.follow(server, response, attempt)
+	default:
 		err = x.passOn(server, response, attempt)
 	}
 	if err != nil {
@@ -62,16 +69,17 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt, assemble b
 	return nil
 }
 
-// outgoing sends the caller's own body unless rewritten is set.
-func (x *exchange) outgoing(ctx context.Context, server *models.Server, rewritten []byte) *http.Request {
-	out := requestTo(ctx, server, http.MethodPost, x.target.path)
-	if x.target.dialect == anthropic {
-		out.Header["Anthropic-Version"], out.Header["Anthropic-Beta"] = x.request.Header["Anthropic-Version"], x.request.Header["Anthropic-Beta"]
-	}
+func (x *exchange) outgoing(ctx context.Context, server *models.Server, follows bool, seat int) *http.Request {
+	out := requestTo(ctx, server, http.MethodPost, x.path)
 	out.Header["Content-Type"] = []string{x.upload.contentType}
 	out.Body, out.ContentLength = io.NopCloser(x.upload.reader()), x.upload.size
-	if rewritten != nil {
-		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(rewritten)), int64(len(rewritten))
+	if chat := x.chat; chat != nil {
+		if follows {
+			x.startFollowing()
+			chat = x.follower.asked
+		}
+		body := chat.Body(dialect.Sending{Stream: follows, LlamaCpp: x.onLlamaCpp(), Cloud: x.recipe == cloudRecipe, Seat: seat})
+		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	}
 	return out
 }
@@ -85,33 +93,15 @@ func requestTo(ctx context.Context, server *models.Server, method, path string) 
 	return request.WithContext(ctx)
 }
 
-// addressOf is where the server has one of our routes. Anthropic's and Ollama's lie outside its API prefix.
+// addressOf is where the server has one of our routes.
 func addressOf(server *models.Server, path string) *url.URL {
 	address, _ := url.Parse(server.BaseURL) // the settings have checked it
-	root, isLemonade := strings.CutSuffix(strings.TrimSuffix(address.Path, apiPrefix), "/api")
-	switch dialect := routes[path].dialect; {
-	case dialect == anthropic, dialect == ollama:
-		address.Path = root + path
-	case isLlamaCpps(path) && !isLemonade:
-		address.Path = root + strings.TrimPrefix(path, apiPrefix)
-	default:
-		address.Path += strings.TrimPrefix(path, apiPrefix)
+	if root, isLemonade := strings.CutSuffix(strings.TrimSuffix(address.Path, apiPrefix), "/api"); isLlamaCpps(path) && !isLemonade {
+		address.Path = root
 	}
+	address.Path += strings.TrimPrefix(path, apiPrefix)
 	return address
 }
-
-// readAhead reads a body to its end, and returns one that gives the same bytes and then the same error.
-func readAhead(body io.Reader) io.ReadCloser {
-	whole, err := io.ReadAll(io.LimitReader(body, maxAssembled))
-	if err != nil {
-		body = failedReader{err}
-	}
-	return io.NopCloser(io.MultiReader(bytes.NewReader(whole), body))
-}
-
-type failedReader struct{ err error }
-
-func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 // manage passes on a request for one of Lemonade's own routes, which take no turn.
 func (x *exchange) manage() error {

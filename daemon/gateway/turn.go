@@ -3,27 +3,41 @@ package gateway
 import (
 	"cmp"
 	"errors"
-	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"gaiad/broker"
 	"gaiad/client"
+	"gaiad/daemon/gateway/dialect"
 	"gaiad/daemon/models"
-	"gaiad/internal/fault"
+	"gaiad/internal/modelserver"
+)
+
+const (
+	// likelyAnswer is reserved for an answer that can be followed, whatever its limit. It is given more as it grows.
+	likelyAnswer = 1024
+	// lead is how far the reservation stays ahead of the answer, which the server writes before gaiad has read it.
+	lead = 256
 )
 
 // forward sends the request in its turn, if it needs one.
 func (x *exchange) forward() (err error) {
-	if x.target.purpose == counting || x.inCloud || (x.caller.Native && x.gateway.Broker.HasLease(x.caller.Holder)) {
+	if (x.target.purpose == counting && x.chat == nil) || x.recipe == cloudRecipe {
+		return x.attempt(broker.Attempt{})
+	}
+	x.measure()
+	if x.caller.Native && x.gateway.Broker.UnderLease(x.caller.Holder, x.size.tokens) {
 		return x.attempt(broker.Attempt{})
 	}
 	x.progress.waiting.Store(true)
 	defer x.progress.waiting.Store(false)
-	x.turn, err = x.gateway.Broker.Enter(x.waiting, x.claim(), x.watchQueue())
-	if err != nil {
-		return err
-	}
+	x.turn = x.gateway.Broker.NewTurn(x.claim(), x.whileQueued)
 	defer x.turn.Release()
 	return x.turn.Do(x.waiting, func(attempt broker.Attempt) error {
+		if x.caller.patient && (x.follower == nil || !x.follower.paused) {
+			x.answered = false
+			x.reply.takeBack()
+		}
 		x.progress.waiting.Store(false)
 		defer x.progress.waiting.Store(true) // for another attempt, if any
 		return x.attempt(attempt)
@@ -41,17 +55,44 @@ func (x *exchange) claim() broker.Request {
 	return request
 }
 
-func (x *exchange) watchQueue() func(client.QueueUpdate) error {
-	if !x.caller.Watches {
-		return nil
+// work describes the request to the broker.
+func (x *exchange) work() broker.Work {
+	work := broker.Work{Prompt: x.size.tokens}
+	if x.target.purpose == inference {
+		return work
 	}
-	return func(update client.QueueUpdate) error {
-		x.reply.sendWait(client.Progress{Stage: client.Queued, Model: x.model, Queue: &update})
-		return nil
+	followable := x.chat != nil && x.chat.Followable()
+	work.Unread, work.Interruptible = x.size.tokens, !x.caller.NoInterrupt && (followable || x.upload.stream)
+	switch limit := x.limit(); {
+	case followable:
+		work.Answer = min(cmp.Or(limit, likelyAnswer), likelyAnswer)
+	case limit == 0, x.chat != nil && x.chat.Options.SeveralAnswers():
+		work.Alone = true
+	default:
+		work.Answer = limit
 	}
+	return work
 }
 
-// attempt asks the server, and once more after a failure that may pass, unless the answer has begun.
+// limit is the most tokens that the answer may have, or 0 for no limit.
+func (x *exchange) limit() int {
+	if x.chat != nil {
+		return x.chat.Options.Limit()
+	}
+	return dialect.Fields{"max_tokens": jsontext.Value(x.upload.raw("max_tokens"))}.Limit()
+}
+
+func (x *exchange) whileQueued(update client.QueueUpdate) error {
+	if x.caller.Watches {
+		x.reply.sendWait(client.Progress{Stage: client.Queued, Model: x.model, Queue: &update})
+	}
+	if x.follower == nil && (update.WaitsFor == client.WaitContext || update.WaitsFor == client.WaitReading) && x.count() {
+		x.turn.Resize(x.work())
+	}
+	return nil
+}
+
+// attempt asks the server, and once more after a failure that may pass, unless some of the answer has come.
 func (x *exchange) attempt(attempt broker.Attempt) (err error) {
 	if x.caller.Watches {
 		x.reply.sendWait(client.Progress{Stage: client.Granted, Model: x.model})
@@ -60,57 +101,31 @@ func (x *exchange) attempt(attempt broker.Attempt) (err error) {
 		if err != nil {
 			x.gateway.Events.Routine("openai.resent", x.caller.Name, "sending a request of %s once more: %s", x.caller.Name, codeOf(err))
 		}
-		if codeOf(err) == codeCauseDropped && x.upload.scanned != nil {
-			_ = x.upload.set("stream", "false") // a plain reply tells the cause
-		}
-		err = x.askInTurn(server, attempt)
+		err = x.ask(server, attempt)
 		if x.answered {
 			return nil
 		}
 		return err
 	})
 	err = cmp.Or(unanswered, err)
-	if _, itsOwn := errors.AsType[*refusal](err); itsOwn && fault.Status(err) == http.StatusInternalServerError {
-		return broker.ServerError{Cause: err}
+	if modelserver.IsCrowded(err) && x.turn != nil && x.turn.HasShared() && (!x.answered || x.follower != nil) {
+		err = x.yield(broker.Work{Alone: true})
+	}
+	if _, refused := errors.AsType[*refusal](err); refused && x.follower != nil && x.follower.paused {
+		return x.follower.end() // the model cannot go on, so what it has written stands, as cut
 	}
 	return err
 }
 
-// work describes the request to the broker.
-func (x *exchange) work() broker.Work {
-	work := broker.Work{Prompt: broker.PromptTokens(int(x.upload.size))}
-	if x.target.purpose == generation {
-		work.Answer, work.Alone = x.fields.answerTokens(), x.fields.severalAnswers()
-		work.Interruptible = !x.caller.NoInterrupt && (x.stoppable() || x.wantsAssembly())
+// yield gives up the model to those who share it, and asks for more room. An answer that has begun goes on from where it is, if it can.
+func (x *exchange) yield(room broker.Work) error {
+	room.Interruptible = x.work().Interruptible && (!x.answered || x.caller.patient)
+	if x.follower == nil || x.follower.pause() {
+		return broker.Yield{Work: room}
 	}
-	return work
-}
-
-// stoppable reports whether the server stops when we hang up. Lemonade makes an Ollama stream with tools out of a plain answer.
-func (x *exchange) stoppable() bool {
-	if x.target.dialect == ollama {
-		return x.streams() && x.upload.raw("tools") == ""
+	if x.answered && !x.caller.patient {
+		return x.follower.end()
 	}
-	return x.upload.stream
-}
-
-// wantsAssembly reports whether a plain request had better be sent as a stream, which can be stopped.
-func (x *exchange) wantsAssembly() bool {
-	return x.caller.Priority == client.Background && !x.caller.NoInterrupt && x.target.path == chatPath && x.fields.assemblable()
-}
-
-func (x *exchange) askInTurn(server *models.Server, attempt broker.Attempt) error {
-	if x.turn == nil {
-		return x.ask(server, attempt, false)
-	}
-	assemble := x.wantsAssembly() && x.turn.Server().Kind(x.model).LlamaCpp
-	if !assemble && !x.stoppable() {
-		if err := x.turn.Protect(); err != nil {
-			return err
-		}
-	}
-	if attempt.Interrupted != nil && attempt.Interrupted.Err() != nil {
-		return broker.ErrInterrupted
-	}
-	return x.ask(server, attempt, assemble)
+	x.follower = nil // nobody has seen it, so it begins again
+	return broker.Yield{Work: room}
 }

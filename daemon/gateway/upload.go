@@ -22,18 +22,19 @@ import (
 
 const (
 	maxUpload   = 512 << 20
-	maxInMemory = 256 << 10
+	maxInMemory = 2 << 20
 	maxModel    = 512
 	jsonType    = "application/json"
 )
 
-var scannedFields = []string{"model", "model_name", "stream", "name", "keep_alive", "messages", "prompt", "tools"}
+var scannedFields = []string{"model", "model_name", "stream", "name", "keep_alive", "tools", "id_slot", "max_tokens"}
 
 // upload is a request's body, kept whole: the model may be named last, and the request may be sent twice.
 type upload struct {
 	contentType string
 	model       string
 	stream      bool
+	unloads     bool              // it had Ollama's keep_alive of 0 before it was translated
 	scanned     *jsonscan.Scanner // nil for a form
 
 	dir    string // for the file
@@ -189,6 +190,15 @@ func (u *upload) reader() *io.SectionReader {
 		return io.NewSectionReader(u.file, 0, u.size)
 	}
 	return io.NewSectionReader(bytes.NewReader(u.memory), 0, u.size)
+}
+
+func (u *upload) whole() ([]byte, error) {
+	if u.file == nil {
+		return u.memory, nil
+	}
+	body := make([]byte, u.size)
+	_, err := io.ReadFull(u.reader(), body)
+	return body, err
 }
 
 func (u *upload) close() {

@@ -27,11 +27,7 @@ func (u *upload) setModel(model string) error {
 	if u.scanned == nil {
 		return u.setFormModel(model)
 	}
-	field := "model"
-	if u.raw("name") == string(bytes.TrimSpace(jsonLine(u.model))) && u.raw("model") == "" {
-		field = "name"
-	}
-	return u.set(field, string(bytes.TrimSpace(jsonLine(model))))
+	return u.set("model", string(bytes.TrimSpace(jsonLine(model))))
 }
 
 // set gives one of scannedFields a new value, at a cost in memory that does not grow with the body.

@@ -23,7 +23,7 @@ const (
 	otherModels     = "(other)"
 )
 
-// meter finds the figures that an answer reports, in any dialect, at the cost of a copy for each piece.
+// meter finds the figures that an answer reports, at the cost of a copy for each piece.
 type meter struct {
 	head, tail  []byte
 	first, last time.Time // of the pieces of a stream
@@ -69,10 +69,10 @@ type tally struct {
 }
 
 func (m *meter) read() tally {
-	prompt := cmp.Or(m.figure("prompt_tokens", "input_tokens", "prompt_eval_count"), m.figure("prompt_n")+m.figure("cache_n"))
-	answer := m.figure("completion_tokens", "output_tokens", "eval_count", "predicted_n")
+	prompt := cmp.Or(m.figure("prompt_tokens"), m.figure("prompt_n")+m.figure("cache_n"))
+	answer := m.figure("completion_tokens", "predicted_n")
 	read := tally{requests: 1, prompt: int64(prompt), answer: int64(answer), lastUsed: time.Now()}
-	if seconds := cmp.Or(m.figure("predicted_ms")/1e3, m.figure("eval_duration")/1e9, m.last.Sub(m.first).Seconds()); seconds > 0 && answer > 0 {
+	if seconds := cmp.Or(m.figure("predicted_ms")/1e3, m.last.Sub(m.first).Seconds()); seconds > 0 && answer > 0 {
 		read.timedTokens, read.timedSeconds = answer, seconds
 	}
 	return read

@@ -76,7 +76,7 @@ func New(options Options) *Manager {
 	m.prefs.Path, m.prefs.Load = prefsFile.Path(m.Paths), func(string) (Prefs, error) { return LoadPrefs(m.Paths) }
 	m.glances.paths, m.glances.lists = m.Paths, m.Lists
 	m.importing = semaphore.NewWeighted(1)
-	m.Broker.SurveyWith(m.survey)
+	m.Broker.SurveyWith(m.survey, m.mayBeLoading)
 	return m
 }
 

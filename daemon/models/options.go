@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/envvar"
 	"gaiad/internal/fault"
+	"gaiad/internal/gaiapkg"
 	"gaiad/internal/hardware"
 	"gaiad/internal/home"
 	"gaiad/internal/modelid"
@@ -20,6 +22,7 @@ import (
 	"gaiad/internal/settings"
 	"gaiad/internal/statefile"
 	"gaiad/lemonade"
+	"gaiad/sidecars"
 )
 
 // chatFlags are GAIA's. The second seat keeps side work, such as a title, from evicting the conversation's cache.
@@ -81,6 +84,8 @@ type optionsRule struct {
 	prefs   Prefs
 	written map[string]overwrite
 	sizes   map[string]int // context_sizes
+	// hasGAIA rules out a window below GAIA's, even for a model that cannot use it: GAIA's apps would refuse that model, or load it again.
+	hasGAIA bool
 	backend string
 	fromEnv int // GAIA_CTX_SIZE
 }
@@ -98,6 +103,7 @@ func readRule(ctx context.Context, e modelserver.Endpoint, paths home.Paths) (ru
 	if err != nil {
 		return rule, err
 	}
+	rule.hasGAIA = gaiapkg.Find(paths).Version != "" || sidecars.FlagshipVersion(paths) != ""
 	rule.backend, rule.sizes = choices.LlamaCppBackend, settings.LoadContextSizes(paths.Config)
 	written, err := writtenFile.Recover(paths)
 	if err != nil && !errors.Is(err, statefile.ErrDamaged) { // without it, values are judged as at the first start
@@ -125,11 +131,14 @@ func (r optionsRule) overwriteOf(model modelserver.Model) overwrite {
 	after := before
 	after.ContextSize = cmp.Or(r.chosenSize(model), before.ContextSize)
 	if !takesWindow(model) {
-		return overwrite{before, after}
+		return overwrite{before, withWholeBatch(model, after)}
 	}
 	savedByGAIA := before.ContextSize == hardware.LeastWindow && cmp.Or(before.Args, chatFlags) == chatFlags // `gaia init` saves that
 	if r.chosenSize(model) == 0 && (before.ContextSize == 0 || savedByGAIA) {
 		after.ContextSize = r.window(model)
+		if !r.hasGAIA {
+			after.ContextSize = modelserver.UsableContext(model.Recipe, after.ContextSize, model.MaxContext)
+		}
 	}
 	if model.Recipe == "llamacpp" {
 		// Ours are never added to a user's flags: most have several spellings, and llama-server can crash on a mixture.
@@ -223,4 +232,17 @@ func (m *Manager) SaveOptions(ctx context.Context) {
 	if err != nil && ctx.Err() == nil {
 		m.Events.Warn("model.failed", "", "a model that is loaded on demand may get a small context: %v", err)
 	}
+}
+
+// largestBatch is the most that an embedder takes unless the user asks for more. Four times as much has crashed some.
+const largestBatch = 2048
+
+// withWholeBatch lets an embedder or a reranker take a text as long as its context. It reads a text in one batch, or not at all.
+func withWholeBatch(model modelserver.Model, options modelserver.LoadOptions) modelserver.LoadOptions {
+	if pool := poolOf(model); model.Recipe != "llamacpp" || (pool != "embedding" && pool != "reranking") {
+		return options
+	}
+	options.ContextSize = modelserver.UsableContext(model.Recipe, cmp.Or(options.ContextSize, largestBatch), model.MaxContext)
+	options.Args = cmp.Or(options.Args, fmt.Sprintf("--batch-size %[1]d --ubatch-size %[1]d", options.ContextSize))
+	return options
 }

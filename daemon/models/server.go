@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	wakeLimit   = time.Minute      // for a Lemonade that is slow to answer after the machine has slept
-	listLimit   = 3 * time.Second  // Lemonade lists nothing while it swaps a model
+	wakeLimit   = time.Minute     // for a Lemonade that is slow to answer after the machine has slept
+	listLimit   = 3 * time.Second // Lemonade lists nothing while it swaps a model
+	watchEvery  = 5 * time.Second
+	frozenAfter = 4                // checks in a row
 	relistAfter = 10 * time.Second // others add and remove models too
 )
 
@@ -194,4 +196,38 @@ func (m *Manager) modelsChanged() {
 func (m *Manager) usesExternal() bool {
 	server, err := m.Locate()
 	return err == nil && server.External
+}
+
+// Watch looks after the server while a request waits for it, until stop is called. GAIA's own Lemonade is replaced if it
+// has frozen, which ends the request's connection. For an external one that has, giveUp is called.
+func (m *Manager) Watch(server *Server, isLemonade bool, giveUp func(error)) (stop func()) {
+	ctx, cancel := context.WithCancel(m.Life)
+	timer := time.AfterFunc(watchEvery, func() {
+		for silences := 0; ctx.Err() == nil; _ = clock.Sleep(ctx, watchEvery) {
+			silences++
+			if m.responds(ctx, server, isLemonade) {
+				silences = 0
+			}
+			if silences == frozenAfter && ctx.Err() == nil {
+				giveUp(fault.New(http.StatusBadGateway, "the model server at %s has stopped responding", server.BaseURL).Fix("restart it"))
+			}
+		}
+	})
+	return func() {
+		timer.Stop()
+		cancel()
+	}
+}
+
+// responds is true of a server that has no way to show it, as some answer nothing else during a request.
+func (m *Manager) responds(ctx context.Context, server *Server, isLemonade bool) bool {
+	switch {
+	case !server.External && !server.Live(ctx, watchEvery):
+		_, _ = m.Lemonade.Launch(ctx, client.LaunchRequest{}, "a request waits for it") // which replaces one that stays silent
+	case server.External && isLemonade:
+		limited, cancel := context.WithTimeout(ctx, watchEvery)
+		defer cancel()
+		return server.Live(limited, 2*watchEvery) || limited.Err() == nil // a proxy in front of it may refuse the route
+	}
+	return true
 }

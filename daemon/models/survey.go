@@ -88,6 +88,8 @@ type resident struct {
 	Type    string  `json:"type"`
 	Recipe  string  `json:"recipe"`
 	Pinned  bool    `json:"pinned"`
+	Busy    bool    `json:"is_busy"`
+	Streams bool    `json:"is_streaming"`
 	LastUse float64 `json:"last_use"`
 	Options struct {
 		ContextSize int `json:"ctx_size"`
@@ -132,6 +134,11 @@ func (s *surveyor) wholeServer(seats int) broker.Survey {
 
 func (s *surveyor) lemonade(ctx context.Context, health capacity, seats int) broker.Survey {
 	survey := broker.Survey{Kinds: map[string]broker.Kind{}, Places: health.Places}
+	for pool, places := range survey.Places {
+		if places < 0 {
+			survey.Places[pool] = broker.Unlimited
+		}
+	}
 	for _, model := range s.server.downloaded(ctx) {
 		survey.Kinds[modelid.Key(model.ID)] = kindOf(poolOf(model), model.Recipe)
 	}
@@ -148,6 +155,7 @@ func (s *surveyor) lemonade(ctx context.Context, health capacity, seats int) bro
 			loaded.Seats, loaded.Context = seats, model.Options.ContextSize
 		}
 		loaded.Name, loaded.Pinned, loaded.Seats = modelid.Key(model.Name), model.Pinned, max(loaded.Seats, 1)
+		loaded.PID, loaded.Busy, loaded.LastUse = model.PID, model.Busy || model.Streams, model.LastUse
 		survey.Loaded = append(survey.Loaded, loaded)
 		survey.Kinds[loaded.Name] = kindOf(model.Type, model.Recipe)
 	}
@@ -161,6 +169,9 @@ func kindOf(pool, recipe string) broker.Kind {
 
 // poolOf is empty for a model that is not plainly of one type, such as a collection of several.
 func poolOf(model modelserver.Model) string {
+	if strings.HasPrefix(model.Recipe, "collection") {
+		return ""
+	}
 	pool := ""
 	for _, label := range model.Labels {
 		named := poolsByLabel[label]
@@ -204,5 +215,23 @@ func readProps(ctx context.Context, server modelserver.Endpoint) (loaded broker.
 	if server.Within(ctx, propsLimit, http.MethodGet, "/props", &props) != nil || props.Slots < 1 {
 		return loaded, false
 	}
-	return broker.Loaded{Seats: props.Slots, Context: props.Settings.Context, Numbered: true}, true
+	return broker.Loaded{Seats: props.Slots, Context: props.Settings.Context, Numbered: true, Backend: server}, true
+}
+
+// CountTokens has a loaded model's llama-server count the prompt of a chat request. It fails for any other server.
+func (m *Manager) CountTokens(ctx context.Context, model string, request []byte) (int, error) {
+	loaded, _ := m.surveyWith(ctx, &surveyor{}).Find(model)
+	if loaded.Backend.BaseURL == "" {
+		return 0, errors.New("no llama-server runs that model")
+	}
+	return loaded.Backend.CountChat(ctx, request)
+}
+
+// mayBeLoading is false only if GAIA's own Lemonade is known to be loading no model. Its health does not tell.
+func (m *Manager) mayBeLoading(ctx context.Context, survey broker.Survey) bool {
+	var loaded []int
+	for _, model := range survey.Loaded {
+		loaded = append(loaded, model.PID)
+	}
+	return m.usesExternal() || m.Lemonade.HasOtherChild(ctx, loaded)
 }

@@ -51,8 +51,8 @@ func openAITopic() topic {
 	listing := func(path, id, summary string) operation {
 		return op("GET "+path, id, summary, anObject(), 404, 429, 502, 503, 504)
 	}
-	return topic{"OpenAI port", "The OpenAI-compatible port, which also serves Anthropic's and Ollama's APIs. A body reaches the model server with no change " +
-		"but an alias or the default model, so the other fields and the answer are that server's. /api/v1 may stand for /v1, and health, infill " +
+	return topic{"OpenAI port", "The OpenAI-compatible port, which also serves Anthropic's and Ollama's APIs. Messages, Responses and Ollama " +
+		"requests are translated to chat completions; any other body keeps its fields, and its answer is the server's. /api/v1 may stand for /v1, and health, infill " +
 		"and tokenize need no prefix. The key may also be sent as x-api-key. An OPTIONS from a listed origin is answered 204.", []operation{
 		op("GET /metrics", "scrapeMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}, 503),
 		op("GET /v1/health", "checkOpenAIPort", "Check the port, and start nothing; beyond loopback it takes a key", anObject()),
@@ -66,6 +66,7 @@ func openAITopic() topic {
 		inference("embeddings", "createEmbeddings", "Embed texts", anObject()),
 		inference("reranking", "createReranking", "Rank documents for a query", anObject()),
 		inference("rerank", "rerank", "Rank documents for a query, under the route's other name", anObject()),
+		inference("classify", "classify", "Classify a text", anObject()),
 		inference("audio/transcriptions", "createTranscription", "Transcribe speech", anyContent()),
 		inference("audio/speech", "createSpeech", "Speak a text", anyContent()),
 		inference("audio/generations", "createAudio", "Generate audio", anyContent()),

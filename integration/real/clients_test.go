@@ -43,11 +43,7 @@ func TestClientsGetAnAnswerAndUseATool(t *testing.T) {
 	for _, app := range clientApps {
 		t.Run(app.name, func(t *testing.T) {
 			isolated(t, func(s *harness.Scratch) {
-				model := gguf.Agent(scriptedAnswer, app.tool, app.arguments)
-				if app.name != "codex" { // whose instructions reach the model as several system messages
-					model = model.WithOneSystemMessage()
-				}
-				port := tapModel(s, model)
+				port := tapModel(s, gguf.Agent(scriptedAnswer, app.tool, app.arguments).WithOneSystemMessage())
 				commandLine := app.setUp(s, port)
 
 				plain := converse(s, port, commandLine, "Say hello to the harbour.")
@@ -56,9 +52,7 @@ func TestClientsGetAnAnswerAndUseATool(t *testing.T) {
 				withTool := converse(s, port, commandLine, gguf.UseTheTool)
 				testkit.Equal(t, "the call and its result reached the model", prompted(withTool, `<tool_call>`, `note.txt`, note), true)
 
-				if app.name != "claude-code" { // whose message with the role system Lemonade drops
-					wantNothingLost(t, slices.Concat(plain, withTool))
-				}
+				wantNothingLost(t, slices.Concat(plain, withTool))
 			})
 		})
 	}
@@ -83,7 +77,7 @@ func converse(s *harness.Scratch, port *tap, commandLine []string, prompt string
 func wantNothingLost(t *testing.T, exchanges []exchange) {
 	t.Helper()
 	for _, e := range exchanges {
-		for _, text := range e.lostTexts() {
+		for _, text := range slices.Concat(e.lostTexts(), e.lostTools()) {
 			t.Errorf("%s %s: %d bytes did not reach the model: %.200q", e.Method, e.Target, len(text), text)
 		}
 	}

@@ -88,7 +88,7 @@ type openPort struct {
 func openEveryPort(s *harness.Scratch) (ports []openPort) {
 	s.Setenv("PYTHONPATH=" + filepath.Join(s.Dir, "site"))
 	testkit.WriteGAIA(s.T, s.Getenv("PYTHONPATH"), "0.23.0", "11.5.0", "")
-	installLemonade(s)
+	s.InstallLemonadeWithLlamaServer()
 	file := filepath.Join(s.Dir, scriptedModel+".gguf")
 	testkit.Check(s.T, gguf.Model{Reply: scriptedAnswer}.Write(file))
 	s.Must("models", "import", file)

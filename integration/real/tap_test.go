@@ -51,7 +51,7 @@ type tap struct {
 func tapModel(s *harness.Scratch, model gguf.Model) *tap {
 	s.T.Helper()
 	s.Setenv("LLAMA_SERVER_SLOTS_DEBUG=1") // shows each slot's prompt
-	installLemonade(s)
+	s.InstallLemonadeWithLlamaServer(chatModel)
 	file := filepath.Join(s.Dir, scriptedModel+".gguf")
 	testkit.Check(s.T, model.Write(file))
 	s.Must("models", "import", file)

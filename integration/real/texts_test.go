@@ -3,6 +3,7 @@
 package real
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -37,4 +38,22 @@ func textsIn(value json.RawMessage) (texts []string) {
 		texts = append(texts, textsIn(item)...)
 	}
 	return texts
+}
+
+// lostTools returns the names of the tools that were offered, in any dialect, and are not in the prompt.
+func (e exchange) lostTools() (lost []string) {
+	type tool struct {
+		Type, Name string
+		Function   struct{ Name string }
+		Tools      []struct{ Name string }
+	}
+	var request struct{ Tools []tool }
+	_ = json.Unmarshal([]byte(e.Body), &request)
+	for _, offered := range request.Tools {
+		lost = append(lost, cmp.Or(offered.Name, offered.Function.Name, offered.Type))
+		for _, member := range offered.Tools {
+			lost = append(lost, member.Name)
+		}
+	}
+	return slices.DeleteFunc(lost, func(name string) bool { return strings.Contains(e.Prompt, name) })
 }

@@ -75,7 +75,7 @@ func (e Endpoint) open(ctx context.Context, method, path string, header http.Hea
 	}
 	defer response.Body.Close()
 	raw, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	refusal := e.refusalIn(raw, "the model server answered "+response.Status)
+	refusal := e.RefusalIn(raw, "the model server answered "+response.Status)
 	refusal.Status = response.StatusCode
 	return nil, refusal
 }

@@ -47,7 +47,7 @@ func (b *watchedBody) Read(buffer []byte) (int, error) {
 		b.judgeLine()
 		b.end(errors.New("the model server ended its answer before it was complete"))
 	case b.status >= http.StatusBadRequest:
-		b.end(b.server.refusalIn(b.pending, http.StatusText(b.status)))
+		b.end(b.server.RefusalIn(b.pending, http.StatusText(b.status)))
 	default:
 		b.endIfError(b.pending)
 		b.end(nil)

@@ -43,8 +43,8 @@ func isSet(field json.RawMessage) bool {
 	return !slices.Contains([]string{"", "null", "false"}, string(field))
 }
 
-// refusalIn reads a body that is known to be a failure, whatever its shape.
-func (e Endpoint) refusalIn(body []byte, ifSilent string) *Error {
+// RefusalIn reads a body that is known to be a failure, whatever its shape.
+func (e Endpoint) RefusalIn(body []byte, ifSilent string) *Error {
 	refusal := e.ErrorIn(body)
 	if refusal == nil {
 		refusal = e.describe(body)
@@ -92,4 +92,10 @@ func SaysOverflow(words string) bool {
 // RefusesKey reports whether a server wants a key, or another one.
 func RefusesKey(err error) bool {
 	return RefusalStatus(err) == http.StatusUnauthorized || RefusalStatus(err) == http.StatusForbidden
+}
+
+// IsCrowded reports llama-server's failure when the requests that share a context have filled it. Only its words tell it from any other.
+func IsCrowded(err error) bool {
+	refusal := RefusalOf(err)
+	return refusal != nil && strings.Contains(refusal.Message, "Context size has been exceeded")
 }

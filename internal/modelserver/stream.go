@@ -45,7 +45,7 @@ func (r *answerReader) readEvents(stream io.Reader) error {
 
 func (r *answerReader) readEvent(event sse.Event) error {
 	if event.Name == "error" {
-		return r.server.refusalIn(slices.Concat(event.Data, event.Rest), "the model server failed, and did not say why")
+		return r.server.RefusalIn(slices.Concat(event.Data, event.Rest), "the model server failed, and did not say why")
 	}
 	if event.Name == WaitEvent && r.onWait != nil {
 		r.onWait(event.Data)
@@ -60,7 +60,7 @@ func (r *answerReader) readEvent(event sse.Event) error {
 		return err
 	}
 	if words, found := bytes.CutPrefix(event.Rest, []byte("error:")); found { // llama.cpp's older framing
-		return r.server.refusalIn(words, "the model server failed, and did not say why")
+		return r.server.RefusalIn(words, "the model server failed, and did not say why")
 	}
 	return r.readChunks(event.Rest) // a server that ignores "stream" sends plain JSON
 }
@@ -95,7 +95,7 @@ func (r *answerReader) readChunk(raw []byte) error {
 	r.answer.Usage.TokensPerSecond = cmp.Or(chunk.Timings.TokensPerSecond, r.answer.Usage.TokensPerSecond)
 	for _, choice := range chunk.Choices {
 		if isSet(choice.Error) {
-			return r.server.refusalIn(choice.Error, "the model server failed, and did not say why")
+			return r.server.RefusalIn(choice.Error, "the model server failed, and did not say why")
 		}
 		for _, piece := range choice.pieces() {
 			r.said.add(piece)
@@ -109,7 +109,7 @@ func (r *answerReader) readChunk(raw []byte) error {
 }
 
 func (r *answerReader) unreadable(raw []byte) error {
-	refusal := r.server.refusalIn(raw, "nothing")
+	refusal := r.server.RefusalIn(raw, "nothing")
 	refusal.Message = "the model server sent something other than an answer: " + refusal.Message
 	return refusal
 }

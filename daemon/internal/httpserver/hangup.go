@@ -2,6 +2,7 @@ package httpserver
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"syscall"
@@ -26,4 +27,15 @@ func HungUp(r *http.Request) bool {
 		err = raw.Control(func(socket uintptr) { closed = atEOF(socket) })
 	}
 	return closed || err != nil
+}
+
+// LimitSendBuffer makes a write soon block if the caller of a stream has stopped reading. The system would take minutes of tokens first.
+func LimitSendBuffer(r *http.Request) {
+	conn := r.Context().Value(connKey{})
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	if socket, ok := conn.(*net.TCPConn); ok {
+		_ = socket.SetWriteBuffer(16 << 10) // without it, such a caller is only found later
+	}
 }

@@ -109,7 +109,7 @@ func (r *Reporter) Recent(ctx context.Context, maxAge time.Duration) client.Over
 
 // Runs lists the agents' runs and the OpenAI port's requests, oldest first.
 func (r *Reporter) Runs() []client.Run {
-	runs := append(r.Relay.Runs(), r.Gateway.Runs()...)
+	runs := append(r.Relay.Runs(), slices.Concat(r.Gateway.Runs(), r.Broker.Leases())...)
 	slices.SortStableFunc(runs, func(a, b client.Run) int { return cmp.Compare(b.RunningSeconds, a.RunningSeconds) })
 	return runs
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gaiad/client"
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/loopback"
 	"gaiad/internal/modelserver"
@@ -148,4 +149,28 @@ func (l *Lemond) Loaded() map[string]int {
 		pids[model.Name] = model.PID
 	}
 	return pids
+}
+
+// InstallLemonadeWithLlamaServer gives the home the version that it wants: the lemond that GAIAD_TEST_LEMOND names, or else the stand-in.
+// Either runs the real llama-server, and has no chatModel of its own.
+func (s *Scratch) InstallLemonadeWithLlamaServer(freeNames ...string) {
+	s.T.Helper()
+	llamaServer := NeedTool(s.T, "llama-server", "install llama.cpp, for instance from conda-forge")
+	// Tests run side by side, where threads would spin for each other; and an answer must not depend on luck.
+	s.Setenv("LLAMA_ARG_THREADS=1", "LLAMA_ARG_TOP_K=1")
+	version := Parse[client.LemonadeStatus](s.T, s.Run("lemonade", "status", "--json").Stdout).Embedded.WantedVersion
+	lemond := os.Getenv("GAIAD_TEST_LEMOND")
+	if lemond == "" {
+		s.InstallLemonade(version).Set(script.Behaviour{LlamaServer: llamaServer, Models: []script.Model{}})
+		return
+	}
+	dist := filepath.Join(s.Paths.Lemonade, "dist", version)
+	s.Install(lemond, filepath.Join(dist, "lemond"))
+	testkit.Check(s.T, os.CopyFS(filepath.Join(dist, "resources"), os.DirFS(filepath.Join(filepath.Dir(lemond), "resources"))))
+	catalog := filepath.Join(dist, "resources", "server_models.json")
+	models := Parse[map[string]json.RawMessage](s.T, testkit.ReadFile(s.T, catalog))
+	for _, name := range freeNames {
+		delete(models, name)
+	}
+	testkit.Check(s.T, safefile.WriteJSON(catalog, models))
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"gaiad/client"
 	"gaiad/internal/contract"
@@ -29,6 +30,7 @@ type run struct {
 	holding        bool     // the text so far is kept back, as it may yet turn out to be reasoning
 
 	text, reasoning strings.Builder
+	telling         sync.Mutex // has the events and watchQueue take turns with the user
 	final           client.RunEvent
 	lastStatus      string
 	begun           bool // an event has come
@@ -43,10 +45,13 @@ type run struct {
 func (r *run) follow(ctx context.Context, query client.Query) error {
 	defer r.user.Break()
 	defer r.release()
+	defer r.watchQueue(ctx)()
 	for event, err := range r.daemon.Query(ctx, r.agent.ID, query) {
 		if err == nil {
 			r.begun = true
+			r.telling.Lock()
 			err = r.handle(ctx, event)
+			r.telling.Unlock()
 		}
 		if err != nil {
 			return err

@@ -12,42 +12,36 @@ import (
 	"gaiad/internal/sse"
 )
 
-// dialect is what differs between the APIs in the little that gaiad itself reads and writes.
-// Requests and answers pass through untranslated.
-type dialect struct {
-	framing
-	keepalive string
-	failure   func(error) []byte // as a body
-	ending    func(error) []byte // as the last event of a stream
+// wire is how a dialect frames its streams, fills a wait and words a failure. Package dialect has its requests and answers.
+type wire struct {
+	contentType string
+	keepalive   string
+	failure     func(error) []byte // as a body
+	ending      func(error) []byte // as the last event of a stream
 }
 
-// framing is how a stream is divided into events.
-type framing struct{ contentType, dataPrefix, separator string }
+// The content types of streams.
+const serverSentEvents, jsonLines = "text/event-stream", "application/x-ndjson"
 
-var (
-	serverSentEvents = framing{"text/event-stream", "data: ", "\n\n"}
-	jsonLines        = framing{"application/x-ndjson", "", "\n"}
-)
+func isStream(response *http.Response) bool {
+	return strings.HasPrefix(response.Header.Get("Content-Type"), serverSentEvents)
+}
 
-func (f framing) endsEvent(piece []byte) bool {
-	return bytes.HasSuffix(piece, []byte(f.separator)) || bytes.HasSuffix(piece, []byte("\r\n\r\n"))
+func endsEvent(piece []byte) bool {
+	return bytes.HasSuffix(piece, []byte("\n\n")) || bytes.HasSuffix(piece, []byte("\r\n\r\n"))
 }
 
 var (
-	openAI  = &dialect{serverSentEvents, sse.Keepalive, openAIFailure, event("", openAIFailure)}
-	builtIn = &dialect{serverSentEvents, sse.Keepalive, openAIFailure, event("", failureWithStatus)}
+	openAI  = &wire{serverSentEvents, sse.Keepalive, openAIFailure, event("", openAIFailure)}
+	builtIn = &wire{serverSentEvents, sse.Keepalive, openAIFailure, event("", failureWithStatus)}
 	// OpenAI's SDKs refuse any event before response.created, so the keepalive is a comment here too.
-	responses = &dialect{serverSentEvents, sse.Keepalive, openAIFailure, event("response.failed", responseFailed)}
-	anthropic = &dialect{serverSentEvents, "event: ping\ndata: {\"type\":\"ping\"}\n\n", anthropicFailure, event("error", anthropicFailure)}
+	responses = &wire{serverSentEvents, sse.Keepalive, openAIFailure, event("response.failed", responseFailed)}
+	anthropic = &wire{serverSentEvents, "event: ping\ndata: {\"type\":\"ping\"}\n\n", anthropicFailure, event("error", anthropicFailure)}
 	// Ollama's clients parse every line, even an empty one. A space becomes the start of the next.
-	ollama = &dialect{jsonLines, " ", ollamaFailure, ollamaFailure}
+	ollama = &wire{jsonLines, " ", ollamaFailure, ollamaFailure}
 )
 
-func (d *dialect) isStream(response *http.Response) bool {
-	return strings.HasPrefix(response.Header.Get("Content-Type"), d.contentType)
-}
-
-func (d *dialect) writeError(w http.ResponseWriter, err error) {
+func (d *wire) writeError(w http.ResponseWriter, err error) {
 	fault.WriteHeader(w, err)
 	_, _ = w.Write(d.failure(err))
 }

@@ -5,34 +5,16 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
-	"time"
 
 	"gaiad/broker"
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 )
 
-func (x *exchange) passOnAssembled(server *models.Server, response *http.Response) error {
-	model := x.fields["model"]
-	if x.turn.Server().Whole != nil {
-		model = nil
-	}
-	reply, err := assemble(server, response.Body, model)
-	if err != nil {
-		return err
-	}
-	_ = x.turn.Protect() // the model is done, so an interruption has nothing left to gain
-	response.Header = http.Header{"Content-Type": {jsonType}, "Content-Length": {strconv.Itoa(len(reply))}}
-	x.note(response, false, reply)
-	_ = x.reply.send(reply, false)
-	return nil
-}
-
 // passOn forwards each piece of the answer as it arrives. The status waits for the first piece,
 // because Lemonade refuses a stream with a 200 and an error event.
 func (x *exchange) passOn(server *models.Server, response *http.Response, attempt broker.Attempt) error {
-	events, err := x.passesAsStream(response)
+	events, err := x.passesAsStream(server, response)
 	if err != nil {
 		return err
 	}
@@ -42,7 +24,10 @@ func (x *exchange) passOn(server *models.Server, response *http.Response, attemp
 		size, err := response.Body.Read(buffer[:])
 		piece, failure := buffer[:size], error(nil)
 		if events {
-			piece, failure = x.inspect(server, piece)
+			if !x.answered {
+				piece = withoutComments(piece) // they are no part of the answer, so it can still be run again
+			}
+			piece, failure = cutAtError(server, piece)
 		}
 		if last := errors.Is(err, io.EOF) && failure == nil; len(piece) > 0 || last {
 			if err := x.commit(attempt); err != nil {
@@ -64,53 +49,39 @@ func (x *exchange) passOn(server *models.Server, response *http.Response, attemp
 }
 
 // passesAsStream fails if a keepalive has promised a stream that the reply is not.
-func (x *exchange) passesAsStream(response *http.Response) (bool, error) {
-	if x.target.dialect.isStream(response) || x.caller.Watches { // the built-in agent reads any reply
+func (x *exchange) passesAsStream(server *models.Server, response *http.Response) (bool, error) {
+	if isStream(response) || x.caller.Watches { // the built-in agent reads any reply
 		return true, nil
 	}
 	x.reply.stopKeepalives()
-	if x.reply.begun && x.target.dialect.framing != jsonLines { // in which a plain reply is a stream of one line
-		return false, fault.New(http.StatusBadGateway, "the model server did not answer with the stream that was asked for")
+	if x.reply.begun {
+		body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
+		return false, fault.New(http.StatusBadGateway, "the model server sent no stream, but: %w", server.RefusalIn(body, "nothing"))
 	}
-	return x.reply.begun, nil
+	return false, nil
 }
 
 func (x *exchange) commit(attempt broker.Attempt) error {
-	if x.answered || attempt.Commit == nil {
+	if x.answered || x.caller.patient || attempt.Commit == nil {
 		return nil
 	}
 	return attempt.Commit()
 }
 
-// inspect returns what is to be passed on of a piece of a stream, and the error that ends the stream there, if any.
-func (x *exchange) inspect(server *models.Server, piece []byte) (passed []byte, failure error) {
-	if !x.answered {
-		piece = withoutComments(piece) // they are no part of the answer, so it can still be run again
-	}
-	piece, failure = x.cutAtError(server, piece)
-	if x.target.dialect == anthropic && !x.pastFirstBlock {
-		piece, x.pastFirstBlock = withFirstBlock(piece)
-	}
-	return piece, failure
-}
-
 // cutAtError returns the events of a piece that come before any error event, and that error.
-func (x *exchange) cutAtError(server *models.Server, piece []byte) (before []byte, failure error) {
-	framing := x.target.dialect.framing
+func cutAtError(server *models.Server, piece []byte) (before []byte, failure error) {
 	eventStart, lineEnd := 0, 0
 	for line := range bytes.Lines(piece) {
-		data, isData := bytes.CutPrefix(line, []byte(framing.dataPrefix))
+		data, isData := bytes.CutPrefix(line, []byte("data: "))
 		named := bytes.HasPrefix(piece[eventStart:], []byte("event: error\n"))
 		if isData && (named || bytes.HasPrefix(data, []byte(`{"error"`))) {
 			failure = errorInEvent(server, data, named)
-		} else if framing == jsonLines && droppedError(line, x.meter.tail, piece[:eventStart]) {
-			failure = errCauseDropped
 		}
 		if failure != nil {
 			return piece[:eventStart], failure
 		}
 		lineEnd += len(line)
-		if framing.endsEvent(piece[:lineEnd]) {
+		if endsEvent(piece[:lineEnd]) {
 			eventStart = lineEnd
 		}
 	}
@@ -140,9 +111,23 @@ func (x *exchange) note(response *http.Response, events bool, piece []byte) {
 		}
 	}
 	x.meter.see(piece, events)
-	x.progress.bytes.Add(int64(len(piece)))
-	x.progress.heard.Store(max(int64(time.Since(x.progress.began)), 1))
+	x.progress.note(len(piece))
 	if events {
-		x.reply.midEvent = !x.target.dialect.endsEvent(piece)
+		x.reply.midEvent = !endsEvent(piece)
 	}
+}
+
+// passConverted answers with a whole reply, in the caller's dialect.
+func (x *exchange) passConverted(server *models.Server, response *http.Response) error {
+	whole, err := io.ReadAll(io.LimitReader(response.Body, maxHeld))
+	if err != nil {
+		return gone(server, "broke off its answer", err)
+	}
+	x.meter.see(whole, false)
+	whole, err = x.convert(whole)
+	if err == nil {
+		x.answered = true
+		x.reply.sendWhole(whole)
+	}
+	return err
 }
