@@ -147,12 +147,13 @@ func TestOpenAIRefusalsAndDamagedKeysAreProblems(t *testing.T) {
 }
 
 func TestOpenAIListThatWasNeverKnownStartsLemonadeOnce(t *testing.T) {
-	s, server := harness.RunningLemonade(t, script.Behaviour{})
-	s.Must("lemonade", "stop") // with the port closed, so that no list is kept
-	app, starts := s.EnableOpenAI(), server.Count(script.Started)
+	s := harness.NewScratch(t)
+	app := s.EnableOpenAI()
+	s.AwaitEvents("routine", "lemonade.skipped")
+	server := s.InstallLemonade(harness.PinnedLemonade) // after the daemon's start, so that it has never run
 	for range 2 {
 		app.Get("/v1/models").Want(200, "tiny-a")
 		s.Must("lemonade", "stop")
 	}
-	testkit.Equal(t, "starts", server.Count(script.Started), starts+1)
+	testkit.Equal(t, "starts", server.Count(script.Started), 1)
 }
