@@ -36,7 +36,7 @@ func (b *Broker) Leases() (runs []client.Run) {
 }
 
 func (w *waiter) asRun() client.Run {
-	return client.Run{ID: w.lease.runID, Agent: "lease:" + w.Holder, Client: w.Name, Model: w.Model, RunningSeconds: seconds(time.Since(w.lease.granted))}
+	return client.Run{ID: w.lease.runID, Agent: client.LeaseRun + w.Holder, Client: w.Name, Model: w.Model, RunningSeconds: seconds(time.Since(w.lease.granted))}
 }
 
 // Cancel ends the lease that Leases lists under an id.

@@ -137,3 +137,6 @@ func (u QueueUpdate) TimedOut(waited time.Duration) error {
 	return fault.New(http.StatusGatewayTimeout, "gave up waiting for the model after %s at %s", plain.Duration(waited), u.Reason).
 		Fix("try again, or allow a longer wait")
 }
+
+// LeaseRun begins the agent of a Run that is a client's slot lease.
+const LeaseRun = "lease:"

@@ -28,7 +28,7 @@ func overviewText(view client.Overview) string {
 	sections := []string{problems.String(), summaryTable(view).String()}
 	for _, list := range []table{
 		modelUseTable(view), downloadTable(view.Downloads),
-		slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents), runTable(view.Runs), scheduleResultTable(view),
+		slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents), runTable(withoutLeases(view.Runs)), scheduleResultTable(view),
 		usageTable(view.Usage),
 	} {
 		if more := len(list) - 1 - screenRows; more > 0 {
@@ -236,4 +236,9 @@ func memoryText(bytes int64) string {
 		return "-"
 	}
 	return plain.Bytes(bytes)
+}
+
+// withoutLeases leaves out what the slot's table shows.
+func withoutLeases(runs []client.Run) []client.Run {
+	return slices.DeleteFunc(slices.Clone(runs), func(run client.Run) bool { return strings.HasPrefix(run.Agent, client.LeaseRun) })
 }

@@ -39,11 +39,21 @@ func (x *exchange) loadOrUnload() (err error) {
 		return err
 	case reason == "unload":
 		err = x.gateway.unload(x.waiting, x.caller.Name, x.model)
+	case x.recipe == "": // a server that loads by itself, and so is not asked
+		err = x.checkListed()
 	default:
 		err = x.load()
 	}
 	if err == nil {
 		x.reply.sendWhole(dialect.OllamaDone(x.model, reason, x.target.path == generatePath))
+	}
+	return err
+}
+
+func (x *exchange) checkListed() error {
+	entries, err := x.entries()
+	if _, listed := findEntry(entries, x.model); err == nil && !listed {
+		return errNoSuchModel(x.model)
 	}
 	return err
 }

@@ -41,7 +41,7 @@ func TestModelsPullLoadAndUnload(t *testing.T) {
 	loads := server.Seen("POST /load")
 	testkit.Equal(t, "loads", len(loads), 2)
 	testkit.Equal(t, "the chat model's", loads[0].Body, `{"model_name":"`+qwen+`","ctx_size":65536}`)
-	testkit.Equal(t, "the embedding model's, as the server lists it", loads[1].Body, `{"model_name":"mine"}`)
+	testkit.Equal(t, "the embedding model's, as the server lists it", loads[1].Body, `{"model_name":"mine","ctx_size":2048}`)
 	testkit.Contains(t, s.Must("models", "list"), qwen+"  loaded", "downloaded")
 
 	testkit.Equal(t, "one", s.Must("models", "unload", qwen), "Unloaded "+qwen+"\n")

@@ -74,8 +74,8 @@ func TestOpenAICallersThatLeave(t *testing.T) {
 	leave()
 	<-left
 	next, _ := s.NewOpenAIApp("next").BeginChat("tiny-b")
-	s.AwaitSlotQueue("app", 1)
-	testkit.Equal(t, "requests while the answer goes on", server.Count("POST /chat/completions"), 2)
+	server.Await(script.Abandoned, 2) // a plain request is stopped too
+	s.AwaitSlotQueue("next", 0)
 	server.LetGo()
 	(<-next).Want(200, "Hello")
 }

@@ -24,9 +24,9 @@ func llamaHome(t *testing.T, model gguf.Model, flags ...string) (s *harness.Scra
 	return s, direct, s.EnableOpenAI(), s.NewOpenAIApp("batch", "--priority", "background")
 }
 
-var varying = regexp.MustCompile(`"(id|created|\w+_ms|\w+_per_second)":("[^"]*"|[-+.e\d]+)`)
+var varying = regexp.MustCompile(`"(id|created|model|\w+_ms|\w+_per_second)":("[^"]*"|[-+.e\d]+)`)
 
-// canonical sorts a reply's keys, and blanks the values that differ between any two replies.
+// canonical sorts a reply's keys, and blanks the values that differ between any two replies. gaiad names the model as it was asked for.
 func canonical(t *testing.T, reply harness.Reply) string {
 	sorted, err := json.Marshal(harness.Parse[map[string]any](t, reply.Body))
 	testkit.Check(t, err)

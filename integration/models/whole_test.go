@@ -86,21 +86,21 @@ func TestEachDialectOnARealLlamaServer(t *testing.T) {
 	// The model was trained on 32,768 tokens, and no request changes its context.
 	s.Must("models", "unload")
 	sendWhole(app, "/api/generate", `{"model":"tiny","options":{"num_ctx":512}}`).Want(200, `"done_reason":"load"`, `"response":""`)
-	testkit.Equal(t, "the context that it was started with", s.Lemond().Loaded()["tiny"], 32768)
+	s.Lemond().Call("GET", "/health", "").Want(200, `"ctx_size":32768`)
 	sendWhole(app, "/api/show", `{"model":"","name":"tiny"}`).Want(200, `"llamacpp.context_length":32768`)
 	app.Get("/api/ps").Want(200, `"context_length":32768`)
 	app.Get("/v1/models").Want(200, `"context_length":32768`)
 }
 
 func TestAnswersThatOutgrowAContextTogetherAreBothWhole(t *testing.T) {
-	s, app := importedHome(t, gguf.Model{Reply: []string{"one", " two"}, Endless: true})
+	s, app := importedHome(t, gguf.Model{Reply: []string{"~"}, Endless: true}) // one token, also when it is read back
 	s.Must("models", "load", "tiny", "--ctx-size", "2560")
 	const tokens = 1800
 	var both sync.WaitGroup
 	for _, stream := range []bool{false, true} {
 		both.Go(func() {
 			got := app.Attempt(question(app, "/v1/chat/completions", "tiny", stream, tokens)).Want(200, `"finish_reason":"length"`)
-			testkit.Equal(t, "its tokens", strings.Count(got.Body, "one")+strings.Count(got.Body, " two"), tokens)
+			testkit.Equal(t, "its tokens", strings.Count(got.Body, "~"), tokens)
 		})
 	}
 	both.Wait()

@@ -71,7 +71,7 @@ func TestPsAnswersAtOneGlance(t *testing.T) {
 	screen := s.Must("ps")
 	wantRows(t, screen, "Lemonade running.*", " held by desk, a request through gaiad", "Slot held by indexer, 2 waiting", "tiny-a llm cpu 65536 "+memory+" idle",
 		fmt.Sprintf(`holding indexer \(pid %d\) tiny-a background \S+ plain lease`, os.Getpid()),
-		`waiting 1 chat tiny-b interactive \S+ a plain lease runs alone`, `waiting 2 digest tiny-a background \S+ a plain lease runs alone`,
+		`waiting 1 chat tiny-b interactive \S+ a plain lease is in the way`, `waiting 2 digest tiny-a background \S+ a plain lease is in the way`,
 		fmt.Sprintf("desk app %d", os.Getpid()), `email running \d+ \S+ `+memory+" 0", `\w{8} email .* `+run.RunID, `tea \w+ 29 Feb (\d{4} )?00:00 \S+ -`)
 	if lines := strings.Count(screen, "\n"); lines > 24 || strings.Contains(screen, "Problem") {
 		t.Errorf("a healthy daemon takes %d lines:\n%s", lines, screen)

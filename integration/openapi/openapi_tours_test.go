@@ -50,7 +50,6 @@ func tourAgents(t *testing.T, v *tour) {
 	v.do("GET /agents", "")
 	v.do("GET /metrics", "")
 	v.do("GET /events?follow=false&last=50&level=routine", "").Want(200, "data:")
-	v.do("POST /runs/"+first.RunID+"/cancel", "")
 
 	for _, file := range []string{"", "/style.css", "/icon.svg", "/app.js", "/view.js", "/modules/dom.js"} {
 		v.as("", "GET /dashboard"+file, "")
@@ -59,11 +58,12 @@ func tourAgents(t *testing.T, v *tour) {
 	session := v.as(link, "POST /dashboard/session", "").Text("session")
 	v.as(session, "GET /dashboard/state", "")
 	v.as(session, "GET /dashboard/log?of=agent:gaia", "")
-	v.as(session, "POST /dashboard/runs/"+second.RunID+"/cancel", "")
 	testkit.Check(t, waiter.Body.Close())
 	testkit.Eventually(t, "the waiter has left", func() bool { return v.do("GET /models/queue", "").Field("waiting") == "[]" })
 	v.as(launchToken, "POST /models/lease/"+lease+"/renew", "")
 	v.as(launchToken, "POST /models/lease/"+lease+"/release", "")
+	v.do("POST /runs/"+first.RunID+"/cancel", "")
+	v.as(session, "POST /dashboard/runs/"+second.RunID+"/cancel", "")
 	for _, verb := range []string{"load", "keep", "unload"} {
 		v.as(session, "POST /dashboard/models/"+verb, `{"name":"tiny-a"}`)
 	}
@@ -216,9 +216,9 @@ func tourOpenAI(t *testing.T, v *tour) {
 			fmt.Fprint(w, `{"error":{"message":"no such model","code":"model_not_found"}}`)
 		case asked.Stream:
 			w.Header().Set("Content-Type", "text/event-stream")
-			fmt.Fprint(w, "data: {\"choices\":[]}\n\ndata: [DONE]\n\n")
+			fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"hi"},"finish_reason":"stop"}],"usage":{"prompt_tokens":1}}`+"\n\ndata: [DONE]\n\n")
 		default:
-			fmt.Fprint(w, `{"id":"m","data":[{"id":"m"}]}`)
+			fmt.Fprint(w, `{"id":"m","data":[{"id":"m","embedding":[1]}],"tokens":[1]}`)
 		}
 	}))
 	t.Cleanup(server.Close)
@@ -231,10 +231,16 @@ func tourOpenAI(t *testing.T, v *tour) {
 		v.succeed(true, app.URL, app.Key, "GET "+path, "")
 	}
 	v.succeed(true, app.URL, app.Key, "POST /v1/chat/completions", `{"model":"m","stream":true}`).Want(200, "[DONE]")
+	const messages = `"messages":[{"role":"user","content":"hi"}],`
+	questions := map[string]string{ // the translated routes need one
+		"/v1/messages": messages + `"max_tokens":9,`, "/v1/messages/count_tokens": messages, "/v1/responses": `"input":"hi",`,
+		"/api/embed": `"input":"hi",`, "/api/embeddings": `"prompt":"hi",`,
+	}
 	for _, o := range harness.APIOperations() {
 		if o.OnOpenAIPort() && o.Method == "POST" {
-			v.succeed(true, app.URL, app.Key, o.String(), `{"model":"m"}`)
-			for body, status := range map[string]int{`{"model":"missing"}`: 404, `{"model":7}`: 400} {
+			question := questions[o.Path]
+			v.succeed(true, app.URL, app.Key, o.String(), `{`+question+`"model":"m"}`)
+			for body, status := range map[string]int{`{` + question + `"model":"missing"}`: 404, `{"model":7}`: 400} {
 				testkit.Check(t, o.CheckReply(harness.Send(t, harness.NewRequest(t, "POST", app.URL+o.Path, app.Key, body)).Want(status)))
 			}
 		}
