@@ -69,7 +69,8 @@ func aCount(least float64) *openapi3.Schema { return openapi3.NewInt64Schema().W
 
 func anObject() *openapi3.Schema { return openapi3.NewObjectSchema().WithAnyAdditionalProperties() }
 
-func anyContent() content { return content{"*/*": openapi3.NewStringSchema().WithFormat("binary")} }
+// anyContent has no type, as a client that validates would hold a JSON body to it.
+func anyContent() content { return content{"*/*": openapi3.NewSchema()} }
 
 // The shapes that no type of the daemon's has whole.
 type (
@@ -260,7 +261,8 @@ func scheduleTopic() topic {
 		op("POST /schedules/:name/pause", "pauseSchedule", "Keep a schedule from firing", client.Schedule{}, unreadBody...),
 		op("POST /schedules/:name/resume", "resumeSchedule", "Let a schedule fire again", client.Schedule{}, unreadBody...),
 		op("POST /schedules/:name/run", "runSchedule", "Run a schedule now and wait; a failed run is an outcome, not an error", client.ScheduleRun{}, unreadBody...),
-		op("GET /schedules/:name/history", "getScheduleHistory", "List a schedule's runs, newest first", client.ScheduleHistory{}, 422, 503).with(limit),
+		op("GET /schedules/:name/history", "getScheduleHistory", "List a schedule's runs, newest first", client.ScheduleHistory{},
+			404, 409, 422, 503).with(limit),
 		op("GET /schedule-history", "getHistory", "List every schedule's runs, newest first", client.ScheduleHistory{}, 422, 503).with(limit),
 	}}
 }

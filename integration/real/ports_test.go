@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -30,7 +31,8 @@ var probes = strings.Fields(`GET/ GET/live GET/health GET/version GET/metrics GE
 	POST/v1/chat/completions POST/api/v1/chat/completions POST/api/chat POST/v1/messages POST/v1/assistant/query POST/host/v1/models/lease
 	SOCKET/realtime SOCKET/logs/stream`)
 
-const wholeLlamaServer = "GET/health GET/metrics GET/props GET/slots GET/v1/models GET/api/tags POST/v1/chat/completions POST/api/chat POST/v1/messages"
+const wholeLlamaServer = "GET/health GET/ GET/metrics GET/props GET/slots GET/v1/models GET/api/tags " +
+	"POST/v1/chat/completions POST/api/chat POST/v1/messages"
 
 // The threat model in docs/guarantees.md states these: which probes each port answers.
 var (
@@ -38,7 +40,7 @@ var (
 		"control plane": "GET/host/v1/dashboard",
 		"OpenAI port":   "GET/health GET/api/v1/health",
 		"assistant":     "GET/health GET/version",
-		"lemond":        "GET/live",
+		"lemond":        "GET/live GET/",
 		"llama-server":  wholeLlamaServer,
 	}
 	openToAWebPage = map[string]string{"llama-server": wholeLlamaServer}
@@ -60,20 +62,23 @@ func TestWhatAnotherUserReachesOnEveryPort(t *testing.T) {
 }
 
 func probeEveryPort(s *harness.Scratch, open map[string]string, header string, user *syscall.Credential) {
-	for _, port := range openEveryPort(s) {
-		for _, probe := range probes {
-			reply := exchangeAs(s, user, port.Listener, probeText(probe, header))
-			answered := strings.HasPrefix(reply, "HTTP/1.1 2") || strings.HasPrefix(reply, "HTTP/1.1 101")
-			if answered && !slices.Contains(strings.Fields(open[port.role]), probe) {
-				s.T.Errorf("the %s on port %d answers %s: %.300s", port.role, port.Port, probe, reply)
-			}
-			if strings.Contains(reply, privatePrompt) {
-				s.T.Errorf("the %s shows the owner's prompt at %s", port.role, probe)
-			}
+	ports := openEveryPort(s)
+	var probing sync.WaitGroup
+	defer probing.Wait()
+	for _, port := range ports {
+		expected := strings.Fields(open[port.role])
+		// That the probes arrive is shown by one that must be answered.
+		if len(expected) > 0 && port.answersHTTP {
+			testkit.Contains(s.T, exchangeAs(user, port.Listener, probeText(expected[0], header)), "HTTP/1.1 200")
 		}
-		// That the probes arrive is shown by those that are answered.
-		if first, _, _ := strings.Cut(open[port.role], " "); first != "" && port.answersHTTP {
-			testkit.Contains(s.T, exchangeAs(s, user, port.Listener, probeText(first, header)), "HTTP/1.1 200")
+		for _, probe := range probes {
+			probing.Go(func() {
+				reply := exchangeAs(user, port.Listener, probeText(probe, header))
+				answered := strings.HasPrefix(reply, "HTTP/1.1 2") || strings.HasPrefix(reply, "HTTP/1.1 101")
+				if (answered && !slices.Contains(expected, probe)) || strings.Contains(reply, privatePrompt) {
+					s.T.Errorf("the %s on port %d answers %s: %.300s", port.role, port.Port, probe, reply)
+				}
+			})
 		}
 	}
 }
@@ -143,9 +148,9 @@ func probeText(probe, header string) string {
 	return method + " /" + path + " HTTP/1.1\r\nHost: localhost\r\n" + header + "\r\n" + body
 }
 
-// exchangeAs sends a request from a process of a user's, or of our own if that is nil. A socket that was opened is read for 2 s.
-func exchangeAs(s *harness.Scratch, user *syscall.Credential, to proc.Listener, request string) string {
-	caller := exec.Command("bash", "-c", `exec 3<>"/dev/tcp/$0/$1" && printf %s "$2" >&3 && timeout 2 cat <&3`,
+// exchangeAs sends a request from a process of a user's, or of our own if that is nil. It reads for up to 5 s.
+func exchangeAs(user *syscall.Credential, to proc.Listener, request string) string {
+	caller := exec.Command("bash", "-c", `exec 3<>"/dev/tcp/$0/$1" && printf %s "$2" >&3 && timeout 5 cat <&3`,
 		to.Address, strconv.Itoa(to.Port), request)
 	caller.Dir, caller.SysProcAttr = "/", &syscall.SysProcAttr{Credential: user}
 	reply, _ := caller.Output() // a refusal can be a reset

@@ -12,7 +12,7 @@ import (
 	"gaiad/internal/testkit"
 )
 
-// TestSchemathesis takes minutes, and so runs only where GAIAD_TEST_SCHEMATHESIS names that program.
+// TestSchemathesis takes over a minute, and so runs only where GAIAD_TEST_SCHEMATHESIS names that program.
 func TestSchemathesis(t *testing.T) {
 	program := os.Getenv("GAIAD_TEST_SCHEMATHESIS")
 	if program == "" {
@@ -20,7 +20,8 @@ func TestSchemathesis(t *testing.T) {
 	}
 	isolated(t, func(s *harness.Scratch) {
 		s.InstallLemonade(harness.PinnedLemonade)
-		agent := s.InstallAgent("email")
+		s.InstallAgent("gaia")
+		agent := s.InstallAgent("email") // which only lends its custody secret
 		app := s.EnableOpenAI()
 		agent.Ensure()
 		run := func(url, credentials string, filters ...string) {
@@ -29,7 +30,7 @@ func TestSchemathesis(t *testing.T) {
 				"run", harness.ProjectFile("docs", "openapi.json"), "--url", url, "--phases", "coverage,fuzzing", "--seed", "1",
 				"--max-examples", strconv.Itoa(examples), "--no-shrink", "--generation-database", "none", "--request-timeout", "20",
 				"--suppress-health-check", "all", "--warnings", "off", "--no-color",
-				"--checks", "no_500,status_code_conformance,content_type_conformance,response_schema_conformance",
+				"--checks", "no_500,status_code_conformance,content_type_conformance,body_conformance",
 			}, filters...)...)
 			cmd.Env = append(cmd.Env, "GAIAD_TEST_CREDENTIALS="+credentials, "PYTHONDONTWRITEBYTECODE=1",
 				"SCHEMATHESIS_HOOKS="+harness.ProjectFile("integration", "real", "testdata", "schema_hooks.py"))

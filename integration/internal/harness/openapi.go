@@ -123,7 +123,7 @@ func checkBody(content openapi3.Content, contentType, body string) error {
 		return fmt.Errorf("the content type %q is not documented", contentType)
 	}
 	schema := described.Schema.Value
-	if schema.Type.Is("string") {
+	if (schema.Type == nil && schema.IsEmpty()) || schema.Type.Is("string") {
 		return nil
 	}
 	var value any
