@@ -139,9 +139,9 @@ func (d *daemon) buildModels() {
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
 		Stopping: func(ctx context.Context) { d.models.RefreshList(ctx) },
-		Lasting: func() int { return d.lasting.Follow() },
-		Wanted:  func() bool { return d.leases.Count() > 0 },
-		Idle:    d.mayReplaceLemonade,
+		Lasting:  func() int { return d.lasting.Follow() },
+		Wanted:   func() bool { return d.leases.Count() > 0 },
+		Idle:     d.mayReplaceLemonade,
 	}
 	d.models = models.New(models.Options{
 		Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker,

@@ -55,6 +55,7 @@ func (k Keys) disarm(ctx context.Context, provider cloudProvider) {
 		k.takeBack(ctx, provider.Name)
 	}
 	if provider.FromEnv {
-		k.Events.Warn("key.kept", provider.Name, "Lemonade has the key of %s in its environment; run `gaiad lemonade stop` to end that", provider.Name)
+		k.Events.Warn("key.kept", provider.Name,
+			"Lemonade has the key of %s in its environment; run `gaiad lemonade stop` to end that", provider.Name)
 	}
 }

@@ -86,7 +86,8 @@ func noteOnPackage(entry client.CatalogEntry) string {
 
 func (a *app) hubUninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "uninstall ID", Short: "Stop an agent and remove its files and logs", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
+		Use: "uninstall ID", Short: "Stop an agent and remove its files and logs",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 	}
 	purge := cmd.Flags().Bool("purge", false, "also delete its settings, in its config.json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -36,7 +36,7 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 	flags.StringSliceVar(&request.Allow, "allow", nil, allowUsage)
 	flags.BoolVar(&request.NoInterrupt, "no-interrupt", false, "do not let other work interrupt a run")
 	flags.DurationVar(&timeout, "timeout", 0, "how long a run may take, up to 2h (default 30m)")
-	flags.StringVar(&request.Sink, "sink", "stdout", "where the answer goes: stdout (its history alone), file:PATH, notification or telegram")
+	flags.StringVar(&request.Sink, "sink", "stdout", "where the answer goes: stdout (its history), file:PATH, notification or telegram")
 	to := flags.String("to", "", "the Telegram chat id")
 	title := flags.String("title", "", "the notification's title")
 	tokenOnStdin := flags.Bool("token-stdin", false, "read the Telegram bot token from stdin, and store it with the schedule")

@@ -168,5 +168,6 @@ func remedyForTrust() string {
 		return "Lemonade reads each certificate authority from " + bundle + ", which this system lacks; on Fedora, run " +
 			"`sudo ln -s /etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem " + bundle + "`"
 	}
-	return "Lemonade trusts only " + bundle + ", so add your certificate authority to the system's with update-ca-certificates or update-ca-trust"
+	return "Lemonade trusts only " + bundle + ", so add your certificate authority to the system's " +
+		"with update-ca-certificates or update-ca-trust"
 }

@@ -223,7 +223,8 @@ func lemonadeTopic() topic {
 		op("POST /models/prepare", "prepareModel", "Resolve an alias, and download the model if need be; hanging up stops the download",
 			client.ModelRequest{}, 404, 409, 502, 503).takes(client.PrepareRequest{}, "model"),
 		op("POST /models/import", "importModel", "Copy a GGUF file into Lemonade's store", client.ModelDetails{}, 404, 409, 502, 503, 507).takes(client.ModelImport{}, "path"),
-		op("POST /models/remove", "removeModel", "Wait for the slot, and delete a model's files", client.Model{}, 404, 409, 429, 502, 503, 507).takes(client.ModelRequest{}, "model"),
+		op("POST /models/remove", "removeModel", "Wait for the slot, and delete a model's files", client.Model{}, 404, 409, 429, 502, 503, 507).
+			takes(client.ModelRequest{}, "model"),
 		op("POST /models/alias", "setAlias", "Add or change an alias, or with no model remove it", client.ModelAlias{}, 404, 409, 502, 503).takes(client.ModelAlias{}, "alias"),
 		op("POST /models/set", "setModel", "Save a model's context size or idle time; -1 is the default", client.ModelDetails{}, 404, 409, 429, 502, 503).
 			takes(client.ModelChoices{}, "model"),

@@ -10,7 +10,8 @@ import (
 	"gaiad/internal/secret"
 )
 
-// SystemProxyVariables state the system's proxy for a child that reads only variables, as curl does. There are none if a variable names one.
+// SystemProxyVariables state the system's proxy for a child that reads only variables, as curl does.
+// There are none if a variable names one.
 func SystemProxyVariables() []string { return system.get().variables(*httpproxy.FromEnvironment()) }
 
 func (s systemProxy) variables(set httpproxy.Config) (env []string) {

@@ -13,7 +13,8 @@ const requestGone = " [what this quotes is left out]\n"
 var quoteStart = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^.*?(?:` +
 		`(?:got exception|[Bb]ackend (?:returned )?error[^{]*): \{.*?"message":"[\w .,'()\[\]-]*|` + // its first clause names the fault
-		`Failed to parse (?:messages|tools|input|tool call)|last read:|unparsed [\w-]+ output|Response missing 'choices'|error parsing grammar)`)
+		`Failed to parse (?:messages|tools|input|tool call)|last read:|` +
+		`unparsed [\w-]+ output|Response missing 'choices'|error parsing grammar)`)
 })
 
 // quotedRequests takes requests out of a log, line by line.
