@@ -189,3 +189,18 @@ func TestAOneTimeScheduleWhoseAgentHasActedIsNotRepeated(t *testing.T) {
 		testkit.Equal(t, "its failures", r.get("mail").FailedRuns, 1)
 	})
 }
+
+func TestAOneTimeScheduleIsCutOffThreeTimesAtMost(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.answerTime.Store(int64(time.Minute))
+		r.start()
+		r.add(client.ScheduleRequest{Name: "once", At: "+1s"})
+		for range maxCuts + 2 {
+			r.wait(2 * time.Second)
+			r.stop(false)
+			r.start()
+		}
+		r.want("once", strings.Repeat("interrupted@00:00 ", maxCuts))
+		testkit.Equal(t, "its failures", r.get("once").FailedRuns, 1)
+	})
+}

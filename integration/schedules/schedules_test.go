@@ -152,8 +152,11 @@ func TestScheduledRunThatIsCutOff(t *testing.T) {
 		testkit.Eventually(t, "the run has begun", func() bool { return asked() > 0 })
 		end()
 		s.Start()
+		server.LetGo()
+		testkit.Eventually(t, "it has run after all", func() bool { return scheduleRuns(s, name)[0].Outcome == "ok" })
 		runs := scheduleRuns(s, name)
-		testkit.Equal(t, name, fmt.Sprint(len(runs), " ", runs[0].Outcome, " ", asked()), "1 interrupted 1")
+		testkit.Equal(t, name, fmt.Sprint(len(runs), " ", runs[1].Outcome, " ", asked()), "2 interrupted 2")
+		server.Hold(script.Answer)
 	}
 }
 
