@@ -14,13 +14,27 @@ const unusedLimit = 30 * time.Second
 func (b *Broker) UnderLease(holder string, tokens int) bool {
 	b.mu.Lock()
 	defer b.unlock()
-	for w := range each(&b.policy.holders) {
+	w := b.policy.leaseOf(holder)
+	if w != nil {
+		b.policy.leased[b.policy.survey.Key(w.Model)] = tokens + sharedAnswer
+	}
+	return w != nil
+}
+
+// HasLease reports whether a client is in the middle of a turn that it has leased.
+func (b *Broker) HasLease(holder string) bool {
+	b.mu.Lock()
+	defer b.unlock()
+	return b.policy.leaseOf(holder) != nil
+}
+
+func (p *policy) leaseOf(holder string) *waiter {
+	for w := range each(&p.holders) {
 		if w.Holder == holder && !w.ownWork {
-			b.policy.leased[b.policy.survey.Key(w.Model)] = tokens + sharedAnswer
-			return true
+			return w
 		}
 	}
-	return false
+	return nil
 }
 
 // Leases lists clients' leases as runs, but for those that are steps of an agent's run.

@@ -200,7 +200,7 @@ func TestAStopCancelsBulkWrites(t *testing.T) {
 	var stop context.CancelFunc
 	s.lifetime, stop = context.WithCancel(t.Context())
 	stop()
-	wantStatus(t, failure(s.AddChunks(context.Background(), "gaia", "book", []string{"a chapter"}, false)), 503, "stopping")
+	wantStatus(t, failure(s.AddChunks(s.lifetime, "gaia", "book", []string{"a chapter"}, false)), 503, "stopping")
 	wantStatus(t, failure(s.DeleteChunks("email", "notes.txt")), 503, "stopping")
 	wantStatus(t, s.DeleteSession("gaia", "about a Walrus secret"), 503, "stopping")
 	testkit.Equal(t, "the store", exported(s), before)

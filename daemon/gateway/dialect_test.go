@@ -169,15 +169,8 @@ func TestABodyIsServedOrRefusedForItsRealCause(t *testing.T) {
 }
 
 func TestAliasesAndTheDefaultModel(t *testing.T) {
-	withRig(t, func(w http.ResponseWriter, request *http.Request) {
-		switch request.URL.Path {
-		case "/api/v1/models":
-			_, _ = io.WriteString(w, `{"data":[{"id":"big"},{"id":"small","max_model_len":512}]}`)
-		default:
-			echo(w, request)
-		}
-	}, func(t *testing.T, r *rig) {
-		r.listed.Store(`{"data":[{"id":"big"},{"id":"small"}]}`)
+	withRig(t, echo, func(t *testing.T, r *rig) {
+		r.listed.Store(`{"data":[{"id":"big"},{"id":"small","max_model_len":512}]}`)
 		r.call(chat, `{}`).want(t, 400, "gaiad openai default")
 		r.call(chat, `{"model":"gpt-4o-mini"}`).want(t, 200, `{"model":"gpt-4o-mini"}`)
 		testkit.WriteFile(t, r.paths.InHost("gaiad-models.json"),

@@ -107,10 +107,12 @@ func (f *follower) take(server *models.Server, data []byte, isError bool, attemp
 	if len(events) == 0 {
 		return nil
 	}
-	if err := f.commit(attempt); err != nil {
-		return err
+	if chunk.Progress == nil { // which is no part of the answer, so that the reading can still be interrupted
+		if err := f.commit(attempt); err != nil {
+			return err
+		}
+		f.answered = true
 	}
-	f.answered = true
 	f.progress.note(len(events))
 	if f.reply.sendEvents(events) != nil {
 		return context.Canceled // the caller has left, or has stopped reading

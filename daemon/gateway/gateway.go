@@ -171,7 +171,7 @@ func (g *Gateway) begin(x *exchange) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	who := standing{x.caller.Holder, x.caller.Priority}
-	if g.life.Err() != nil || (g.draining && x.caller.Run != "") {
+	if g.life.Err() != nil || (g.draining && x.caller.Run != "" && !g.Broker.HasLease(x.caller.Holder)) {
 		return fault.Stopping()
 	}
 	if g.open[who] >= maxOpen {

@@ -87,9 +87,9 @@ func (l *Lasting) listenLocked() {
 		l.Gateway.Events.Info("lasting.skipped", "", "another program has port %d, where GAIA's programs look for Lemonade", l.port)
 		return
 	}
-	l.server = httpserver.New(l, l.Gateway.Events)
-	withConn := l.server.ConnContext
-	l.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+	server := httpserver.New(l, l.Gateway.Events)
+	withConn := server.ConnContext
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(withConn(ctx, conn), proofKey{}, proof(sync.OnceValues(func() (peer.Peer, error) { return peer.Prove(conn) })))
 	}
 	for _, host := range []string{loopback.Host, "::1"} { // localhost may mean either
@@ -99,7 +99,8 @@ func (l *Lasting) listenLocked() {
 			continue
 		}
 		l.Gateway.Events.Info("lasting.listening", "", "GAIA's programs reach the model at %s", listener.Addr())
-		go func(server *http.Server) { httpserver.Serve(server, listener, l.Gateway.Events) }(l.server)
+		l.server = server
+		go httpserver.Serve(server, listener, l.Gateway.Events)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -21,29 +20,7 @@ import (
 	"gaiad/lemonade"
 )
 
-const (
-	maxModelList = 16 << 20
-	listLimit    = 3 * time.Second // Lemonade lists nothing while it swaps a model
-)
-
-func fetch(s *models.Server, request *http.Request) ([]byte, error) {
-	response, err := modelserver.Transport.RoundTrip(request)
-	if err != nil {
-		return nil, gone(s, "did not answer", err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return nil, errorInReply(s, request, response)
-	}
-	list, err := io.ReadAll(io.LimitReader(response.Body, maxModelList+1))
-	if err != nil {
-		return nil, gone(s, "broke off its answer", err)
-	}
-	if len(list) > maxModelList {
-		return nil, fault.New(http.StatusBadGateway, "the model server's list is over the limit of %d MiB", maxModelList>>20)
-	}
-	return list, nil
-}
+const listLimit = 3 * time.Second // Lemonade lists nothing while it swaps a model
 
 func errNoSuchModel(name string) error {
 	return &refusal{code: "model_not_found", param: "model",
@@ -180,16 +157,17 @@ func (x *exchange) findList() (list []byte, health modelserver.Health, err error
 }
 
 func (x *exchange) fetchList(server *models.Server, limit time.Duration) (list []byte, health modelserver.Health, err error) {
-	ctx, cancel := context.WithTimeout(x.waiting, limit)
-	defer cancel()
-	list, err = fetch(server, requestTo(ctx, server, http.MethodGet, modelsPath))
+	err = server.Within(x.waiting, limit, http.MethodGet, "/models", (*json.RawMessage)(&list))
+	if said, refused := errors.AsType[*modelserver.Error](err); refused {
+		return nil, health, translate(said, nil, said.Status, 0)
+	}
 	if err != nil {
-		return nil, health, err
+		return nil, health, gone(server, "gave no list of models", err)
 	}
 	if !server.External {
 		x.gateway.Models.Lists.Remember(modelsPath, list)
 	}
-	ctx, cancel = context.WithTimeout(ctx, listLimit)
+	ctx, cancel := context.WithTimeout(x.waiting, listLimit)
 	defer cancel()
 	health, _ = server.Health(ctx) // only a Lemonade says what is loaded
 	return list, health, nil

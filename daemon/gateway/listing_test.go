@@ -1,10 +1,7 @@
 package gateway
 
 import (
-	"io"
-	"net/http"
 	"os"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,13 +12,8 @@ import (
 
 func TestListingIsNoUse(t *testing.T) {
 	const entries = `"data":[{"id":"m"}]`
-	var swapping atomic.Bool
-	withRig(t, func(w http.ResponseWriter, request *http.Request) {
-		if swapping.Load() {
-			<-request.Context().Done()
-		}
-		_, _ = io.WriteString(w, "{"+entries+"}")
-	}, func(t *testing.T, r *rig) {
+	withRig(t, echo, func(t *testing.T, r *rig) {
+		r.listed.Store("{" + entries + "}")
 		r.useOwn()
 		r.gateway.requests.OnIdle = func() { t.Error("a listing counted as work") }
 		listAll := func() {
@@ -32,18 +24,18 @@ func TestListingIsNoUse(t *testing.T) {
 			}
 		}
 		listAll()
-		swapping.Store(true)
+		r.swapping.Store(true)
 		began := time.Now()
 		r.call("GET /v1/models", "").want(t, 200, entries)
 		testkit.Equal(t, "the wait during a swap", time.Since(began), listLimit)
 
 		testkit.Check(t, os.Remove(lemonade.StatePath(r.paths)))
-		asked := r.asked.Load()
+		asked := r.lists.Load()
 		r.gateway.Models.Lists = &models.Lists{Paths: r.paths} // as after a restart
 		listAll()
 		r.call("GET /v1/models/m", "").want(t, 200, `{"id":"m"}`)
 		r.call("GET /api/ps", "").want(t, 200, `{"models":[]}`)
 		r.call("POST /api/show", `{"model":"other"}`).want(t, 404, "no model")
-		testkit.Equal(t, "wakes and requests while it was stopped", r.wakes()+r.asked.Load()-asked, 0)
+		testkit.Equal(t, "wakes and requests while it was stopped", r.wakes()+r.lists.Load()-asked, 0)
 	})
 }

@@ -76,6 +76,7 @@ type rig struct {
 	key     string
 	lease   string // with which the test keeps others from the slot
 
+	swapping     atomic.Bool  // the server is slow to list
 	listed       atomic.Value // the server's models, as the manager is told them
 	lists, asked atomic.Int64 // the manager's requests for that list, and callers' requests
 	found        sync.Map     // each finding of the server that a request went by
@@ -108,6 +109,9 @@ func (r *rig) serveBack(w http.ResponseWriter, request *http.Request, server htt
 	switch {
 	case isManagers && request.URL.Path == "/api/v1/models":
 		r.lists.Add(1)
+		if r.swapping.Load() {
+			time.Sleep(listLimit + time.Second/2)
+		}
 		_, _ = io.WriteString(w, list)
 	case isManagers:
 		_, _ = io.WriteString(w, `{"all_models_loaded":[]}`)

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"log"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"strings"
 
@@ -101,26 +99,4 @@ func addressOf(server *models.Server, path string) *url.URL {
 	}
 	address.Path += strings.TrimPrefix(path, apiPrefix)
 	return address
-}
-
-// manage passes on a request for one of Lemonade's own routes, which take no turn.
-func (x *exchange) manage() error {
-	server, err := x.gateway.Models.Wake(x.waiting)
-	if err != nil {
-		return err
-	}
-	proxy := httputil.ReverseProxy{
-		Transport: modelserver.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		Rewrite: func(request *httputil.ProxyRequest) {
-			ours := requestTo(x.waiting, server, request.In.Method, x.target.path)
-			ours.URL.RawQuery = request.In.URL.RawQuery
-			request.Out.URL, request.Out.Host = ours.URL, ""
-			for _, name := range []string{"Accept-Encoding", "Authorization", "User-Agent"} {
-				request.Out.Header[name] = ours.Header[name]
-			}
-		},
-		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) { err = gone(server, "did not answer", cause) },
-	}
-	proxy.ServeHTTP(x.reply.writer, x.request.WithContext(x.waiting))
-	return err
 }

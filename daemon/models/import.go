@@ -62,7 +62,7 @@ func (m *Manager) Import(ctx context.Context, request client.ModelImport) (none 
 		return none, errors.Join(err, os.RemoveAll(folder), safefile.Remove(importFile.Path(m.Paths)))
 	}
 	_ = safefile.Remove(importFile.Path(m.Paths)) // else settleImport finds the model whole
-	m.modelsChanged()
+	m.Changed()
 	m.Events.Info("model.imported", name, "imported %s from %s", name, request.Path)
 	m.SaveOptions(m.Life)
 	return m.Show(ctx, name)

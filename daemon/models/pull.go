@@ -52,7 +52,7 @@ func (m *Manager) Pull(ctx context.Context, asked client.PullRequest, watch func
 	if err := download.Model(ctx, request); err != nil {
 		return outcome, m.pullFailed(ctx, asked.Model, err)
 	}
-	m.modelsChanged()
+	m.Changed()
 	m.Events.Info("model.downloaded", outcome.Model, "downloaded %s", outcome.Model)
 	outcome.Fetched = true
 	server, err := wayToServer(ctx)

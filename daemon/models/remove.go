@@ -36,7 +36,7 @@ func (m *Manager) Remove(ctx context.Context, name, reason string) (client.Model
 		if err := deleteFiles(ctx, server, model.ID); err != nil {
 			return err
 		}
-		m.modelsChanged()
+		m.Changed()
 		m.Events.Info("model.removed", model.ID, "removed %s: %s", model.ID, reason)
 		if err := m.forgetChoices(model.ID); err != nil {
 			return fault.Errorf("%s is removed, but an alias or a default may still name it: %w", model.ID, err).

@@ -110,6 +110,9 @@ func (m *Manager) makeUsable(ctx context.Context, server *Server, name string, w
 	case err != nil, model.Downloaded, model.Recipe == "cloud":
 		return modelserver.Model{ID: model.ID, Recipe: model.Recipe}, err
 	case !model.OnDemand:
+		if _, err := settings.Load(m.Paths.Settings()); err != nil { // the reason, then
+			return modelserver.Model{}, err
+		}
 		return modelserver.Model{}, fault.New(http.StatusConflict, "%s is not downloaded, and download_on_demand is off", model.ID).
 			Fix("run `gaiad models pull %s`", model.ID)
 	}

@@ -181,8 +181,8 @@ func (s *Server) lastList() []modelserver.Model {
 	return *cmp.Or(s.listed.Load(), new([]modelserver.Model))
 }
 
-// modelsChanged follows a download, an import or a removal.
-func (m *Manager) modelsChanged() {
+// Changed follows a download, an import or a removal.
+func (m *Manager) Changed() {
 	m.RefreshList(m.Life)
 	if server := m.current.Load(); server != nil {
 		server.listing.Lock()

@@ -67,7 +67,7 @@ func (r route) stream(key, path, body string) (milliseconds float64, hangUp func
 	began := time.Now()
 	response, err := r.post(ctx, key, path, body)
 	testkit.Check(r.b, err)
-	for lines := bufio.NewScanner(response.Body); !strings.Contains(lines.Text(), `"one"`); {
+	for lines := bufio.NewScanner(response.Body); !strings.Contains(lines.Text(), `"One"`); {
 		if !lines.Scan() {
 			r.b.Fatalf("no word came from %s: %v", path, lines.Err())
 		}
@@ -100,7 +100,7 @@ func appsHome(b *testing.B) *apps {
 	s.InstallLemonadeWithLlamaServer()
 	for name, slow := range map[string]bool{"slow": true, "quick": false} {
 		file := filepath.Join(s.Dir, name+".gguf")
-		testkit.Check(b, gguf.Model{Reply: []string{"one", " two"}, Slow: slow, Endless: true, Roomy: true}.Write(file))
+		testkit.Check(b, gguf.Model{Reply: []string{"One", " Two"}, Slow: slow, Endless: true, Roomy: true}.Write(file))
 		s.Must("models", "import", file)
 	}
 	person, batch, server := s.EnableOpenAI(), s.NewOpenAIApp("batch", "--priority", "background"), s.Lemond().State()
@@ -133,6 +133,7 @@ func (a *apps) report(work string, with samples, without any, limit float64, tar
 	if with.median() > limit {
 		a.b.Errorf("%s: missed", work)
 	}
+	a.b.Log(work, with, without)
 	a.rows = append(a.rows, []any{work, with, without, target})
 }
 
@@ -142,9 +143,9 @@ const chat = "/v1/chat/completions"
 func BenchmarkSharingWithApps(b *testing.B) {
 	a := appsHome(b)
 	a.duringAnAgentsAnswer()
-	a.duringALongRead()
 	a.addedToTheFirstToken()
 	a.manyShortStreams()
+	a.duringALongRead()
 	printRows(a.rows...)
 }
 
@@ -196,24 +197,31 @@ func (a *apps) duringAnAgentsAnswer() {
 }
 
 func (a *apps) duringALongRead() {
-	short, seed := chatBody("slow", 5, true), uint64(100)
-	read := func(size int) string {
+	short, seed := chatBody("slow", 2, true), uint64(100)
+	read := func(tokens int) string {
 		seed++
-		return fmt.Sprintf(`{"model":"slow","stream":true,"max_tokens":1,"messages":[{"role":"user","content":%s}]}`, prose(seed, size))
+		// Either route stops the reading when it hangs up, and leaves seat 0, which the server serves first, to the question.
+		return fmt.Sprintf(`{"model":"slow","stream":true,"return_progress":true,"id_slot":1,"max_tokens":1,"messages":[{"role":"user","content":%s}]}`,
+			prose(seed, tokens*5/2))
 	}
-	a.through.firstWord(chat, short)
-	idle, batch := a.through.firstWord(chat, short), a.through.firstWord(chat, read(3*2048))
-	with, without := a.both(2, func(r route) float64 {
+	ask := func(r route) float64 {
+		return timed(time.Millisecond, func() { r.call(a.b.Context(), r.person, chat, short, "[DONE]") })
+	}
+	ask(a.through)
+	idle, batch := ask(a.through), a.through.firstWord(chat, read(2048))
+	during := func(r route) float64 {
+		ask(r) // the last round's batch has then ended
 		ctx, cancel := context.WithCancel(a.b.Context())
 		var background sync.WaitGroup
 		defer background.Wait()
 		defer cancel()
-		body := strings.Replace(read(3*20000), "{", `{"return_progress":true,`, 1) // so that hanging up stops it on either route
-		background.Go(func() { r.call(ctx, r.background, chat, body, "") })
-		time.Sleep(headStart + time.Duration(batch/2)*time.Millisecond)
-		return timed(time.Millisecond, func() { r.call(ctx, r.person, chat, short, "[DONE]") })
-	})
-	a.report("five tokens, while a background request reads 20,000", with, without, idle+batch, fmt.Sprintf("%.0f when idle, and a batch of %.0f", idle, batch))
+		background.Go(func() { r.call(ctx, r.background, chat, read(20000), "") })
+		time.Sleep(headStart)
+		return ask(r)
+	}
+	with := measure(3, func() float64 { return during(a.through) })
+	without := samples{during(a.direct)} // only once, as it is slow
+	a.report("two tokens, while a background request reads 20,000", with, without, idle+batch, fmt.Sprintf("%.0f when idle, and a batch of %.0f", idle, batch))
 }
 
 // addedToTheFirstToken has a server that answers at once in place of the model, as only then can milliseconds be told.
@@ -222,7 +230,7 @@ func (a *apps) addedToTheFirstToken() {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		sse.SetHeaders(w.Header())
-		_, _ = io.WriteString(w, `data: {"choices":[{"delta":{"content":"one"},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
+		_, _ = io.WriteString(w, `data: {"choices":[{"delta":{"content":"One"},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
 	}))
 	defer server.Close()
 	s.Setenv("LEMONADE_BASE_URL=" + server.URL + "/v1")
@@ -248,7 +256,7 @@ func (a *apps) manyShortStreams() {
 		all.Go(func() {
 			for left.Add(-1) >= 0 {
 				response, err := a.through.post(a.b.Context(), a.through.person, chat, chatBody("quick", 2, true))
-				if err != nil || !strings.Contains(readAll(response), `" two"`) {
+				if err != nil || !strings.Contains(readAll(response), `" Two"`) {
 					failed.Add(1)
 				}
 			}

@@ -68,6 +68,25 @@ func TestTheLastingAddress(t *testing.T) {
 	s.WantProblem("reach", "lasting_address is off")
 }
 
+func TestAModelThatAProgramOfGAIAsDeletesLeavesNoAlias(t *testing.T) {
+	s, port := oldGAIA(t)
+	s.Must("models", "alias", "short", "tiny-a")
+	harness.Send(t, harness.NewRequest(t, "POST", loopback.URL(port)+"/api/v1/delete", "", `{"model_name":"tiny-a"}`)).Want(200, "success")
+	testkit.Equal(t, "the alias is left", strings.Contains(s.Must("models", "alias"), "short"), false)
+}
+
+func TestARestartLetsALeasedTurnOfGAIAsGoOn(t *testing.T) {
+	s, port := oldGAIA(t)
+	s.Start()
+	release := s.TakeSlot(`{"model":"tiny-a"}`)
+	restart := s.Begin(s.Command("restart"))
+	s.AwaitLog("daemon.draining")
+	const question = `{"model":"tiny-a","messages":[{"role":"user","content":"hello"}]}`
+	harness.Send(t, harness.NewRequest(t, "POST", loopback.URL(port)+"/api/v1/chat/completions", "", question)).Want(200, "Hello")
+	release()
+	testkit.Equal(t, "the restart's exit code", restart.Wait().Code, 0)
+}
+
 func TestTheLastingAddressIsLeftToOthers(t *testing.T) {
 	for name, prepare := range map[string]func(s *harness.Scratch){
 		"a GAIA that finds its own": func(s *harness.Scratch) {

@@ -118,6 +118,17 @@ func TestAnImageForATextModelIsRefusedAndChangesNothing(t *testing.T) {
 	testkit.Equal(t, "answers still being written", len(harness.Parse[client.Runs](t, s.Must("runs", "--json")).Runs) > 0, true)
 }
 
+func TestBackgroundWorkThatIsReadingMakesWay(t *testing.T) {
+	s, app := importedHome(t, gguf.Model{Reply: []string{"one", " two"}})
+	s.Must("models", "load", "tiny")
+	batch := s.NewOpenAIApp("batch", "--priority", "background")
+	long := `{"model":"tiny","stream":true,"return_progress":true,"messages":[{"role":"user","content":"` + strings.Repeat("a", 28000) + `"}]}`
+	reading := harness.Open(t, harness.NewRequest(t, http.MethodPost, batch.URL+"/v1/chat/completions", batch.Key, long)) // at its first progress
+	defer reading.Body.Close()
+	app.Attempt(question(app, "/v1/chat/completions", "tiny", false, 2)).Want(200, "one two")
+	s.AwaitLog("slot.interrupted")
+}
+
 func TestAnEmbedderTakesATextAsLongAsItsContext(t *testing.T) {
 	s, app := importedHome(t, gguf.Model{Embeddings: true}, "--embedding")
 	sendWhole(app, "/api/embed", `{"model":"tiny","input":["`+strings.Repeat("a", 2000)+`","b"]}`).Want(200, `"embeddings":[[`, `],[`)
