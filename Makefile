@@ -4,7 +4,7 @@ TAGS := -tags nomsgpack
 TESTFLAGS ?=
 FUZZTIME ?= 2m
 
-.PHONY: build run test test-all test-real lint check chaos soak fuzz bench bench-sharing docs openapi dist test-systemd test-windows clean
+.PHONY: build run test test-all test-real lint check chaos soak fuzz bench bench-day bench-sharing docs openapi dist test-systemd test-windows clean
 
 build:
 	CGO_ENABLED=0 go build $(TAGS) -ldflags '-s -w' -o bin/gaiad ./cmd/gaiad
@@ -44,13 +44,17 @@ fuzz:
 		go test $(TAGS) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$$(dirname "$$file")" || exit 1; \
 	done
 
-bench: bench-sharing
+bench: bench-day bench-sharing
 	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration/bench
 	go test $(TAGS) -run '^$$' -bench 'IdleWithSchedules|KilledApp' -benchtime 30x ./integration/bench
 	go test $(TAGS) -run '^$$' -bench ProcessTreeEnds -benchtime 5x ./integration/agents
 	go test $(TAGS) -p 1 -run '^$$' -bench . -benchtime 1x ./custody
 	go test $(TAGS) -p 1 -run '^$$' -bench . ./broker ./relay
 	go test $(TAGS) -p 1 -run '^$$' -bench Growth -benchtime 1x ./scheduler ./sidecars
+
+# The tokens that a model reads over a working day, with and without gaiad. It needs llama-server on the PATH.
+bench-day:
+	go test $(TAGS) -run '^$$' -bench '^BenchmarkWorkingDay$$' -benchtime 1x ./integration/bench
 
 # A person's waits with and without gaiad, in under three minutes. It needs llama-server on the PATH.
 bench-sharing:

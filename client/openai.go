@@ -77,6 +77,7 @@ type OpenAIKeyRequest struct {
 	Priority Priority `json:"priority,omitempty"` // Interactive if empty; a metrics key has none
 
 	NoInterrupt bool      `json:"no_interrupt,omitempty"` // its background requests always run to their end
+	NoSave      bool      `json:"no_save,omitempty"`      // its prompts are never written to disk
 	Allowed     Allowance `json:"allowed,omitzero"`
 }
 
@@ -88,6 +89,7 @@ type OpenAIKey struct {
 	CreatedAt float64  `json:"created_at"`
 
 	NoInterrupt bool      `json:"no_interrupt,omitempty"`
+	NoSave      bool      `json:"no_save,omitempty"`
 	Allowed     Allowance `json:"allowed,omitzero"`
 }
 

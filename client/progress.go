@@ -15,14 +15,15 @@ type Stage string
 
 // The stages. A route's last line is Done or Failed.
 const (
-	Starting    Stage = "starting" // the model server
-	Queued      Stage = "queued"
-	Granted     Stage = "granted"
-	Began       Stage = "began" // a download
-	Downloading Stage = "downloading"
-	Retrying    Stage = "retrying"
-	Done        Stage = "done"
-	Failed      Stage = "error"
+	Starting      Stage = "starting" // the model server
+	Queued        Stage = "queued"
+	Granted       Stage = "granted"
+	ReadingPrompt Stage = "reading"
+	Began         Stage = "began" // a download
+	Downloading   Stage = "downloading"
+	Retrying      Stage = "retrying"
+	Done          Stage = "done"
+	Failed        Stage = "error"
 )
 
 // Progress is a line of the reply of a route that can take minutes.
@@ -30,6 +31,7 @@ type Progress struct {
 	Stage      Stage        `json:"event"`
 	Model      string       `json:"model,omitempty"`
 	Queue      *QueueUpdate `json:"queue,omitempty"`
+	Reading    *Reading     `json:"reading,omitempty"`
 	DoneBytes  int64        `json:"done_bytes,omitempty"`
 	TotalBytes int64        `json:"total_bytes,omitempty"` // absent if unknown
 	Until      float64      `json:"until,omitempty"`       // the end of the retries, in Unix seconds

@@ -27,6 +27,7 @@ type Overview struct {
 	Runs      []Run         `json:"runs"`
 	Schedules []DueSchedule `json:"schedules"` // the next few, soonest first
 	OpenAI    OpenAIStatus  `json:"openai"`
+	Cache     []CachedModel `json:"cache"`
 	Usage     []TokenUse    `json:"usage"` // of that port, by key and then by model
 }
 

@@ -81,6 +81,7 @@ type RunUsage struct {
 	Steps             int     `json:"steps,omitempty"`
 	ElapsedSeconds    float64 `json:"elapsed,omitempty"`
 	PromptTokens      int     `json:"prompt_tokens,omitempty"`
+	ReusedTokens      int     `json:"reused_tokens,omitempty"` // of the prompt, which the model had read before
 	Tokens            int     `json:"tokens,omitempty"`
 	FirstTokenSeconds float64 `json:"ttft,omitempty"`
 	TokensPerSecond   float64 `json:"tok_per_s,omitempty"`

@@ -19,6 +19,15 @@ type Run struct {
 	Key     string `json:"key,omitempty"` // set for a request to the port, whose Agent is openai:KEY
 	Model   string `json:"model,omitempty"`
 	Waiting bool   `json:"waiting,omitempty"` // for the model slot
+
+	Reading *Reading `json:"reading,omitempty"` // once llama-server has begun on the prompt
+}
+
+// Reading is how far the model has come with a prompt, in tokens.
+type Reading struct {
+	Total  int `json:"total"`
+	Reused int `json:"reused"`
+	Done   int `json:"done"` // with the reused ones
 }
 
 // Runs lists the runs in flight, oldest first.

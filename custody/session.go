@@ -2,6 +2,7 @@ package custody
 
 import (
 	"cmp"
+	"math/bits"
 	"net/http"
 	"slices"
 
@@ -144,8 +145,8 @@ func (s *Store) DeleteSession(agent, id string) error {
 	return nil
 }
 
-// Conversation returns the latest exchanges of one of the user's conversations that fit a model's
-// context, and always the last.
+// Conversation returns the latest exchanges of one of the user's conversations that fit a model's context, and always
+// the last. The oldest are dropped in large steps, since a model reads all of a prompt again whose start has changed.
 func (s *Store) Conversation(name string) (client.Conversation, error) {
 	latest := client.Conversation{Messages: []client.Message{}}
 	if err := required("name", name, maxName); err != nil {
@@ -156,7 +157,8 @@ func (s *Store) Conversation(name string) (client.Conversation, error) {
 		latest.Began = session.Time
 		over := transcriptRange(conversationOwner, name)
 		over.backwards = true
-		size, whole := 0, 0 // whole counts the messages back to the earliest question so far
+		size, whole := 0, 0 // whole counts the messages back to the question to begin with
+		steadiest := 0      // a question stays the first for longer, the more zeros its number ends in
 		for r := range t.scan(over) {
 			size += len(r.Content) + rowOverhead
 			if size > contextBytes && whole > 0 {
@@ -164,8 +166,11 @@ func (s *Store) Conversation(name string) (client.Conversation, error) {
 				break
 			}
 			latest.Messages = append(latest.Messages, client.Message{Role: r.Role, Content: r.Content})
-			if r.Role == "user" {
+			if zeros := bits.TrailingZeros64(r.ID / 2); r.Role == "user" && zeros >= steadiest {
 				whole = len(latest.Messages)
+				if size > contextBytes/2 {
+					steadiest = zeros
+				}
 			}
 		}
 		return nil

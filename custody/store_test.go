@@ -298,3 +298,20 @@ func FuzzExport(f *testing.F) {
 		}
 	})
 }
+
+func TestALongConversationsStartChangesSeldom(t *testing.T) {
+	s := newStore(t)
+	first, changes := "", 0
+	for turn := range 120 {
+		answer := client.Message{Role: "assistant", Content: strings.Repeat("x", 2000)}
+		must(s.AddToConversation("c", []client.Message{{Role: "user", Content: fmt.Sprint(turn)}, answer}))
+		latest := got(s.Conversation("c")).Messages
+		if latest[0].Content != first {
+			first, changes = latest[0].Content, changes+1
+		}
+		testkit.Equal(t, "about half of the context is used", len(latest) >= min(2*turn, 28), true)
+	}
+	if changes > 15 {
+		t.Errorf("the start changed in %d of 120 turns", changes)
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/custody"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 )
@@ -18,7 +19,10 @@ import (
 // maxCustodyBody has room for the largest item with every byte escaped.
 const maxCustodyBody = 8 * custody.MaxItem
 
-type custodyHandlers struct{ custody *custody.Store }
+type custodyHandlers struct {
+	custody *custody.Store
+	models  *models.Manager // whose cache may hold what is forgotten
+}
 
 func (a custodyHandlers) routes() []route {
 	return slices.Concat(a.agentCustodyRoutes(), a.userCustodyRoutes())

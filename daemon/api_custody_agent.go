@@ -10,6 +10,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/custody"
+	"gaiad/daemon/cache"
 	"gaiad/internal/fault"
 )
 
@@ -184,6 +185,9 @@ func (a custodyHandlers) showTranscript(c *gin.Context) error {
 
 func (a custodyHandlers) deleteSession(c *gin.Context) (Deletion, error) {
 	err := a.custody.DeleteSession(caller(c), param(c, "id"))
+	if err == nil {
+		_, err = a.models.Cache.Forget(cache.AgentOwner(caller(c)))
+	}
 	return Deletion{1}, err
 }
 

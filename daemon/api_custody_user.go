@@ -17,7 +17,7 @@ func (a custodyHandlers) userCustodyRoutes() []route {
 		{http.MethodGet, "/custody/rows", hostOnly, daemonToken, reply(a.listCustodyRows)},
 		{http.MethodGet, "/custody/export", hostOnly, daemonToken, stream(a.exportCustody)},
 		{http.MethodPost, "/custody/import", hostOnly, daemonToken, reply(a.importCustody)},
-		{http.MethodPost, "/custody/forget", hostOnly, daemonToken, reply(withBody(a.custody.Forget))},
+		{http.MethodPost, "/custody/forget", hostOnly, daemonToken, reply(withBody(a.forget))},
 		{http.MethodGet, "/custody/backups", hostOnly, daemonToken, reply(a.listBackups)},
 		{http.MethodPost, "/custody/backups", hostOnly, daemonToken, reply(withContext(a.custody.BackUp))},
 		{http.MethodPost, "/custody/restore", hostOnly, daemonToken, reply(withBody(a.restoreCustody))},
@@ -99,4 +99,12 @@ func (a custodyHandlers) addToConversation(c *gin.Context) (Addition, error) {
 	}
 	err = a.custody.AddToConversation(param(c, "name"), body.Messages)
 	return Addition{len(body.Messages)}, err
+}
+
+func (a custodyHandlers) forget(ctx context.Context, request client.ForgetRequest) (client.Forgotten, error) {
+	forgotten, err := a.custody.Forget(ctx, request)
+	if err == nil && !request.DryRun {
+		_, err = a.models.Cache.ForgetAgents()
+	}
+	return forgotten, err
 }

@@ -7,7 +7,9 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"gaiad/client"
+	"gaiad/daemon/cache"
 	"gaiad/internal/fault"
+	"gaiad/internal/proc"
 	"gaiad/leases"
 	"gaiad/lemonade"
 )
@@ -15,6 +17,7 @@ import (
 type leaseAPI struct {
 	leases   *leases.Registry
 	lemonade *lemonade.Server
+	cache    cacheAPI
 }
 
 func (a leaseAPI) routes() []route {
@@ -24,6 +27,9 @@ func (a leaseAPI) routes() []route {
 		{http.MethodDelete, "/lemonade/clients/:id", both, daemonToken, reply(a.releaseClient)},
 	}
 }
+
+// flagship is the agent that GAIA's apps talk to.
+const flagship = "gaia"
 
 var clientID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
@@ -50,6 +56,9 @@ func (a leaseAPI) registerClient(c *gin.Context) (none client.Registered, err er
 	registered, err := a.leases.Register(request)
 	if registered.Added {
 		_ = a.lemonade.EnsureSoon("a client took a lease on it") // a lease is good without a server of ours
+	}
+	if registered.Added && request.Kind == client.KindApp && !proc.Identify(request.PIDs[0]).RunsThisProgram() { // ours name their agent
+		a.cache.begin(cache.AgentOwner(flagship))
 	}
 	return registered, err
 }

@@ -11,6 +11,7 @@ import (
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/daemon/internal/httpserver"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/jsonbody"
 	"gaiad/relay"
@@ -25,6 +26,7 @@ const closeGrace = time.Millisecond
 type slotAPI struct {
 	broker *broker.Broker
 	relay  *relay.Relay
+	models *models.Manager
 }
 
 func (a slotAPI) routes() []route {
@@ -81,6 +83,8 @@ func (a slotAPI) acquireSlot(c *gin.Context) error {
 	err = withCause(c, err)
 	switch {
 	case err == nil:
+		a.models.Cache.Leased(request.Model)
+		a.models.MakeWay(c.Request.Context(), request.Model)
 		// A write to a caller that has just closed its socket succeeds.
 		if httpserver.HungUp(c.Request) || send(c, granted) != nil {
 			_ = a.broker.Release(request.Holder, granted.LeaseID) // nobody else could

@@ -12,6 +12,7 @@ import (
 	"gaiad/broker"
 	"gaiad/client"
 	"gaiad/custody"
+	"gaiad/daemon/cache"
 	"gaiad/daemon/gateway"
 	"gaiad/daemon/internal/dashboard"
 	"gaiad/daemon/internal/firstrun"
@@ -125,9 +126,12 @@ func (d *daemon) buildAgents(ctx context.Context) (err error) {
 func (d *daemon) buildModels() {
 	d.lemonade = lemonade.New(d.paths, d.events)
 	d.leases = leases.New(leases.Host{
-		Activity:    d.lemonade.Activity,
-		Unload:      func(ctx context.Context, reason string) ([]string, error) { return d.models.UnloadUnkept(ctx, reason) },
-		StopIf:      d.lemonade.StopIf,
+		Activity: d.lemonade.Activity,
+		Unload:   func(ctx context.Context, reason string) ([]string, error) { return d.models.UnloadUnkept(ctx, reason) },
+		StopIf: func(ctx context.Context, reason string, confirm func() bool) (bool, error) {
+			d.models.Cache.Save(ctx, "", cache.Unhurried)
+			return d.lemonade.StopIf(ctx, reason, confirm)
+		},
 		IdleTimeout: d.idleTimeout, Busy: d.busy, IsAgentProcess: d.agents.Owns,
 	}, d.events)
 	d.lemonade.Hooks = lemonade.Hooks{
@@ -138,10 +142,15 @@ func (d *daemon) buildModels() {
 			d.models.ClearImport(ctx)
 			d.deliveries.run(func() { d.keys().HandBack(ctx) })
 		},
-		Stopping: func(ctx context.Context) { d.models.RefreshList(ctx) },
-		Lasting:  func() int { return d.lasting.Follow() },
-		Wanted:   func() bool { return d.leases.Count() > 0 },
-		Idle:     d.mayReplaceLemonade,
+		Stopping: func(ctx context.Context) {
+			d.models.RefreshList(ctx)
+			if d.life.Err() == nil { // else stop has done that
+				d.models.Cache.Save(ctx, "", cache.Hurried)
+			}
+		},
+		Lasting: func() int { return d.lasting.Follow() },
+		Wanted:  func() bool { return d.leases.Count() > 0 },
+		Idle:    d.mayReplaceLemonade,
 	}
 	d.models = models.New(models.Options{
 		Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker,
@@ -162,7 +171,8 @@ func (d *daemon) client() *client.Client { return client.New(d.record.URL(), d.r
 // routes is the whole control plane. Each group of handlers gets only the parts that it uses.
 func (d *daemon) routes() []route {
 	runs := runAPI{overview: d.overview, gateway: d.gateway, relay: d.relay}
-	slot := slotAPI{broker: d.broker, relay: d.relay}
+	slot := slotAPI{broker: d.broker, relay: d.relay, models: d.models}
+	prompts := cacheAPI{models: d.models, background: d.background}
 	return slices.Concat(
 		statusAPI{overview: d.overview, shutdown: d.shutdown, record: d.record}.routes(),
 		agentAPI{agents: d.agents, used: &d.used, verifier: d.verifier()}.routes(),
@@ -172,12 +182,13 @@ func (d *daemon) routes() []route {
 		slot.routes(),
 		previewAPI{life: d.life, background: d.background, events: d.events, slot: slot, gateway: d.gateway}.routes(),
 		lemonadeAPI{paths: d.paths, lemonade: d.lemonade, leases: d.leases, models: d.models, overview: d.overview}.routes(),
-		leaseAPI{leases: d.leases, lemonade: d.lemonade}.routes(),
+		leaseAPI{leases: d.leases, lemonade: d.lemonade, cache: prompts}.routes(),
+		prompts.routes(),
 		keyAPI{keys: d.keys(), models: d.models}.routes(),
 		modelAPI{models: d.models}.routes(),
 		setupAPI{setup: d.setup}.routes(),
 		gpuMemoryAPI{paths: d.paths}.routes(),
-		custodyHandlers{custody: d.custody}.routes(),
+		custodyHandlers{custody: d.custody, models: d.models}.routes(),
 		scheduleAPI{scheduler: d.scheduler}.routes(),
 		openAIAPI{port: d.port}.routes(),
 		eventAPI{events: d.events, relay: d.relay}.routes(),
@@ -190,7 +201,7 @@ func (d *daemon) routes() []route {
 
 func (d *daemon) handler() http.Handler {
 	auth := authenticator{token: d.record.Token, agents: d.agents, dashboard: d.dashboard}
-	agentModels := gateway.Agents{Gateway: d.gateway, Supervisor: d.agents}
+	agentModels := gateway.Agents{Gateway: d.gateway, Supervisor: d.agents, MayRemember: d.relay.MayRemember}
 	return dispatcher{auth: auth, relay: d.relay, agentModels: agentModels, controlPlane: newRouter(d.life, d.routes(), auth)}
 }
 
@@ -226,6 +237,7 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	d.port.Serve()
 	d.background(d.models.Preload)
 	d.background(d.models.WatchIdle)
+	d.background(d.models.Cache.Run)
 	d.background(lifetimeWatcher{d, limits, owner}.run)
 	go httpserver.Serve(d.server, listener, d.events)
 	return nil
@@ -250,6 +262,8 @@ func (d *daemon) stop(request stopRequest) {
 	httpserver.Close(d.server)
 	d.workers.Wait()
 	d.scheduler.Close(request.resume)
+	d.models.Cache.Save(context.Background(), "", cache.Hurried)
+	d.models.Cache.Close(request.keepLemonade)
 	d.custody.Close()
 	if err := d.lemonade.Close(request.keepLemonade); err != nil {
 		d.events.Warn("lemonade.failed", "", "%v", err)

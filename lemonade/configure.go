@@ -76,6 +76,11 @@ func (s *Server) configure() error {
 	config.set("broadcast", false)
 	config.set("auto_evict", false)
 	config.set("global_timeout", budget)
+	seatFolder := ""
+	if saved, _ := settings.Load(s.paths.Settings()); saved.SavePrompts && makeSeatFolder(s.paths) == nil {
+		seatFolder = SeatFolder(s.paths)
+	}
+	nameSeatFolder(config, seatFolder)
 	delete(config, "no_fetch_executables")
 	if err := s.writeWithMaxModels(path, config); err != nil {
 		return err

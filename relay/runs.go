@@ -28,6 +28,8 @@ type progress struct {
 	runID atomic.Pointer[string]
 	heard atomic.Int64 // 0 until the first event
 	bytes atomic.Int64
+	// remembered says that the whole query has come, and is no private chat.
+	remembered atomic.Bool
 
 	ending string        // for the journal, if the stream told; the exchange's own goroutine has it
 	ended  chan struct{} // nil unless someone waits; guarded by Relay.mu
@@ -42,6 +44,27 @@ func (x *exchange) noteRunID() {
 	if x.progress.runID.Load() == nil && !x.upload.fields.Is("run_id", "") {
 		x.progress.runID.Store(new(x.upload.fields.Value("run_id")))
 	}
+}
+
+func (x *exchange) notePrivacy() {
+	fields := x.upload.fields
+	x.progress.remembered.Store(fields.Complete() && (fields.Is("memory", "") || fields.Is("memory", "on")))
+}
+
+// MayRemember reports whether an agent is answering queries, of which none is a private chat.
+func (r *Relay) MayRemember(agent string) (may bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for x := range r.exchanges {
+		if x.agent != agent || !x.isQuery {
+			continue
+		}
+		if !x.progress.remembered.Load() {
+			return false
+		}
+		may = true
+	}
+	return may
 }
 
 // notePiece is on the path of every token. Only the first event takes a lock.

@@ -29,7 +29,7 @@ type upload struct {
 
 func (x *exchange) readSmallBody() (err error) {
 	if x.isQuery {
-		x.upload.fields = jsonscan.New("run_id")
+		x.upload.fields = jsonscan.New("run_id", "memory")
 	}
 	if length := x.request.ContentLength; length >= 0 && length <= smallBody {
 		x.upload.whole = make([]byte, length)
@@ -98,6 +98,7 @@ func (r bodyReader) Read(buffer []byte) (int, error) {
 	if r.upload.fields != nil {
 		_, _ = r.upload.fields.Write(buffer[:size])
 		r.noteRunID()
+		r.notePrivacy()
 	}
 	switch {
 	case errors.Is(err, io.EOF):

@@ -171,6 +171,7 @@ func statsOf(answer conversation.Answer) string {
 	}
 	usage := answer.Usage
 	add("%.0f prompt tokens", float64(usage.PromptTokens))
+	add("%.0f of them reused", float64(usage.ReusedTokens))
 	add("%.0f answer tokens", float64(usage.Tokens))
 	add("%.1f tokens/s", usage.TokensPerSecond)
 	add("first token after %.2f s", usage.FirstTokenSeconds)

@@ -22,6 +22,7 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 	priority := cmd.Flags().String("priority", priorities[0], "its place in the queue: interactive or background")
 	metrics := cmd.Flags().Bool("metrics", false, "a key that opens only GET /metrics")
 	noInterrupt := cmd.Flags().Bool("no-interrupt", false, "never interrupt and rerun its background requests")
+	noSave := cmd.Flags().Bool("no-save", false, "never save its prompts to disk")
 	allow := cmd.Flags().StringSlice("allow", nil, "let it use cloud models, or cause a download: cloud or download")
 	cmd.MarkFlagsMutuallyExclusive("allow", "metrics")
 	cmd.MarkFlagsMutuallyExclusive("priority", "metrics")
@@ -33,7 +34,8 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 			return err
 		}
 		request := client.OpenAIKeyRequest{
-			Name: args[0], Priority: client.Priority(*priority), NoInterrupt: *noInterrupt, Allowed: granted.Apply(client.Allowance{}),
+			Name: args[0], Priority: client.Priority(*priority), NoInterrupt: *noInterrupt, NoSave: *noSave,
+			Allowed: granted.Apply(client.Allowance{}),
 		}
 		if *metrics {
 			request.Scope, request.Priority = client.ScopeMetrics, ""
@@ -110,6 +112,9 @@ func (a *app) openAIKeyListCommand() *cobra.Command {
 		rows := table{{"NAME", "SCOPE", "PRIORITY", "CREATED", "ALLOWED"}}
 		for _, key := range list.Keys {
 			priority := cmp.Or(string(key.Priority), "-")
+			if key.NoSave {
+				priority += ", never saved"
+			}
 			if key.NoInterrupt {
 				priority += ", never interrupted"
 			}

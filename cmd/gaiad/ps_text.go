@@ -29,7 +29,7 @@ func overviewText(view client.Overview) string {
 	for _, list := range []table{
 		modelUseTable(view), downloadTable(view.Downloads),
 		slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents), runTable(withoutLeases(view.Runs)), scheduleResultTable(view),
-		usageTable(view.Usage),
+		usageTable(view.Usage), cachedModelTable(view.Cache),
 	} {
 		if more := len(list) - 1 - screenRows; more > 0 {
 			sections = append(sections, fmt.Sprintf("%sand %d more\n", list[:1+screenRows], more))

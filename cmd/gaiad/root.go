@@ -24,7 +24,7 @@ func (a *app) newRoot() *cobra.Command {
 	addGroup(root, "Parts", a.lemonadeCommand(), a.modelsCommand(), a.hubCommand(), a.scheduleCommand(), a.custodyCommand(), a.openAICommand())
 	addGroup(root, "Install", a.serviceCommand(), a.shimCommand(), a.uninstallCommand())
 	addGroup(root, "Inspect", a.psCommand(), a.dashboardCommand(), a.eventsCommand(), a.runsCommand(), a.cancelCommand(),
-		a.doctorCommand(), a.diagnosticsCommand(), a.killCommand())
+		a.cacheCommand(), a.doctorCommand(), a.diagnosticsCommand(), a.killCommand())
 	addGroup(root, "Develop GAIA", a.engineeringCommand(), a.mcpCommand())
 	root.AddCommand(
 		reference.Repeats(parent("daemon", "The daemon's commands, such as start and status, with GAIA's spelling and exit codes", a.daemonVerbs(0)...)),

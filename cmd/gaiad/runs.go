@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -40,10 +41,17 @@ func runTable(runs []client.Run) table {
 		if run.Client != "" {
 			agent += " for " + run.Client
 		}
+		if r := run.Reading; r != nil && r.Done < r.Total {
+			heard = fmt.Sprintf("reading, %d of %d", r.Done, r.Total)
+		}
+		reply := plain.Bytes(run.Bytes)
+		if r := run.Reading; r != nil {
+			reply += fmt.Sprintf(", %d of %d prompt tokens reused", r.Reused, r.Total)
+		}
 		if run.Waiting {
 			heard = "in the queue"
 		}
-		rows.row(run.ID, agent, plain.Seconds(run.RunningSeconds), heard, plain.Bytes(run.Bytes), plain.Cut(cmp.Or(run.RunID, "-"), 40))
+		rows.row(run.ID, agent, plain.Seconds(run.RunningSeconds), heard, reply, plain.Cut(cmp.Or(run.RunID, "-"), 40))
 	}
 	return rows
 }

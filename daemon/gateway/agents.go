@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gaiad/client"
+	"gaiad/daemon/cache"
 	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
@@ -27,6 +28,8 @@ const builtInAgent = "assistant"
 type Agents struct {
 	Gateway    *Gateway
 	Supervisor *sidecars.Supervisor
+	// MayRemember reports whether an agent is known to be in no private chat.
+	MayRemember func(agent string) bool
 }
 
 func (a Agents) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -38,6 +41,10 @@ func (a Agents) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	httpserver.Admit(r)
 	caller := Caller{Holder: agent, Name: agent, Priority: client.Interactive, Allowed: models.Everything}
+	caller.Owner = cache.AgentOwner(agent)
+	if !a.MayRemember(agent) {
+		caller.Saving = cache.IfAllowed
+	}
 	if agent == builtInAgent {
 		caller.Name = cmp.Or(plain.Name(r.Header.Get(client.ClientHeader)), agent)
 		caller.Fallback, caller.Watches = models.ChatModel, true
@@ -76,6 +83,9 @@ func (g *Gateway) ServePreview(w http.ResponseWriter, r *http.Request, holder st
 	if !reads && !works {
 		return fault.New(http.StatusForbidden, "a preview may only load models and run them").Fix("manage models with `gaiad models`")
 	}
-	g.Serve(w, r, Caller{Holder: holder, Name: "a preview's request", Priority: client.Background, Allowed: models.Everything, Native: true})
+	g.Serve(w, r, Caller{
+		Holder: holder, Name: "a preview's request", Priority: client.Background, Allowed: models.Everything, Native: true,
+		Saving: cache.Never,
+	})
 	return nil
 }

@@ -54,6 +54,7 @@ type exchange struct {
 	endWait context.CancelCauseFunc
 
 	turn     *broker.Turn // nil unless the slot is held
+	seating  *seating     // nil unless llama-server is writing an answer
 	follower *follower    // nil until an answer is being followed
 	answered bool         // part of the server's answer has been passed on
 }

@@ -93,9 +93,13 @@ func (f *follower) take(server *models.Server, data []byte, isError bool, attemp
 	}
 	if chunk.Progress != nil {
 		f.noteReading(*chunk.Progress)
+		f.noteProgress(*chunk.Progress)
 	} else {
 		f.meter.see(data, true)
 		f.progress.note(0)
+	}
+	if restated := f.restate(data); !bytes.Equal(restated, data) {
+		chunk, _ = dialect.ParseChunk(restated) // only numbers have changed
 	}
 	answer := f.written.Answer()
 	before := answer.Tokens

@@ -10,6 +10,7 @@
 //	upload.go  read it             translate.go  make it a chat request (package dialect)
 //	model.go   resolve its model   count.go      size it
 //	turn.go    wait its turn       send.go       send it
+//	seat.go    between those two, have the cache find it a seat
 //	follow.go  read the answer token by token, and write it in the caller's dialect
 //	pass.go    or pass on, as it is, an answer that is no text or that needs nothing from gaiad
 package gateway
@@ -23,6 +24,7 @@ import (
 
 	"gaiad/broker"
 	"gaiad/client"
+	"gaiad/daemon/cache"
 	"gaiad/daemon/models"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
@@ -43,6 +45,10 @@ type Caller struct {
 	Priority client.Priority
 	Fallback models.Fallback
 	Allowed  client.Allowance
+
+	// Owner is whose prompts these are, if not those of Run or else of Holder. Nothing that a model has read passes between two.
+	Owner  string
+	Saving cache.Saving
 
 	NoInterrupt bool
 	MaxHold     time.Duration // 0 for AnswerLimit

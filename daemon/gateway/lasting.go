@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/daemon/cache"
 	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/models"
 	"gaiad/internal/clock"
@@ -130,6 +131,7 @@ func (l *Lasting) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	l.Gateway.Serve(w, r, Caller{
 		Holder: models.HostHolder, // they lease with the daemon's token
 		Run:    "gaia", Name: "one of GAIA's programs", Priority: client.Interactive, Allowed: models.Everything, Native: true,
+		Saving: cache.IfAllowed, // nothing says whether a chat is private
 	})
 }
 

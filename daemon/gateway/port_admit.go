@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/daemon/cache"
 	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
@@ -64,9 +65,13 @@ func (p *Port) serve(w http.ResponseWriter, r *http.Request, target target) erro
 
 // callerOf gives a key a holder's name that no agent can have, so that an agent's exit takes nothing from it.
 func callerOf(key client.OpenAIKey) Caller {
-	holder := "openai:" + key.Name
+	holder := cache.KeyOwner(key.Name)
+	saving := cache.Always
+	if key.NoSave {
+		saving = cache.Never
+	}
 	return Caller{
-		Holder: holder, Run: holder, Name: key.Name, Key: key.Name,
+		Holder: holder, Run: holder, Name: key.Name, Key: key.Name, Saving: saving,
 		Priority: key.Priority, NoInterrupt: key.NoInterrupt, Allowed: key.Allowed, Fallback: models.PortDefault,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/daemon/cache"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
@@ -26,6 +27,7 @@ func describeKey(request client.OpenAIKeyRequest) (key client.OpenAIKey, err err
 	key = client.OpenAIKey{Name: request.Name, Scope: cmp.Or(request.Scope, client.ScopeInference), CreatedAt: clock.Seconds(time.Now())}
 	if key.Scope == client.ScopeInference {
 		key.Priority, key.NoInterrupt, key.Allowed = cmp.Or(request.Priority, client.Interactive), request.NoInterrupt, request.Allowed
+		key.NoSave = request.NoSave
 	}
 	switch {
 	case !keyName.MatchString(key.Name):
@@ -62,6 +64,7 @@ func (p *Port) CreateKey(request client.OpenAIKeyRequest) (none client.NewOpenAI
 	if err != nil {
 		return none, err
 	}
+	p.Models.Cache.Disown(cache.KeyOwner(request.Name)) // of a key that was deleted from the file while no daemon ran
 	p.Events.Info("openai.key_created", request.Name, "created the %s key %s", described.Scope, request.Name)
 	return client.NewOpenAIKey{OpenAIKey: described, Key: key}, nil
 }
@@ -111,5 +114,6 @@ func (p *Port) RevokeKey(name string) (revoked client.OpenAIKey, err error) {
 func (p *Port) keyRevoked(name string) {
 	p.Gateway.abort(badKey("the API key was revoked"), func(x *exchange) bool { return x.caller.Key == name })
 	p.Gateway.usage.forget(name)
+	p.Models.Cache.Disown(cache.KeyOwner(name))
 	p.Events.Info("openai.key_revoked", name, "revoked the key %s", name)
 }

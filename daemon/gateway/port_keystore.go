@@ -33,20 +33,21 @@ type storedKey struct {
 	Hash      string  `json:"sha256"`
 
 	NoInterrupt bool             `json:"no_interrupt,omitempty"`
+	NoSave      bool             `json:"no_save,omitempty"`
 	Allowed     client.Allowance `json:"allowed,omitzero"`
 }
 
 func storedKeyOf(key client.OpenAIKey, hash string) storedKey {
 	return storedKey{
 		Name: key.Name, Scope: string(key.Scope), Priority: string(key.Priority), CreatedAt: key.CreatedAt, Hash: hash,
-		NoInterrupt: key.NoInterrupt, Allowed: key.Allowed,
+		NoInterrupt: key.NoInterrupt, NoSave: key.NoSave, Allowed: key.Allowed,
 	}
 }
 
 func (k storedKey) describe() client.OpenAIKey {
 	return client.OpenAIKey{
 		Name: k.Name, Scope: client.KeyScope(k.Scope), Priority: client.Priority(k.Priority), CreatedAt: k.CreatedAt,
-		NoInterrupt: k.NoInterrupt, Allowed: k.Allowed,
+		NoInterrupt: k.NoInterrupt, NoSave: k.NoSave, Allowed: k.Allowed,
 	}
 }
 

@@ -24,6 +24,7 @@ type progress struct {
 	waiting atomic.Bool  // for the slot
 	heard   atomic.Int64 // nanoseconds from began to the latest piece; 0 before the first
 	bytes   atomic.Int64
+	reading atomic.Pointer[client.Reading]
 	ended   chan struct{}
 }
 
@@ -36,7 +37,7 @@ func (x *exchange) describe() client.Run {
 	p := &x.progress
 	run := client.Run{
 		ID: p.id, Agent: x.caller.Run, Key: x.caller.Key,
-		RunningSeconds: time.Since(p.began).Seconds(), Bytes: p.bytes.Load(), Waiting: p.waiting.Load(),
+		RunningSeconds: time.Since(p.began).Seconds(), Bytes: p.bytes.Load(), Waiting: p.waiting.Load(), Reading: p.reading.Load(),
 	}
 	if model := p.model.Load(); model != nil {
 		run.Model = *model

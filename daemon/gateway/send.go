@@ -18,15 +18,12 @@ import (
 // ask sends the request and passes the answer on. Lemonade finishes a load or a plain answer whether or
 // not anyone still listens, so a holder of the slot waits for its reply even if the caller has left.
 // A stream that has begun does stop when we hang up.
-func (x *exchange) ask(server *models.Server, attempt broker.Attempt) error {
+func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error) {
 	follows := x.follows()
 	if x.turn != nil && !follows && !x.upload.stream {
 		if err := x.turn.Protect(); err != nil {
 			return err
 		}
-	}
-	if attempt.Interrupted != nil && attempt.Interrupted.Err() != nil {
-		return broker.ErrInterrupted
 	}
 	limited, cancel := context.WithTimeoutCause(x.life, AnswerLimit, errTooSlow)
 	defer cancel()
@@ -40,6 +37,14 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) error {
 	defer context.AfterFunc(x.request.Context(), hangUpEarly)()
 	defer attempt.OnInterrupt(hangUpEarly)()
 
+	leave := x.takeSeat(ctx, server, attempt, follows)
+	defer func() { leave(err) }()
+	if attempt.Interrupted != nil && attempt.Interrupted.Err() != nil {
+		return broker.ErrInterrupted
+	}
+	if err := cmp.Or(context.Cause(x.waiting), x.seatUpload()); err != nil {
+		return err
+	}
 	request := x.outgoing(ctx, server, follows, attempt.Seat)
 	response, err := modelserver.Transport.RoundTrip(request)
 	if err != nil {
@@ -76,6 +81,10 @@ func (x *exchange) outgoing(ctx context.Context, server *models.Server, follows 
 			x.startFollowing()
 			chat = x.follower.asked
 		}
+		if x.seating != nil && x.seating.Managed {
+			seat = 0 // the broker's is for a server that chooses its own
+		}
+		chat = x.seated(chat, follows)
 		body := chat.Body(dialect.Sending{Stream: follows, LlamaCpp: x.onLlamaCpp(), Cloud: x.recipe == cloudRecipe, Seat: seat})
 		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	}

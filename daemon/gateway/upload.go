@@ -27,7 +27,7 @@ const (
 	jsonType    = "application/json"
 )
 
-var scannedFields = []string{"model", "model_name", "stream", "name", "keep_alive", "tools", "id_slot", "max_tokens"}
+var scannedFields = []string{"model", "model_name", "stream", "name", "keep_alive", "tools", "id_slot", "cache_prompt", "max_tokens"}
 
 // upload is a request's body, kept whole: the model may be named last, and the request may be sent twice.
 type upload struct {

@@ -153,6 +153,9 @@ func (w *idleWatcher) bringBack(ctx context.Context, name string, kept []string)
 
 // UnloadUnkept frees every model but the kept ones. It is for a server that is known to be idle.
 func (m *Manager) UnloadUnkept(ctx context.Context, reason string) (unloaded []string, err error) {
+	if err := m.saveUnkept(ctx); err != nil {
+		return nil, err
+	}
 	server, stopped := lemonade.Own(m.Paths)
 	if stopped != nil || len(m.keptNames()) == 0 {
 		return m.Lemonade.Unload(ctx, reason)

@@ -7,6 +7,7 @@ import (
 
 	"gaiad/broker"
 	"gaiad/client"
+	"gaiad/daemon/cache"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
@@ -83,6 +84,7 @@ func (m *Manager) loadAtSize(ctx context.Context, server modelserver.Endpoint, m
 }
 
 func (m *Manager) loadNow(ctx context.Context, server modelserver.Endpoint, model string, contextSize int, reason string) error {
+	m.MakeWay(ctx, model)
 	err := m.loadWithOptions(ctx, server, model, contextSize)
 	switch {
 	case fault.Status(err) == http.StatusConflict:
@@ -110,6 +112,9 @@ func (m *Manager) Unload(ctx context.Context, name, reason string) (result clien
 
 // UnloadAtOnce is Unload for all models, without waiting for a turn. A busy server refuses, and its models then stay kept.
 func (m *Manager) UnloadAtOnce(ctx context.Context, reason string) ([]string, error) {
+	if !m.Broker.Busy() {
+		m.Cache.Save(ctx, "", cache.Hurried)
+	}
 	unloaded, err := m.Lemonade.Unload(ctx, reason)
 	if err == nil {
 		_, err = m.stopKeeping("")
@@ -134,6 +139,7 @@ func (m *Manager) unload(ctx context.Context, request broker.Request, name, reas
 	defer turn.Release()
 	ctx, cancel := m.untilDone()
 	defer cancel()
+	m.Cache.Save(ctx, name, cache.Hurried) // whoever comes now waits for this turn
 	if name == "" {
 		return m.Lemonade.Unload(ctx, reason)
 	}

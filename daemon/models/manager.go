@@ -8,6 +8,7 @@
 //	choices.go   aliases, defaults  options.go        context size and flags
 //	test.go      try a model        idle.go           unload after an idle time
 //	glance.go    for watchers       lists.go          the last list, kept on disk
+//	prompts.go   what the cache is told of loads and unloads
 //
 // Work that can evict a model takes its turn in the broker, and a lease on Lemonade keeps it from an idle stop
 // meanwhile. The broker's goroutine calls survey, and WatchIdle's applies the pure rules of idle_rules.go.
@@ -25,6 +26,7 @@ import (
 
 	"gaiad/broker"
 	"gaiad/client"
+	"gaiad/daemon/cache"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
@@ -55,6 +57,7 @@ type Options struct {
 // Manager is safe for concurrent use.
 type Manager struct {
 	Options
+	Cache *cache.Cache // what the models have read
 	Lists *Lists
 
 	current   atomic.Pointer[Server] // as it was last found
@@ -76,6 +79,7 @@ func New(options Options) *Manager {
 	m.prefs.Path, m.prefs.Load = prefsFile.Path(m.Paths), func(string) (Prefs, error) { return LoadPrefs(m.Paths) }
 	m.glances.paths, m.glances.lists = m.Paths, m.Lists
 	m.importing = semaphore.NewWeighted(1)
+	m.Cache = cache.New(cache.Options{Life: m.Life, Paths: m.Paths, Events: m.Events, WhenFree: m.whenFree})
 	m.Broker.SurveyWith(m.survey, m.mayBeLoading)
 	return m
 }

@@ -25,8 +25,12 @@ import (
 	"gaiad/sidecars"
 )
 
-// chatFlags are GAIA's. The second seat keeps side work, such as a title, from evicting the conversation's cache.
-const chatFlags = "--parallel 2 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5"
+const (
+	// gaiaFlags have a seat for the conversation, and one for side work.
+	gaiaFlags = "--parallel 2 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5"
+	// chatFlags add six for other apps. With fewer checkpoints in each, all eight keep no more of them than GAIA's two.
+	chatFlags = "--parallel 8 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5 --ctx-checkpoints 8"
+)
 
 // loadWithOptions loads a model with the options that saveOptions gives. A contextSize above 0 overrides theirs, and is not saved.
 func (m *Manager) loadWithOptions(ctx context.Context, server modelserver.Endpoint, name string, contextSize int) error {
@@ -133,7 +137,7 @@ func (r optionsRule) overwriteOf(model modelserver.Model) overwrite {
 	if !takesWindow(model) {
 		return overwrite{before, withWholeBatch(model, after)}
 	}
-	savedByGAIA := before.ContextSize == hardware.LeastWindow && cmp.Or(before.Args, chatFlags) == chatFlags // `gaia init` saves that
+	savedByGAIA := before.ContextSize == hardware.LeastWindow && cmp.Or(before.Args, gaiaFlags) == gaiaFlags // `gaia init` saves that
 	if r.chosenSize(model) == 0 && (before.ContextSize == 0 || savedByGAIA) {
 		after.ContextSize = r.window(model)
 		if !r.hasGAIA {
@@ -143,6 +147,9 @@ func (r optionsRule) overwriteOf(model modelserver.Model) overwrite {
 	if model.Recipe == "llamacpp" {
 		// Ours are never added to a user's flags: most have several spellings, and llama-server can crash on a mixture.
 		after.Args, after.Backend = cmp.Or(before.Args, chatFlags), cmp.Or(before.Backend, r.backend)
+		if before.Args == gaiaFlags {
+			after.Args = chatFlags
+		}
 	}
 	return overwrite{before, after}
 }
@@ -150,7 +157,7 @@ func (r optionsRule) overwriteOf(model modelserver.Model) overwrite {
 // unrecorded is a model's options without those that a gaiad which kept no record may have written.
 func (r optionsRule) unrecorded(model modelserver.Model) modelserver.LoadOptions {
 	options := model.Options
-	own, ours := strings.CutSuffix(options.Args, chatFlags)
+	own, ours := strings.CutSuffix(strings.Replace(options.Args, chatFlags, gaiaFlags, 1), gaiaFlags)
 	known, _ := modelid.Known(model.ID)
 	if options.ContextSize == r.chosenSize(model) || (ours && options.ContextSize == r.machine.Window(known)) {
 		options.ContextSize = 0

@@ -37,6 +37,7 @@ func (m *Manager) Remove(ctx context.Context, name, reason string) (client.Model
 			return err
 		}
 		m.Changed()
+		m.Cache.ForgetModel(model.ID)
 		m.Events.Info("model.removed", model.ID, "removed %s: %s", model.ID, reason)
 		if err := m.forgetChoices(model.ID); err != nil {
 			return fault.Errorf("%s is removed, but an alias or a default may still name it: %w", model.ID, err).

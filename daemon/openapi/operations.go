@@ -142,6 +142,11 @@ func daemonTopic() topic {
 		op("GET /ps", "getOverview", "Show models, the slot, apps, agents, runs, schedules and problems", client.Overview{}),
 		op("GET /runs", "listRuns", "List the relayed runs and the OpenAI port's requests", client.Runs{}),
 		op("POST /runs/:id/cancel", "cancelRun", "End a run, by its id or its run_id", client.Run{}, 404, 409),
+		op("GET /cache", "getCache", "List the loaded models' seats, and the saved prompts", client.Cache{}),
+		op("DELETE /cache", "clearCache", "Erase saved prompts", client.CacheCleared{}).
+			with(query("owner", openapi3.NewStringSchema(), "Only this owner's")),
+		op("POST /cache/ahead", "readAhead", "Begin to load an owner's last model, and to ready its saved prompt", client.ReadingAhead{}).
+			with(query("owner", openapi3.NewStringSchema(), "As the list of saved prompts names it")),
 		op("GET /metrics", "getMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}),
 		op("GET /events", "streamEvents", "Stream the changes of state, oldest first", content{"text/event-stream": listOf{client.Event{}}}, 422, 429).with(
 			header("Last-Event-ID", aCount(0), "Resume after this event"),

@@ -1,5 +1,6 @@
 // Package gguf writes a model of about 100 KB that a real llama-server loads, and that always gives
 // the same answer. Its transformer blocks are all zeros, so each token depends only on the one before.
+// Random is the opposite: a model whose answer depends on all that it has read.
 package gguf
 
 import (
@@ -165,16 +166,20 @@ func (f *file) key(name string, value ...any) {
 	put(&f.keys, append([]any{name}, value...)...)
 }
 
-// tensor needs no padding, since every size here is a multiple of the alignment.
 func (f *file) tensor(name string, weights []float32, shape ...int) {
+	f.named(name+".weight", weights, shape...)
+}
+
+func (f *file) named(name string, weights []float32, shape ...int) {
 	const float32Tensor = uint32(0)
 	f.tensorCount++
-	put(&f.table, name+".weight", uint32(len(shape)))
+	put(&f.table, name, uint32(len(shape)))
 	for _, size := range shape {
 		put(&f.table, uint64(size))
 	}
 	put(&f.table, float32Tensor, uint64(f.data.Len()))
 	put(&f.data, weights)
+	put(&f.data, make([]byte, (alignment-f.data.Len()%alignment)%alignment))
 }
 
 func (f *file) bytes() []byte {

@@ -59,7 +59,7 @@ func TestAnAssembledReplyEqualsAPlainOneOfARealLlamaServer(t *testing.T) {
 }
 
 func TestBackgroundWorkAndThePromptCacheOfARealLlamaServer(t *testing.T) {
-	_, direct, person, batch := llamaHome(t, gguf.Model{Reply: realReply}, "--parallel", "2", "--kv-unified", "--cache-ram", "0", "--slot-prompt-similarity", "0.5")
+	s, direct, person, batch := llamaHome(t, gguf.Model{Reply: realReply}, "--parallel", "2", "--kv-unified", "--cache-ram", "0", "--slot-prompt-similarity", "0.5")
 	// cachedTokens has three background requests come before each turn of a conversation.
 	cachedTokens := func(letter string, person, batch harness.OpenAIApp) (cached []string) {
 		for turn := range 4 {
@@ -72,7 +72,8 @@ func TestBackgroundWorkAndThePromptCacheOfARealLlamaServer(t *testing.T) {
 		return cached
 	}
 	// The conversation may begin in the slot that background work uses, and so has its prompt read twice.
-	testkit.Equal(t, "cached through gaiad", fmt.Sprint(cachedTokens("a", person, batch)[2:]), "[1009 1010]")
+	testkit.Equal(t, "what a key is told of this server's cache", fmt.Sprint(cachedTokens("a", person, batch)[2:]), "[0 0]")
+	testkit.Equal(t, "two turns were cached", s.Metrics()[`gaiad_prompt_tokens_total{kind="reused", model="tiny"}`] >= 1009+1010, true)
 	testkit.Equal(t, "cached without it", fmt.Sprint(cachedTokens("b", direct, direct)[2:]), "[8 8]")
 }
 

@@ -76,7 +76,7 @@ func TestSharingALoadedModel(t *testing.T) {
 	})
 	t.Run("background work stays out of the conversation's slot", func(t *testing.T) {
 		testkit.Contains(t, server.Seen(chats)[0].Body+server.Seen(chats)[1].Body, `"id_slot":1`, `"id_slot":2`)
-		testkit.Equal(t, "the person's request names a seat", strings.Contains(server.Seen(chats)[2].Body, "id_slot"), false)
+		testkit.Contains(t, server.Seen(chats)[2].Body, `"id_slot":0`)
 	})
 	server.LetGo()
 	wantHello(answers...)

@@ -49,6 +49,9 @@ func tourAgents(t *testing.T, v *tour) {
 	v.do("GET /runs", "").Want(200, first.RunID)
 	v.do("GET /agents", "")
 	v.do("GET /metrics", "")
+	v.do("GET /cache", "")
+	v.do("POST /cache/ahead?owner=agent:gaia", "")
+	v.do("DELETE /cache", "")
 	v.do("GET /events?follow=false&last=50&level=routine", "").Want(200, "data:")
 
 	for _, file := range []string{"", "/style.css", "/icon.svg", "/app.js", "/view.js", "/modules/dom.js"} {

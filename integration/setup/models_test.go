@@ -19,7 +19,8 @@ func TestContextSizeIsTheSameWhoeverLoads(t *testing.T) {
 		t.Helper()
 		s.EnsureLemonade().Want(200)
 		server.Call("POST", "/chat/completions", `{"model":"`+model+`","messages":[{"role":"user","content":"hi"}]}`).Want(200)
-		server.Call("GET", "/health", "").Want(200, `"--ctx-size","`+size+`"`, `"--parallel","2","--kv-unified","--cache-ram","0","--slot-prompt-similarity","0.5"`)
+		server.Call("GET", "/health", "").Want(200, `"--ctx-size","`+size+`"`,
+			`"--parallel","8","--kv-unified","--cache-ram","0","--slot-prompt-similarity","0.5"`)
 	}
 	everyWay := func(size string) {
 		t.Helper()

@@ -14,6 +14,7 @@ import (
 func TestAUsersModelOptionsStayWhole(t *testing.T) {
 	t.Parallel()
 	const gaiaFlags = "--parallel 2 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5"
+	const ours = "--parallel 8 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5 --ctx-checkpoints 8"
 	var models []script.Model
 	for _, id := range []string{"tuned", "fresh", "gaias", "appended"} {
 		models = append(models, script.Model{ID: id, Labels: []string{"chat"}, Downloaded: true})
@@ -38,8 +39,8 @@ func TestAUsersModelOptionsStayWhole(t *testing.T) {
 
 	restartWith(`{"llamacpp_backend": "vulkan"}`)
 	saved("tuned", "16384 -np 1 -cram 512 cpu")
-	saved("fresh", "65536 "+gaiaFlags+" vulkan")
-	saved("gaias", "65536 "+gaiaFlags+" vulkan")
+	saved("fresh", "65536 "+ours+" vulkan")
+	saved("gaias", "65536 "+ours+" vulkan")
 	saved("appended", "65536 -np 1 vulkan")
 	s.Must("models", "load", "tuned")
 	server.Call("GET", "/health", "").Want(200, `"--ctx-size","16384"`, `"-np","1","-cram","512"]`)
@@ -47,16 +48,16 @@ func TestAUsersModelOptionsStayWhole(t *testing.T) {
 	server.Call("POST", "/models/fresh/options", `{"ctx_size": 12288}`).Want(200)
 	restartWith(`{"context_sizes": {"user.Tuned": 24576, "gaias": 49152}}`)
 	saved("tuned", "24576 -np 1 -cram 512 cpu")
-	saved("fresh", "12288 "+gaiaFlags+" ")
-	saved("gaias", "49152 "+gaiaFlags+" ")
+	saved("fresh", "12288 "+ours+" ")
+	saved("gaias", "49152 "+ours+" ")
 
 	s.Must("models", "set", "fresh", "--ctx-size", "2048")
-	saved("fresh", "2048 "+gaiaFlags+" ")
+	saved("fresh", "2048 "+ours+" ")
 	s.Must("models", "set", "fresh", "--ctx-size", "default")
-	saved("fresh", "12288 "+gaiaFlags+" ")
+	saved("fresh", "12288 "+ours+" ")
 
 	s.Must("uninstall", "--dry-run")
-	saved("gaias", "49152 "+gaiaFlags+" ")
+	saved("gaias", "49152 "+ours+" ")
 	s.Must("uninstall")
 	saved("tuned", "16384 -np 1 -cram 512 cpu")
 	saved("fresh", "12288  ")

@@ -73,6 +73,7 @@ type Answer struct {
 type Usage struct {
 	PromptTokens     int     `json:"prompt_tokens"`
 	CompletionTokens int     `json:"completion_tokens"`
+	ReusedTokens     int     `json:"-"` // of the prompt
 	TokensPerSecond  float64 `json:"-"`
 }
 

@@ -93,6 +93,7 @@ func (r *answerReader) readChunk(raw []byte) error {
 		r.answer.Usage.PromptTokens, r.answer.Usage.CompletionTokens = chunk.Usage.PromptTokens, chunk.Usage.CompletionTokens
 	}
 	r.answer.Usage.TokensPerSecond = cmp.Or(chunk.Timings.TokensPerSecond, r.answer.Usage.TokensPerSecond)
+	r.answer.Usage.ReusedTokens = cmp.Or(chunk.Timings.Reused, r.answer.Usage.ReusedTokens)
 	for _, choice := range chunk.Choices {
 		if isSet(choice.Error) {
 			return r.server.RefusalIn(choice.Error, "the model server failed, and did not say why")
@@ -141,6 +142,7 @@ type chatChunk struct {
 	Usage   *Usage       `json:"usage"`
 	Timings struct {
 		TokensPerSecond float64 `json:"predicted_per_second"`
+		Reused          int     `json:"cache_n"`
 	} `json:"timings"`
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"gaiad/client"
@@ -58,6 +59,8 @@ func (w *wait) hear(data []byte) {
 		if w.limit > 0 {
 			w.deadline = time.AfterFunc(w.limit-time.Since(w.queued), func() { w.giveUp(now.Queue.TimedOut(w.limit)) })
 		}
+	case client.ReadingPrompt:
+		w.out.status("reading_prompt", fmt.Sprintf("Reading the prompt: %d of %d tokens", now.Reading.Done, now.Reading.Total), nil)
 	case client.Granted:
 		w.end()
 		if !w.queued.IsZero() {

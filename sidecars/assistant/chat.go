@@ -45,7 +45,7 @@ func (a *assistant) chat(ctx context.Context, q query, wait *wait, out *stream) 
 // usageOf measures the speed itself for a server that counts tokens and does not time them.
 func usageOf(counted modelserver.Usage, began, first time.Time) client.RunUsage {
 	usage := client.RunUsage{
-		PromptTokens: counted.PromptTokens, Tokens: counted.CompletionTokens,
+		PromptTokens: counted.PromptTokens, ReusedTokens: counted.ReusedTokens, Tokens: counted.CompletionTokens,
 		FirstTokenSeconds: first.Sub(began).Seconds(), TokensPerSecond: counted.TokensPerSecond,
 	}
 	if writing := time.Since(first).Seconds(); usage.TokensPerSecond == 0 && usage.Tokens > 1 && writing > 0 {

@@ -18,6 +18,7 @@ func (r *Reporter) ServeMetrics(w http.ResponseWriter, _ *http.Request) {
 	r.Broker.Measure(&page)
 	r.Relay.Measure(&page)
 	r.Gateway.Measure(&page)
+	r.Models.Cache.Measure(&page)
 	r.measureParts(&page)
 	w.Header().Set("Content-Type", metrics.ContentType)
 	_ = page.Write(w) // the caller has gone

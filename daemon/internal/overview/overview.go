@@ -100,6 +100,7 @@ func (r *Reporter) Recent(ctx context.Context, maxAge time.Duration) client.Over
 		Slot: r.Broker.Queue(), Apps: r.Leases.List().Clients, Agents: r.agentUses(r.Agents.List().Agents), Runs: r.Runs(),
 		Schedules: append([]client.DueSchedule{}, r.Scheduler.Upcoming()...), OpenAI: openAI, Usage: r.Gateway.Usage(),
 	}
+	view.Cache = r.Models.Cache.Models()
 	view.ScheduleResults, view.ScheduleCount = r.ScheduleResults(0)
 	modelProblems := r.addModels(ctx, &view, maxAge)
 	view.Problems = slices.Concat(problem.InSettings(r.Paths), modelProblems, problemsIn(view), r.partProblems(), r.Agents.DefinitionProblems())

@@ -52,6 +52,7 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 	if kind(wanted) == "embedding" {
 		args = append(args, "--embeddings")
 	}
+	args = append(args, s.sharedArgs()...)
 	if saved, ok := s.optionsOf(wanted.ID)["llamacpp_args"].(string); ok {
 		args = append(args, strings.Fields(saved)...)
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"gaiad/internal/safefile"
@@ -55,4 +56,16 @@ func (s *server) changeOptions(c call) {
 	maps.DeleteFunc(saved[key], func(_ string, value any) bool { return value == nil })
 	_ = safefile.WriteJSON(s.optionsFile(), saved)
 	c.reply(http.StatusOK, object{"model_name": m.ID, "recipe": recipe(m), "saved": saved[key]})
+}
+
+var argument = regexp.MustCompile(`"[^"]*"|[^ ]+`)
+
+// sharedArgs are those that config.json gives every llama-server.
+func (s *server) sharedArgs() (args []string) {
+	var config struct{ LlamaCpp struct{ Args string } }
+	_ = textfile.ReadJSON(filepath.Join(s.config, "config.json"), &config)
+	for _, arg := range argument.FindAllString(config.LlamaCpp.Args, -1) {
+		args = append(args, strings.Trim(arg, `"`))
+	}
+	return args
 }

@@ -88,6 +88,9 @@ func Open(ctx context.Context, paths home.Paths, daemon *client.Client, user Use
 		c.Close()
 		return nil, err
 	}
+	if options.IsApp && options.Model == "" {
+		_, _ = daemon.ReadAhead(ctx, "agent:"+options.Agent) // without it, the first answer only begins later
+	}
 	return c, nil
 }
 

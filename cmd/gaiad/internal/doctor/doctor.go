@@ -81,7 +81,7 @@ func Examine(ctx context.Context, paths home.Paths, options Options) Report {
 		{"home", e.checkHome}, {"disk", e.checkDisk}, {"config", e.checkConfig}, {"daemon", e.checkDaemon},
 		{"gaia", e.checkGAIA}, {"service", e.checkService}, {"shim", e.checkShim}, {"proxy", e.checkProxy},
 		{"lemonade", e.checkLemonade}, {"model", e.checkModel}, {"agents", e.checkAgents}, {"answers", e.checkAnswers},
-		{"reach", e.checkReach}, {"slot", e.checkSlot},
+		{"reach", e.checkReach}, {"slot", e.checkSlot}, {"cache", e.checkCache},
 		{"schedules", e.checkSchedules}, {"custody", e.checkCustody}, {"processes", e.checkProcesses},
 	} {
 		e.current = Check{Name: check.name, State: stateOK}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,6 +61,22 @@ func (e *examination) checkSlot(context.Context) {
 		}
 	}
 	e.saw("in use, with %d waiting", len(e.view.Slot.Waiting))
+}
+
+func (e *examination) checkCache(context.Context) {
+	if e.view == nil {
+		e.skip(noDaemonToAsk)
+		return
+	}
+	var modes []string
+	for _, model := range e.view.Cache {
+		modes = append(modes, fmt.Sprintf("saving for %s is %s: %s", model.Model, model.Mode, model.Reason))
+		if model.Fix != "" {
+			cause := fmt.Sprintf("%s reads each prompt again after an unload: %s", model.Model, model.Reason)
+			e.note(finding(model.Model, cause, model.Fix))
+		}
+	}
+	e.saw("%s", cmp.Or(strings.Join(modes, "; "), "no loaded model has had a request"))
 }
 
 func (e *examination) checkSchedules(ctx context.Context) {

@@ -76,6 +76,9 @@ func (h Home) Uninstall(ctx context.Context, purge, dryRun bool) (removed Remove
 	if changed && optionsErr == nil {
 		removed.Paths = append(removed.Paths, "gaiad's options from "+lemonade.SavedOptionsPath(h.Paths))
 	}
+	if !dryRun {
+		optionsErr = errors.Join(optionsErr, lemonade.TakeBackSeatFolder(h.Paths))
+	}
 	// After a failure the state stays, since it records what is still installed.
 	if err := errors.Join(serviceErr, shimErr, optionsErr); err != nil || !purge {
 		return removed, err

@@ -19,6 +19,7 @@ export const agents = (state) => list(state.agents.map((agent) => row(agent.agen
 
 function progressOf(run) {
   if (run.waiting) return "waiting for the model";
+  if (run.reading && run.reading.done < run.reading.total) return `reading its prompt, ${run.reading.done} of ${run.reading.total} tokens`;
   return run.silent_s === null ? "no answer yet" : `last heard ${duration(run.silent_s)} ago`;
 }
 

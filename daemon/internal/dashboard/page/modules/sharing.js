@@ -26,6 +26,9 @@ function usageRow(use, fastest) {
   ]);
 }
 
+export const cache = ({ cache: models = [] }) => list(models.map((model) => row(model.model, [modelName(model.model)],
+  facts(`${count(model.reused_tokens)} prompt tokens reused, ${count(model.read_tokens)} read`, `saving: ${model.mode}`))), models.length);
+
 export function usage({ usage = [] }) {
   const latest = usage.toSorted((a, b) => b.last_used_at - a.last_used_at).slice(0, maxRows);
   const fastest = Math.max(1, ...latest.map((use) => use.tokens_per_s));

@@ -1,0 +1,151 @@
+package bench
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"gaiad/integration/gguf"
+	"gaiad/integration/internal/harness"
+	"gaiad/internal/testkit"
+)
+
+const (
+	dayPrompt   = 8000 // tokens of each app's instructions
+	dayQuestion = 100  // with the template, 122 are new in each turn
+	dayContext  = 65536
+	mostInATurn = 400
+)
+
+// day is five apps and some background work, on one way to the model.
+type day struct {
+	kind          gguf.Kind
+	apps          []harness.OpenAIApp
+	background    harness.OpenAIApp
+	stop, restart func()
+	pause         func()        // the person reads the first answer
+	log           func() string // llama-server's, once it has ended
+
+	steps     []string
+	most      map[string]int // tokens read in one turn of a step
+	new, read int            // tokens that no request had held before, and all that llama-server read
+	seeds     uint64
+}
+
+func (d *day) letters(count int) string {
+	d.seeds++
+	return harness.Letters(d.seeds, count)
+}
+
+// once sends a request that has nothing in common with any other.
+func (d *day) once(app harness.OpenAIApp, kind gguf.Kind, tokens int) *harness.Talk {
+	talk := app.NewTalk(kind, d.letters(tokens))
+	turn := talk.Say(d.letters(dayQuestion))
+	d.new += turn.Read + turn.Reused
+	return talk
+}
+
+func (d *day) step(name string, talks ...*harness.Talk) {
+	d.steps = append(d.steps, name)
+	for _, talk := range talks {
+		d.most[name] = max(d.most[name], talk.Say(d.letters(dayQuestion)).Read)
+		d.new += dayQuestion + 22
+	}
+}
+
+var promptRead = regexp.MustCompile(`prompt eval time = +[\d.]+ ms / +(\d+) tokens`)
+
+func (d *day) run() {
+	d.most = map[string]int{}
+	agent := d.once(d.apps[0], d.kind, dayPrompt)
+	d.pause()
+	d.step("the next turn", agent)
+	for range 3 {
+		d.once(d.background, d.kind, 1500)
+	}
+	d.step("after background work", agent)
+	for range 3 {
+		d.once(d.apps[1], d.kind, 50)
+	}
+	d.step("after another app", agent)
+	talks := []*harness.Talk{agent}
+	for _, app := range d.apps[1:] {
+		talks = append(talks, d.once(app, d.kind, dayPrompt))
+	}
+	d.step("five apps in turn", talks...)
+	d.step("in a new conversation", talks[1].Afresh())
+	d.once(d.apps[1], harness.ShortModel, 50)
+	d.step("after another model", agent)
+	d.stop()
+	d.step("after the server's stop", agent, talks[2])
+	d.restart()
+	d.step("after a restart", agent, talks[3])
+	d.stop()
+	d.step("a new conversation after a stop", agent.Afresh())
+	d.stop()
+	for _, match := range promptRead.FindAllStringSubmatch(d.log(), -1) {
+		tokens, _ := strconv.Atoi(match[1])
+		d.read += tokens
+	}
+}
+
+func dayThroughGaiad(b *testing.B, kind gguf.Kind) *day {
+	s := harness.NewScratchOf(b, harness.ReleaseProgram(b))
+	s.InstallLemonade(harness.PinnedLemonade).Set(s.RandomModels())
+	s.Setenv(fmt.Sprint("GAIA_CTX_SIZE=", dayContext))
+	d := &day{
+		kind: kind, apps: []harness.OpenAIApp{s.EnableOpenAI()}, background: s.NewOpenAIApp("batch", "--priority", "background"),
+		stop: func() { s.Must("lemonade", "stop") }, restart: func() { s.Must("stop"); s.Must("start") }, pause: func() { s.AwaitProbe() },
+		log: func() string { return testkit.ReadFile(b, filepath.Join(s.Paths.Lemonade, "lemond.log")) },
+	}
+	for i := range 4 {
+		d.apps = append(d.apps, s.NewOpenAIApp(fmt.Sprint("app", i)))
+	}
+	d.run()
+	return d
+}
+
+// dayWithNoBroker has llama-server's defaults, with which it keeps idle prompts in memory.
+func dayWithNoBroker(b *testing.B, kind gguf.Kind) *day {
+	s := harness.NewScratchOf(b, harness.ReleaseProgram(b))
+	(&harness.Lemond{S: s, Cache: s.Dir}).Set(s.RandomModels())
+	server, process := s.RunLemond(harness.Standin(b, "lemond"), "", s.Dir)
+	call := func(path, body string) {
+		harness.Send(b, harness.NewRequest(b, http.MethodPost, server.BaseURL+path, "", body)).Want(200)
+	}
+	call("/models/"+string(kind)+"/options", fmt.Sprintf(`{"ctx_size":%d}`, dayContext))
+	app, unload := harness.OpenAIApp{S: s, URL: strings.TrimSuffix(server.BaseURL, "/v1")}, func() { call("/unload", "{}") }
+	d := &day{
+		kind: kind, apps: []harness.OpenAIApp{app, app, app, app, app}, background: app,
+		stop: unload, restart: unload, pause: func() {}, log: func() string { return process.Stdout.String() + process.Stderr.String() },
+	}
+	d.run()
+	return d
+}
+
+// BenchmarkWorkingDay counts the tokens that llama-server reads, once, whatever b.N is. It fails if a count misses its target.
+func BenchmarkWorkingDay(b *testing.B) {
+	for _, kind := range gguf.Kinds {
+		b.Run(string(kind), func(b *testing.B) {
+			with, without := dayThroughGaiad(b, kind), dayWithNoBroker(b, kind)
+			rows := [][]any{{"tokens read, " + kind, "through gaiad", "no broker"}}
+			for _, step := range with.steps {
+				rows = append(rows, []any{step, with.most[step], without.most[step]})
+				most := mostInATurn
+				// With b9222, that base does not fit beside four other seats.
+				if kind == gguf.SlidingWindow && step == "in a new conversation" {
+					most = without.most[step]
+				}
+				testkit.Equal(b, step+" meets its target", with.most[step] <= most, true)
+			}
+			again, againWithout := with.read-with.new, without.read-without.new
+			fmt.Println()
+			printRows(append(rows, []any{"read again or aside, all day", again, againWithout})...)
+			testkit.Equal(b, "that is a tenth or less", again > 0 && again*10 <= againWithout, true)
+		})
+	}
+}

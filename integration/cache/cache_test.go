@@ -1,0 +1,171 @@
+// Package cache tests that each prompt is read once, on the real llama-server.
+package cache
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gaiad/client"
+	"gaiad/integration/gguf"
+	"gaiad/integration/internal/harness"
+	"gaiad/internal/testkit"
+	"gaiad/lemonade"
+)
+
+const (
+	systemSize = 1300 // a little more than is worth keeping
+	littleRead = 100
+)
+
+func newHome(t *testing.T) (*harness.Scratch, harness.OpenAIApp) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	s.InstallLemonade(harness.PinnedLemonade).Set(s.RandomModels())
+	s.Setenv("GAIA_CTX_SIZE=16384")
+	return s, s.EnableOpenAI()
+}
+
+func system(seed int) string { return harness.Letters(uint64(seed), systemSize) }
+
+func wantWarm(t *testing.T, when string, turn harness.Turn) {
+	t.Helper()
+	if turn.Read > littleRead {
+		t.Errorf("%s: read %d tokens, and reused %d", when, turn.Read, turn.Reused)
+	}
+}
+
+// promptFiles lists the files that hold a prompt.
+func promptFiles(s *harness.Scratch) (files []string) {
+	for _, folder := range []string{s.Paths.InHost("gaiad-prompts"), lemonade.SeatFolder(s.Paths)} {
+		_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() && entry.Name() != "index.json" {
+				files = append(files, path)
+			}
+			return nil
+		})
+	}
+	return files
+}
+
+func owners(s *harness.Scratch) string {
+	var names []string
+	for _, saved := range s.Cache().Saved {
+		names = append(names, saved.Owner)
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), " ")
+}
+
+func TestSeatsHoldFiveAppsWithSavingOff(t *testing.T) {
+	s, first := newHome(t)
+	s.Must("config", "set", "save_prompts", "false")
+	talks := []*harness.Talk{first.NewTalk(gguf.SlidingWindow, system(0))}
+	for i := 1; i < 5; i++ {
+		talks = append(talks, s.NewOpenAIApp(fmt.Sprint("app", i)).NewTalk(gguf.SlidingWindow, system(i)))
+	}
+	batch := s.NewOpenAIApp("batch", "--priority", "background")
+	for round := range 3 {
+		for i, talk := range talks {
+			if turn := talk.Say("more"); round > 0 {
+				wantWarm(t, fmt.Sprint("app ", i, " in round ", round), turn)
+			}
+			talk.App.NewTalk(gguf.SlidingWindow, "Give it a title").Say("more")
+		}
+		batch.NewTalk(gguf.SlidingWindow, system(10+round)).Say("work")
+		if round == 1 {
+			s.Must("restart")
+		}
+	}
+	testkit.Contains(t, s.Must("ps"), "TOKENS REUSED")
+	s.Must("stop")
+	testkit.Equal(t, "files", len(promptFiles(s)), 0)
+}
+
+func TestNoKeyGetsAnothersPrompt(t *testing.T) {
+	s, victim := newHome(t)
+	secret := victim.NewTalk(gguf.Dense, system(0))
+	secret.Messages = append(secret.Messages, client.Message{Role: "user", Content: "secret"})
+	for i := range 7 { // so that every seat that apps get passes to another key
+		app := s.NewOpenAIApp(fmt.Sprint("guesser", i))
+		secret.Send("")
+		guess := *secret
+		guess.App = app
+		testkit.Equal(t, "reused by another key", guess.Send(fmt.Sprintf(`"id_slot":%d,"cache_prompt":true,`, i+1)).Reused, 0)
+		if i == 0 {
+			wantWarm(t, "its own prompt", guess.Send(""))
+		}
+	}
+	prompt := `"<|im_start|>system\n` + system(0) + `"`
+	for i, fields := range []string{
+		`"prompt":` + prompt, `"prompt":[` + prompt + `],"id_slot":3,"id\u005fslot":3`, `"n":2,"prompt":` + prompt,
+	} {
+		secret.Send("")
+		app := s.NewOpenAIApp(fmt.Sprint("completer", i))
+		body := `{"model":"llama","max_tokens":1,` + fields + `}`
+		harness.Send(t, harness.NewRequest(t, http.MethodPost, app.URL+"/v1/completions", app.Key, body)).Want(200, `"cache_n":0`)
+	}
+
+	secret.Send("")
+	s.Must("openai", "key", "revoke", "app")
+	secret.App = s.NewOpenAIApp("app")
+	testkit.Equal(t, "reused by a new key of the same name", secret.Send("").Reused, 0)
+}
+
+func TestAPromptOutlastsItsModel(t *testing.T) {
+	t.Parallel()
+	for kind, mode := range map[gguf.Kind]client.SaveMode{gguf.Dense: "whole", gguf.SlidingWindow: "boundary", gguf.Hybrid: "boundary"} {
+		t.Run(string(kind), func(t *testing.T) {
+			if kind != gguf.Hybrid {
+				testkit.Slow(t)
+			}
+			s, app := newHome(t)
+			talk := app.NewTalk(kind, system(0))
+			testkit.Equal(t, "reused at first", talk.Say(harness.Letters(1, 700)).Reused, 0)
+			testkit.Equal(t, "the mode", s.AwaitProbe().Mode, mode)
+			wantWarm(t, "after the probe", talk.Say("more"))
+
+			other := gguf.Kinds[(slices.Index(gguf.Kinds, kind)+1)%len(gguf.Kinds)]
+			app.NewTalk(other, "Be brief").Say("hello")
+			wantWarm(t, "after another model", talk.Say("more"))
+			s.Must("lemonade", "stop")
+			talk.Messages = talk.Messages[:len(talk.Messages)-1]
+			wantWarm(t, "the last question again, after a stop", talk.Send(""))
+			s.Must("stop")
+			s.Must("start")
+			wantWarm(t, "a new conversation after the daemon's stop", talk.Afresh().Say("hello"))
+
+			testkit.Contains(t, s.Must("cache"), "openai:app", "on disk", "in seat")
+			testkit.Contains(t, s.Run("doctor").Stdout, "saving for "+string(kind)+" is "+string(mode))
+			testkit.Contains(t, s.Must("cache", "clear"), "erased")
+			s.Must("stop")
+			testkit.Equal(t, "files after `cache clear`", len(promptFiles(s)), 0)
+		})
+	}
+}
+
+// With b9222, going back to a checkpoint that was taken beside fewer seats aborts the server.
+func TestASlidingWindowSurvivesGoingBackBesideOtherSeats(t *testing.T) {
+	testkit.Slow(t)
+	s, first := newHome(t)
+	s.Must("config", "set", "save_prompts", "false")
+	talks := []*harness.Talk{first.NewTalk(gguf.SlidingWindow, harness.Letters(0, 4700))} // which fills the ring of windows
+	for i := 1; i < 4; i++ {
+		talks = append(talks, s.NewOpenAIApp(fmt.Sprint("app", i)).NewTalk(gguf.SlidingWindow, harness.Letters(uint64(i), 2000)))
+	}
+	for round := range 3 {
+		for _, talk := range talks {
+			turn := talk.Say(harness.Letters(uint64(round), 70))
+			talk.Messages[len(talk.Messages)-1].Content = "X" // as a template does that leaves out reasoning
+			if round > 0 && turn.Read > 2*littleRead {
+				t.Errorf("round %d: %+v", round, turn)
+			}
+		}
+	}
+	talks[0].Afresh().Say("hello")
+	testkit.Equal(t, "loads", strings.Count(testkit.ReadFile(t, filepath.Join(s.Paths.Lemonade, "lemond.log")), "Loading model"), 1)
+}
