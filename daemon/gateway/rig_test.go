@@ -101,9 +101,6 @@ func (r *rig) wakes() (count int64) {
 
 // serveBack answers the manager's questions, and leaves callers' requests to the test's own server.
 func (r *rig) serveBack(w http.ResponseWriter, request *http.Request, server http.HandlerFunc) {
-	if found, err := r.gateway.Models.Locate(); err == nil && found.External {
-		r.found.Store(found, nil)
-	}
 	isManagers := request.Method == http.MethodGet && request.Header.Get("Content-Type") != ""
 	list, _ := r.listed.Load().(string)
 	switch {
@@ -117,6 +114,9 @@ func (r *rig) serveBack(w http.ResponseWriter, request *http.Request, server htt
 		_, _ = io.WriteString(w, `{"all_models_loaded":[]}`)
 	default:
 		r.asked.Add(1)
+		if found, err := r.gateway.Models.Locate(); err == nil && found.External {
+			r.found.Store(found, nil)
+		}
 		body, _ := io.ReadAll(request.Body)
 		request.Body = io.NopCloser(bytes.NewReader(body))
 		server(w, request)

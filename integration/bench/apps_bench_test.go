@@ -50,9 +50,9 @@ func agentRequest(path, model string, size, limit int) string {
 			tools[i] = `{"type":"function","function":{` + about + `,"parameters":` + schema + `}}`
 		}
 	}
-	turns := fmt.Sprintf(`{"role":"system","content":%s}`, prose(20, size/4))
+	turns := fmt.Appendf(nil, `{"role":"system","content":%s}`, prose(20, size/4))
 	for i := range uint64(10) {
-		turns += fmt.Sprintf(`,{"role":"user","content":%s},{"role":"assistant","content":%s}`, prose(30+i, size/80), prose(50+i, size/80))
+		turns = fmt.Appendf(turns, `,{"role":"user","content":%s},{"role":"assistant","content":%s}`, prose(30+i, size/80), prose(50+i, size/80))
 	}
 	fields := map[string]string{"/v1/responses": `"max_output_tokens":%d,"input"`, "/api/chat": `"options":{"num_predict":%d},"messages"`}[path]
 	if fields == "" {

@@ -15,7 +15,7 @@ import (
 )
 
 var readers = map[string]func([]byte) (*Request, error){
-	"chat":      func(body []byte) (*Request, error) { return FromChat(body), nil },
+	"chat":      func(body []byte) (*Request, error) { return FromChat(body), nil }, //nolint:unparam // it refuses nothing
 	"messages":  FromMessages,
 	"responses": FromResponses,
 	"ollama":    func(body []byte) (*Request, error) { return FromOllama(body, false) },
