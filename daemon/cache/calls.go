@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -149,8 +150,16 @@ type chat struct {
 	messages []json.RawMessage
 }
 
+// parseChat sorts the keys of every object, as Lemonade does. A template prints a tool's in the order in which it gets them.
 func parseChat(body []byte) (c chat, err error) {
-	if err := json.Unmarshal(body, &c.fields); err != nil {
+	var value any
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+	if err := decoder.Decode(&value); err != nil {
+		return c, err
+	}
+	sorted, _ := json.Marshal(value) // it has just been decoded
+	if err := json.Unmarshal(sorted, &c.fields); err != nil {
 		return c, err
 	}
 	err = json.Unmarshal(c.fields["messages"], &c.messages)
@@ -190,6 +199,9 @@ type prompt struct {
 }
 
 func (s *server) prompt(ctx context.Context, body []byte) (p prompt, err error) {
+	if s.altered.Load() {
+		return p, errors.New("its Lemonade alters requests")
+	}
 	p.chat, err = parseChat(body)
 	if err == nil {
 		p.all, err = s.tokens(ctx, p.chat, p.messages...)

@@ -75,6 +75,8 @@ func (c *Cache) verdictOf(s *server) verdict {
 		return off("to have gaiad keep its prompts, add `--cache-ram 0` to its flags", "its flags leave its seats to llama-server")
 	case c.limit() == 0:
 		return off("", "the settings turn saving off")
+	case s.altered.Load():
+		return off("", "its Lemonade alters requests, so their tokens cannot be told")
 	case s.folder == "":
 		return off("", "its Lemonade was started without gaiad's folder for saved prompts")
 	case s.fingerprint == "":

@@ -136,7 +136,7 @@ func (j saving) save(ctx context.Context, withBase bool) (left []int32) {
 }
 
 func (j saving) report(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil && !errors.Is(err, errTooMuch) && !errors.Is(err, errErased) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errErased) {
 		j.Events.Warn("cache.failed", j.server.model, "cannot save a prompt of %s: %v", j.seat.Owner, err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"gaiad/internal/modelid"
@@ -45,6 +46,8 @@ type server struct {
 	window      int    // of a sliding-window model
 	folder      string // where it saves seats, if that is gaiad's
 	fingerprint string // empty if its files cannot be told
+
+	altered atomic.Bool // Lemonade has been seen to send it another prompt than the one that we work out
 
 	// Cache.mu guards the rest.
 	table       table

@@ -64,6 +64,7 @@ type Visit struct {
 	seat     *seat
 	era      int64
 	anew     bool // Begin has replaced all that the seat held
+	marked   int  // the tokens of the base that Begin has read
 	restored saved
 	expected int // the tokens that the restore should spare
 }
@@ -317,7 +318,7 @@ func (v *Visit) markBase(ctx context.Context, stored []saved, has int) {
 	if err != nil {
 		return
 	}
-	v.anew = done.reused == 0
+	v.anew, v.marked = done.reused == 0, len(base)
 	v.settle(false, markLasts)
 	if verdict := c.verdictOf(s); v.maySave() && verdict.works() && verdict.savesQuickly(len(base)) && s.unchanged() {
 		ctx, cancel := context.WithTimeout(ctx, time.Duration(Hurried))
@@ -344,6 +345,9 @@ func (v *Visit) End(outcome Outcome) {
 	if !v.Managed {
 		v.endUnmanaged()
 		return
+	}
+	if began && v.marked > 0 && outcome.Reused < v.marked/2 {
+		s.altered.Store(true)
 	}
 	if began && v.expected > 0 {
 		c.check(s, v.restored, v.expected, outcome.Reused)

@@ -45,15 +45,16 @@ func (d *day) letters(count int) string {
 func (d *day) once(app harness.OpenAIApp, kind gguf.Kind, tokens int) *harness.Talk {
 	talk := app.NewTalk(kind, d.letters(tokens))
 	turn := talk.Say(d.letters(dayQuestion))
-	d.new += turn.Read + turn.Reused
+	d.new, d.read = d.new+turn.Read+turn.Reused, d.read+turn.Read
 	return talk
 }
 
 func (d *day) step(name string, talks ...*harness.Talk) {
 	d.steps = append(d.steps, name)
 	for _, talk := range talks {
-		d.most[name] = max(d.most[name], talk.Say(d.letters(dayQuestion)).Read)
-		d.new += dayQuestion + 22
+		read := talk.Say(d.letters(dayQuestion)).Read
+		d.most[name] = max(d.most[name], read)
+		d.new, d.read = d.new+dayQuestion+22, d.read+read
 	}
 }
 
@@ -87,10 +88,12 @@ func (d *day) run() {
 	d.stop()
 	d.step("a new conversation after a stop", agent.Afresh())
 	d.stop()
+	logged := 0
 	for _, match := range promptRead.FindAllStringSubmatch(d.log(), -1) {
 		tokens, _ := strconv.Atoi(match[1])
-		d.read += tokens
+		logged += tokens
 	}
+	d.read = max(d.read, logged) // the log also has what was read aside, but a server that is killed loses its last line
 }
 
 func dayThroughGaiad(b *testing.B, kind gguf.Kind) *day {

@@ -125,6 +125,8 @@ func TestAPromptOutlastsItsModel(t *testing.T) {
 			}
 			s, app := newHome(t)
 			talk := app.NewTalk(kind, system(0))
+			// Lemonade sorts these keys, and so changes the prompt.
+			talk.Fields = `"tools":[{"type":"function","function":{"name":"read","parameters":{"type":"object","properties":{"b":{},"a":{}}}}}],`
 			testkit.Equal(t, "reused at first", talk.Say(harness.Letters(1, 700)).Reused, 0)
 			testkit.Equal(t, "the mode", s.AwaitProbe().Mode, mode)
 			wantWarm(t, "after the probe", talk.Say("more"))

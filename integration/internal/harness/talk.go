@@ -65,6 +65,7 @@ type Talk struct {
 	App      OpenAIApp
 	Model    string
 	Messages []client.Message
+	Fields   string // further ones for each request, each with a comma after it
 }
 
 // Turn is an answer, and how much of its prompt was read for it.
@@ -75,16 +76,16 @@ type Turn struct {
 
 // NewTalk begins a conversation with a system prompt.
 func (a OpenAIApp) NewTalk(kind gguf.Kind, system string) *Talk {
-	return &Talk{a, string(kind), []client.Message{{Role: "system", Content: system}}}
+	return &Talk{a, string(kind), []client.Message{{Role: "system", Content: system}}, ""}
 }
 
 // Afresh begins another conversation with the same system prompt.
-func (t *Talk) Afresh() *Talk { return &Talk{t.App, t.Model, slices.Clone(t.Messages[:1])} }
+func (t *Talk) Afresh() *Talk { return &Talk{t.App, t.Model, slices.Clone(t.Messages[:1]), t.Fields} }
 
 // Body asks for a short, greedy answer. more is further fields, each with a comma after it.
 func (t *Talk) Body(more string) string {
 	messages, _ := json.Marshal(t.Messages)
-	return `{` + more + `"model":"` + t.Model + `","temperature":0,"max_tokens":6,"messages":` + string(messages) + `}`
+	return `{` + more + t.Fields + `"model":"` + t.Model + `","temperature":0,"max_tokens":6,"messages":` + string(messages) + `}`
 }
 
 // Say adds a question and its answer.
