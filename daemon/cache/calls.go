@@ -150,14 +150,35 @@ type chat struct {
 	messages []json.RawMessage
 }
 
-// parseChat sorts the keys of every object, as Lemonade does. A template prints a tool's in the order in which it gets them.
+// largeBounds are the least values at which Lemonade takes a bound out of a tool's schema.
+var largeBounds = map[string]int64{"minLength": 2000, "maxLength": 2000, "minItems": 2001, "maxItems": 2001}
+
+func dropLargeBounds(schema any) {
+	switch schema := schema.(type) {
+	case []any:
+		for _, part := range schema {
+			dropLargeBounds(part)
+		}
+	case map[string]any:
+		for name, part := range schema {
+			number, _ := part.(json.Number)
+			if bound, err := number.Int64(); err == nil && largeBounds[name] > 0 && bound >= largeBounds[name] {
+				delete(schema, name)
+			}
+			dropLargeBounds(part)
+		}
+	}
+}
+
+// parseChat gives a request as Lemonade passes it on: without large bounds, and with sorted keys. Templates print tools as they get them.
 func parseChat(body []byte) (c chat, err error) {
-	var value any
+	var value map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.UseNumber()
 	if err := decoder.Decode(&value); err != nil {
 		return c, err
 	}
+	dropLargeBounds(value["tools"])
 	sorted, _ := json.Marshal(value) // it has just been decoded
 	if err := json.Unmarshal(sorted, &c.fields); err != nil {
 		return c, err

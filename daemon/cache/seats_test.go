@@ -115,3 +115,9 @@ func TestWhichSavedPromptIsRestored(t *testing.T) {
 		testkit.Equal(t, name, spared, c.want)
 	}
 }
+
+func TestAPromptIsWorkedOutAsLemonadeSendsIt(t *testing.T) {
+	c, err := parseChat([]byte(`{"messages":[],"tools":[{"z":{"maxLength":524288,"minLength":1},"a":{"maxItems":2000,"maximum":1e9}}]}`))
+	testkit.Check(t, err)
+	testkit.Equal(t, "the tools", string(c.fields["tools"]), `[{"a":{"maxItems":2000,"maximum":1e9},"z":{"minLength":1}}]`)
+}

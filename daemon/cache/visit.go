@@ -178,7 +178,9 @@ func (v *Visit) examine() (unseatable bool) {
 		Seat                          *int  `json:"id_slot"`
 		Reuse                         *bool `json:"cache_prompt"`
 		N                             int
-		Completions                   int             `json:"n_cmpl"`
+		Completions                   int `json:"n_cmpl"`
+		Thinking                      json.RawMessage
+		Thinks                        *bool           `json:"enable_thinking"`
 		Infill                        json.RawMessage `json:"input_prefix"`
 	}
 	_ = json.Unmarshal(r.Body, &body) // the server judges it
@@ -191,7 +193,9 @@ func (v *Visit) examine() (unseatable bool) {
 		v.claim.wanted = body.Seat
 	}
 	onlyText := !bytes.Contains(body.Messages, []byte(`"image_url"`)) && !bytes.Contains(body.Messages, []byte(`"input_audio"`))
-	if body.Messages == nil || body.Lora != nil || !onlyText || (body.Reuse != nil && !*body.Reuse) || len(r.Body) > maxBody {
+	// For these two, Lemonade rewrites the last question.
+	rewritten := (body.Thinks != nil && !*body.Thinks) || string(body.Thinking) == "false" || bytes.Contains(body.Thinking, []byte("disabled"))
+	if body.Messages == nil || body.Lora != nil || !onlyText || rewritten || (body.Reuse != nil && !*body.Reuse) || len(r.Body) > maxBody {
 		r.Body = nil // it gets a seat, and no more
 	}
 	return opaque || body.N > 1 || body.Completions > 1
