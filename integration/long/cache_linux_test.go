@@ -94,7 +94,7 @@ func (c *cacheChaos) faults() map[string]func() {
 		"zero a part of each file": func() {
 			c.damage(func(states [][]byte) {
 				for _, state := range states {
-					clear(state[len(state)/3 : len(state)*2/3])
+					clear(state[len(state)*15/100 : len(state)*27/100]) // within one tensor, so that the server takes the file
 				}
 			})
 		},
