@@ -137,14 +137,14 @@ func (c *Cache) probe(ctx context.Context, s *server) {
 	if c.verdictOf(s).Mode != client.SaveUntested {
 		return
 	}
-	seat := c.takeSpare(s, ProbeTokens)
-	if seat == nil {
+	number, found := c.takeSpare(s, ProbeTokens)
+	if !found {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	v, err := c.tryRestoring(ctx, s, seat.number)
-	c.leaveSpare(s, seat)
+	v, err := c.tryRestoring(ctx, s, number)
+	c.leaveSpare(s, number)
 	switch {
 	case ctx.Err() != nil && err != nil:
 		return
@@ -157,22 +157,24 @@ func (c *Cache) probe(ctx context.Context, s *server) {
 	c.Events.Info("cache.probed", s.model, "saving for %s is %s: %s", s.model, v.Mode, v.Reason)
 }
 
-func (c *Cache) takeSpare(s *server, tokens int) *seat {
+func (c *Cache) takeSpare(s *server, tokens int) (number int, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	spare := s.table.spare(tokens, c.gaiaAboutLocked(), time.Now())
-	if spare != nil {
-		*spare = seat{number: spare.number, busy: true, Owner: ownWork, Tokens: tokens}
+	if spare == nil {
+		return 0, false
 	}
-	return spare
+	*spare = seat{number: spare.number, busy: true, Owner: ownWork, Tokens: tokens}
+	return spare.number, true
 }
 
 // leaveSpare empties the seat even for a probe that was disturbed, since its noise would be in the others' way.
-func (c *Cache) leaveSpare(s *server, spare *seat) {
+func (c *Cache) leaveSpare(s *server, number int) {
 	ctx, cancel := context.WithTimeout(c.Life, propsLimit)
 	defer cancel()
-	err := c.vacate(ctx, s, spare.number)
+	err := c.vacate(ctx, s, number)
 	c.change(func() {
+		spare := &s.table.seats[number]
 		spare.busy = false
 		if err == nil {
 			spare.empty()

@@ -110,20 +110,21 @@ func (c *Cache) ReadAhead(ctx context.Context, model, owner string) {
 		}
 		restorable := c.verdictOf(s).works()
 		next := stored[max(slices.IndexFunc(stored, func(e saved) bool { return e.Base && (e.StateBytes > 0 || !restorable) }), 0)]
-		held := c.takeSpare(s, next.Tokens)
-		if held == nil {
+		number, found := c.takeSpare(s, next.Tokens)
+		if !found {
 			return
 		}
-		now := seat{number: held.number, Owner: owner, exact: next.tokens, Tokens: next.Tokens, Used: time.Now()}
+		now := seat{number: number, Owner: owner, exact: next.tokens, Tokens: next.Tokens, Used: time.Now()}
 		if next.StateBytes > 0 && restorable {
-			_, err := c.restore(s, held.number, next)
+			_, err := c.restore(s, number, next)
 			now.Unsettled = err != nil
 		} else {
 			now.Unsettled, now.Marked = true, markLasts
 			settle := func(int) { now.Unsettled = false } // what has been read stays if the request comes first
-			_, _ = c.readAside(ctx, s, reading{Tokens: astray(next.tokens), Seat: held.number, onRead: settle})
+			_, _ = c.readAside(ctx, s, reading{Tokens: astray(next.tokens), Seat: number, onRead: settle})
 		}
 		c.change(func() {
+			held := &s.table.seats[number]
 			if held.Owner == ownWork {
 				*held = now
 			}

@@ -295,7 +295,7 @@ func (v *Visit) restore(stored []saved, verdict verdict, toBeat int) (restored b
 	if spared == 0 {
 		return false
 	}
-	vacated, err := v.cache.restore(v.server, v.seat.number, best)
+	vacated, err := v.cache.restore(v.server, *v.Seat, best)
 	switch {
 	case err == nil:
 		v.restored, v.expected, v.anew = best, spared, true
@@ -317,7 +317,7 @@ func (v *Visit) markBase(ctx context.Context, stored []saved, has int) {
 		return
 	}
 	onRead := func(done int) { v.request.OnRead(done, len(v.prompt.all)) }
-	done, err := s.read(ctx, reading{Tokens: astray(base), Seat: v.seat.number, Reuse: !v.Afresh, onRead: onRead})
+	done, err := s.read(ctx, reading{Tokens: astray(base), Seat: *v.Seat, Reuse: !v.Afresh, onRead: onRead})
 	v.Early = done.read
 	if err != nil {
 		return
@@ -327,7 +327,7 @@ func (v *Visit) markBase(ctx context.Context, stored []saved, has int) {
 	if verdict := c.verdictOf(s); v.maySave() && verdict.works() && verdict.savesQuickly(len(base)) && s.unchanged() {
 		ctx, cancel := context.WithTimeout(ctx, time.Duration(Hurried))
 		defer cancel()
-		j := v.saving(seat{number: v.seat.number, Owner: v.claim.owner, Marked: markLasts})
+		j := v.saving(seat{number: *v.Seat, Owner: v.claim.owner, Marked: markLasts})
 		_, err := j.saveBase(ctx, verdict, base, stored)
 		j.report(ctx, err)
 	}
