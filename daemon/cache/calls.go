@@ -27,6 +27,7 @@ type reading struct {
 	Reuse    bool    `json:"cache_prompt"`
 	Predict  int     `json:"n_predict"`
 	Choices  int     `json:"n_probs,omitempty"`
+	Grammar  string  `json:"grammar"`
 	Stream   bool    `json:"stream"`
 	Progress bool    `json:"return_progress"`
 
@@ -44,6 +45,7 @@ type result struct {
 // read sends tokens. They must not be exactly those that the seat holds or once held: a hybrid model then aborts the server.
 func (s *server) read(ctx context.Context, r reading) (done result, err error) {
 	r.Stream, r.Progress = true, true
+	r.Grammar = `root ::= [a-z]+` // the server always writes a token, and fails if that is a part of a character
 	response, err := s.endpoint.Open(ctx, http.MethodPost, "/completion", r)
 	if err != nil {
 		return done, err
