@@ -47,7 +47,7 @@ func keysIn(path string, isTOML bool) []string {
 	var document map[string]any
 	text, _ := textfile.Read(path)
 	if isTOML {
-		_ = textfile.ParseTOML(path, text, &document)
+		document, _ = textfile.DecodeTOML(path, text)
 	} else {
 		_ = textfile.ParseJSON(path, text, &document)
 	}

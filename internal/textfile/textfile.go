@@ -114,7 +114,7 @@ func describeType(goType string) string {
 		return "true or false"
 	case goType == "string":
 		return "a string"
-	case goType == "slice", strings.HasPrefix(goType, "[]"):
+	case goType == "slice":
 		return "an array"
 	case goType == "float64":
 		return "a number"

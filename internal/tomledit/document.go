@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
@@ -34,24 +33,22 @@ type document struct {
 }
 
 func parse(text []byte) (*document, error) {
-	d := &document{text: text, newline: "\n", sections: make([]section, 1), values: map[string]any{}}
+	d := &document{text: text, newline: "\n", sections: make([]section, 1)}
 	if line, _, found := bytes.Cut(text, []byte("\n")); found && bytes.HasSuffix(line, []byte("\r")) {
 		d.newline = "\r\n"
 	}
 	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
 		d.text = slices.Concat(text, []byte(d.newline))
 	}
-	if err := toml.Unmarshal(d.text, &d.values); err != nil {
-		return nil, err
-	}
-	var parser unstable.Parser
-	for parser.Reset(d.text); parser.NextExpression(); {
-		d.add(parser.Expression())
-	}
-	return d, parser.Error()
+	values, err := decode(d.text, d.add)
+	d.values = values
+	return d, err
 }
 
-func check(text []byte) error { return toml.Unmarshal(text, new(map[string]any)) }
+func check(text []byte) error {
+	_, err := Decode(text)
+	return err
+}
 
 func (d *document) add(node *unstable.Node) {
 	var key []string
@@ -144,4 +141,20 @@ func (d *document) replace(old span, text string) []byte {
 
 func hasPrefix(path, prefix []string) bool {
 	return len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix)
+}
+
+// Locate returns the place of a top-level key's first value, or else of its header. It returns zeros if there is neither.
+func Locate(text []byte, key string) (line, column int) {
+	d, _ := parse(text)
+	for _, section := range d.sections {
+		for _, pair := range section.pairs {
+			if pair.path[0] == key {
+				return position(text, pair.value.from)
+			}
+		}
+		if hasPrefix(section.path, []string{key}) {
+			return position(text, d.lineStart(section.lines.to-1))
+		}
+	}
+	return 0, 0
 }

@@ -129,8 +129,7 @@ func (d *document) editInline(over pair, path []string, value any) ([]byte, erro
 // changedInline encodes an inline table again with changes made, unless they change nothing.
 func (d *document) changedInline(over pair, changes []Change) (string, error) {
 	written := d.text[over.value.from:over.value.to]
-	var whole map[string]any
-	err := toml.Unmarshal(slices.Concat([]byte("v = "), written), &whole)
+	whole, err := Decode(slices.Concat([]byte("v = "), written))
 	if err != nil {
 		return "", err
 	}

@@ -71,8 +71,7 @@ type Parsed struct {
 
 // parse reads an at that has no offset in zone.
 func parse(path string, text []byte, zone *time.Location) (Parsed, error) {
-	var document map[string]any // so that one entry's wrong type affects no other
-	err := textfile.ParseTOML(path, text, &document)
+	document, err := textfile.DecodeTOML(path, text) // into a map, so that one entry's wrong type affects no other
 	tables, isTable := document["schedules"].(map[string]any)
 	switch {
 	case err != nil:
