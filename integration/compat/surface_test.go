@@ -102,7 +102,10 @@ func routes(s *harness.Scratch, checkout string) (lines []string) {
 }
 
 func contentFields(prefix string, content openapi3.Content) (lines []string) {
-	for _, media := range content {
+	for mediaType, media := range content {
+		if mediaType == "*/*" { // any bytes, which the records call a string
+			lines = append(lines, prefix+" string")
+		}
 		lines = append(lines, schemaFields(prefix, media.Schema)...)
 	}
 	return lines

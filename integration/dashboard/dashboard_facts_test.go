@@ -251,8 +251,8 @@ func TestDashboardSharing(t *testing.T) {
 	page.Shows("#slot", "2 share it")
 	testkit.Equal(t, "the tracks of batch", page.Eval(`document.querySelectorAll('[title="batch"] + * .track').length`), "2")
 
-	s.TakeSlot(`{"model":"tiny-a","priority":"interactive","name":"gaia"}`)
-	page.Shows("#slot", "gaia has it", "a plain lease runs alone", "interruptions: 1")
+	s.TakeSlot(`{"model":"tiny-b","priority":"interactive","name":"gaia"}`)
+	page.Shows("#slot", "gaia has it", "a plain lease is in the way", "interruptions: 1")
 	testkit.Contains(t, page.Eval(`[...document.querySelectorAll('[title="batch"] + * [role="img"]')].map((bar) => bar.title)`), "interrupted by gaia", "waiting for")
 	server.LetGo()
 }

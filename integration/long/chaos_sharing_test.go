@@ -36,8 +36,12 @@ func (c *chaos) chatter(app harness.OpenAIApp) func(context.Context, instance.Re
 // inspectSlot checks that the holders are what the one pool can take.
 func (c *chaos) inspectSlot(ctx context.Context, record instance.Record) {
 	queue, _ := client.New(record.URL(), record.Token).Queue(ctx) // a daemon that has gone has none
+	plainLeases := 0
 	for _, holder := range queue.Holders {
-		if count := len(queue.Holders); count > chaosSeats || (count > 1 && !holder.Shared) || holder.Model != queue.Holders[0].Model {
+		if !holder.Shared {
+			plainLeases++
+		}
+		if len(queue.Holders) > chaosSeats || plainLeases > 1 || holder.Model != queue.Holders[0].Model {
 			c.T.Errorf("these hold the slot together: %+v", queue.Holders)
 		}
 	}

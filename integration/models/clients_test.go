@@ -99,7 +99,7 @@ func TestOfficialClients(t *testing.T) {
 		const reply = ": Hello from model A."
 		wantLines(t, clients.begin(app, "ollama", "tiny-a:latest", "hi", "plain", "stream", "generate", "tool", "tool-stream", "list", "show", "ps", "unload", "ps"),
 			"plain"+reply, "stream"+reply, "generate"+reply, "tool: get_weather(Paris)", "tool-stream: get_weather(Paris)",
-			"list: tiny-a:latest tiny-b:latest", "show: completion", "ps: tiny-a:latest", "unload: unload", "ps: ")
+			"list: tiny-a:latest tiny-b:latest", "show: completion,tools", "ps: tiny-a:latest", "unload: unload", "ps: ")
 		server.Set(script.Behaviour{Models: []script.Model{{ID: "tiny-e", Labels: []string{"embeddings"}, Downloaded: true}}})
 		wantLines(t, clients.begin(app, "ollama", "tiny-e", "hi", "embed"), "embed: 1")
 	})

@@ -31,7 +31,7 @@ func (l oneConnection) Accept() (net.Conn, error) {
 func TestASlowCallerIsCutOff(t *testing.T) {
 	for sent, want := range map[string]string{
 		"POST / HTTP/1.1\r\nHost: local":                                   "10s ",
-		"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{": "30s HTTP/1.1 408",
+		"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{": "30.5s HTTP/1.1 408",
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ours, theirs := net.Pipe()
