@@ -99,7 +99,9 @@ func parseOwn(path string, text []byte) (file ownFile, err error) {
 	if len(text) > maxOwnFile {
 		return file, faulty("the definition is over the limit of %d KiB", maxOwnFile>>10)
 	}
-	var version struct{ Format int }
+	var version struct {
+		Format int `toml:"format"`
+	}
 	_ = textfile.ParseTOML(path, text, &version) // a later format may have other keys, and other types
 	if newer := statefile.CheckFormat(path, version.Format, ownFormat); newer != nil {
 		return file, newer
