@@ -133,7 +133,6 @@ func (a *apps) report(work string, with samples, without any, limit float64, tar
 	if with.median() > limit {
 		a.b.Errorf("%s: missed", work)
 	}
-	a.b.Log(work, with, without)
 	a.rows = append(a.rows, []any{work, with, without, target})
 }
 
@@ -145,6 +144,12 @@ func BenchmarkSharingWithApps(b *testing.B) {
 	a.duringAnAgentsAnswer()
 	a.addedToTheFirstToken()
 	a.manyShortStreams()
+	printRows(a.rows...)
+}
+
+// BenchmarkSharingDuringALongRead has a home of its own, as it needs the slow model.
+func BenchmarkSharingDuringALongRead(b *testing.B) {
+	a := appsHome(b)
 	a.duringALongRead()
 	printRows(a.rows...)
 }
@@ -197,7 +202,7 @@ func (a *apps) duringAnAgentsAnswer() {
 }
 
 func (a *apps) duringALongRead() {
-	short, seed := chatBody("slow", 2, true), uint64(100)
+	short, seed := strings.Replace(chatBody("slow", 2, true), "{", `{"id_slot":0,`, 1), uint64(100)
 	read := func(tokens int) string {
 		seed++
 		// Either route stops the reading when it hangs up, and leaves seat 0, which the server serves first, to the question.
@@ -208,7 +213,11 @@ func (a *apps) duringALongRead() {
 		return timed(time.Millisecond, func() { r.call(a.b.Context(), r.person, chat, short, "[DONE]") })
 	}
 	ask(a.through)
-	idle, batch := ask(a.through), a.through.firstWord(chat, read(2048))
+	idle := ask(a.through)
+	// A batch is timed as the rounds meet one: in the background's seat, and beside whatever the other seats hold.
+	batch := measure(2, func() float64 {
+		return timed(time.Millisecond, func() { a.through.call(a.b.Context(), a.through.background, chat, read(2048), "[DONE]") })
+	}).median()
 	during := func(r route) float64 {
 		ask(r) // the last round's batch has then ended
 		ctx, cancel := context.WithCancel(a.b.Context())
