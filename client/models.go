@@ -33,6 +33,11 @@ type ModelDetails struct {
 	IdleMinutes    *int   `json:"idle_minutes,omitempty"` // its own; 0 is never
 	External       bool   `json:"external"`               // its server is not gaiad's to change
 	OnDemand       bool   `json:"on_demand"`              // a request for it would download it
+
+	// These come from the header of a GGUF file on this machine.
+	Architecture string `json:"architecture,omitempty"`
+	Parameters   int64  `json:"parameters,omitempty"`
+	Quantization string `json:"quantization,omitempty"`
 }
 
 // ModelRequest names a model, or an alias of one.

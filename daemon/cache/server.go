@@ -1,10 +1,8 @@
 package cache
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -16,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gaiad/internal/modelfile"
 	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
@@ -24,10 +23,7 @@ import (
 	"gaiad/lemonade"
 )
 
-const (
-	propsLimit = 2 * time.Second
-	headerSize = 64 << 10 // holds a model's architecture, which precedes its vocabulary
-)
+const propsLimit = 2 * time.Second
 
 // forgetful are in the header of a model whose layers keep only a window or a summary of what they have read.
 var forgetful = []string{".attention.sliding_window", ".ssm.", ".shortconv.", ".wkv."}
@@ -153,17 +149,14 @@ func (s *server) flag(names ...string) (value string) {
 
 // readHeader says whether a model can go back to any token, and gives its sliding window or 0.
 func readHeader(modelFile string) (rewinds bool, window int) {
-	file, err := os.Open(modelFile)
-	if err != nil {
-		return false, 0
+	header, err := modelfile.Peek(modelFile)
+	tokens, _ := header.Own("attention.sliding_window")
+	for key := range header.Values {
+		if slices.ContainsFunc(forgetful, func(part string) bool { return strings.Contains(key, part) }) {
+			return false, int(tokens)
+		}
 	}
-	defer file.Close()
-	header, _ := io.ReadAll(io.LimitReader(file, headerSize))
-	const asUint32 = "\x04\x00\x00\x00"
-	if _, value, _ := bytes.Cut(header, []byte(forgetful[0]+asUint32)); len(value) >= 4 {
-		window = int(binary.LittleEndian.Uint32(value))
-	}
-	return !slices.ContainsFunc(forgetful, func(key string) bool { return bytes.Contains(header, []byte(key)) }), window
+	return err == nil, 0
 }
 
 // takeFingerprint sums up all that a saved seat depends on, since the server restores any file of the right shape.
@@ -186,7 +179,7 @@ func (s *server) takeFingerprint() string {
 			fmt.Fprintln(digest, s.args[i])
 		}
 		if info, err := os.Stat(s.args[i]); (err == nil && info.Mode().IsRegular()) || s.args[i] == s.flag("-m", "--model") {
-			files = append(files, partsOf(s.args[i])...)
+			files = append(files, modelfile.Parts(s.args[i])...)
 		}
 	}
 	for _, path := range files {
@@ -195,20 +188,6 @@ func (s *server) takeFingerprint() string {
 		}
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:16])
-}
-
-// partsOf lists the files of a model that may be split.
-func partsOf(first string) []string {
-	parts := []string{first}
-	before, after, split := strings.Cut(first, "-00001-of-")
-	for n := 2; split; n++ {
-		part := fmt.Sprintf("%s-%05d-of-%s", before, n, after)
-		if _, err := os.Stat(part); err != nil {
-			break
-		}
-		parts = append(parts, part)
-	}
-	return parts
 }
 
 // sample writes a file's size, its time and pieces from all over it. Reading gigabytes whole would take longer than a prompt.
