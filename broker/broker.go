@@ -5,7 +5,7 @@
 //
 // A request is waiting, then holding, then gone. A holder that is interrupted, or that outgrows its
 // share of a context, goes back to waiting and keeps its place. Every decision is made by policy
-// (policy.go, conflict.go and queue.go), a state machine that is told the time and does no I/O.
+// (policy.go, conflict.go, queue.go and deferral.go), a state machine that is told the time and does no I/O.
 //
 // Broker is the shell around it. One mutex guards all state, and the log is written only after that
 // is released. A waiter blocks in its caller's goroutine. The broker's own goroutines are one for each
@@ -36,6 +36,8 @@ type Broker struct {
 	life    context.Context // of the goroutines
 	endLife context.CancelFunc
 	workers sync.WaitGroup
+
+	deferredTurns atomic.Int64 // the policy's count
 
 	mu           sync.Mutex // guards the rest, and every waiter's state
 	policy       *policy
@@ -157,6 +159,7 @@ func (b *Broker) advanceLocked() {
 	b.surveyIfDueLocked(now)
 	busy := b.policy.holders.Len()+b.policy.waiting() > 0
 	wasBusy := b.busy.Swap(busy)
+	b.deferredTurns.Store(int64(b.policy.deferredTurns))
 	if busy || wasBusy {
 		b.lastActivity = now
 	}
@@ -240,7 +243,7 @@ func (b *Broker) endLeaseLocked(w *waiter, ending string) {
 }
 
 func (b *Broker) rejectWaitersLocked(refusal error, unwanted func(*waiter) bool) {
-	for _, w := range b.policy.ranked(time.Now()) {
+	for _, w := range b.policy.everyWaiter(time.Now()) {
 		if unwanted(w) {
 			b.policy.leave(w)
 			w.refusal = refusal

@@ -32,6 +32,11 @@ type policy struct {
 	runs   map[string]*run // by agent
 	leased map[string]int  // the tokens of the latest request under a plain lease on each model
 
+	deferral      client.WaitReason // why background work waits outside the queues; empty if it does not
+	deferred      list.List         // that work, in order of arrival
+	deferredTurns int
+	exempt        map[string]int // by holder or name
+
 	numberedAt time.Time
 	reordered  bool // since then
 }
@@ -39,9 +44,10 @@ type policy struct {
 // ticket is a request as the policy sees it.
 type ticket struct {
 	place
-	pool    string
-	holding *list.Element // in holders; nil unless it holds
-	inUse   *list.Element
+	pool     string
+	holding  *list.Element // in holders; nil unless it holds
+	inUse    *list.Element
+	deferred *list.Element
 
 	interruptions int
 	interrupted   bool // it has been told to stop, and has yet to
@@ -51,7 +57,10 @@ type ticket struct {
 }
 
 func newPolicy() *policy {
-	return &policy{queues: map[string]*queue{}, moved: map[string]uint64{}, runs: map[string]*run{}, leased: map[string]int{}, changes: 1}
+	return &policy{
+		queues: map[string]*queue{}, moved: map[string]uint64{}, runs: map[string]*run{}, leased: map[string]int{}, exempt: map[string]int{},
+		changes: 1,
+	}
 }
 
 func (p *policy) queueOf(pool string) *queue {
@@ -74,6 +83,10 @@ func (p *policy) join(w *waiter, now time.Time) {
 		p.arrivals++
 		w.arrival, w.joined, w.Priority = p.arrivals, now, p.priorityOf(w)
 	}
+	if p.defers(w) {
+		p.setAside(w)
+		return
+	}
 	if w.Work != nil {
 		p.sharers++
 	}
@@ -88,6 +101,13 @@ func (p *policy) join(w *waiter, now time.Time) {
 
 // leave takes w out of the queue or the slot, if it is in either.
 func (p *policy) leave(w *waiter) {
+	if w.deferred != nil {
+		p.deferred.Remove(w.deferred)
+		w.deferred = nil
+		if w.ownWork {
+			p.deferredTurns--
+		}
+	}
 	if w.Work != nil && (w.inOrder != nil || w.holding != nil) {
 		p.sharers--
 	}
@@ -246,9 +266,9 @@ func (p *policy) ranked(now time.Time) []*waiter {
 
 // positionOf may be 10 µs out of date for each waiter, so that numbering a long queue stays a small share of the time.
 func (p *policy) positionOf(w *waiter, now time.Time) int {
-	waiting := p.waiting()
+	waiting := p.waiting() + p.deferred.Len()
 	if since := now.Sub(p.numberedAt); since >= time.Second || (p.reordered && since >= time.Duration(waiting)*10*time.Microsecond) {
-		p.ranked(now)
+		p.everyWaiter(now)
 	}
 	return min(w.position, waiting)
 }

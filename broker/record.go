@@ -84,9 +84,9 @@ func (b *Broker) Turns() []client.SlotTurn {
 // Measure adds the slot's metrics to a page.
 func (b *Broker) Measure(page *metrics.Page) {
 	b.mu.Lock()
-	past, waiting, holders := b.record, b.policy.waiting(), b.policy.holders.Len()
+	past, waiting, holders := b.record, b.policy.waiting()+b.policy.deferred.Len(), b.policy.holders.Len()
 	byReason, now := map[client.WaitReason]int{}, time.Now()
-	for _, w := range b.policy.ranked(now) {
+	for _, w := range b.policy.everyWaiter(now) {
 		reason, _ := b.policy.why(w)
 		byReason[reason]++
 	}

@@ -31,8 +31,10 @@ type Request struct {
 	Wait     *time.Duration // nil waits without limit
 	MaxHold  time.Duration  // 0 for the default
 	Work     *Work          // nil for a plain lease
+	Exempt   bool           // from a deferral
 
-	renewable bool // the lease lapses unless it is renewed
+	renewable   bool // the lease lapses unless it is renewed
+	defaultWait bool // its caller did not choose Wait
 }
 
 // wireRequest is raw where GAIA tells null from absent, or takes a value of any type.
@@ -83,6 +85,7 @@ func ParseRequest(holder string, body []byte) (request Request, stream bool, err
 	if err != nil {
 		return request, false, err
 	}
+	request.defaultWait = wire.Timeout == nil
 	if wire.PID != nil {
 		entry, err := proc.Find(*wire.PID)
 		if err != nil {

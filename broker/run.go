@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"gaiad/client"
 )
@@ -12,6 +13,7 @@ type run struct {
 	interactive, background int
 	models                  []string // that a person's run has used, and may use again
 	latest                  *waiter  // its latest holder
+	begun                   bool     // before any deferral, or for a person; it then takes all its steps
 }
 
 // BeginRun tells the broker that an agent has begun to answer a query, and returns what tells it of the end. If the agent's only
@@ -20,6 +22,10 @@ func (b *Broker) BeginRun(agent string, priority client.Priority) (end func(canc
 	b.mu.Lock()
 	defer b.unlock()
 	b.policy.countRun(agent, priority, 1)
+	if b.policy.runs[agent].begun && b.policy.deferred.Len() > 0 { // the agent may answer nobody until its side work is done
+		b.policy.readmit(time.Now())
+		b.advanceLocked()
+	}
 	return func(cancelled bool) bool {
 		b.mu.Lock()
 		defer b.unlock()
@@ -41,6 +47,7 @@ func (p *policy) countRun(agent string, priority client.Priority, sign int) {
 		r.background += sign
 	}
 	p.runs[agent] = r
+	r.begun = r.begun || r.interactive > 0 || p.deferral == ""
 	if r.interactive == 0 {
 		r.models = nil
 	}

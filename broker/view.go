@@ -19,10 +19,16 @@ var reasonTexts = map[client.WaitReason]string{
 	client.WaitReading:  "reading a long prompt would hold up a person's answer",
 	client.WaitRun:      "a person's run is between two of its steps",
 	client.WaitQueue:    "others are ahead",
+	client.WaitPause:    "gaiad is paused",
+	client.WaitBattery:  "the battery is low, so it waits for mains power",
 }
 
-// why says what w waits for, and names a holder in its way, or the latest of a run that is between two steps. There is always one.
+// why says what w waits for, and names a holder in its way, or the latest of a run that is between two steps.
+// There is always one, unless w is deferred.
 func (p *policy) why(w *waiter) (client.WaitReason, *waiter) {
+	if w.deferred != nil {
+		return p.deferral, nil
+	}
 	if blocks := p.blocks(w); len(blocks) > 0 {
 		return blocks[0].reason, blocks[0].by
 	}
@@ -39,7 +45,7 @@ func (b *Broker) Queue() client.Queue {
 	defer b.unlock()
 	now := time.Now()
 	view := client.Queue{Waiting: make([]client.SlotWaiter, 0, b.policy.waiting())}
-	for _, w := range b.policy.ranked(now) {
+	for _, w := range b.policy.everyWaiter(now) {
 		reason, _ := b.policy.why(w)
 		view.Waiting = append(view.Waiting, client.SlotWaiter{
 			SlotUser: w.user(), WaitedSeconds: seconds(now.Sub(w.joined)),

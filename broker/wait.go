@@ -68,7 +68,7 @@ func (b *Broker) join(ctx context.Context, w *waiter, ending string, work *Work)
 	if b.draining && w.lease == nil { // a restart waits for work that has begun, and so for its reruns
 		return first, fault.Stopping()
 	}
-	if b.policy.waiting() >= maxWaiters && w.lease == nil {
+	if b.policy.waiting()+b.policy.deferred.Len() >= maxWaiters && w.lease == nil {
 		return first, fault.New(http.StatusTooManyRequests, "the model queue is full, with %d requests", maxWaiters).
 			Fix("try again later").Retry(5 * time.Second)
 	}
@@ -83,10 +83,10 @@ func (b *Broker) join(ctx context.Context, w *waiter, ending string, work *Work)
 	w.ctx, w.answered, w.queuedAt, w.waitedFor = ctx, make(chan struct{}), now, ""
 	b.policy.join(w, now)
 	b.advanceLocked()
-	w.waited = w.inOrder != nil
+	w.waited = w.waits()
 	if w.waited {
 		first = b.updateLocked(w, w.position, now)
-		w.switching, w.waitedFor = *first.HolderModel != w.Model, first.WaitsFor
+		w.switching, w.waitedFor = first.HolderModel != nil && *first.HolderModel != w.Model, first.WaitsFor
 		b.events.Routine("slot.queued", w.who(), "%s waits for %s: %s", w.who(), w.Model, reasonTexts[w.waitedFor])
 	}
 	return first, nil
@@ -118,7 +118,9 @@ func (b *Broker) wait(w *waiter, update client.QueueUpdate, onQueued func(client
 			update, queued = b.update(w)
 		case <-timeout:
 			update, queued = b.update(w)
-			if queued {
+			if left := b.patienceLeft(w); left > 0 {
+				timeout = time.After(left)
+			} else if queued {
 				return update.TimedOut(*w.Wait)
 			}
 		}
@@ -144,7 +146,7 @@ func (b *Broker) leaveLocked(w *waiter) {
 func (b *Broker) update(w *waiter) (update client.QueueUpdate, queued bool) {
 	b.mu.Lock()
 	defer b.unlock()
-	if w.inOrder == nil {
+	if !w.waits() {
 		return update, false
 	}
 	now := time.Now()
@@ -153,13 +155,18 @@ func (b *Broker) update(w *waiter) (update client.QueueUpdate, queued bool) {
 
 func (b *Broker) updateLocked(w *waiter, position int, now time.Time) client.QueueUpdate {
 	reason, holder := b.policy.why(w)
-	held, waiting := now.Sub(holder.lease.granted), b.policy.waiting()
-	return client.QueueUpdate{
-		Position: position, QueueLength: waiting, Model: w.Model, WaitedSeconds: seconds(now.Sub(w.joined)),
-		Holder: &holder.Holder, HolderName: holder.Name, HolderModel: &holder.Model, HeldForSeconds: new(seconds(held)), WaitsFor: reason,
-		Reason: fmt.Sprintf("position %d of %d; %s has been using %s for %s, and %s",
-			position, waiting, holder.who(), holder.Model, plain.Duration(held), reasonTexts[reason]),
+	update := client.QueueUpdate{
+		Position: position, QueueLength: b.policy.waiting() + b.policy.deferred.Len(), Model: w.Model,
+		WaitedSeconds: seconds(now.Sub(w.joined)), WaitsFor: reason,
 	}
+	why := reasonTexts[reason]
+	if holder != nil {
+		held := now.Sub(holder.lease.granted)
+		update.Holder, update.HolderName, update.HolderModel, update.HeldForSeconds = &holder.Holder, holder.Name, &holder.Model, new(seconds(held))
+		why = fmt.Sprintf("%s has been using %s for %s, and %s", holder.who(), holder.Model, plain.Duration(held), why)
+	}
+	update.Reason = fmt.Sprintf("position %d of %d; %s", position, update.QueueLength, why)
+	return update
 }
 
 func (b *Broker) grantOf(w *waiter) client.Grant {

@@ -90,9 +90,10 @@ type ScheduleResult struct {
 	State      ScheduleState `json:"state"`
 	Running    bool          `json:"running"`
 	Due        time.Time     `json:"due,omitzero"`
-	FailedRuns int           `json:"failed_runs"`     // since the last answer
-	Error      string        `json:"error,omitempty"` // why it is invalid, or else why the last of those failed
-	Runs       []RunResult   `json:"runs"`            // up to five that have ended, the newest first
+	Deferred   bool          `json:"deferred,omitempty"` // it has come due, and waits for a pause or a low battery to end
+	FailedRuns int           `json:"failed_runs"`        // since the last answer
+	Error      string        `json:"error,omitempty"`    // why it is invalid, or else why the last of those failed
+	Runs       []RunResult   `json:"runs"`               // up to five that have ended, the newest first
 
 	RanElsewhere time.Time `json:"ran_elsewhere,omitzero"` // the last answer, if it came after all of Runs, as from GAIA's scheduler
 	Undelivered  string    `json:"undelivered,omitempty"`  // why an answer is still waiting, or why the last one was given up

@@ -76,7 +76,12 @@ const (
 	WaitReading  WaitReason = "reading"  // its long prompt would hold up a person's answer
 	WaitRun      WaitReason = "run"      // it would take the model from a person's run
 	WaitQueue    WaitReason = "queue"    // others are ahead of it
+	WaitPause    WaitReason = "pause"    // it is background work, and gaiad is paused
+	WaitBattery  WaitReason = "battery"  // it is background work, and the battery is low
 )
+
+// IsDeferral reports whether the wait is for the machine's owner, and not for other work.
+func (r WaitReason) IsDeferral() bool { return r == WaitPause || r == WaitBattery }
 
 // Renewal is the answer to a renewal of the slot.
 type Renewal struct {

@@ -22,6 +22,9 @@ type Status struct {
 	AgentReadTimeoutError string  `json:"agent_read_timeout_error,omitempty"`
 	RelayedTurns          int     `json:"relayed_turns"`
 	Restarting            bool    `json:"restarting"` // a restart is waiting for work to finish
+
+	Pause      *Pause      `json:"pause,omitempty"`
+	LowBattery *LowBattery `json:"low_battery,omitempty"`
 }
 
 // Clock describes the scheduler.

@@ -16,6 +16,7 @@ func (d *daemon) busy() bool { return d.broker.Busy() || d.relay.Busy() || d.gat
 // workEnded is called by a part that has become idle.
 func (d *daemon) workEnded() {
 	d.used.Store(true)
+	d.models.LookSoon()
 	if !d.busy() {
 		d.leases.IdleAgain()
 	}

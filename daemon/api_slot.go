@@ -69,6 +69,8 @@ func (a slotAPI) acquireSlot(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
+	// GAIA's programs give no name, and call a lease background even when a person waits for it.
+	request.Exempt = request.Holder == hostCaller && request.Name == ""
 	if hasLeft(c.Request) {
 		return context.Canceled
 	}

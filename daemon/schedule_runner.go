@@ -40,6 +40,8 @@ func (r scheduleRunner) run(ctx context.Context, task scheduler.Task) (scheduler
 	name := plain.Cut("schedule "+plain.Line(task.Schedule), 64)
 	release := r.leases.Hold(name)
 	defer release()
+	endExemption := r.models.Broker.Exempt(cmp.Or(task.Agent, name)) // the scheduler has deferred whatever should wait
+	defer endExemption()
 	if task.Agent == "" {
 		return r.askModel(ctx, name, task)
 	}

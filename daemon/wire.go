@@ -88,6 +88,7 @@ func (d *daemon) build(ctx context.Context) error {
 	runner := scheduleRunner{models: d.models, gateway: d.gateway, leases: d.leases, agents: d.agents, self: d.client(), events: d.events}
 	d.scheduler = scheduler.New(d.life, scheduler.Options{
 		Paths: d.paths, Events: d.events, Ask: runner.run, Agents: runner.agentIDs, Draining: d.shutdown.draining.Load,
+		Deferral: d.models.Deferral,
 	})
 	d.overview = overview.New(overview.Parts{
 		Paths: d.paths, Record: d.record, Events: d.events, Draining: d.shutdown.draining.Load, Broker: d.broker, Agents: d.agents,
@@ -184,6 +185,7 @@ func (d *daemon) routes() []route {
 		lemonadeAPI{paths: d.paths, lemonade: d.lemonade, leases: d.leases, models: d.models, overview: d.overview}.routes(),
 		leaseAPI{leases: d.leases, lemonade: d.lemonade, cache: prompts}.routes(),
 		prompts.routes(),
+		pauseAPI{models: d.models}.routes(),
 		keyAPI{keys: d.keys(), models: d.models}.routes(),
 		modelAPI{models: d.models}.routes(),
 		setupAPI{setup: d.setup}.routes(),
@@ -237,6 +239,7 @@ func (d *daemon) start(listener net.Listener, owner *instance.Owner, limits life
 	d.port.Serve()
 	d.background(d.models.Preload)
 	d.background(d.models.WatchIdle)
+	d.background(d.models.WatchMachine)
 	d.background(d.models.Cache.Run)
 	d.background(lifetimeWatcher{d, limits, owner}.run)
 	go httpserver.Serve(d.server, listener, d.events)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/tomledit"
 	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
@@ -96,6 +97,11 @@ func (t timer) advance(now time.Time, busy bool) (timer, decision) {
 	return t, d
 }
 
+// defers reports whether a due time waits. Someone chose the time of a one-time schedule, so a low battery does not move it.
+func defers(reason client.WaitReason, once bool) bool {
+	return reason == client.WaitPause || (reason == client.WaitBattery && !once)
+}
+
 // nearEnd returns a due time, from next on, with few but at least one more between it and now.
 func (t timer) nearEnd(now time.Time) time.Time {
 	for back := time.Hour; back > 0 && now.Add(-back).After(t.next); back *= 2 {
@@ -108,7 +114,7 @@ func (t timer) nearEnd(now time.Time) time.Time {
 
 // applyDecision records a decision in a schedule's state.
 func applyDecision(entry schedfile.Entry, state store.State, d decision) store.State {
-	state.Through, state.Again = d.through, false
+	state.Through, state.Again, state.Deferred = d.through, false, time.Time{}
 	if d.missed > 0 {
 		earlier := unsynced(entry, state)
 		state.Unsynced = store.Unsynced{Base: entry.MissedCount, Count: earlier.Count + d.missed, AtLeast: earlier.AtLeast || d.atLeast, Last: d.lastMissed}

@@ -90,7 +90,12 @@ func (s *Scheduler) fire(now time.Time) {
 	for _, name := range slices.Sorted(maps.Keys(s.jobs)) {
 		j := s.jobs[name]
 		t := s.timerOf(j, now)
-		if t == nil || (j.Once() && s.running[name]) { // the end of that run starts another pass
+		if t == nil {
+			continue
+		}
+		state := s.stateOf(j)
+		wasDeferred, mustWait := t.due(now) && state.Deferred.Equal(t.next), defers(s.deferral, j.Once())
+		if ((j.Once() || wasDeferred) && s.running[name]) || (wasDeferred && mustWait) { // the end of either starts another pass
 			continue
 		}
 		if !t.due(now) {
@@ -98,8 +103,16 @@ func (s *Scheduler) fire(now time.Time) {
 			continue
 		}
 		next, decided := t.advance(now, s.running[name])
+		if wasDeferred {
+			decided = decision{run: decided.through, through: decided.through} // one run stands for them all, however late
+		}
+		if mustWait && !decided.run.IsZero() {
+			state.Deferred = t.next
+			batch.States[name] = state
+			continue
+		}
 		advanced[name] = &next
-		batch.States[name] = applyDecision(j.Entry, s.stateOf(j), decided)
+		batch.States[name] = applyDecision(j.Entry, state, decided)
 		batch.Runs = append(batch.Runs, decided.records(name, now)...)
 	}
 	if err := s.save(batch); err != nil {

@@ -33,6 +33,7 @@ type rig struct {
 	skew       atomic.Int64 // of the wall clock, which a sleep or a step moves and timers do not see
 	answerTime atomic.Int64
 	draining   atomic.Bool
+	deferral   atomic.Value // a client.WaitReason
 
 	askedMu sync.Mutex
 	asked   []Task
@@ -58,6 +59,10 @@ func (r *rig) open() {
 	life, end := context.WithCancel(context.Background())
 	s := New(life, Options{
 		Paths: r.paths, Events: events.NewJournal(&r.log), Ask: r.answer, Draining: r.draining.Load,
+		Deferral: func() client.WaitReason {
+			reason, _ := r.deferral.Load().(client.WaitReason)
+			return reason
+		},
 		Agents: func() []string { return []string{"email"} },
 	})
 	s.sync.gaia.search = func() proc.Process { return proc.Process{} } // a year of real scans would take minutes

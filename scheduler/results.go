@@ -41,6 +41,7 @@ func (s *Scheduler) Results(skip int) (results []client.ScheduleResult, total in
 			Name: name, State: described.State, Running: described.Running, FailedRuns: described.FailedRuns,
 			Error: cmp.Or(described.Problem, described.LastError), Runs: append([]client.RunResult{}, runs[name]...),
 			Undelivered: undelivered[name], Notes: described.Notes,
+			Deferred: snap.jobs[name].active() && !snap.jobs[name].stateIn(snap.States, now).Deferred.IsZero() && s.options.Deferral() != "",
 		}
 		// A run of ours is noted a little after its end.
 		if len(result.Runs) == 0 || described.LastRun.After(endOf(result.Runs[0]).Add(time.Minute)) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
 	"gaiad/scheduler/internal/store"
@@ -87,8 +88,10 @@ func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
 		Model: state.Model, NoInterrupt: state.NoInterrupt, Allow: strings.Fields(state.Allow),
 	}
 	s.running[run.Schedule], s.stale = true, true
+	byHand, once := run.Due.IsZero(), run.job.Once()
+	mustWait := func() bool { return !byHand && defers(s.options.Deferral(), once) }
 	go func() {
-		answer, err := s.ask(ctx, task)
+		answer, err := s.ask(ctx, task, mustWait)
 		run.Cut, run.Reasoning = answer.Cut, plain.Cut(answer.Reasoning, maxReasoning)
 		run.acted = answer.Acted
 		s.setOutcome(ctx, &run.Run, answer.Text, err)
@@ -96,17 +99,33 @@ func (s *Scheduler) startRun(ctx context.Context, run *activeRun) {
 	}()
 }
 
+// takePlace waits for a place among the askers. A pause may begin meanwhile, and the run then waits for its end too.
+func (s *Scheduler) takePlace(ctx context.Context, mustWait func() bool) error {
+	for {
+		select {
+		case s.askers <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if !mustWait() {
+			return nil
+		}
+		<-s.askers
+		if err := clock.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
 // ask returns the answer, or as much of it as came before the error.
-func (s *Scheduler) ask(ctx context.Context, task Task) (answer Answer, err error) {
+func (s *Scheduler) ask(ctx context.Context, task Task, mustWait func() bool) (answer Answer, err error) {
 	if task.Prompt == "" {
 		return answer, fault.Errorf("a skill cannot be scheduled").Fix("give the schedule a prompt")
 	}
-	select {
-	case s.askers <- struct{}{}:
-		defer func() { <-s.askers }()
-	case <-ctx.Done():
-		return answer, ctx.Err()
+	if err := s.takePlace(ctx, mustWait); err != nil {
+		return answer, err
 	}
+	defer func() { <-s.askers }()
 	deadline := time.Now().Add(task.Limit)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()

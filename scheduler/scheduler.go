@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gaiad/client"
 	"gaiad/internal/clock"
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
@@ -58,6 +59,7 @@ type Options struct {
 	Ask      func(context.Context, Task) (Answer, error) // with an error, the answer is what came before it
 	Agents   func() []string                             // the ids that a schedule may name
 	Draining func() bool                                 // a restart is waiting for work to end, so none may begin
+	Deferral func() client.WaitReason                    // why background work waits, if it does
 }
 
 // Scheduler is the clock of one home.
@@ -87,8 +89,9 @@ type Scheduler struct {
 	sync     fileSync
 	timers   timers
 	delivery deliverer
-	stale    bool      // something has changed since the last pass over every job
-	wakeAt   time.Time // when such a pass is due in any case; zero for never
+	deferral client.WaitReason // as of the last poll
+	stale    bool              // something has changed since the last pass over every job
+	wakeAt   time.Time         // when such a pass is due in any case; zero for never
 }
 
 // New returns a scheduler that has opened nothing. Its methods wait for Run. When life ends, so do its runs.
@@ -177,7 +180,8 @@ func (s *Scheduler) poll() {
 		return
 	}
 	s.updateFiringLock()
-	draining := s.options.Draining()
+	draining, deferral := s.options.Draining(), s.options.Deferral()
+	s.stale, s.deferral = s.stale || deferral != s.deferral, deferral
 	if s.stale || s.problems.changed || (!s.wakeAt.IsZero() && !now.Before(s.wakeAt)) {
 		s.pass(now, draining)
 	}

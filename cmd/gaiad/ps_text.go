@@ -46,6 +46,7 @@ func summaryTable(view client.Overview) (rows table) {
 		daemon += ", finishing its work before a restart"
 	}
 	rows.row("gaiad", daemon)
+	rows = append(rows, deferralRows(view.Daemon, "")...)
 	if view.Lemonade.ExternalURL != "" {
 		rows.row("Server", externalState(view))
 	} else {
@@ -60,6 +61,8 @@ func summaryTable(view client.Overview) (rows table) {
 			who += fmt.Sprintf(" and %d more", others)
 		}
 		rows.row("Slot", fmt.Sprintf("held by %s, %d waiting", who, len(view.Slot.Waiting)))
+	} else if waiting := len(view.Slot.Waiting); waiting > 0 {
+		rows.row("Slot", fmt.Sprintf("free, %d waiting", waiting))
 	} else {
 		rows.row("Slot", "free")
 	}
@@ -197,7 +200,9 @@ func scheduleResultTable(view client.Overview) table {
 	rows := table{{"SCHEDULE", "NEXT", "IN", "LAST RESULT"}}
 	for _, schedule := range view.ScheduleResults {
 		next, wait := string(schedule.State), "-"
-		if !schedule.Due.IsZero() {
+		if schedule.Deferred {
+			next = "due, and waiting"
+		} else if !schedule.Due.IsZero() {
 			next, wait = dayAndTime(schedule.Due.Local()), plain.Duration(time.Until(schedule.Due))
 		} else if schedule.State == client.ScheduleEnabled && !schedule.Running {
 			next = "never"

@@ -125,7 +125,7 @@ func (r statusReport) print(a *app) {
 			state = "finishing its work before a restart"
 		}
 		a.say("%s is %s: pid %d, port %d, uptime %s, API %s\n", name, state, r.PID, r.Port, plain.Seconds(r.UptimeSeconds), r.APIVersion)
-		table{{"URL:", r.URL}, {"Home:", r.Home}, {"Model server:", r.ModelServer}}.print(a)
+		append(table{{"URL:", r.URL}, {"Home:", r.Home}, {"Model server:", r.ModelServer}}, deferralRows(*r.Status, ":")...).print(a)
 		a.say("")
 		a.printAgents(r.Agents)
 	}

@@ -108,8 +108,8 @@ func New(options Options) *Gateway {
 	return g
 }
 
-// Busy reports whether a request is open. It never waits.
-func (g *Gateway) Busy() bool { return g.requests.Open() > 0 }
+// Busy reports whether a request is open, other than one that a pause or a low battery defers. It never waits.
+func (g *Gateway) Busy() bool { return int(g.requests.Open()) > g.Broker.DeferredTurns() }
 
 // Drain refuses new runs, for a restart. The steps of those that have begun still pass.
 func (g *Gateway) Drain() {

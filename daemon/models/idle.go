@@ -12,6 +12,7 @@ import (
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelid"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
 	"gaiad/internal/settings"
 	"gaiad/lemonade"
@@ -51,36 +52,50 @@ func (m *Manager) IdleSecondsLeft(model string) *float64 {
 	return new(max(time.Until(deadline).Seconds(), 0))
 }
 
+// ownHealth reads GAIA's own Lemonade. inUse is false, and no model is listed, if that is stopped or another server is chosen.
+func (m *Manager) ownHealth(ctx context.Context) (health modelserver.Health, inUse bool, err error) {
+	server, stopped := lemonade.Own(m.Paths)
+	if stopped != nil {
+		return health, false, nil //nolint:nilerr // nothing is loaded
+	}
+	if target, faulty := lemonade.Choose(m.Paths); faulty != nil || target.External() {
+		return health, false, nil //nolint:nilerr // the fault is reported as a problem of its own
+	}
+	ctx, cancel := context.WithTimeout(ctx, readingLimit)
+	defer cancel()
+	health, err = server.Health(ctx)
+	return health, true, err
+}
+
 func (w *idleWatcher) check(ctx context.Context) {
-	server, stopped := lemonade.Own(w.Paths)
-	target, err := lemonade.Choose(w.Paths)
-	if stopped != nil || err != nil || target.External() || w.clientHoldsLease() {
+	health, inUse, err := w.ownHealth(ctx)
+	if len(health.Loaded) > 0 {
+		w.LookSoon() // a program may have loaded one behind gaiad's back
+	}
+	if !inUse || w.clientHoldsLease() {
 		w.rules = idleRules{}
 		w.idleDeadlines.Store(nil)
 		w.holdServerFor(nil)
 		return
 	}
-	limited, cancel := context.WithTimeout(ctx, readingLimit)
-	health, err := server.Health(limited)
-	cancel()
-	prefs, faulty := w.Prefs()
-	if err != nil || faulty != nil {
+	prefs, faultyPrefs := w.Prefs()
+	config, faultyConfig := settings.LoadConfig(w.Paths.Config)
+	if err != nil || faultyPrefs != nil || faultyConfig != nil {
 		return
 	}
-	kept := w.keptNames()
-	for i := range kept {
-		kept[i] = modelid.Key(kept[i])
-	}
+	kept := w.keptKeys()
 	w.rules.observe(time.Now(), health.Loaded, kept)
-	w.unloadExpired(ctx, kept, prefs, target.Config)
+	w.unloadExpired(ctx, kept, prefs, config)
 	for _, name := range w.rules.displaced() {
-		w.bringBack(ctx, name, kept)
+		if w.Deferral() == "" && !slices.Contains(w.awaitingRoom(), name) {
+			w.bringBack(ctx, name, kept)
+		}
 	}
 }
 
 // clientHoldsLease reports an app or a command of another process, whose models are its own business.
-func (w *idleWatcher) clientHoldsLease() bool {
-	return slices.ContainsFunc(w.Leases.List().Clients, func(lease client.Registrant) bool {
+func (m *Manager) clientHoldsLease() bool {
+	return slices.ContainsFunc(m.Leases.List().Clients, func(lease client.Registrant) bool {
 		return !lease.Agent && lease.PIDs[0] != os.Getpid()
 	})
 }
@@ -124,12 +139,12 @@ func (w *idleWatcher) holdServerFor(models []string) {
 }
 
 // unloadIfFree gives way to anyone who is using the model's pool, or waits for it.
-func (w *idleWatcher) unloadIfFree(ctx context.Context, name, reason string) (unloaded bool) {
+func (m *Manager) unloadIfFree(ctx context.Context, name, reason string) (unloaded bool) {
 	request := ownTurn(name, client.Background)
 	request.Wait = new(time.Duration(0))
-	_, err := w.unload(ctx, request, name, reason)
+	_, err := m.unload(ctx, request, name, reason)
 	if err != nil && fault.Status(err) != http.StatusGatewayTimeout && ctx.Err() == nil {
-		w.Events.Warn("model.failed", name, "%v", err)
+		m.Events.Warn("model.failed", name, "%v", err)
 	}
 	return err == nil
 }

@@ -25,8 +25,9 @@ type keptModels struct {
 	holds map[string]func() // what releases each one's lease on Lemonade
 }
 
-// Restore keeps the models that the last daemon kept.
+// Restore keeps the models that the last daemon kept, and goes on with its pause.
 func (m *Manager) Restore() {
+	m.restoreDeferrals()
 	saved, err := keptFile.Recover(m.Paths)
 	if err != nil {
 		m.Events.Warn("model.failed", "", "cannot tell which models were kept: %v", err)
@@ -38,8 +39,19 @@ func (m *Manager) Restore() {
 	}
 }
 
-// Preload loads preload_model and the kept models, behind anyone who is waiting.
+// Preload loads preload_model and the kept models, behind anyone who is waiting. It does so again after each pause, until ctx ends.
 func (m *Manager) Preload(ctx context.Context) {
+	for {
+		m.preloadAll(ctx)
+		select {
+		case <-m.deferrals.preloadDue:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (m *Manager) preloadAll(ctx context.Context) {
 	saved, err := settings.Load(m.Paths.Settings())
 	if err != nil {
 		m.Events.Warn("model.failed", "", "cannot tell which model to preload: %v", err)
@@ -55,6 +67,9 @@ func (m *Manager) Preload(ctx context.Context) {
 }
 
 func (m *Manager) preload(ctx context.Context, model, reason string) {
+	if m.putsOffPreload() || slices.Contains(m.awaitingRoom(), modelid.Key(model)) {
+		return
+	}
 	if m.usesExternal() {
 		m.Events.Info("model.skipped", model, "not loading %s: gaiad leaves an external server alone", model)
 		return
@@ -83,6 +98,14 @@ func (m *Manager) keptNames() []string {
 	m.kept.mu.Lock()
 	defer m.kept.mu.Unlock()
 	return slices.Sorted(maps.Keys(m.kept.holds))
+}
+
+func (m *Manager) keptKeys() []string {
+	kept := m.keptNames()
+	for i := range kept {
+		kept[i] = modelid.Key(kept[i])
+	}
+	return kept
 }
 
 // IsKept reports whether a person wants a model left in memory.

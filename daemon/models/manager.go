@@ -8,10 +8,11 @@
 //	choices.go   aliases, defaults  options.go        context size and flags
 //	test.go      try a model        idle.go           unload after an idle time
 //	glance.go    for watchers       lists.go          the last list, kept on disk
+//	pause.go     a pause, a low battery    machine.go  unload for a pause, or for other programs
 //	prompts.go   what the cache is told of loads and unloads
 //
 // Work that can evict a model takes its turn in the broker, and a lease on Lemonade keeps it from an idle stop
-// meanwhile. The broker's goroutine calls survey, and WatchIdle's applies the pure rules of idle_rules.go.
+// meanwhile. The broker's goroutine calls survey, and those of WatchIdle and WatchMachine apply the pure rules of *_rules.go.
 package models
 
 import (
@@ -66,6 +67,8 @@ type Manager struct {
 	prefs     watched.File[Prefs]
 	downloads downloads
 	kept      keptModels
+	deferrals deferrals
+	machine   machineWatch
 	importing *semaphore.Weighted // one at a time
 
 	savingPrefs, savingOptions sync.Mutex
@@ -78,14 +81,16 @@ func New(options Options) *Manager {
 	m := &Manager{Options: options, Lists: &Lists{Paths: options.Paths}, kept: keptModels{holds: map[string]func(){}}}
 	m.prefs.Path, m.prefs.Load = prefsFile.Path(m.Paths), func(string) (Prefs, error) { return LoadPrefs(m.Paths) }
 	m.glances.paths, m.glances.lists = m.Paths, m.Lists
+	m.deferrals.preloadDue, m.machine.wake = make(chan struct{}, 1), make(chan struct{}, 1)
 	m.importing = semaphore.NewWeighted(1)
 	m.Cache = cache.New(cache.Options{Life: m.Life, Paths: m.Paths, Events: m.Events, WhenFree: m.whenFree})
 	m.Broker.SurveyWith(m.survey, m.mayBeLoading)
 	return m
 }
 
+// ownTurn passes a deferral: it frees memory, or serves work that has been let through.
 func ownTurn(model string, priority client.Priority) broker.Request {
-	return broker.Request{Model: model, Priority: priority, Holder: HostHolder, Name: ownName}
+	return broker.Request{Model: model, Priority: priority, Holder: HostHolder, Name: ownName, Exempt: true}
 }
 
 // untilDone is for a call that Lemonade would finish even if its caller left, so the slot is kept until it has.

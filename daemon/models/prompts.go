@@ -105,7 +105,7 @@ func (m *Manager) whenFree(ctx context.Context, model string, work func(context.
 
 // ReadAhead readies an owner's saved prompt while a person is still typing. It loads the model only if that evicts none.
 func (m *Manager) ReadAhead(ctx context.Context, model, owner string) {
-	if m.usesExternal() {
+	if m.usesExternal() || m.Paused() != nil {
 		return
 	}
 	server, err := m.Wake(ctx)

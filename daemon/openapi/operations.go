@@ -142,6 +142,9 @@ func daemonTopic() topic {
 		op("GET /ps", "getOverview", "Show models, the slot, apps, agents, runs, schedules and problems", client.Overview{}),
 		op("GET /runs", "listRuns", "List the relayed runs and the OpenAI port's requests", client.Runs{}),
 		op("POST /runs/:id/cancel", "cancelRun", "End a run, by its id or its run_id", client.Run{}, 404, 409),
+		op("POST /pause", "pause", "Unload every model, and hold background work and schedules", client.Paused{}).
+			takes(client.PauseRequest{}),
+		op("POST /resume", "resume", "End a pause", client.Resumed{}),
 		op("GET /cache", "getCache", "List the loaded models' seats, and the saved prompts", client.Cache{}),
 		op("DELETE /cache", "clearCache", "Erase saved prompts", client.CacheCleared{}).
 			with(query("owner", openapi3.NewStringSchema(), "Only this owner's")),
@@ -351,6 +354,9 @@ func dashboardTopic() topic {
 			with(query("first_schedule", aCount(0), "How many schedules to skip")),
 		op("GET /dashboard/log", "getDashboardLog", "Get the end of a log, with secrets masked", daemon.PageLog{}, 404, 422).
 			with(query("of", aString().WithDefault("daemon"), "daemon, lemonade or agent:ID")),
+		op("POST /dashboard/pause", "pauseAllFromDashboard", "Begin a pause", client.Paused{}).
+			takes(client.PauseRequest{}),
+		op("POST /dashboard/resume", "resumeAllFromDashboard", "End a pause", client.Resumed{}),
 		op("POST /dashboard/unload", "unloadFromDashboard", "Free every model's memory", client.LemonadeUnload{}, 409, 503),
 		op("POST /dashboard/agents/:id/stop", "stopFromDashboard", "Stop an agent", client.StoppedAgent{}, 404, 502),
 		op("POST /dashboard/agents/:id/restart", "restartFromDashboard", "Restart an agent in its present mode", client.Agent{}, 404, 409, 502, 503),

@@ -50,6 +50,9 @@ func tourAgents(t *testing.T, v *tour) {
 	v.do("GET /agents", "")
 	v.do("GET /metrics", "")
 	v.do("GET /cache", "")
+	v.do("POST /pause", `{"duration_s":60}`)
+	v.do("GET /ps", "")
+	v.do("POST /resume", "")
 	v.do("POST /cache/ahead?owner=agent:gaia", "")
 	v.do("DELETE /cache", "")
 	v.do("GET /events?follow=false&last=50&level=routine", "").Want(200, "data:")
@@ -71,6 +74,8 @@ func tourAgents(t *testing.T, v *tour) {
 		v.as(session, "POST /dashboard/models/"+verb, `{"name":"tiny-a"}`)
 	}
 	v.as(session, "POST /dashboard/unload", "")
+	v.as(session, "POST /dashboard/pause", "{}")
+	v.as(session, "POST /dashboard/resume", "")
 	for _, verb := range []string{"pause", "resume", "run"} {
 		v.as(session, "POST /dashboard/schedules/"+verb, `{"name":"tea"}`)
 	}

@@ -26,3 +26,12 @@ func ReadSystemMemory() (SystemMemory, error) {
 	}
 	return found, nil
 }
+
+// AvailableMemory is the machine's memory, and how much of it programs could take without swapping, in bytes.
+func AvailableMemory() (total, available int64, err error) {
+	memory, err := mem.VirtualMemory()
+	if err != nil {
+		return 0, 0, err
+	}
+	return int64(memory.Total), int64(memory.Available), nil
+}

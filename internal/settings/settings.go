@@ -19,24 +19,25 @@ const format = 1
 type Settings struct {
 	Format int `toml:"format"`
 
-	MaxAgents        int      `toml:"max_agents" default:"8" min:"1" max:"256" help:"how many agents may run at once"`
-	GAIAVersion      string   `toml:"gaia_version" form:"version" help:"the GAIA release to report to the hub, in place of the installed one"`
-	LemonadeVersion  string   `toml:"lemonade_version" form:"version" help:"the Lemonade to run, in place of the one that GAIA pins"`
-	PreloadModel     string   `toml:"preload_model" help:"a model to load ahead of the first request"`
-	MaxLoadedModels  int      `toml:"max_loaded_models" min:"0" max:"64" help:"how many models of each type Lemonade keeps loaded, from its next start; 0 leaves that to Lemonade"`
-	ServerParallel   int      `toml:"server_parallel" default:"1" min:"0" max:"65536" help:"how many requests go at once to an external server that does not say; 0 for no limit"`
-	DownloadOnDemand bool     `toml:"download_on_demand" default:"true" help:"download a model of the catalog when a request names it"`
-	SavePrompts      bool     `toml:"save_prompts" default:"true" help:"keep long prompts on disk across an unload; false erases them"`
-	SaveGAIAPrompts  bool     `toml:"save_gaia_prompts" help:"also save those of GAIA's programs that may be private chats"`
-	SavedPromptsGB   int      `toml:"saved_prompts_gb" default:"4" min:"1" max:"1000" help:"the most disk space for saved prompts"`
-	LastingAddress   bool     `toml:"lasting_address" default:"true" help:"answer on port 13305 for a GAIA that looks only there"`
-	OpenAIEnabled    bool     `toml:"openai_enabled" help:"serve the OpenAI-compatible port"`
-	OpenAIPort       int      `toml:"openai_port" min:"0" max:"65535" help:"the number of that port; 0 lets gaiad choose"`
-	OpenAIOrigins    []string `toml:"openai_origins" form:"origin" help:"the web origins that may call that port"`
-	OpenAIHosts      []string `toml:"openai_hosts" form:"host" help:"further host names under which that port may be called"`
-	OpenAIListen     string   `toml:"openai_listen" form:"address" help:"an IP address on which that port listens besides loopback"`
-	OpenAITLSCert    string   `toml:"openai_tls_cert" form:"path" help:"a PEM certificate, for TLS on that address"`
-	OpenAITLSKey     string   `toml:"openai_tls_key" form:"path" help:"the PEM file of its private key"`
+	MaxAgents         int      `toml:"max_agents" default:"8" min:"1" max:"256" help:"how many agents may run at once"`
+	GAIAVersion       string   `toml:"gaia_version" form:"version" help:"the GAIA release to report to the hub, in place of the installed one"`
+	LemonadeVersion   string   `toml:"lemonade_version" form:"version" help:"the Lemonade to run, in place of the one that GAIA pins"`
+	PreloadModel      string   `toml:"preload_model" help:"a model to load ahead of the first request"`
+	MaxLoadedModels   int      `toml:"max_loaded_models" min:"0" max:"64" help:"how many models of each type Lemonade keeps loaded, from its next start; 0 leaves that to Lemonade"`
+	ServerParallel    int      `toml:"server_parallel" default:"1" min:"0" max:"65536" help:"how many requests go at once to an external server that does not say; 0 for no limit"`
+	DownloadOnDemand  bool     `toml:"download_on_demand" default:"true" help:"download a model of the catalog when a request names it"`
+	SavePrompts       bool     `toml:"save_prompts" default:"true" help:"keep long prompts on disk across an unload; false erases them"`
+	SaveGAIAPrompts   bool     `toml:"save_gaia_prompts" help:"also save those of GAIA's programs that may be private chats"`
+	SavedPromptsGB    int      `toml:"saved_prompts_gb" default:"4" min:"1" max:"1000" help:"the most disk space for saved prompts"`
+	LowBatteryPercent int      `toml:"low_battery_percent" default:"20" min:"0" max:"100" help:"the charge at which background work waits for mains power; 0 for never"`
+	LastingAddress    bool     `toml:"lasting_address" default:"true" help:"answer on port 13305 for a GAIA that looks only there"`
+	OpenAIEnabled     bool     `toml:"openai_enabled" help:"serve the OpenAI-compatible port"`
+	OpenAIPort        int      `toml:"openai_port" min:"0" max:"65535" help:"the number of that port; 0 lets gaiad choose"`
+	OpenAIOrigins     []string `toml:"openai_origins" form:"origin" help:"the web origins that may call that port"`
+	OpenAIHosts       []string `toml:"openai_hosts" form:"host" help:"further host names under which that port may be called"`
+	OpenAIListen      string   `toml:"openai_listen" form:"address" help:"an IP address on which that port listens besides loopback"`
+	OpenAITLSCert     string   `toml:"openai_tls_cert" form:"path" help:"a PEM certificate, for TLS on that address"`
+	OpenAITLSKey      string   `toml:"openai_tls_key" form:"path" help:"the PEM file of its private key"`
 }
 
 // Defaults are the settings of a home without a gaiad.toml.

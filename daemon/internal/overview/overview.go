@@ -69,6 +69,7 @@ func (r *Reporter) Status() client.Status {
 		PID: r.Record.PID, Port: r.Record.Port, Host: r.Record.Host,
 		StartedAt: r.Record.StartedAt, UptimeSeconds: time.Since(r.started).Seconds(),
 		Clock: r.Scheduler.Clock(), RelayedTurns: r.Relay.Streams(), Restarting: r.Draining(),
+		Pause: r.Models.Paused(), LowBattery: r.Models.LowBattery(),
 	}
 	if limit, err := r.Relay.IdleLimit(); err != nil {
 		status.AgentReadTimeoutError = err.Error()

@@ -61,9 +61,11 @@ func scheduleProblems(schedules []client.ScheduleResult) (found []client.Problem
 }
 
 func slotProblem(view client.Overview) (none client.Problem) {
-	holder, waited := view.Slot.Active, 0.0
+	holder, waited, waiting := view.Slot.Active, 0.0, 0
 	for _, waiter := range view.Slot.Waiting {
-		waited = max(waited, waiter.WaitedSeconds)
+		if !waiter.WaitsFor.IsDeferral() {
+			waited, waiting = max(waited, waiter.WaitedSeconds), waiting+1
+		}
 	}
 	limit, evidence := float64(idleHolderLimit), ", and no model is working"
 	if holder != nil && mayBeWorking(view.Lemonade, holder.Model) {
@@ -86,7 +88,7 @@ func slotProblem(view client.Overview) (none client.Problem) {
 	return client.Problem{
 		Kind: "slot", Subject: who,
 		Cause: fmt.Sprintf("%s may be stuck: it has held the model slot for %s with %d waiting%s",
-			who, plain.Seconds(holder.HeldForSeconds), len(view.Slot.Waiting), evidence),
+			who, plain.Seconds(holder.HeldForSeconds), waiting, evidence),
 		Fix: "free the slot with `" + command + "`",
 	}
 }

@@ -50,10 +50,11 @@ func NewScratchOf(t testing.TB, program string) *Scratch {
 	}
 	s.Setenv("HOME="+user, "USERPROFILE="+user, "TMPDIR="+temp, "TMP="+temp, "TEMP="+temp,
 		markerVariable+"="+s.Dir,
-		"PYTHON_KEYRING_BACKEND=null",                  // never the real credential store
-		"GAIA_HUB_URL=http://127.0.0.1:1",              // nor the real hub,
-		"GAIA_LEMONADE_RELEASE_URL=http://127.0.0.1:1", // Lemonade's releases,
-		"GAIA_SYSTEM_LEMONADE_URL=http://127.0.0.1:1",  // or the machine's Lemonade
+		"PYTHON_KEYRING_BACKEND=null",                       // never the real credential store
+		"GAIA_HUB_URL=http://127.0.0.1:1",                   // nor the real hub,
+		"GAIA_LEMONADE_RELEASE_URL=http://127.0.0.1:1",      // Lemonade's releases,
+		"GAIA_SYSTEM_LEMONADE_URL=http://127.0.0.1:1",       // or the machine's Lemonade
+		"GAIAD_POWER_SUPPLY="+filepath.Join(s.Dir, "power"), // or its battery
 		"GORACE=atexit_sleep_ms=0 log_path='"+filepath.Join(s.Dir, "race")+"'")
 	t.Cleanup(s.cleanUp)
 	return s

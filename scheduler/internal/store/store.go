@@ -31,8 +31,9 @@ type State struct {
 	Options
 	Once *Once `json:"once,omitempty"`
 
-	Through    time.Time `json:"through,omitzero"` // the last due time that was run or counted
-	Again      bool      `json:"again,omitempty"`  // a one-time schedule's run was cut off before it did anything
+	Through    time.Time `json:"through,omitzero"`  // the last due time that was run or counted
+	Again      bool      `json:"again,omitempty"`   // a one-time schedule's run was cut off before it did anything
+	Deferred   time.Time `json:"deferred,omitzero"` // the first due time that waits for a pause or a low battery to end
 	Unsynced   Unsynced  `json:"owed,omitzero"`
 	LastRun    time.Time `json:"last_run,omitzero"`
 	Failures   int       `json:"failures,omitempty"`

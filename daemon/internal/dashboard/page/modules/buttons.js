@@ -40,13 +40,13 @@ function rest(button) {
 }
 
 async function press(button, refresh) {
-  const { post, name, done } = button.dataset, action = actionOf(button);
+  const { post, name, seconds, done } = button.dataset, action = actionOf(button);
   pending.add(action);
   rest(button);
   markButtons();
   toast("Working…");
   const succeeded = ({ displaced }) => (displaced ? toast(`${done} It took the place of ${displaced.join(", ")}.`, 15) : toast(done, 4));
-  await call("POST", post, name && { name }).then(succeeded, (error) => toast(firstLine(error.message), 15));
+  await call("POST", post, name ? { name } : seconds && { duration_s: Number(seconds) }).then(succeeded, (error) => toast(firstLine(error.message), 15));
   await refresh();
   pending.delete(action);
   markButtons();

@@ -22,10 +22,10 @@ function scheduleRow(schedule, now) {
   const last = elsewhere ? { started_at: elsewhere, outcome: "ok" } : runs[0];
   const error = state === "invalid" ? schedule.error : last?.error ?? schedule.error;
   return row(name, [
-    name, running && badge("running now"), state !== "enabled" && badge(state), last && badge(outcomeOf(last)),
+    name, running && badge("running now"), schedule.deferred && badge("due, and waiting"), state !== "enabled" && badge(state), last && badge(outcomeOf(last)),
     element("span", { class: "marks" }, runs.toReversed().map(mark)),
   ], [
-    facts(last ? `last ${duration(now - unixTime(last.started_at))} ago` : "no run on record", due && `next ${dayAndTime(due)}, in ${duration(unixTime(due) - now)}`),
+    facts(last ? `last ${duration(now - unixTime(last.started_at))} ago` : "no run on record", due && !schedule.deferred && `next ${dayAndTime(due)}, in ${duration(unixTime(due) - now)}`),
     error && element("p", { class: "bad" }, prose(error)),
     notes.filter((note) => !error || !note.endsWith(error)).map((note) => quiet(prose(capital(note)))),
   ], [runButton(schedule), pauseButton(schedule)]);

@@ -10,12 +10,13 @@ const userRow = (user, key, state, seconds, note) => row(key, [who(user), badge(
   user.interruptions && `interruptions: ${user.interruptions}`));
 
 export function slot({ slot: { active, holders = [], waiting } }) {
-  if (!active) return [headline("Free"), quiet("The next request goes straight to the model")];
+  if (!active && !waiting.length) return [headline("Free"), quiet("The next request goes straight to the model")];
   const rows = [
     ...holders.slice(0, maxRows).map((holder, i) => userRow(holder, `holder ${i}`, "holding", holder.held_for_s, holder.shared ? "shared" : "plain lease")),
     ...waiting.slice(0, maxRows).map((waiter, i) => userRow(waiter, `waiter ${i}`, "waiting", waiter.waited_s, waiter.reason)),
   ];
-  return [headline(holders.length > 1 ? `${holders.length} share it` : `${who(active)} has it`), list(rows, holders.length + waiting.length)];
+  const state = holders.length > 1 ? `${holders.length} share it` : active && `${who(active)} has it`;
+  return [headline(state || "Free"), list(rows, holders.length + waiting.length)];
 }
 
 function usageRow(use, fastest) {

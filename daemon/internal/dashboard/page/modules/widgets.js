@@ -21,7 +21,7 @@ export function hueOf(name) {
 
 const tones = {
   good: ["running", "up", "ok", "loaded", "holding"],
-  busy: ["working", "starting", "busy", "downloading", "loading", "kept", "running now"],
+  busy: ["working", "starting", "busy", "downloading", "loading", "kept", "running now", "low"],
   bad: ["restarting", "unresponsive", "failed", "down", "refusing", "invalid", "undelivered", "held_back"],
 };
 export const toneOf = (word) => Object.keys(tones).find((tone) => tones[tone].includes(word)) ?? "";
@@ -32,9 +32,10 @@ export const headline = (...text) => element("p", { class: "headline" }, ...text
 export const modelName = (name) => element("span", {}, element("span", { class: "dot", "--hue": hueOf(name) }), bare(name));
 export const facts = (...items) => quiet(items.filter(Boolean).map((item, i) => [i > 0 && " · ", item]));
 
-// A button posts to a route, with a name as its body if it has one. done is what the page says after that.
-export const button = (label, subject, { post, name, done, available = true }) => element("button", {
-  "aria-label": `${label} ${subject}`, "data-post": post, "data-name": name, "data-done": done, "data-unavailable": available ? undefined : "",
+// A button posts to a route, with a name or a duration as its body if it has one. done is what the page says after that.
+export const button = (label, subject, { post, name, seconds, done, available = true }) => element("button", {
+  "aria-label": `${label} ${subject}`, "data-post": post, "data-name": name, "data-seconds": seconds, "data-done": done,
+  "data-unavailable": available ? undefined : "",
 }, label);
 
 export const logButton = (source, subject) => element("button", { "aria-label": `Show the log of ${subject}`, "data-log": source }, "Show log");
