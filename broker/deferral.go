@@ -49,8 +49,8 @@ func (p *policy) defers(w *waiter) bool {
 		return false
 	}
 	r := p.runs[w.Holder]
-	begun := w.lease != nil || (r != nil && r.begun)
-	return !begun && !w.Exempt && p.exempt[w.Holder]+p.exempt[w.Name] == 0
+	passes := w.lease != nil || (r != nil && r.begun) || (r == nil && w.Exempt)
+	return !passes && p.exempt[w.Holder]+p.exempt[w.Name] == 0
 }
 
 func (p *policy) setDeferral(reason client.WaitReason, now time.Time) {

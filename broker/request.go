@@ -31,7 +31,7 @@ type Request struct {
 	Wait     *time.Duration // nil waits without limit
 	MaxHold  time.Duration  // 0 for the default
 	Work     *Work          // nil for a plain lease
-	Exempt   bool           // from a deferral
+	Exempt   bool           // from a deferral, unless it is a step of a run that is deferred
 
 	renewable   bool // the lease lapses unless it is renewed
 	defaultWait bool // its caller did not choose Wait

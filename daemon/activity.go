@@ -24,7 +24,7 @@ func (d *daemon) workEnded() {
 
 // wanted reports whether anything counts on the daemon while it has no work.
 func (d *daemon) wanted() bool {
-	return d.leases.Count() > 0 || d.scheduler.Clock().PendingJobs > 0 || d.port.Listening() || d.setup.Busy()
+	return d.leases.Count() > 0 || d.scheduler.Clock().PendingJobs > 0 || d.port.Listening() || d.setup.Busy() || d.broker.DeferredTurns() > 0
 }
 
 // mayReplaceLemonade ignores apps, which stay open for days. A command may be in a download, which Lemonade does not report.

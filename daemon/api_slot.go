@@ -70,7 +70,7 @@ func (a slotAPI) acquireSlot(c *gin.Context) error {
 		return err
 	}
 	// GAIA's programs give no name, and call a lease background even when a person waits for it.
-	request.Exempt = request.Holder == hostCaller && request.Name == ""
+	request.Exempt = (request.Holder == hostCaller && request.Name == "") || a.relay.Answering(request.Holder)
 	if hasLeft(c.Request) {
 		return context.Canceled
 	}

@@ -131,3 +131,13 @@ func (s *Server) HasOtherChild(ctx context.Context, pids []int) bool {
 	found := s.find(ctx)
 	return found != nil && slices.ContainsFunc(found.descendants(), func(child proc.Process) bool { return !slices.Contains(pids, child.PID) })
 }
+
+// HasOtherModel is HasOtherChild for a process that is large enough to be a model's, unlike a console's host.
+func (s *Server) HasOtherModel(ctx context.Context, pids []int) bool {
+	const smallestModel = 32 << 20
+	found := s.find(ctx)
+	return found != nil && slices.ContainsFunc(found.descendants(), func(child proc.Process) bool {
+		resident, _ := child.Memory() // one that has just ended uses none
+		return resident >= smallestModel && !slices.Contains(pids, child.PID)
+	})
+}

@@ -89,7 +89,9 @@ func (m *Manager) giveBack(ctx context.Context) (unloaded, left []string) {
 		return nil, nil // it is busy, and the next reading is soon
 	}
 	kept := m.keptKeys()
-	w.observe(health.Loaded, kept)
+	if arrived := w.observe(health.Loaded, kept); arrived {
+		m.Events.Routine("memory.noted", "", "noted how much memory other programs use, with models loaded: %d", len(health.Loaded))
+	}
 	if pause := m.Paused(); pause != nil {
 		unloaded, left = m.unloadForPause(ctx, pause, health.Loaded)
 	} else {
@@ -100,7 +102,7 @@ func (m *Manager) giveBack(ctx context.Context) (unloaded, left []string) {
 	return unloaded, left
 }
 
-func (w *machineWatch) observe(loaded []modelserver.LoadedModel, kept []string) {
+func (w *machineWatch) observe(loaded []modelserver.LoadedModel, kept []string) (arrived bool) {
 	now := time.Now()
 	w.seen.observe(now, loaded, nil)
 	footprints, worked := map[string]footprint{}, false
@@ -114,7 +116,7 @@ func (w *machineWatch) observe(loaded []modelserver.LoadedModel, kept []string) 
 	if len(loaded)+len(w.pressure.absent) > 0 {
 		gauges = hardware.ReadGauges()
 	}
-	w.pressure.observe(now, gauges, footprints, worked)
+	return w.pressure.observe(now, gauges, footprints, worked)
 }
 
 func (m *Manager) unloadForPause(ctx context.Context, pause *client.Pause, loaded []modelserver.LoadedModel) (unloaded, left []string) {
@@ -146,7 +148,7 @@ func (m *Manager) relievePressure(ctx context.Context, kept []string) {
 	for _, model := range rules.loaded {
 		pids = append(pids, model.pid)
 	}
-	if m.Lemonade.HasOtherChild(ctx, pids) {
+	if m.Lemonade.HasOtherModel(ctx, pids) {
 		return // the growth may be a model that is still being loaded
 	}
 	reason := fmt.Sprintf("other programs have taken %s more, and %s has only %s of its %s left",

@@ -63,9 +63,9 @@ type absence struct {
 }
 
 // observe takes in a reading. worked says that a model has been at work since the last one.
-func (r *pressureRules) observe(now time.Time, gauges []hardware.Gauge, loaded map[string]footprint, worked bool) {
+// It reports whether a model has been loaded, from which growth is counted anew.
+func (r *pressureRules) observe(now time.Time, gauges []hardware.Gauge, loaded map[string]footprint, worked bool) (arrived bool) {
 	var ours int64
-	arrived := false
 	for name, model := range loaded {
 		old, known := r.loaded[name]
 		ours, arrived = ours+model.bytes, arrived || !known || old.pid != model.pid
@@ -87,6 +87,7 @@ func (r *pressureRules) observe(now time.Time, gauges []hardware.Gauge, loaded m
 			delete(r.absent, name)
 		}
 	}
+	return arrived
 }
 
 // follow carries the growth on. What a model takes of a GPU is in no footprint, so a change that may be its doing does not count.

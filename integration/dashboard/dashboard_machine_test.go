@@ -1,0 +1,51 @@
+//go:build long
+
+package dashboard
+
+import (
+	"testing"
+
+	"gaiad/integration/gguf"
+	"gaiad/integration/internal/harness"
+	"gaiad/internal/testkit"
+)
+
+func TestDashboardPausesAndResumes(t *testing.T) {
+	s, _, _ := harness.OpenAIHome(t)
+	s.Must("models", "load", "tiny-a")
+	page := s.Browse(s.DashboardLink())
+	page.Press("Pause for an hour gaiad")
+	page.Shows("#pause", "paused", "in 59m")
+	page.Shows("#lemonade", "no model loaded")
+	held, _ := s.NewOpenAIApp("batch", "--priority", "background").BeginChat("tiny-a")
+	s.Must("schedule", "add", "--name", "tea", "--prompt", "Suggest a tea.", "--at", "+1s")
+	page.Shows("#slot", "Free", "batch", "gaiad is paused")
+	page.Shows("#schedules", "due, and waiting")
+	page.Press("Resume gaiad")
+	(<-held).Want(200)
+	page.Press("Pause gaiad")
+	page.Shows("#pause", "until you resume")
+}
+
+func TestDashboardShowsTheCacheAndALongRead(t *testing.T) {
+	t.Parallel()
+	s := harness.NewScratch(t)
+	s.InstallLemonade(harness.PinnedLemonade).Set(s.RandomModels())
+	s.Setenv("GAIA_CTX_SIZE=131072")
+	app := s.EnableOpenAI()
+	talk := app.NewTalk(gguf.Kinds[0], harness.Letters(1, 2000))
+	talk.Say("Hello")
+	talk.Say("And now?")
+	model := s.AwaitProbe()
+	page := s.Browse(s.DashboardLink())
+	page.AwaitRefresh()
+	page.Shows("#cache", model.Model, page.Eval("(%d).toLocaleString()", model.ReusedTokens)+" prompt tokens reused", "saving: "+string(model.Mode))
+
+	long := app.NewTalk(gguf.Kinds[0], harness.Letters(2, 120_000))
+	answered := make(chan harness.Reply, 1)
+	request := harness.NewRequest(t, "POST", app.URL+"/v1/chat/completions", app.Key, long.Body(""))
+	go func() { answered <- app.Attempt(request) }()
+	page.Shows("#runs", "reading its prompt, ", " of 120")
+	page.ClickAt(page.PointAt(`[aria-label^="Cancel run"]`), 1)
+	testkit.Equal(t, "the status of the cancelled read", (<-answered).Status, 410)
+}
