@@ -19,6 +19,7 @@ type OpenAIStatus struct {
 
 	NetworkURL string `json:"network_url,omitempty"` // the address beyond loopback, if one is set
 	Warning    string `json:"warning,omitempty"`     // that this address has no TLS
+	OllamaURL  string `json:"ollama_url,omitempty"`  // where gaiad stands in for Ollama
 }
 
 // OpenAIEnable is the body that opens the port.
@@ -30,6 +31,8 @@ type OpenAIEnable struct {
 	Listen  string `json:"listen,omitempty"`
 	TLSCert string `json:"tls_cert,omitempty"` // the absolute path of a PEM file
 	TLSKey  string `json:"tls_key,omitempty"`
+
+	Ollama *bool `json:"ollama,omitempty"` // also stand in for Ollama on its port; absent leaves that as it is
 }
 
 // KeyScope is what a key opens on the OpenAI-compatible port.

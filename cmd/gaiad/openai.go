@@ -24,6 +24,7 @@ func (a *app) openAICommand() *cobra.Command {
 
 func (a *app) openAIEnableCommand() *cobra.Command {
 	var request client.OpenAIEnable
+	var ollama bool
 	cmd := &cobra.Command{
 		Use:   "enable",
 		Short: "Open the port, now and at every start",
@@ -35,6 +36,9 @@ func (a *app) openAIEnableCommand() *cobra.Command {
 			if err := completeListen(&request); err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("ollama") {
+				request.Ollama = &ollama
+			}
 			running, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
@@ -44,13 +48,14 @@ func (a *app) openAIEnableCommand() *cobra.Command {
 				return err
 			}
 			a.printOpenAIStatus(status)
-			if list, err := running.OpenAIKeys(cmd.Context()); err == nil && len(list.Keys) == 0 {
+			if list, err := running.OpenAIKeys(cmd.Context()); err == nil && len(list.Keys) == 0 && status.OllamaURL == "" {
 				a.note("Each app needs a key: run `gaiad openai key create NAME`.")
 			}
 			return nil
 		},
 	}
 	cmd.Flags().IntVar(&request.Port, "port", 0, "listen on port `N`, in place of the last one used")
+	cmd.Flags().BoolVar(&ollama, "ollama", false, "also stand in for Ollama on port 11434, for your own programs; --ollama=false ends that")
 	cmd.Flags().StringVar(&request.Listen, "listen", "", "also listen on this IP `ADDRESS`, for containers and other machines; 127.0.0.1 ends that")
 	cmd.Flags().StringVar(&request.TLSCert, "tls-cert", "", "serve TLS on that address, with the certificate in this PEM `FILE`")
 	cmd.Flags().StringVar(&request.TLSKey, "tls-key", "", "the certificate's private key, in a PEM `FILE`")
@@ -148,6 +153,9 @@ func (a *app) printOpenAIStatus(status client.OpenAIStatus) {
 		a.say("The OpenAI port is enabled, but closed")
 	default:
 		a.say("The OpenAI port is off; `gaiad openai enable` opens it")
+	}
+	if status.OllamaURL != "" {
+		a.say("Ollama's apps reach it at %s, with no key", status.OllamaURL)
 	}
 	if status.Listening && status.NetworkURL != "" {
 		anyAddress := strings.NewReplacer("//0.0.0.0:", "//THIS-MACHINE:", "//[::]:", "//THIS-MACHINE:")

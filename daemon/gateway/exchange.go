@@ -87,6 +87,9 @@ func (x *exchange) run() error {
 	if x.target.purpose == listing {
 		return x.list()
 	}
+	if x.target.purpose == pulling {
+		return x.pull()
+	}
 	if err := x.translate(); err != nil {
 		return err
 	}
@@ -116,7 +119,7 @@ func (x *exchange) receive() error {
 	if err != nil {
 		return err
 	}
-	if x.target.path == showPath && x.upload.scanned != nil {
+	if (x.target.path == showPath || x.target.purpose == pulling) && x.upload.scanned != nil {
 		x.upload.model = cmp.Or(x.upload.model, x.upload.scanned.Value("name")) // the field's older name
 	}
 	if x.streams() {

@@ -3,7 +3,8 @@
 // A listener only turns a credential into a Caller:
 //
 //	port.go     apps with a key        agents.go     agents, and previews of engineering mode
-//	lasting.go  this user's programs   inprocess.go  the daemon's own work, such as schedules
+//	lasting.go  GAIA's programs        inprocess.go  the daemon's own work, such as schedules
+//	ollama_port.go  this user's apps, where they look for Ollama
 //
 // Each then calls Serve, and exchange.go takes the request through its steps:
 //
@@ -60,6 +61,9 @@ type Caller struct {
 	// Native says that the caller takes gaiad for Lemonade. It may use Lemonade's other routes, gets
 	// Lemonade's errors as they are, and needs no turn while it holds a lease of its own.
 	Native bool
+	// TakesForOllama says that the caller is on Ollama's port, where it may pull models.
+	TakesForOllama bool
+
 	// Ended, if set, is told how each chat and load went, before the caller is. isStep is false for what may be side work.
 	Ended func(isStep bool, failure error)
 }

@@ -30,9 +30,9 @@ func errNoSuchModel(name string) error {
 // entry is a model of the server's list.
 type entry struct {
 	modelserver.Model
-	fields  map[string]json.RawMessage // as the server gave them
-	context int                        // that a request gets; 0 if that is unknown
-	loaded  bool
+	fields   map[string]json.RawMessage // as the server gave them
+	context  int                        // that a request gets; 0 if that is unknown
+	resident modelserver.LoadedModel    // the zero value unless it is loaded
 }
 
 // list answers a listing, in either dialect, from the server's own list.
@@ -42,7 +42,7 @@ func (x *exchange) list() error {
 		return x.sendJSON(map[string]string{"version": ollamaVersion})
 	case psPath:
 		if !x.gateway.Models.Awake() {
-			return x.sendJSON(ollamaList(nil))
+			return x.sendJSON(ollamaList(nil, nil))
 		}
 	}
 	entries, err := x.entries()
@@ -55,9 +55,10 @@ func (x *exchange) list() error {
 	case modelsPath:
 		return x.sendJSON(openAIList(all))
 	case tagsPath:
-		return x.sendJSON(ollamaList(all))
+		return x.sendJSON(ollamaList(all, x.describeStored))
 	case psPath:
-		return x.sendJSON(ollamaList(slices.DeleteFunc(entries, func(e entry) bool { return !e.loaded })))
+		loaded := slices.DeleteFunc(entries, func(e entry) bool { return e.resident.Name == "" })
+		return x.sendJSON(ollamaList(loaded, x.describeLoaded))
 	case showPath:
 		return x.show(all, prefs)
 	}
@@ -121,9 +122,9 @@ func parseList(list []byte, health modelserver.Health) ([]entry, error) {
 		if err := json.Unmarshal(raw, &e.fields); err != nil || e.fields == nil {
 			return nil, errors.New("an entry is no object")
 		}
-		resident, loaded := health.Find(e.ID)
-		asked := cmp.Or(resident.Options.ContextSize, e.Options.ContextSize, sizes.Lemonade, sizes.VLLM)
-		e.loaded, e.context = loaded, modelserver.UsableContext(e.Recipe, asked, e.MaxContext)
+		e.resident, _ = health.Find(e.ID)
+		asked := cmp.Or(e.resident.Options.ContextSize, e.Options.ContextSize, sizes.Lemonade, sizes.VLLM)
+		e.context = modelserver.UsableContext(e.Recipe, asked, e.MaxContext)
 		if e.Recipe != "" && e.context > 0 {
 			e.fields["context_length"] = jsonLine(e.context)
 		}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"gaiad/daemon/models"
+	"gaiad/internal/clock"
+	"gaiad/internal/proc"
 )
 
 // ollamaVersion is the release whose API gaiad serves. Clients turn features on by it.
@@ -25,6 +27,10 @@ type ollamaModel struct {
 	Digest     string        `json:"digest"`
 	Details    ollamaDetails `json:"details"`
 	Context    int           `json:"context_length,omitempty"`
+
+	// These are of a loaded model, whose Size is the memory that it takes.
+	SizeOnGPU int64     `json:"size_vram,omitempty"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
 type ollamaDetails struct {
@@ -43,21 +49,47 @@ func (e entry) details() ollamaDetails {
 	return details
 }
 
-func ollamaList(entries []entry) map[string][]ollamaModel {
+func ollamaList(entries []entry, describe func(entry) ollamaModel) map[string][]ollamaModel {
 	listed := []ollamaModel{}
 	for _, e := range entries {
-		name := e.ID
-		if !strings.Contains(name, ":") {
-			name += latestTag
-		}
-		var created int64
-		_ = json.Unmarshal(e.fields["created"], &created)
-		listed = append(listed, ollamaModel{
-			Name: name, Model: name, ModifiedAt: time.Unix(min(max(created, 0), math.MaxUint32), 0).UTC(), Size: e.Bytes(), Details: e.details(), Context: e.context,
-			Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(cmp.Or(e.Checkpoint, e.ID)))), // clients only tell models apart by it
-		})
+		listed = append(listed, describe(e))
 	}
 	return map[string][]ollamaModel{"models": listed}
+}
+
+func (x *exchange) describeStored(e entry) ollamaModel {
+	name := e.ID
+	if !strings.Contains(name, ":") {
+		name += latestTag
+	}
+	var created int64
+	_ = json.Unmarshal(e.fields["created"], &created)
+	return ollamaModel{
+		Name: name, Model: name, ModifiedAt: time.Unix(min(max(created, 0), math.MaxUint32), 0).UTC(), Size: e.Bytes(),
+		Details: e.details(), Context: e.context, Digest: digestOf(cmp.Or(e.Checkpoint, e.ID)),
+	}
+}
+
+// digestOf serves clients that only tell models apart by it.
+func digestOf(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(name))) }
+
+// forever is far enough ahead for Ollama's command to print that word.
+const forever = 100 * 365 * 24 * time.Hour
+
+func (x *exchange) describeLoaded(e entry) ollamaModel {
+	model, left := x.describeStored(e), forever
+	if server, err := x.gateway.Models.Locate(); err == nil && !server.External {
+		resident, _ := proc.Process{PID: e.resident.PID}.Memory() // which lacks what a GPU holds
+		model.Size = max(model.Size, resident)
+		if seconds := x.gateway.Models.FreedInSeconds(e.ID); seconds != nil {
+			left = clock.Duration(*seconds)
+		}
+	}
+	if e.resident.Device != "cpu" && e.resident.Options.Backend != "cpu" {
+		model.SizeOnGPU = model.Size
+	}
+	model.ExpiresAt = time.Now().Add(left)
+	return model
 }
 
 // show describes a model to editors, which size their prompts by it.

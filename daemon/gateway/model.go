@@ -67,7 +67,7 @@ func (x *exchange) explainChoice(err error) error {
 		return nil
 	case unnamed:
 		return &refusal{param: "model", cause: err}
-	case x.caller.Key != "" && (status == http.StatusNotFound || status == http.StatusConflict):
+	case isOnPort(x) && (status == http.StatusNotFound || status == http.StatusConflict):
 		return &refusal{code: "model_not_found", param: "model", cause: fault.New(http.StatusNotFound, "%w", err)}
 	}
 	return err

@@ -29,8 +29,9 @@ type Port struct {
 	state    atomic.Pointer[state]
 	servers  sync.WaitGroup // the goroutines of every listener, past and present
 
-	mu        sync.Mutex  // guards the rest, and makes changes take turns
-	listeners listeners   // nil while the port is closed
+	mu        sync.Mutex // guards the rest, and makes changes take turns
+	listeners listeners  // nil while the port is closed
+	ollama    ollamaPort
 	secure    *tls.Config // that they serve
 	server    *http.Server
 }
@@ -45,7 +46,7 @@ type state struct {
 // NewPort returns a port that is closed.
 func (g *Gateway) NewPort(life context.Context) *Port {
 	p := &Port{Options: g.Options, Gateway: g, life: life, keys: keyStore{paths: g.Paths, events: g.Events}}
-	p.keys.revoked = p.keyRevoked
+	p.keys.revoked, p.ollama.gateway = p.keyRevoked, g
 	p.settings.Path, p.settings.Load = g.Paths.Settings(), settings.Load
 	p.state.Store(&state{})
 	return p
@@ -76,6 +77,10 @@ func (p *Port) Serve() {
 	if p.listeners != nil && p.server == nil {
 		p.serveLocked()
 	}
+	saved, _ := p.settings.Get() // Bind has reported a fault
+	if err := p.ollama.follow(ollamaPortOf(saved)); err != nil {
+		p.Events.Warn("ollama.failed", "", "%v", err)
+	}
 }
 
 // Close follows the gateway's, which has given every open request a proper ending.
@@ -85,10 +90,11 @@ func (p *Port) Close() {
 	if p.server != nil {
 		httpserver.Close(p.server)
 	}
+	p.ollama.close()
 	p.servers.Wait()
 }
 
-func isOnPort(x *exchange) bool { return x.caller.Key != "" }
+func isOnPort(x *exchange) bool { return x.caller.Key != "" || x.caller.TakesForOllama }
 
 // Listening reports whether apps can count on the port.
 func (p *Port) Listening() bool { return p.state.Load().status.Listening }
@@ -111,7 +117,8 @@ func (p *Port) State() (client.OpenAIStatus, error) {
 	if err := p.Problem(); err != nil {
 		status.Problem = err.Error()
 	}
-	_, err := settings.Load(p.Paths.Settings())
+	saved, err := settings.Load(p.Paths.Settings())
+	status.OllamaURL, _ = p.ollama.state(saved)
 	return status, err
 }
 
@@ -131,7 +138,8 @@ func (p *Port) Problem() error {
 	case saved.OpenAIEnabled && bindingOf(saved) != applied.binding:
 		return fault.Errorf("openai_listen or its certificate has changed since gaiad started").Fix("run `gaiad openai enable` to apply that")
 	}
-	return applied.bindErr
+	_, ollamaProblem := p.ollama.state(saved)
+	return cmp.Or(applied.bindErr, ollamaProblem)
 }
 
 // StatusOf is the state of the OpenAI port as far as the settings tell it.
@@ -142,26 +150,45 @@ func StatusOf(saved settings.Settings) client.OpenAIStatus {
 	return bindingOf(saved).status()
 }
 
-// Enable opens the port, moves it, or rereads its certificate. If that fails, all stays as it was.
+// Enable opens the port, moves it, or rereads its certificate, and does as asked with Ollama's. If that fails, all stays as it was.
 func (p *Port) Enable(request client.OpenAIEnable) error {
 	return p.change(func(saved settings.Settings) error {
-		applied := p.state.Load().binding
-		wanted, err := bindingOf(saved).with(request)
+		wanted := saved
+		wanted.OpenAIEnabled, wanted.OllamaEnabled = true, *cmp.Or(request.Ollama, &saved.OllamaEnabled)
+		err := p.ollama.follow(ollamaPortOf(wanted))
+		if request.Ollama == nil { // a port that Ollama has taken back stays a problem, and is no reason to keep the other closed
+			err = nil
+		}
+		if err == nil {
+			err = p.enableLocked(saved, request)
+		}
+		if err == nil && wanted.OllamaEnabled != saved.OllamaEnabled {
+			err = settings.Set(p.Paths, "ollama_enabled", wanted.OllamaEnabled)
+		}
 		if err != nil {
-			return err
-		}
-		if p.listeners != nil {
-			wanted.port = cmp.Or(wanted.port, applied.port)
-			if wanted == applied && wanted.cert == "" {
-				return p.save(saved, wanted)
-			}
-		}
-		err = p.openLocked(saved, wanted)
-		if p.listeners != nil && p.server == nil {
-			p.serveLocked()
+			_ = p.ollama.follow(ollamaPortOf(saved)) // a failure shows as its problem
 		}
 		return err
 	})
+}
+
+func (p *Port) enableLocked(saved settings.Settings, request client.OpenAIEnable) error {
+	applied := p.state.Load().binding
+	wanted, err := bindingOf(saved).with(request)
+	if err != nil {
+		return err
+	}
+	if p.listeners != nil {
+		wanted.port = cmp.Or(wanted.port, applied.port)
+		if wanted == applied && wanted.cert == "" {
+			return p.save(saved, wanted)
+		}
+	}
+	err = p.openLocked(saved, wanted)
+	if p.listeners != nil && p.server == nil {
+		p.serveLocked()
+	}
+	return err
 }
 
 // Disable closes the port, and turns away the requests that are still waiting.
@@ -180,7 +207,7 @@ func (p *Port) Disable() error {
 		for _, x := range p.Gateway.matching(isOnPort) { // answers in progress go on
 			x.endWait(fault.New(http.StatusServiceUnavailable, "gaiad's OpenAI port was closed").Fix("run `gaiad openai enable`"))
 		}
-		return nil
+		return p.ollama.follow(0)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"gaiad/client"
@@ -24,6 +25,7 @@ func (t target) scope() client.KeyScope {
 }
 
 func (p *Port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	moveKeyToHeader(r)
 	target := targetOf(r, Caller{})
 	if err := p.serve(w, r, target); err != nil {
 		target.wire.writeError(w, err)
@@ -46,6 +48,10 @@ func (p *Port) serve(w http.ResponseWriter, r *http.Request, target target) erro
 		return err
 	}
 	httpserver.Admit(r)
+	if isGreeting(r) {
+		greet(w)
+		return nil
+	}
 	if err := cmp.Or(checkScope(target, key), target.check(w, r)); err != nil {
 		return err
 	}
@@ -94,11 +100,19 @@ func badKey(why string) error {
 	return coded("invalid_api_key", fault.New(http.StatusUnauthorized, "%s", why).Fix(createKey))
 }
 
-// authenticate tries each place, since a client with a stored login may fill two. A URL's password
-// serves the Ollama clients that have no field for a key.
+// moveKeyToHeader serves the apps that have only an address field. Nothing that follows can then repeat the key as part of a path.
+func moveKeyToHeader(r *http.Request) {
+	first, rest, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	if strings.HasPrefix(first, keyPrefix) {
+		r.Header.Set("Authorization", "Bearer "+first)
+		r.URL.Path, r.URL.RawPath = "/"+rest, ""
+	}
+}
+
+// authenticate tries each place, since a client with a stored login may fill two.
 func (p *Port) authenticate(r *http.Request) (client.OpenAIKey, error) {
 	_, password, _ := r.BasicAuth()
-	why := "no API key was sent as `Authorization: Bearer KEY` or `x-api-key: KEY`"
+	why := "no API key was sent as `Authorization: Bearer KEY`, as `x-api-key: KEY`, or as the start of the path"
 	for _, token := range []string{secret.Bearer(r), r.Header.Get("X-Api-Key"), password} {
 		if token == "" {
 			continue

@@ -33,6 +33,7 @@ const (
 	own        purpose = iota // nothing: gaiad answers
 	listing                   // what it has, which is no use of it
 	managing                  // anything else of Lemonade's API, for a caller that takes gaiad for Lemonade
+	pulling                   // a download, for a caller that takes gaiad for Ollama
 	counting                  // a count of tokens, which needs no slot
 	loading                   // a load, by such a caller
 	inference                 // a model's work
@@ -95,6 +96,8 @@ func targetOf(r *http.Request, caller Caller) target {
 	switch {
 	case caller.Watches:
 		t.wire = builtIn
+	case caller.TakesForOllama && t.path == ollamaPullPath:
+		t.route, t.known = route{http.MethodPost, pulling, ollama}, true
 	case caller.Native && t.path == loadPath:
 		t.route, t.known = route{http.MethodPost, loading, openAI}, true
 	case caller.Native && t.purpose < inference && t.path != countPath && strings.HasPrefix(t.path, apiPrefix+"/"):

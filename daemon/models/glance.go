@@ -179,3 +179,17 @@ func (l *glancer) locate(last Glance) (_ modelserver.Endpoint, err error) {
 	}
 	return l.server, err
 }
+
+// FreedInSeconds is the time until an idle rule unloads a model or stops its server, if it stays unused. It is nil if none will.
+func (m *Manager) FreedInSeconds(model string) (soonest *float64) {
+	if m.IsKept(model) {
+		return nil
+	}
+	server := m.Leases.Use()
+	for _, seconds := range []*float64{m.IdleSecondsLeft(model), server.UnloadInSeconds, server.StopInSeconds} {
+		if seconds != nil && (soonest == nil || *seconds < *soonest) {
+			soonest = seconds
+		}
+	}
+	return soonest
+}

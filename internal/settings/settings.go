@@ -38,6 +38,8 @@ type Settings struct {
 	OpenAIListen      string   `toml:"openai_listen" form:"address" help:"an IP address on which that port listens besides loopback"`
 	OpenAITLSCert     string   `toml:"openai_tls_cert" form:"path" help:"a PEM certificate, for TLS on that address"`
 	OpenAITLSKey      string   `toml:"openai_tls_key" form:"path" help:"the PEM file of its private key"`
+	OllamaEnabled     bool     `toml:"ollama_enabled" help:"with that port, also stand in for Ollama, for your own programs and with no key"`
+	OllamaPort        int      `toml:"ollama_port" default:"11434" min:"1" max:"65535" help:"the port on which gaiad does so"`
 }
 
 // Defaults are the settings of a home without a gaiad.toml.

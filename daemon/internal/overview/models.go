@@ -22,7 +22,7 @@ func (r *Reporter) addModels(ctx context.Context, view *client.Overview, maxAge 
 	view.Models, view.Downloads = []client.ModelUse{}, r.Models.Downloads()
 	if external == "" {
 		for _, model := range view.Lemonade.Embedded.Models {
-			view.Models = append(view.Models, r.ownUse(model, *view.Lemonade.Use))
+			view.Models = append(view.Models, r.ownUse(model))
 		}
 		view.Downloaded = r.downloaded(list, view.Models)
 		if own := view.Lemonade.Embedded; own.PID != 0 {
@@ -55,15 +55,10 @@ func stateOf(l models.Glance) string {
 	return "up"
 }
 
-func (r *Reporter) ownUse(model client.LoadedModel, server client.LemonadeUse) client.ModelUse {
+func (r *Reporter) ownUse(model client.LoadedModel) client.ModelUse {
 	use := client.ModelUse{LoadedModel: model, MemoryBytes: memoryOf(proc.Process{PID: model.PID}), Kept: r.Models.IsKept(model.Name)}
-	if use.Kept || use.Busy {
-		return use
-	}
-	for _, seconds := range []*float64{r.Models.IdleSecondsLeft(model.Name), server.UnloadInSeconds, server.StopInSeconds} {
-		if seconds != nil && (use.FreedInSeconds == nil || *seconds < *use.FreedInSeconds) {
-			use.FreedInSeconds = seconds
-		}
+	if !use.Busy {
+		use.FreedInSeconds = r.Models.FreedInSeconds(model.Name)
 	}
 	return use
 }
