@@ -14,8 +14,9 @@ type Model struct {
 	Recipe     string   `json:"recipe,omitempty"` // the backend that runs it, or cloud
 	SizeBytes  int64    `json:"size_bytes,omitempty"`
 	Downloaded bool     `json:"downloaded"`
-	Loaded     bool     `json:"loaded"` // only a Lemonade says
-	Kept       bool     `json:"kept"`   // against the idle rules
+	Loaded     bool     `json:"loaded"`           // only a Lemonade says
+	Kept       bool     `json:"kept"`             // against the idle rules
+	Server     string   `json:"server,omitempty"` // the added server that has it
 
 	Default bool     `json:"default,omitempty"` // it answers when no model is named
 	Aliases []string `json:"aliases,omitempty"`
@@ -131,6 +132,8 @@ type ModelImport struct {
 type ModelAlias struct {
 	Alias string `json:"alias"`
 	Model string `json:"model,omitempty"` // empty removes the alias
+
+	Fallbacks []string `json:"fallbacks,omitempty"` // the first of these whose server is up answers if Model's is not
 }
 
 // ModelChoices change how a model is run. A field that is absent stays, and -1 returns it to the default.

@@ -3,8 +3,10 @@ package client
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -44,32 +46,46 @@ const (
 	ScopeMetrics   KeyScope = "metrics"   // GET /metrics
 )
 
-// Allowance is what a caller may do at the owner's cost. The zero value allows only the models that are on this machine.
+// Allowance is what a caller may use. The zero value allows the models that are on this machine or on its owner's network.
 type Allowance struct {
-	Cloud    bool `json:"cloud,omitempty"`    // use a cloud provider's models
-	Download bool `json:"download,omitempty"` // have a missing model downloaded
+	Cloud    bool     `json:"cloud,omitempty"`    // use a cloud provider's models
+	Download bool     `json:"download,omitempty"` // have a missing model downloaded
+	Servers  []string `json:"servers,omitempty"`  // use these added servers, wherever they are; * is all
+	Models   []string `json:"models,omitempty"`   // use no models and aliases but these; a final * stands for any text
 }
 
 func (a Allowance) String() string {
 	parts := []string{"local models"}
+	if len(a.Models) > 0 {
+		parts[0] = "only " + strings.Join(a.Models, " ")
+	}
 	if a.Cloud {
 		parts = append(parts, "cloud")
 	}
 	if a.Download {
 		parts = append(parts, "download")
 	}
-	return strings.Join(parts, ", ")
+	return strings.Join(append(parts, a.Servers...), ", ")
 }
 
 // AllowanceChange grants or withdraws parts of an Allowance. A field that is nil stays as it is.
 type AllowanceChange struct {
 	Cloud    *bool `json:"cloud,omitempty"`
 	Download *bool `json:"download,omitempty"`
+
+	Servers map[string]bool `json:"servers,omitempty"` // by name
 }
 
 // Apply returns an allowance with the change made.
 func (c AllowanceChange) Apply(to Allowance) Allowance {
 	to.Cloud, to.Download = *cmp.Or(c.Cloud, &to.Cloud), *cmp.Or(c.Download, &to.Download)
+	servers := slices.Concat(to.Servers, slices.Collect(maps.Keys(c.Servers)))
+	to.Servers = nil
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(servers))) {
+		if allowed, changed := c.Servers[name]; allowed || !changed {
+			to.Servers = append(to.Servers, name)
+		}
+	}
 	return to
 }
 

@@ -14,6 +14,7 @@ type Overview struct {
 	Outlook  string         `json:"outlook"` // for a person: what holds the models, or when they will be unloaded
 
 	External   *ExternalServer `json:"external,omitempty"` // the server in use, if that is not GAIA's own
+	Servers    []Server        `json:"servers,omitempty"`  // the added ones
 	Downloaded []Model         `json:"downloaded"`         // as the server last listed them; null if it has not yet
 	Loading    []string        `json:"loading,omitempty"`  // those of them that GAIA's own is bringing into memory
 	Downloads  []ModelDownload `json:"downloads,omitempty"`
@@ -45,7 +46,7 @@ type TokenUse struct {
 
 // Problem is something that is wrong now.
 type Problem struct {
-	Kind    string `json:"kind"` // slot, agent, config, lemonade, model, schedule or openai
+	Kind    string `json:"kind"` // slot, agent, config, lemonade, model, server, schedule or openai
 	Subject string `json:"subject,omitempty"`
 	Cause   string `json:"cause"`
 	Fix     string `json:"fix,omitempty"`      // absent when Cause ends in the fix
@@ -54,8 +55,8 @@ type Problem struct {
 
 // ExternalServer is how a model server that gaiad does not run answered just now.
 type ExternalServer struct {
-	URL   string `json:"url"`
-	State string `json:"state"` // up, busy, down, refusing (the key) or unknown
+	URL   string      `json:"url"`
+	State ServerState `json:"state"`
 }
 
 // ModelUse is a loaded model and its cost.

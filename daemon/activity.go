@@ -13,11 +13,16 @@ import (
 // busy reports whether a request to an agent or a model is open, or the slot is held or awaited. It never waits.
 func (d *daemon) busy() bool { return d.broker.Busy() || d.relay.Busy() || d.gateway.Busy() }
 
+// usesModelServer leaves out the requests that are with an added server.
+func (d *daemon) usesModelServer() bool {
+	return d.broker.Busy() || d.relay.Busy() || d.gateway.UsesMain()
+}
+
 // workEnded is called by a part that has become idle.
 func (d *daemon) workEnded() {
 	d.used.Store(true)
 	d.models.LookSoon()
-	if !d.busy() {
+	if !d.usesModelServer() {
 		d.leases.IdleAgain()
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 const (
 	maxModelName   = 512
+	maxFallbacks   = 7
 	maxContextSize = 1 << 24
 	maxIdleMinutes = 365 * 24 * 60
 )
@@ -172,6 +173,9 @@ func (a modelAPI) reportDownload(c *gin.Context) (none client.ModelDownload, err
 }
 
 func checkAlias(alias *client.ModelAlias) error {
+	if len(alias.Fallbacks) > maxFallbacks || (alias.Model == "" && len(alias.Fallbacks) > 0) {
+		return fault.New(http.StatusUnprocessableEntity, `"fallbacks" are up to %d models that follow "model"`, maxFallbacks)
+	}
 	return cmp.Or(checkModelName("alias", alias.Alias), checkModelName("model", cmp.Or(alias.Model, alias.Alias)))
 }
 

@@ -133,7 +133,7 @@ func (d *daemon) buildModels() {
 			d.models.Cache.Save(ctx, "", cache.Unhurried)
 			return d.lemonade.StopIf(ctx, reason, confirm)
 		},
-		IdleTimeout: d.idleTimeout, Busy: d.busy, IsAgentProcess: d.agents.Owns,
+		IdleTimeout: d.idleTimeout, Busy: d.usesModelServer, IsAgentProcess: d.agents.Owns,
 	}, d.events)
 	d.lemonade.Hooks = lemonade.Hooks{
 		Ready: func(ctx context.Context) {
@@ -188,6 +188,7 @@ func (d *daemon) routes() []route {
 		pauseAPI{models: d.models}.routes(),
 		keyAPI{keys: d.keys(), models: d.models}.routes(),
 		modelAPI{models: d.models}.routes(),
+		serverAPI{models: d.models, port: d.port}.routes(),
 		setupAPI{setup: d.setup}.routes(),
 		gpuMemoryAPI{paths: d.paths}.routes(),
 		custodyHandlers{custody: d.custody, models: d.models}.routes(),

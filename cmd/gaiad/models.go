@@ -53,6 +53,8 @@ func modelState(model client.Model) string {
 	switch {
 	case model.Recipe == "cloud":
 		state = "cloud"
+	case model.Server != "":
+		state = "on " + model.Server
 	case model.Loaded:
 		state = "loaded"
 	case model.Downloaded:

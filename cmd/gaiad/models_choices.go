@@ -89,9 +89,10 @@ func (a *app) modelsDefaultCommand() *cobra.Command {
 
 func (a *app) modelsAliasCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "alias [ALIAS MODEL]", Short: "List the aliases, or give a model another name",
-		Example: "  gaiad models alias gpt-4o-mini Qwen3-0.6B-GGUF\n  gaiad models alias --rm gpt-4o-mini",
-		Args:    cobra.MaximumNArgs(2), ValidArgsFunction: a.completeModelAt(1),
+		Use: "alias [ALIAS MODEL...]", Short: "List the aliases, or give a name to a model, or to the first of several that is up",
+		Example: "  gaiad models alias gpt-4o-mini Qwen3-0.6B-GGUF\n  gaiad models alias best desk/qwen3:32b Qwen3-0.6B-GGUF\n" +
+			"  gaiad models alias --rm gpt-4o-mini",
+		ValidArgsFunction: a.completeModelAt(1),
 	}
 	remove, asJSON := cmd.Flags().String("rm", "", "remove this `ALIAS`"), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -99,8 +100,8 @@ func (a *app) modelsAliasCommand() *cobra.Command {
 		switch {
 		case len(args) == 0 && !cmd.Flags().Changed("rm"):
 			return a.listAliases(*asJSON)
-		case len(args) == 2 && *remove == "" && args[1] != "":
-			alias = client.ModelAlias{Alias: args[0], Model: args[1]}
+		case len(args) >= 2 && *remove == "" && !slices.Contains(args, ""):
+			alias = client.ModelAlias{Alias: args[0], Model: args[1], Fallbacks: args[2:]}
 		case len(args) > 0:
 			return usageError("give an alias and a model, or only --rm ALIAS")
 		}
@@ -114,21 +115,26 @@ func (a *app) modelsAliasCommand() *cobra.Command {
 		case *asJSON:
 			return a.printJSON(alias)
 		case *remove != "":
-			a.say("%s no longer stands for %s", alias.Alias, alias.Model)
+			a.say("%s no longer stands for %s", alias.Alias, modelsOf(alias))
 		default:
-			a.say("%s stands for %s", alias.Alias, alias.Model)
+			a.say("%s stands for %s", alias.Alias, modelsOf(alias))
 		}
 		return nil
 	}
 	return cmd
 }
 
+func modelsOf(alias client.ModelAlias) string {
+	return strings.Join(append([]string{alias.Model}, alias.Fallbacks...), ", or else ")
+}
+
 func (a *app) listAliases(asJSON bool) error {
 	prefs, err := models.LoadPrefs(a.paths)
 	aliases, rows := []client.ModelAlias{}, table{{"ALIAS", "MODEL"}}
 	for _, alias := range slices.Sorted(maps.Keys(prefs.Aliases)) {
-		aliases = append(aliases, client.ModelAlias{Alias: alias, Model: prefs.Aliases[alias]})
-		rows.row(alias, prefs.Aliases[alias])
+		entry := client.ModelAlias{Alias: alias, Model: prefs.Aliases[alias], Fallbacks: prefs.Fallbacks[alias]}
+		aliases = append(aliases, entry)
+		rows.row(alias, modelsOf(entry))
 	}
 	switch {
 	case err != nil:

@@ -18,7 +18,7 @@ func (a *app) openAICommand() *cobra.Command {
 	return parent("openai", "Share the model with any app, at one OpenAI-compatible address",
 		a.openAIEnableCommand(), a.openAIDisableCommand(), a.openAIStatusCommand(), a.openAISetupCommand(), a.openAIDefaultCommand(),
 		parent("key", "Manage the keys that apps use", a.openAIKeyCreateCommand(), a.openAIKeyListCommand(), a.openAIKeyRevokeCommand(),
-			a.openAIKeyAllowanceCommand("allow", "Let a key use cloud models, or cause a download", true),
+			a.openAIKeyAllowanceCommand("allow", "Let a key use cloud models or a server beyond this network, or cause a download", true),
 			a.openAIKeyAllowanceCommand("deny", "Take that leave away again", false)))
 }
 

@@ -23,19 +23,20 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 	metrics := cmd.Flags().Bool("metrics", false, "a key that opens only GET /metrics")
 	noInterrupt := cmd.Flags().Bool("no-interrupt", false, "never interrupt and rerun its background requests")
 	noSave := cmd.Flags().Bool("no-save", false, "never save its prompts to disk")
-	allow := cmd.Flags().StringSlice("allow", nil, "let it use cloud models, or cause a download: cloud or download")
+	allow := cmd.Flags().StringSlice("allow", nil, "let it use cloud models, cause a download, or use a server beyond this network: cloud, download or the server's name")
+	only := cmd.Flags().StringSlice("models", nil, "open only these `MODELS` and aliases; a final * stands for any text, as in desk/*")
+	cmd.MarkFlagsMutuallyExclusive("models", "metrics")
 	cmd.MarkFlagsMutuallyExclusive("allow", "metrics")
 	cmd.MarkFlagsMutuallyExclusive("priority", "metrics")
 	cmd.MarkFlagsMutuallyExclusive("no-interrupt", "metrics")
 	_ = cmd.RegisterFlagCompletionFunc("priority", cobra.FixedCompletions(priorities, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		granted, err := allowanceChange(*allow, true)
-		if err != nil {
-			return err
+		if cmd.Flags().Changed("models") && len(*only) == 0 {
+			return usageError("--models needs at least one name")
 		}
 		request := client.OpenAIKeyRequest{
 			Name: args[0], Priority: client.Priority(*priority), NoInterrupt: *noInterrupt, NoSave: *noSave,
-			Allowed: granted.Apply(client.Allowance{}),
+			Allowed: allowanceChange(*allow, true).Apply(client.Allowance{Models: *only}),
 		}
 		if *metrics {
 			request.Scope, request.Priority = client.ScopeMetrics, ""
@@ -60,7 +61,9 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 	return cmd
 }
 
-func allowanceChange(words []string, allowed bool) (change client.AllowanceChange, err error) {
+// allowanceChange takes any other word for a server's name, which the daemon checks.
+func allowanceChange(words []string, allowed bool) client.AllowanceChange {
+	change := client.AllowanceChange{Servers: map[string]bool{}}
 	for _, word := range words {
 		switch word {
 		case "cloud":
@@ -68,25 +71,21 @@ func allowanceChange(words []string, allowed bool) (change client.AllowanceChang
 		case "download":
 			change.Download = &allowed
 		default:
-			return change, usageError("a key can be allowed cloud or download, and not %.40q", word)
+			change.Servers[word] = allowed
 		}
 	}
-	return change, nil
+	return change
 }
 
 func (a *app) openAIKeyAllowanceCommand(verb, short string, allowed bool) *cobra.Command {
 	return &cobra.Command{
-		Use: verb + " NAME cloud|download...", Short: short, Args: cobra.MinimumNArgs(2),
+		Use: verb + " NAME cloud|download|SERVER...", Short: short, Args: cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			change, err := allowanceChange(args[1:], allowed)
-			if err != nil {
-				return err
-			}
 			daemon, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
-			key, err := daemon.ChangeAllowance(cmd.Context(), args[0], change)
+			key, err := daemon.ChangeAllowance(cmd.Context(), args[0], allowanceChange(args[1:], allowed))
 			if err == nil {
 				a.say("The key %s is allowed: %s", key.Name, key.Allowed)
 			}

@@ -27,7 +27,7 @@ func overviewText(view client.Overview) string {
 	}
 	sections := []string{problems.String(), summaryTable(view).String()}
 	for _, list := range []table{
-		modelUseTable(view), downloadTable(view.Downloads),
+		modelUseTable(view), serverTable(view.Servers), downloadTable(view.Downloads),
 		slotTable(view.Slot), appTable(view.Apps), agentUseTable(view.Agents), runTable(withoutLeases(view.Runs)), scheduleResultTable(view),
 		usageTable(view.Usage), cachedModelTable(view.Cache),
 	} {
@@ -69,6 +69,9 @@ func summaryTable(view client.Overview) (rows table) {
 	if port := view.OpenAI; port.Listening {
 		rows.row("OpenAI", fmt.Sprintf("%s, open requests: %d", port.BaseURL, port.OpenRequests))
 	}
+	if view.OpenAI.OllamaURL != "" {
+		rows.row("Ollama", view.OpenAI.OllamaURL+", served by gaiad")
+	}
 	return rows
 }
 
@@ -77,7 +80,7 @@ func externalState(view client.Overview) string {
 	if view.External == nil { // an older daemon does not say
 		return text
 	}
-	text += ", " + view.External.State
+	text += ", " + string(view.External.State)
 	if view.Downloaded != nil {
 		text += fmt.Sprintf(", models: %d", len(view.Downloaded))
 	}

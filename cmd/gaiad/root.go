@@ -21,7 +21,8 @@ func (a *app) newRoot() *cobra.Command {
 	}
 	addGroup(root, "Use", a.askCommand(), a.chatCommand(), a.pauseCommand(), a.resumeCommand(), a.initCommand(), a.configCommand())
 	addGroup(root, "Daemon", a.daemonVerbs(exitOther)...)
-	addGroup(root, "Parts", a.lemonadeCommand(), a.modelsCommand(), a.hubCommand(), a.scheduleCommand(), a.custodyCommand(), a.openAICommand())
+	addGroup(root, "Parts", a.lemonadeCommand(), a.modelsCommand(), a.serversCommand(), a.hubCommand(),
+		a.scheduleCommand(), a.custodyCommand(), a.openAICommand())
 	addGroup(root, "Install", a.serviceCommand(), a.shimCommand(), a.uninstallCommand())
 	addGroup(root, "Inspect", a.psCommand(), a.dashboardCommand(), a.eventsCommand(), a.runsCommand(), a.cancelCommand(),
 		a.cacheCommand(), a.doctorCommand(), a.diagnosticsCommand(), a.killCommand())

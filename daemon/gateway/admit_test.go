@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"mime/multipart"
 	"net/http"
@@ -86,7 +87,8 @@ func TestKeysOfTheFirstFormatStillOpen(t *testing.T) {
 	key, found, err := (&keyStore{paths: home.Paths{Host: "testdata/format-1"}}).find("sk-gaiad-fixture")
 	testkit.Check(t, err)
 	testkit.Equal(t, "found", found, true)
-	testkit.Equal(t, "key", key, client.OpenAIKey{Name: "editor", Scope: "inference", Priority: "background", CreatedAt: 1798180000.5})
+	want := client.OpenAIKey{Name: "editor", Scope: "inference", Priority: "background", CreatedAt: 1798180000.5}
+	testkit.Equal(t, "key", fmt.Sprintf("%#v", key), fmt.Sprintf("%#v", want))
 }
 
 func TestAKeysFileThatCannotBeReadIsNeverOverwritten(t *testing.T) {

@@ -5,9 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -22,7 +20,6 @@ const (
 	// tokensPerMessage covers what a template puts around one.
 	tokensPerMessage = 16
 	countLimit       = 5 * time.Second
-	maxRemembered    = 4096
 )
 
 // size is what is known of the length of a request's prompt.
@@ -31,33 +28,6 @@ type size struct {
 	last    [sha256.Size]byte // the hash of the whole prompt
 	unknown strings.Builder   // the text that tokens has only by its bytes
 	counted bool
-}
-
-// promptSizes remembers the tokens in the prompts that servers have read, so that of the next turn only what is new is counted.
-type promptSizes struct {
-	mu     sync.Mutex
-	tokens map[[sha256.Size]byte]int
-}
-
-func (p *promptSizes) remember(prompt [sha256.Size]byte, tokens int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.tokens == nil || len(p.tokens) >= maxRemembered {
-		p.tokens = map[[sha256.Size]byte]int{}
-	}
-	p.tokens[prompt] = tokens
-}
-
-// recall returns the tokens in the longest start of a prompt that is known, and the pieces after it.
-func (p *promptSizes) recall(chain []dialect.Link) (tokens int, rest []dialect.Link) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i, link := range slices.Backward(chain) {
-		if tokens, known := p.tokens[link.Hash]; known {
-			return tokens, chain[i+1:]
-		}
-	}
-	return 0, chain
 }
 
 // measure bounds the prompt. Alone on a model, that is enough: the server tells the true size as it begins to read.
@@ -73,7 +43,7 @@ func (x *exchange) measure() {
 		x.size.unknown.WriteString(link.Text)
 		x.size.tokens += len(link.Text) + link.ImageTokens + tokensPerMessage
 	}
-	if x.gateway.Broker.Busy() {
+	if x.remote == nil && x.broker.Busy() {
 		x.count()
 	}
 }
@@ -81,7 +51,7 @@ func (x *exchange) measure() {
 // count has the model's own server count the new text, once it is loaded. It reports whether the size has changed.
 func (x *exchange) count() bool {
 	text := x.size.unknown.String()
-	model, _ := x.gateway.Broker.Server().Find(x.model)
+	model, _ := x.broker.Server().Find(x.model)
 	if x.size.counted || len(text) <= smallText || model.Backend.BaseURL == "" {
 		return false
 	}
@@ -97,8 +67,11 @@ func (x *exchange) count() bool {
 
 // countTokens answers Anthropic's count_tokens.
 func (x *exchange) countTokens() (err error) {
-	if x.recipe == cloudRecipe {
+	if x.recipe == cloudRecipe || (x.remote != nil && x.remote.Charges()) {
 		return fault.New(http.StatusBadRequest, "count_tokens is not served for the cloud model %s, whose provider would charge for it", x.model)
+	}
+	if x.remote != nil {
+		return x.countByAsking()
 	}
 	if err := x.load(); err != nil {
 		return err

@@ -87,7 +87,7 @@ func envelopeOf(err error) (e envelope) {
 // gone is the failure of a server that gave no answer, or only part of one.
 func gone(server *models.Server, what string, cause error) error {
 	failure := fault.New(http.StatusBadGateway, "the model server at %s %s: %w", server.BaseURL, what, cause)
-	return &refusal{code: codeGone, cause: failure.Fix("%s", models.RemedyForSilence(server.Endpoint)), from: modelserver.ErrUnreachable}
+	return &refusal{code: codeGone, cause: failure.Fix("%s", server.RemedyForSilence()), from: modelserver.ErrUnreachable}
 }
 
 // errorInReply translates a reply that is no success. Whatever its shape, the caller gets its words.
@@ -133,7 +133,7 @@ func translate(said *modelserver.Error, body []byte, status int, retryAfter time
 		failure.Status = http.StatusBadRequest
 	case failure.Status == http.StatusUnauthorized: // a 401 would blame the caller's key
 		refused := fault.New(http.StatusBadGateway, "the model server refused the key that it was given: %s", said.Message)
-		return &refusal{code: codeKeyRefused, from: said, cause: refused.Fix("check LEMONADE_API_KEY or the stored key, or a cloud model's provider key")}
+		return &refusal{code: codeKeyRefused, from: said, cause: refused.Fix("check LEMONADE_API_KEY or the stored key, an added server's key, or a cloud model's provider key")}
 	case failure.Status == http.StatusNotImplemented: // the model is not one for this route
 		failure.Status = http.StatusBadRequest
 	case failure.Status < http.StatusBadRequest || failure.Status > 599:

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gaiad/broker"
 	"gaiad/daemon/gateway/dialect"
 	"gaiad/daemon/internal/httpserver"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
@@ -43,10 +45,13 @@ type exchange struct {
 	chat    *dialect.Request             // nil unless gaiad has read it as a chat or a completion
 	convert func([]byte) ([]byte, error) // for a whole reply that the caller's dialect writes differently
 
-	model    string // as the server spells it
-	recipe   string // what runs it, if the server is a Lemonade
-	size     size
-	progress progress
+	model     string         // as the server spells it
+	recipe    string         // what runs it, if the main server is a Lemonade
+	remote    *models.Remote // nil for the main server
+	broker    *broker.Broker // its server's queue; nil if that needs none
+	fallsBack atomic.Bool    // another model can still answer in this one's place
+	size      size
+	progress  progress
 
 	life    context.Context // bounds the calls to the model server; it outlasts a caller that leaves
 	endLife context.CancelCauseFunc
@@ -96,14 +101,11 @@ func (x *exchange) run() error {
 	if x.target.wire == ollama && x.target.purpose == generation && x.chat == nil {
 		return x.loadOrUnload()
 	}
-	if err := x.chooseModel(); err != nil {
-		return err
-	}
 	if x.target.path == countPath {
-		return x.countTokens()
+		return x.answer(x.countTokens)
 	}
-	err := x.forward()
-	if x.answered && x.target.wire == ollama && x.upload.wantsUnload() {
+	err := x.answer(x.forward)
+	if x.answered && x.target.wire == ollama && x.upload.wantsUnload() && x.remote == nil {
 		x.gateway.unloadSoon(x.caller.Name, x.model)
 	}
 	return err
@@ -140,4 +142,10 @@ func (x *exchange) causeOf(err error) error {
 		return cmp.Or(context.Cause(x.waiting), err)
 	}
 	return err
+}
+
+// begin notes that part of the answer is on its way to the caller.
+func (x *exchange) begin() {
+	x.answered = true
+	x.fallsBack.Store(false)
 }

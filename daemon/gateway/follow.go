@@ -34,11 +34,11 @@ func (x *exchange) follows() bool {
 	case x.chat.Translated:
 		return true
 	}
-	return x.chat.Followable() && (x.onLlamaCpp() || (!x.chat.Stream && x.recipe == "flm"))
+	return x.chat.Followable() && (x.onLlamaCpp() || x.chat.AnsweredBy != "" || (!x.chat.Stream && x.recipe == "flm"))
 }
 
 func (x *exchange) onLlamaCpp() bool {
-	return x.recipe == "llamacpp" || (x.turn != nil && x.gateway.Broker.Server().Kind(x.model).LlamaCpp)
+	return x.recipe == "llamacpp" || (x.turn != nil && x.broker.Server().Kind(x.model).LlamaCpp)
 }
 
 // startFollowing begins a new answer, unless one is to be continued.
@@ -115,7 +115,7 @@ func (f *follower) take(server *models.Server, data []byte, isError bool, attemp
 		if err := f.commit(attempt); err != nil {
 			return err
 		}
-		f.answered = true
+		f.begin()
 	}
 	f.progress.note(len(events))
 	if f.reply.sendEvents(events) != nil {

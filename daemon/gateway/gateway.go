@@ -17,10 +17,12 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gaiad/broker"
@@ -32,6 +34,7 @@ import (
 	"gaiad/internal/home"
 	"gaiad/internal/inflight"
 	"gaiad/internal/modelid"
+	"gaiad/internal/modelserver"
 )
 
 // maxOpen bounds the requests of one caller at one priority, so that a flood shuts nobody else out.
@@ -80,11 +83,13 @@ type Options struct {
 // Gateway is safe for concurrent use.
 type Gateway struct {
 	Options
-	requests  inflight.Counter
-	listings  inflight.Counter // which are no use of the server, and so keep nothing awake
-	sizes     promptSizes
-	usage     usage
-	unloading sync.Map // the models whose unload is queued
+	requests   inflight.Counter
+	listings   inflight.Counter // which are no use of the server, and so keep nothing awake
+	elsewhere  atomic.Int64     // the open requests that are with an added server
+	sizes      byPrompt[int]    // in tokens, so that of the next turn only what is new is counted
+	lastModels byPrompt[string] // of the conversations with an alias of several
+	usage      usage
+	unloading  sync.Map // the models whose unload is queued
 
 	life    context.Context // bounds the calls to the model server
 	endLife context.CancelCauseFunc
@@ -115,6 +120,9 @@ func New(options Options) *Gateway {
 // Busy reports whether a request is open, other than one that a pause or a low battery defers. It never waits.
 func (g *Gateway) Busy() bool { return int(g.requests.Open()) > g.Broker.DeferredTurns() }
 
+// UsesMain is Busy for the main server alone.
+func (g *Gateway) UsesMain() bool { return int64(g.requests.Open()) > g.elsewhere.Load() }
+
 // Drain refuses new runs, for a restart. The steps of those that have begun still pass.
 func (g *Gateway) Drain() {
 	g.mu.Lock()
@@ -138,9 +146,9 @@ func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, caller Caller) {
 // serveIf asks admitted once abort can find the request, so that no revocation falls between the two.
 func (g *Gateway) serveIf(w http.ResponseWriter, r *http.Request, caller Caller, admitted func() error) {
 	target := targetOf(r, caller)
-	x := &exchange{gateway: g, request: r, target: target, caller: caller, reply: newReply(w, target.wire)}
+	x := &exchange{gateway: g, request: r, target: target, caller: caller, broker: g.Broker, reply: newReply(w, target.wire)}
 	x.reply.verbatim = caller.Native
-	err := target.check(w, r)
+	err := cmp.Or(target.check(w, r), checkLoop(r))
 	if err == nil {
 		x.caller.Priority, err = priorityOf(r, caller.Priority)
 	}
@@ -199,8 +207,9 @@ func (g *Gateway) begin(x *exchange) error {
 
 func (g *Gateway) end(x *exchange) {
 	if x.answered && x.target.purpose >= inference && x.life.Err() == nil && x.caller.Key != "" {
-		g.usage.add(x.caller.Key, modelid.Bare(x.model), x.meter.read())
+		g.usage.add(x.caller.Key, modelid.Bare(x.modelName()), x.meter.read())
 	}
+	x.moveTo(nil)
 	x.endWait(nil)
 	x.endLife(nil)
 	g.mu.Lock()
@@ -213,4 +222,13 @@ func (g *Gateway) end(x *exchange) {
 	g.mu.Unlock()
 	g.counterOf(x).End()
 	close(x.progress.ended)
+}
+
+// checkLoop refuses a request that this daemon has sent itself, by way of any others.
+func checkLoop(r *http.Request) error {
+	if strings.Contains(strings.Join(r.Header["Via"], ","), modelserver.Identity) {
+		return fault.New(http.StatusLoopDetected, "the request has come back to the gaiad that sent it").
+			Fix("remove the server or the alias that leads back, with `gaiad servers rm` or `gaiad models alias --rm`")
+	}
+	return nil
 }

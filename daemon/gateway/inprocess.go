@@ -22,6 +22,7 @@ type inProcess struct {
 // RoundTrip returns once the answer is whole.
 func (p *inProcess) RoundTrip(request *http.Request) (*http.Response, error) {
 	recorded := &recorder{header: http.Header{}, status: http.StatusOK}
+	request.Header.Del("Via") // it has not been anywhere
 	p.serve(recorded, request)
 	return &http.Response{StatusCode: recorded.status, Header: recorded.header, Body: io.NopCloser(recorded)}, nil
 }

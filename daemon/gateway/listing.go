@@ -30,9 +30,10 @@ func errNoSuchModel(name string) error {
 // entry is a model of the server's list.
 type entry struct {
 	modelserver.Model
-	fields   map[string]json.RawMessage // as the server gave them
-	context  int                        // that a request gets; 0 if that is unknown
-	resident modelserver.LoadedModel    // the zero value unless it is loaded
+	fields    map[string]json.RawMessage // as the server gave them
+	context   int                        // that a request gets; 0 if that is unknown
+	standsFor string                     // the model of an alias
+	resident  modelserver.LoadedModel    // the zero value unless it is loaded
 }
 
 // list answers a listing, in either dialect, from the server's own list.
@@ -45,19 +46,19 @@ func (x *exchange) list() error {
 			return x.sendJSON(ollamaList(nil, nil))
 		}
 	}
-	entries, err := x.entries()
+	entries, err := x.entriesOfAll()
 	if err != nil {
 		return err
 	}
 	prefs, _ := x.gateway.Models.Prefs() // a fault is reported as a problem of the port
-	all := withAliases(entries, prefs.Aliases)
+	all := x.opened(withAliases(entries, prefs))
 	switch x.target.path {
 	case modelsPath:
 		return x.sendJSON(openAIList(all))
 	case tagsPath:
 		return x.sendJSON(ollamaList(all, x.describeStored))
 	case psPath:
-		loaded := slices.DeleteFunc(entries, func(e entry) bool { return e.resident.Name == "" })
+		loaded := slices.DeleteFunc(x.opened(entries), func(e entry) bool { return e.resident.Name == "" })
 		return x.sendJSON(ollamaList(loaded, x.describeLoaded))
 	case showPath:
 		return x.show(all, prefs)
@@ -114,17 +115,12 @@ func parseList(list []byte, health modelserver.Health) ([]entry, error) {
 	entries := make([]entry, len(whole.Data))
 	for i, raw := range whole.Data {
 		e := &entries[i]
-		var sizes struct {
-			Lemonade int `json:"context_length"`
-			VLLM     int `json:"max_model_len"`
-		}
-		_, _ = json.Unmarshal(raw, &e.Model), json.Unmarshal(raw, &sizes) // keep whichever fields fit
+		_ = json.Unmarshal(raw, &e.Model) // keep whichever fields fit
 		if err := json.Unmarshal(raw, &e.fields); err != nil || e.fields == nil {
 			return nil, errors.New("an entry is no object")
 		}
 		e.resident, _ = health.Find(e.ID)
-		asked := cmp.Or(e.resident.Options.ContextSize, e.Options.ContextSize, sizes.Lemonade, sizes.VLLM)
-		e.context = modelserver.UsableContext(e.Recipe, asked, e.MaxContext)
+		e.context = e.Context(e.resident.Options.ContextSize)
 		if e.Recipe != "" && e.context > 0 {
 			e.fields["context_length"] = jsonLine(e.context)
 		}
@@ -174,24 +170,62 @@ func (x *exchange) fetchList(server *models.Server, limit time.Duration) (list [
 	return list, health, nil
 }
 
-// lastListLacks reports whether the last list is known, and does not have a model.
-func (x *exchange) lastListLacks(model string) bool {
-	list, known := x.gateway.Models.Lists.Recall(modelsPath)
-	entries, _ := parseList(list, modelserver.Health{})
-	_, listed := findEntry(entries, model)
-	return known && !listed
-}
-
-// withAliases lists each alias as a copy of its model, for apps that offer only what is listed.
-func withAliases(entries []entry, aliases map[string]string) []entry {
+// withAliases lists each alias as a copy of the first of its models that is up, for apps that offer only what is listed.
+func withAliases(entries []entry, prefs models.Prefs) []entry {
 	all := slices.Clone(entries)
-	for _, alias := range slices.Sorted(maps.Keys(aliases)) {
-		copied, listed := findEntry(entries, aliases[alias])
-		if _, taken := findEntry(entries, alias); listed && !taken {
-			copied.ID, copied.fields = alias, maps.Clone(copied.fields)
-			copied.fields["id"] = jsonLine(alias)
-			all = append(all, copied)
+	for _, alias := range slices.Sorted(maps.Keys(prefs.Aliases)) {
+		if _, taken := findEntry(entries, alias); taken {
+			continue
+		}
+		for _, model := range prefs.Expand(alias) {
+			if copied, listed := findEntry(entries, model); listed {
+				copied.ID, copied.standsFor, copied.fields = alias, model, maps.Clone(copied.fields)
+				copied.fields["id"] = jsonLine(alias)
+				all = append(all, copied)
+				break
+			}
 		}
 	}
 	return all
+}
+
+// opened leaves out what the caller's key does not open. Another gaiad is told of no added server's models,
+// so that two which have added each other do not list without end.
+func (x *exchange) opened(entries []entry) []entry {
+	forGaiad := x.request.UserAgent() == modelserver.UserAgent
+	return slices.DeleteFunc(entries, func(e entry) bool {
+		if forGaiad && models.IsElsewhere(x.gateway.Paths, e.ID) && e.standsFor == "" {
+			return true
+		}
+		return !models.Opens(x.caller.Allowed, e.ID) && !models.Opens(x.caller.Allowed, cmp.Or(e.standsFor, e.ID))
+	})
+}
+
+// entriesOfAll adds the models of the added servers. Among several, one that is slow or down holds up no other, and is left out.
+func (x *exchange) entriesOfAll() (entries []entry, err error) {
+	manager := x.gateway.Models
+	if remotes, _ := manager.Remotes(); len(remotes) == 0 || x.target.path == psPath {
+		return x.entries()
+	}
+	elsewhere := make(chan []modelserver.Model, 1)
+	go func() { elsewhere <- manager.RemoteModels(x.waiting, x.caller.Allowed) }()
+	var listed []modelserver.Model
+	if server, err := manager.Locate(); err != nil || !server.External {
+		entries, _ = x.entries() // `gaiad ps` tells of a Lemonade that is missing or fails
+	} else if seen := manager.GlanceBriefly(x.waiting, server.BaseURL); seen.Err == nil {
+		listed = seen.Models
+	}
+	for _, model := range slices.Concat(listed, <-elsewhere) {
+		e := entry{Model: model, context: model.Context(0), fields: map[string]json.RawMessage{
+			"id": jsonLine(model.ID), "object": jsonLine("model"), "created": jsonLine(0), "owned_by": jsonLine(model.Owner),
+		}}
+		if e.context > 0 {
+			e.fields["context_length"] = jsonLine(e.context)
+		}
+		if len(model.Labels) > 0 {
+			e.fields["labels"] = jsonLine(model.Labels)
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
 }

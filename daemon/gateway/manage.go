@@ -6,8 +6,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httputil"
-
-	"gaiad/internal/modelserver"
 )
 
 const deletePath, pullPath = apiPrefix + "/delete", apiPrefix + "/pull"
@@ -22,14 +20,13 @@ func (x *exchange) manage() error {
 		return err
 	}
 	proxy := httputil.ReverseProxy{
-		Transport: modelserver.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: server, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(request *httputil.ProxyRequest) {
 			ours := requestTo(x.waiting, server, request.In.Method, x.target.path)
 			ours.URL.RawQuery = request.In.URL.RawQuery
 			request.Out.URL, request.Out.Host = ours.URL, ""
-			for _, name := range []string{"Accept-Encoding", "Authorization", "User-Agent"} {
-				request.Out.Header[name] = ours.Header[name]
-			}
+			request.Out.Header.Del("Accept-Encoding")
+			request.Out.Header.Del("Authorization")
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) { err = gone(server, "did not answer", cause) },
 	}

@@ -4,12 +4,14 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
 
 	"gaiad/client"
 	"gaiad/daemon/gateway/dialect"
+	"gaiad/daemon/models"
 )
 
 // wantsUnload reports a keep_alive of 0, as a number or as a duration.
@@ -29,25 +31,37 @@ func (u *upload) wantsUnload() bool {
 func (x *exchange) loadOrUnload() (err error) {
 	reason := "load"
 	if x.upload.wantsUnload() {
-		reason = "unload"
-		err = x.chooseListedModel()
+		reason, err = "unload", x.unloadNamed()
 	} else {
-		err = x.chooseModel()
-	}
-	switch {
-	case err != nil:
-		return err
-	case reason == "unload":
-		err = x.gateway.unload(x.waiting, x.caller.Name, x.model)
-	case x.recipe == "": // a server that loads by itself, and so is not asked
-		err = x.checkListed()
-	default:
-		err = x.load()
+		err = x.answer(x.loadNamed)
 	}
 	if err == nil {
-		x.reply.sendWhole(dialect.OllamaDone(x.model, reason, x.target.path == generatePath))
+		x.reply.sendWhole(dialect.OllamaDone(x.modelName(), reason, x.target.path == generatePath))
 	}
 	return err
+}
+
+func (x *exchange) unloadNamed() error {
+	wanted := x.wanted()
+	wanted.Name, wanted.NoWake = strings.TrimSuffix(wanted.Name, latestTag), true
+	names, err := x.gateway.Models.Candidates(x.waiting, wanted)
+	if err != nil {
+		return x.explainChoice(err)
+	}
+	x.model = names[0]
+	for _, name := range names {
+		if !models.IsElsewhere(x.gateway.Paths, name) {
+			err = errors.Join(err, x.gateway.unload(x.waiting, x.caller.Name, name))
+		}
+	}
+	return err
+}
+
+func (x *exchange) loadNamed() error {
+	if x.recipe == "" && x.remote == nil { // a server that loads by itself, and so is not asked
+		return x.checkListed()
+	}
+	return x.load()
 }
 
 func (x *exchange) checkListed() error {

@@ -102,7 +102,7 @@ func withoutComments(piece []byte) []byte {
 // note readies the caller for a piece of the answer.
 func (x *exchange) note(response *http.Response, events bool, piece []byte) {
 	if !x.answered {
-		x.answered = true
+		x.begin()
 		x.reply.stopKeepalives()
 		if events {
 			x.reply.beginEvents()
@@ -118,13 +118,13 @@ func (x *exchange) note(response *http.Response, events bool, piece []byte) {
 }
 
 // passConverted answers with a whole reply, in the caller's dialect.
-func (x *exchange) passConverted(server *models.Server, response *http.Response) error {
+func (x *exchange) passConverted(server *models.Server, response *http.Response, convert func([]byte) ([]byte, error)) error {
 	whole, err := io.ReadAll(io.LimitReader(response.Body, maxHeld))
 	if err != nil {
 		return gone(server, "broke off its answer", err)
 	}
 	x.meter.see(whole, false)
-	whole, err = x.convert(whole)
+	whole, err = convert(whole)
 	if err == nil {
 		x.answered = true
 		x.reply.sendWhole(whole)

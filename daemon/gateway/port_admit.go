@@ -12,6 +12,7 @@ import (
 	"gaiad/daemon/internal/httpserver"
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
+	"gaiad/internal/modelserver"
 	"gaiad/internal/secret"
 )
 
@@ -94,7 +95,10 @@ func checkScope(t target, key client.OpenAIKey) error {
 }
 
 // writeHealth speaks for the port, which is ready while it answers: a stopped server starts when it is needed.
-func writeHealth(w http.ResponseWriter) { newReply(w, openAI).sendWhole([]byte(`{"status":"ok"}`)) }
+func writeHealth(w http.ResponseWriter) {
+	w.Header().Set(modelserver.GaiadHeader, "1")
+	newReply(w, openAI).sendWhole([]byte(`{"status":"ok"}`))
+}
 
 func badKey(why string) error {
 	return coded("invalid_api_key", fault.New(http.StatusUnauthorized, "%s", why).Fix(createKey))

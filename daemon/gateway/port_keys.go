@@ -50,6 +50,9 @@ func (p *Port) CreateKey(request client.OpenAIKeyRequest) (none client.NewOpenAI
 	if err != nil {
 		return none, err
 	}
+	if err := p.checkAllowance(request.Allowed); err != nil {
+		return none, err
+	}
 	key := keyPrefix + secret.New()
 	err = p.keys.change(request.Name, func(keys []storedKey, named int) ([]storedKey, error) {
 		if named >= 0 {
@@ -85,6 +88,9 @@ func errNoKey(name string) error {
 
 // ChangeAllowance applies to the key's next request.
 func (p *Port) ChangeAllowance(name string, change client.AllowanceChange) (changed client.OpenAIKey, err error) {
+	if err := p.checkAllowance(change.Apply(client.Allowance{})); err != nil {
+		return changed, err
+	}
 	err = p.keys.change(name, func(keys []storedKey, named int) ([]storedKey, error) {
 		if named < 0 {
 			return nil, errNoKey(name)
@@ -116,4 +122,32 @@ func (p *Port) keyRevoked(name string) {
 	p.Gateway.usage.forget(name)
 	p.Models.Cache.Disown(cache.KeyOwner(name))
 	p.Events.Info("openai.key_revoked", name, "revoked the key %s", name)
+}
+
+// checkAllowance takes models that do not exist yet, but no such server: its leave would pass to whichever got the name.
+func (p *Port) checkAllowance(allowed client.Allowance) error {
+	unfit := func(model string) bool { return model == "" || len(model) > maxModel }
+	if len(allowed.Models) > maxKeys || slices.ContainsFunc(allowed.Models, unfit) {
+		return fault.New(http.StatusUnprocessableEntity, "a key takes up to %d models, each of 1 to %d bytes", maxKeys, maxModel)
+	}
+	for _, name := range allowed.Servers {
+		remote, _, err := p.Models.RemoteOf(name + "/")
+		if name != "*" && (remote == nil || remote.Name != name) {
+			return cmp.Or[error](err, fault.New(http.StatusUnprocessableEntity,
+				"a key can be allowed cloud, download or an added server, and not %.40q", name).Fix("see `gaiad servers list`"))
+		}
+	}
+	return nil
+}
+
+// WithdrawServer takes the leave for a server from every key that has it.
+func (p *Port) WithdrawServer(name string) error {
+	keys, err := p.keys.all()
+	for _, key := range keys {
+		if slices.Contains(key.Allowed.Servers, name) {
+			_, failure := p.ChangeAllowance(key.Name, client.AllowanceChange{Servers: map[string]bool{name: false}})
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
 }

@@ -36,7 +36,7 @@ type seating struct {
 // takeSeat has the cache find and prepare a seat. leave is told how the attempt ended.
 func (x *exchange) takeSeat(ctx context.Context, server *models.Server, attempt broker.Attempt, follows bool) (leave func(error)) {
 	x.seating = nil
-	if x.recipe != cloudRecipe && x.target.purpose != counting && (x.recipe != "llamacpp" || x.target.purpose != generation) {
+	if x.remote == nil && x.recipe != cloudRecipe && x.target.purpose != counting && (x.recipe != "llamacpp" || x.target.purpose != generation) {
 		x.gateway.Models.MakeWay(ctx, x.model)
 	}
 	if x.target.purpose != generation || !x.onLlamaCpp() {
@@ -67,7 +67,7 @@ func (x *exchange) takeSeat(ctx context.Context, server *models.Server, attempt 
 func (x *exchange) cacheRequest() cache.Request {
 	caller := x.caller
 	request := cache.Request{
-		Model: x.model, Owner: cmp.Or(caller.Owner, caller.Run, caller.Holder), Native: caller.Native, Tokens: x.size.tokens,
+		Model: x.modelName(), Owner: cmp.Or(caller.Owner, caller.Run, caller.Holder), Native: caller.Native, Tokens: x.size.tokens,
 		Background: caller.Priority != client.Interactive, Saving: caller.Saving,
 		OnRead: func(done, total int) { x.showReading(client.Reading{Total: total, Done: done}) },
 	}

@@ -7,12 +7,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"gaiad/broker"
+	"gaiad/client"
 	"gaiad/daemon/gateway/dialect"
 	"gaiad/daemon/models"
-	"gaiad/internal/modelserver"
 )
 
 // ask sends the request and passes the answer on. Lemonade finishes a load or a plain answer whether or
@@ -28,9 +29,9 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error
 	limited, cancel := context.WithTimeoutCause(x.life, AnswerLimit, errTooSlow)
 	defer cancel()
 	ctx, giveUp := context.WithCancelCause(limited)
-	defer x.gateway.Models.Watch(server, x.recipe != "", giveUp)()
+	defer x.watch(server, giveUp)()
 	hangUpEarly := func() {
-		if x.turn == nil || x.gateway.Broker.Server().Cancels() {
+		if x.turn == nil || x.broker.Server().Cancels() {
 			cancel()
 		}
 	}
@@ -46,7 +47,7 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error
 		return err
 	}
 	request := x.outgoing(ctx, server, follows, attempt.Seat)
-	response, err := modelserver.Transport.RoundTrip(request)
+	response, err := server.RoundTrip(request)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), gone(server, "did not answer", err))
 	}
@@ -60,7 +61,9 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error
 	case response.StatusCode >= http.StatusMultipleChoices:
 		return errorInReply(server, request, response)
 	case x.convert != nil:
-		err = x.passConverted(server, response)
+		err = x.passConverted(server, response, x.convert)
+	case x.remote != nil && x.path == embeddingsPath:
+		err = x.passConverted(server, response, func(reply []byte) ([]byte, error) { return dialect.Rename(reply, x.modelName()), nil })
 	case follows:
 		err = x.follower.follow(server, response, attempt)
 	default:
@@ -75,6 +78,10 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error
 func (x *exchange) outgoing(ctx context.Context, server *models.Server, follows bool, seat int) *http.Request {
 	out := requestTo(ctx, server, http.MethodPost, x.path)
 	out.Header["Content-Type"] = []string{x.upload.contentType}
+	out.Header["Via"] = slices.Clone(x.request.Header["Via"])
+	if server.External { // it may be a gaiad
+		out.Header.Set(client.PriorityHeader, string(x.caller.Priority))
+	}
 	out.Body, out.ContentLength = io.NopCloser(x.upload.reader()), x.upload.size
 	if chat := x.chat; chat != nil {
 		if follows {
@@ -93,11 +100,15 @@ func (x *exchange) outgoing(ctx context.Context, server *models.Server, follows 
 
 // requestTo carries none of a caller's headers: not its key, and not an Origin, which Lemonade would refuse.
 func requestTo(ctx context.Context, server *models.Server, method, path string) *http.Request {
-	request := &http.Request{Method: method, URL: addressOf(server, path), Header: http.Header{"User-Agent": {modelserver.UserAgent}}}
-	if server.Key != "" {
-		request.Header.Set("Authorization", "Bearer "+server.Key)
+	return (&http.Request{Method: method, URL: addressOf(server, path), Header: http.Header{}}).WithContext(ctx)
+}
+
+// watch calls giveUp if the server is lost while the request waits for it.
+func (x *exchange) watch(server *models.Server, giveUp func(error)) (stop func()) {
+	if x.remote != nil {
+		return x.remote.Watch(x.fallsBack.Load, giveUp)
 	}
-	return request.WithContext(ctx)
+	return x.gateway.Models.Watch(server, x.recipe != "", giveUp)
 }
 
 // addressOf is where the server has one of our routes.

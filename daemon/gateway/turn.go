@@ -22,16 +22,16 @@ const (
 
 // forward sends the request in its turn, if it needs one.
 func (x *exchange) forward() (err error) {
-	if (x.target.purpose == counting && x.chat == nil) || x.recipe == cloudRecipe {
+	if (x.target.purpose == counting && x.chat == nil) || x.recipe == cloudRecipe || x.broker == nil {
 		return x.attempt(broker.Attempt{})
 	}
 	x.measure()
-	if x.caller.Native && x.gateway.Broker.UnderLease(x.caller.Holder, x.size.tokens) {
+	if x.caller.Native && x.broker.UnderLease(x.caller.Holder, x.size.tokens) {
 		return x.attempt(broker.Attempt{})
 	}
 	x.progress.waiting.Store(true)
 	defer x.progress.waiting.Store(false)
-	x.turn = x.gateway.Broker.NewTurn(x.claim(), x.whileQueued)
+	x.turn = x.broker.NewTurn(x.claim(), x.whileQueued)
 	defer x.turn.Release()
 	return x.turn.Do(x.waiting, func(attempt broker.Attempt) error {
 		if x.caller.patient && (x.follower == nil || !x.follower.paused) {
@@ -84,7 +84,7 @@ func (x *exchange) limit() int {
 
 func (x *exchange) whileQueued(update client.QueueUpdate) error {
 	if x.caller.Watches {
-		x.reply.sendWait(client.Progress{Stage: client.Queued, Model: x.model, Queue: &update})
+		x.reply.sendWait(client.Progress{Stage: client.Queued, Model: x.modelName(), Queue: &update})
 	}
 	if x.follower == nil && (update.WaitsFor == client.WaitContext || update.WaitsFor == client.WaitReading) && x.count() {
 		x.turn.Resize(x.work())
@@ -95,9 +95,9 @@ func (x *exchange) whileQueued(update client.QueueUpdate) error {
 // attempt asks the server, and once more after a failure that may pass, unless some of the answer has come.
 func (x *exchange) attempt(attempt broker.Attempt) (err error) {
 	if x.caller.Watches {
-		x.reply.sendWait(client.Progress{Stage: client.Granted, Model: x.model})
+		x.reply.sendWait(client.Progress{Stage: client.Granted, Model: x.modelName()})
 	}
-	unanswered := x.gateway.Models.WithServer(x.waiting, func(server *models.Server) error {
+	unanswered := x.withServer(func(server *models.Server) error {
 		if err != nil {
 			x.gateway.Events.Routine("openai.resent", x.caller.Name, "sending a request of %s once more: %s", x.caller.Name, codeOf(err))
 		}
@@ -128,4 +128,15 @@ func (x *exchange) yield(room broker.Work) error {
 	}
 	x.follower = nil // nobody has seen it, so it begins again
 	return broker.Yield{Work: room}
+}
+
+func (x *exchange) withServer(work func(*models.Server) error) error {
+	if x.remote == nil {
+		return x.gateway.Models.WithServer(x.waiting, work)
+	}
+	server, err := x.remote.Server(x.waiting)
+	if err != nil {
+		return err
+	}
+	return work(server)
 }

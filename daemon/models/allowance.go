@@ -4,15 +4,17 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
 	"gaiad/lemonade"
 )
 
 // Everything is the allowance of the user, and of the programs that run as the user.
-var Everything = client.Allowance{Cloud: true, Download: true}
+var Everything = client.Allowance{Cloud: true, Download: true, Servers: []string{"*"}}
 
 // checkAllowed refuses a model that would cost the owner what the caller has no leave for. known has its components, if any.
 func (m *Manager) checkAllowed(wanted Wanted, model modelserver.Model, known []modelserver.Model) error {
@@ -47,4 +49,12 @@ func (m *Manager) checkUnlisted(ctx context.Context, server *Server, name string
 		return m.checkAllowed(wanted, model, catalog)
 	}
 	return context.Cause(ctx)
+}
+
+// Opens reports whether an allowance's list of models, if it has one, covers a name.
+func Opens(allowed client.Allowance, name string) bool {
+	return len(allowed.Models) == 0 || slices.ContainsFunc(allowed.Models, func(pattern string) bool {
+		start, isPrefix := strings.CutSuffix(modelid.Key(pattern), "*")
+		return modelid.Key(name) == start || (isPrefix && strings.HasPrefix(modelid.Key(name), start))
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"gaiad/client"
@@ -29,24 +30,36 @@ func (m *Manager) SetAlias(ctx context.Context, alias client.ModelAlias) (client
 		return alias, fault.New(http.StatusUnprocessableEntity,
 			"an alias is 1 to 128 letters, digits and . _ : / -, and begins with a letter or digit")
 	}
-	release := m.Leases.Hold(ownName)
-	defer release()
-	_, models, err := m.wakeAndDescribe(ctx)
-	if err != nil {
+	names := append([]string{alias.Model}, alias.Fallbacks...)
+	for i, name := range names {
+		model, err := m.Show(ctx, name)
+		if err != nil {
+			return alias, err
+		}
+		names[i] = model.ID
+	}
+	if err := m.checkAliasIsFree(ctx, alias.Alias, names); err != nil {
 		return alias, err
 	}
-	if _, taken := find(models, alias.Alias); taken {
-		return alias, fault.New(http.StatusConflict, "%s is the name of a model", alias.Alias).Fix("choose another alias")
-	}
-	err = m.updatePrefs(func(prefs *Prefs) error {
-		model, found := find(models, prefs.Resolve(alias.Model))
-		if !found {
-			return errUnknown(alias.Model, models)
-		}
-		alias.Model, prefs.Aliases[keyIn(prefs.Aliases, alias.Alias)] = model.ID, model.ID
+	alias.Model, alias.Fallbacks = names[0], names[1:]
+	err := m.updatePrefs(func(prefs *Prefs) error {
+		prefs.setAlias(alias.Alias, names)
 		return nil
 	})
 	return alias, err
+}
+
+// checkAliasIsFree needs no main server if the alias's models are all elsewhere.
+func (m *Manager) checkAliasIsFree(ctx context.Context, alias string, models []string) error {
+	_, known, err := m.look(ctx)
+	isHere := func(model string) bool { return !IsElsewhere(m.Paths, model) }
+	if err != nil && slices.ContainsFunc(models, isHere) {
+		return err
+	}
+	if _, taken := find(known, alias); taken {
+		return fault.New(http.StatusConflict, "%s is the name of a model", alias).Fix("choose another alias")
+	}
+	return nil
 }
 
 func (m *Manager) removeAlias(alias client.ModelAlias) (client.ModelAlias, error) {
@@ -56,7 +69,8 @@ func (m *Manager) removeAlias(alias client.ModelAlias) (client.ModelAlias, error
 		if alias.Model == "" {
 			return fault.New(http.StatusNotFound, "there is no alias %q", alias.Alias).Fix("see `gaiad models alias`")
 		}
-		delete(prefs.Aliases, alias.Alias)
+		alias.Fallbacks = prefs.Fallbacks[alias.Alias]
+		prefs.setAlias(alias.Alias, nil)
 		return nil
 	})
 	return alias, err
@@ -106,9 +120,15 @@ func (m *Manager) SetDefault(ctx context.Context, choice client.DefaultModel) (m
 		model.Labels = append([]string{}, model.Labels...) // never null, even when the default is removed
 		err = m.updatePrefs(func(prefs *Prefs) error {
 			prefs.Default = model.ID
+			if len(prefs.Expand(choice.Model)) > 1 {
+				prefs.Default = keyIn(prefs.Aliases, choice.Model)
+			}
 			return nil
 		})
 		return model, err
+	case model.Server != "":
+		return model, fault.New(http.StatusConflict, "GAIA's own programs use the default model too, and cannot reach %s", model.Server).
+			Fix("name it with -m, or make it the default of other apps with `gaiad openai default`")
 	case !model.Downloaded && model.Recipe != "cloud":
 		return model, errNotDownloaded(model.ID)
 	case len(model.Labels) > 0 && !(modelserver.Model{ID: model.ID, Labels: model.Labels}).Chats():
@@ -132,12 +152,7 @@ func (m *Manager) forgetChoices(model string) error {
 		}
 	}
 	return errors.Join(append(failures, m.updatePrefs(func(prefs *Prefs) error {
-		for _, alias := range prefs.AliasesOf(model) {
-			delete(prefs.Aliases, alias)
-		}
-		if modelid.Same(prefs.Default, model) {
-			prefs.Default = ""
-		}
+		prefs.drop(func(other string) bool { return modelid.Same(other, model) })
 		prefs.Set(model, ModelPrefs{})
 		return nil
 	}))...)

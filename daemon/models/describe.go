@@ -56,7 +56,13 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 
 // List describes the downloaded models, or with all every one that the server knows.
 func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
+	elsewhere := make(chan []modelserver.Model, 1)
+	go func() { elsewhere <- m.RemoteModels(ctx, Everything) }()
 	_, known, err := m.look(ctx)
+	prefs, _ := m.Prefs() // look has met any fault
+	for _, model := range <-elsewhere {
+		known, err = append(known, describeRemote(model, prefs)), nil // `gaiad ps` tells of a main server that is missing or down
+	}
 	models := []client.Model{}
 	for _, model := range known {
 		if all || model.Downloaded {
@@ -98,6 +104,14 @@ func (m *Manager) pick(ctx context.Context, name string, from describer) (models
 		return modelserver.Endpoint{}, none, err
 	}
 	name = prefs.Resolve(name)
+	remote, name, err := m.RemoteOf(name)
+	if err != nil {
+		return modelserver.Endpoint{}, none, err
+	}
+	if remote != nil {
+		model, err := remote.describe(ctx, name, prefs)
+		return modelserver.Endpoint{BaseURL: remote.BaseURL, External: true}, model, err
+	}
 	server, models, err := from(ctx)
 	if err != nil {
 		return server, none, err

@@ -36,16 +36,40 @@ type Glance struct {
 	Loaded   []client.LoadedModel
 }
 
-// glancer asks the model server for its models, one call at a time however many are looking.
+// State sums a glance up.
+func (g Glance) State() client.ServerState {
+	switch {
+	case g.At.IsZero():
+		return client.ServerUnknown
+	case modelserver.RefusesKey(g.Err):
+		return client.ServerRefusing
+	case g.Err != nil:
+		return client.ServerDown
+	case g.Busy:
+		return client.ServerBusy
+	}
+	return client.ServerUp
+}
+
+// glancer asks a server for its models, one call at a time however many are looking.
 type glancer struct {
-	paths home.Paths
-	lists *Lists
+	list func(ctx context.Context, last Glance) Glance
 
 	mu     sync.Mutex // guards last and asking
 	last   Glance
 	asking chan struct{} // closed at the end of the call in progress; nil if there is none
+}
 
-	// Only that call uses these.
+func (l *glancer) latest() Glance {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.last
+}
+
+// mainLister lists the main server for its glancer, and so belongs to one call at a time.
+type mainLister struct {
+	paths    home.Paths
+	lists    *Lists
 	server   modelserver.Endpoint
 	located  time.Time
 	noOllama bool // it has refused to say what it has loaded
@@ -53,9 +77,7 @@ type glancer struct {
 
 // LastGlance is Glance without asking.
 func (m *Manager) LastGlance(external string) Glance {
-	m.glances.mu.Lock()
-	last := m.glances.last
-	m.glances.mu.Unlock()
+	last := m.glances.latest()
 	if last.External != external {
 		last = Glance{External: external}
 	}
@@ -86,20 +108,29 @@ func (m *Manager) Loading(downloaded []modelserver.Model, loaded []client.Loaded
 // Glance is for those who only watch. It starts nothing, is no use of the server, and asks only if the last answer is
 // older than maxAge. external is the server's address, or "" for GAIA's own. At is zero if there is nothing recent to go by.
 func (m *Manager) Glance(ctx context.Context, external string, maxAge time.Duration) Glance {
-	last := m.LastGlance(external)
+	wait := longWait
+	if time.Since(m.LastGlance(external).At) < recentListing {
+		wait = briefWait
+	}
+	return m.glances.glance(ctx, func() Glance { return m.LastGlance(external) }, maxAge, wait)
+}
+
+// GlanceBriefly is Glance for an external server that is one of several, none of which may hold up the others.
+func (m *Manager) GlanceBriefly(ctx context.Context, external string) Glance {
+	return m.glances.glance(ctx, func() Glance { return m.LastGlance(external) }, relistAfter, listingWait)
+}
+
+func (l *glancer) glance(ctx context.Context, latest func() Glance, maxAge, wait time.Duration) Glance {
+	last := latest()
 	if time.Since(last.At) < maxAge {
 		return last
 	}
-	wait := longWait
-	if time.Since(last.At) < recentListing {
-		wait = briefWait
-	}
 	select {
-	case <-m.glances.ask(context.WithoutCancel(ctx), last):
+	case <-l.ask(context.WithoutCancel(ctx), last):
 	case <-time.After(wait):
 	case <-ctx.Done():
 	}
-	last = m.LastGlance(external)
+	last = latest()
 	if time.Since(last.At) > recentListing+longWait {
 		last.At = time.Time{}
 	}
@@ -123,7 +154,7 @@ func (l *glancer) ask(ctx context.Context, last Glance) <-chan struct{} {
 	return l.asking
 }
 
-func (l *glancer) list(ctx context.Context, last Glance) Glance {
+func (l *mainLister) list(ctx context.Context, last Glance) Glance {
 	next := Glance{External: last.External, Models: last.Models}
 	server, err := l.locate(last)
 	if err != nil {
@@ -151,7 +182,7 @@ func (l *glancer) list(ctx context.Context, last Glance) Glance {
 }
 
 // loaded asks an external server what it has in memory, which only Lemonade and Ollama say. It fails only by taking too long.
-func (l *glancer) loaded(ctx context.Context, server modelserver.Endpoint, models []modelserver.Model) ([]client.LoadedModel, error) {
+func (l *mainLister) loaded(ctx context.Context, server modelserver.Endpoint, models []modelserver.Model) ([]client.LoadedModel, error) {
 	ctx, cancel := context.WithTimeout(ctx, extraLimit)
 	defer cancel()
 	var health modelserver.Health
@@ -169,7 +200,7 @@ func (l *glancer) loaded(ctx context.Context, server modelserver.Endpoint, model
 }
 
 // locate remembers an external server's key, as the credential store is slow and may ask its user.
-func (l *glancer) locate(last Glance) (_ modelserver.Endpoint, err error) {
+func (l *mainLister) locate(last Glance) (_ modelserver.Endpoint, err error) {
 	if last.External == "" {
 		return lemonade.Own(l.paths)
 	}

@@ -52,6 +52,8 @@ func (m *Manager) findLoadable(ctx context.Context, name string) (modelserver.En
 		return server, model.Model, err
 	case model.Recipe == "cloud":
 		err = fault.New(http.StatusConflict, "%s runs at a cloud provider, and needs no loading", model.ID)
+	case model.Server != "":
+		err = fault.New(http.StatusConflict, "the server %s loads its models by itself", model.Server)
 	case server.External && model.Recipe == "":
 		err = fault.New(http.StatusConflict, "the server at %s is no Lemonade, and loads its models by itself", server.BaseURL)
 	case !model.Downloaded:

@@ -1,6 +1,7 @@
 // Package models owns every operation on a model: commands, setup, the dashboard and the gateway all come here.
 //
-//	server.go    which server is in use, waking it, and what it last listed
+//	server.go    the main server, which has the models whose names have no prefix: waking it, and what it last listed
+//	servers.go   the added servers  remote.go         one of them: its queue, its key and whether it is up
 //	resolve.go   what a name means, and making that model usable
 //	allowance.go what a caller may spend
 //	describe.go  list and show      load.go, kept.go  load, unload and keep
@@ -62,6 +63,7 @@ type Manager struct {
 	Lists *Lists
 
 	current   atomic.Pointer[Server] // as it was last found
+	remotes   remotes
 	glances   glancer
 	surveyor  surveyor // only the broker's goroutine uses it
 	prefs     watched.File[Prefs]
@@ -80,8 +82,9 @@ type Manager struct {
 func New(options Options) *Manager {
 	m := &Manager{Options: options, Lists: &Lists{Paths: options.Paths}, kept: keptModels{holds: map[string]func(){}}}
 	m.prefs.Path, m.prefs.Load = prefsFile.Path(m.Paths), func(string) (Prefs, error) { return LoadPrefs(m.Paths) }
-	m.glances.paths, m.glances.lists = m.Paths, m.Lists
 	m.deferrals.preloadDue, m.machine.wake = make(chan struct{}, 1), make(chan struct{}, 1)
+	m.remotes.file.Path, m.remotes.file.Load = serversFile.Path(m.Paths), func(string) (serverList, error) { return loadServers(m.Paths) }
+	m.glances.list = (&mainLister{paths: m.Paths, lists: m.Lists}).list
 	m.importing = semaphore.NewWeighted(1)
 	m.Cache = cache.New(cache.Options{Life: m.Life, Paths: m.Paths, Events: m.Events, WhenFree: m.whenFree})
 	m.Broker.SurveyWith(m.survey, m.mayBeLoading)

@@ -17,10 +17,11 @@ var prefsFile = statefile.File[Prefs]{Name: "gaiad-models.json", Format: 1}
 
 // Prefs are what the user has chosen for single models.
 type Prefs struct {
-	Format  int                   `json:"format"`
-	Models  map[string]ModelPrefs `json:"models,omitempty"`       // by name, without "user."
-	Aliases map[string]string     `json:"aliases,omitempty"`      // the model that each stands for
-	Default string                `json:"port_default,omitempty"` // for the port's requests that name no model, or an unknown one
+	Format    int                   `json:"format"`
+	Models    map[string]ModelPrefs `json:"models,omitempty"`       // by name, without "user."
+	Aliases   map[string]string     `json:"aliases,omitempty"`      // the model that each stands for
+	Fallbacks map[string][]string   `json:"fallbacks,omitempty"`    // by alias: the models that follow that one, in order
+	Default   string                `json:"port_default,omitempty"` // for the port's requests that name no model, or an unknown one
 }
 
 // ModelPrefs are the choices for one model. The zero value is no choice.
@@ -41,10 +42,10 @@ func keyIn[T any](table map[string]T, name string) string {
 	return cmp.Or(key, modelid.Bare(name))
 }
 
-// AliasesOf lists the names that stand for a model.
+// AliasesOf lists the names that stand for a model, and for no other.
 func (p Prefs) AliasesOf(model string) (aliases []string) {
 	for _, alias := range slices.Sorted(maps.Keys(p.Aliases)) {
-		if modelid.Same(p.Aliases[alias], model) {
+		if modelid.Same(p.Aliases[alias], model) && p.Fallbacks[alias] == nil {
 			aliases = append(aliases, alias)
 		}
 	}
@@ -83,10 +84,40 @@ func (m *Manager) updatePrefs(change func(*Prefs) error) error {
 		return err
 	}
 	prefs := Prefs{Format: prefsFile.Format, Default: saved.Default, Models: map[string]ModelPrefs{}, Aliases: map[string]string{}}
+	prefs.Fallbacks = map[string][]string{}
+	maps.Copy(prefs.Fallbacks, saved.Fallbacks)
 	maps.Copy(prefs.Models, saved.Models)
 	maps.Copy(prefs.Aliases, saved.Aliases)
 	if err := change(&prefs); err != nil {
 		return err
 	}
 	return prefsFile.Save(m.Paths, prefs)
+}
+
+// Expand returns the models that a name stands for, in order.
+func (p Prefs) Expand(name string) []string {
+	return append([]string{p.Resolve(name)}, p.Fallbacks[keyIn(p.Aliases, name)]...)
+}
+
+// setAlias removes the alias if there are no models.
+func (p *Prefs) setAlias(alias string, models []string) {
+	alias = keyIn(p.Aliases, alias)
+	delete(p.Aliases, alias)
+	delete(p.Fallbacks, alias)
+	if len(models) > 0 {
+		p.Aliases[alias] = models[0]
+	}
+	if len(models) > 1 {
+		p.Fallbacks[alias] = models[1:]
+	}
+}
+
+// drop takes models that have gone out of the aliases and the default.
+func (p *Prefs) drop(gone func(model string) bool) {
+	if !slices.ContainsFunc(p.Expand(p.Default), func(model string) bool { return !gone(model) }) {
+		p.Default = ""
+	}
+	for _, alias := range slices.Collect(maps.Keys(p.Aliases)) {
+		p.setAlias(alias, slices.DeleteFunc(p.Expand(alias), gone))
+	}
 }

@@ -1,14 +1,18 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
 	"gaiad/internal/settings"
+	"gaiad/lemonade"
 )
 
 // Fallback is the model that serves a request which names none.
@@ -32,44 +36,113 @@ type Wanted struct {
 	Allowed    client.Allowance
 	For        string // who asks: for a caller with less than Everything, its key's name
 	NoDownload bool   // a name that is not downloaded is left for the server to judge
+	NoWake     bool   // the main server is to stay stopped, so its last list decides
+	Hurried    bool   // another model can answer, so a server that was down is not waited for
 }
 
-// Prepare returns the model that is wanted, under the server's own spelling, once it can be used. Left to itself, Lemonade
-// would download a missing one unseen, while its caller held the slot. An external server may take names that it does not list.
-func (m *Manager) Prepare(ctx context.Context, wanted Wanted) (model modelserver.Model, err error) {
+// Choice is a model that can be used, under its server's own spelling.
+type Choice struct {
+	modelserver.Model
+	Remote *Remote // nil for the main server
+}
+
+// Name is the model as callers know it.
+func (c Choice) Name() string {
+	if c.Remote != nil {
+		return c.Remote.Name + "/" + c.ID
+	}
+	return c.ID
+}
+
+// Candidates returns the models that may answer a request, in order. Only an alias gives more than one.
+func (m *Manager) Candidates(ctx context.Context, wanted Wanted) ([]string, error) {
 	prefs, unreadable := m.Prefs()
+	name, err := m.fallBack(ctx, wanted, prefs)
+	if errors.Is(err, ErrNoName) {
+		err = cmp.Or(unreadable, err) // the default might have served it
+	}
+	if err != nil {
+		return nil, err
+	}
+	names := prefs.Expand(name)
+	if !Opens(wanted.Allowed, name) {
+		names = slices.DeleteFunc(names, func(model string) bool { return !Opens(wanted.Allowed, model) })
+	}
+	if len(names) == 0 {
+		return nil, fault.New(http.StatusForbidden, "the key %s does not open %s", wanted.For, plain.Cut(name, 200)).Fix("see GET /v1/models")
+	}
+	return names, nil
+}
+
+// Choose returns one of the candidates once it can be used. Left to itself, Lemonade would download a missing one
+// unseen, while its caller held the slot. An external server may take names that it does not list.
+func (m *Manager) Choose(ctx context.Context, name string, wanted Wanted) (choice Choice, err error) {
+	choice.Remote, name, err = m.RemoteOf(name)
+	switch {
+	case err != nil:
+		return choice, err
+	case choice.Remote != nil:
+		choice.Model, err = choice.Remote.prepare(ctx, name, wanted)
+		return choice, err
+	}
 	err = m.WithServer(ctx, func(server *Server) (err error) {
-		name := prefs.Resolve(wanted.Name)
-		if name == wanted.Name { // no alias
-			name, err = m.fallBack(ctx, server, wanted, prefs)
+		if wanted.Hurried && server.External {
+			if err := server.Connect(ctx, connectLimit); err != nil {
+				return fault.New(http.StatusBadGateway, "%s", err.Error()) // and no longer one to try again
+			}
 		}
-		if err == nil {
-			model, err = m.makeUsable(ctx, server, name, wanted)
-		}
+		choice.Model, err = m.makeUsable(ctx, server, name, wanted)
 		return err
 	})
-	if unreadable != nil && (errors.Is(err, ErrNoName) || fault.Status(err) == http.StatusNotFound) {
-		return model, unreadable // an alias or the default might have served it
+	if _, unreadable := m.Prefs(); unreadable != nil && fault.Status(err) == http.StatusNotFound {
+		return choice, unreadable // an alias or the default might have served it
 	}
-	return model, err
+	return choice, err
 }
 
-func (m *Manager) fallBack(ctx context.Context, server *Server, wanted Wanted, prefs Prefs) (string, error) {
+// Prepare is Candidates and Choose for a caller that will ask later. An alias of several models stays as it is, for each request to choose.
+func (m *Manager) Prepare(ctx context.Context, wanted Wanted) (modelserver.Model, error) {
+	names, err := m.Candidates(ctx, wanted)
+	if err != nil || len(names) > 1 {
+		return modelserver.Model{ID: wanted.Name}, err
+	}
+	choice, err := m.Choose(ctx, names[0], wanted)
+	choice.ID = choice.Name()
+	return choice.Model, err
+}
+
+// fallBack returns the name that was asked for, or the one that serves in its place.
+func (m *Manager) fallBack(ctx context.Context, wanted Wanted, prefs Prefs) (name string, err error) {
+	hasDefault := wanted.Fallback == PortDefault && prefs.Default != ""
 	switch {
-	case wanted.Fallback == PortDefault && prefs.Default != "" && (wanted.Name == "" || server.lacks(ctx, wanted.Name)):
-		return prefs.Resolve(prefs.Default), nil
+	case hasDefault && (wanted.Name == "" || (prefs.Resolve(wanted.Name) == wanted.Name && m.lacks(ctx, wanted))):
+		return prefs.Default, nil
 	case wanted.Name != "":
 		return wanted.Name, nil
-	case wanted.Fallback == ChatModel:
-		return m.chatModel(ctx, server)
+	case wanted.Fallback != ChatModel:
+		return "", ErrNoName
 	}
-	return "", ErrNoName
+	err = m.WithServer(ctx, func(server *Server) (err error) {
+		name, err = m.chatModel(ctx, server)
+		return err
+	})
+	return name, err
 }
 
-// lacks is false if the server gave no list.
-func (s *Server) lacks(ctx context.Context, name string) bool {
-	_, found := s.find(ctx, name)
-	return !found && s.listed.Load() != nil
+// lacks is true only if a name is known to be no model's, since the default may be on another machine.
+func (m *Manager) lacks(ctx context.Context, wanted Wanted) bool {
+	if remote, _, err := m.RemoteOf(wanted.Name); remote != nil || err != nil {
+		return false
+	}
+	if wanted.NoWake {
+		return m.Lists.models() != nil && !m.mainHas(wanted.Name)
+	}
+	server, err := m.awaitServer(ctx)
+	if err != nil {
+		return !m.usesExternal() && len(lemonade.Installed(m.Paths)) == 0 // so it has no models at all
+	}
+	_, found := server.find(ctx, wanted.Name)
+	return !found && server.listed.Load() != nil
 }
 
 // chatModel never returns one that Lemonade would have to download.
@@ -130,12 +203,15 @@ func explainSilence(server modelserver.Endpoint, err error) error {
 	if !errors.Is(err, modelserver.ErrUnreachable) {
 		return err
 	}
-	return fault.New(http.StatusBadGateway, "%w", err).Fix("%s", RemedyForSilence(server))
+	return fault.New(http.StatusBadGateway, "%w", err).Fix("%s", (&Server{Endpoint: server}).RemedyForSilence())
 }
 
 // RemedyForSilence is what to do about a server that gives no answer.
-func RemedyForSilence(server modelserver.Endpoint) string {
-	if server.External {
+func (s *Server) RemedyForSilence() string {
+	if s.Name != "" {
+		return "start it, or see `gaiad servers list`"
+	}
+	if s.External {
 		return "start it, correct LEMONADE_BASE_URL or lemonade_base_url, or run `gaiad init --gaia-lemonade` to use GAIA's own"
 	}
 	return "see `gaiad lemonade status`"

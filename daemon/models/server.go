@@ -25,8 +25,9 @@ const (
 	relistAfter = 10 * time.Second // others add and remove models too
 )
 
-// Server is the model server in use, as it was found.
+// Server is a model server, as it was found.
 type Server struct {
+	Name string // empty for the main one
 	modelserver.Endpoint
 	choice, state *watched.Stamp // of the files that say which server is used, and where ours runs
 

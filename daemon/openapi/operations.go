@@ -233,6 +233,10 @@ func lemonadeTopic() topic {
 		op("POST /models/import", "importModel", "Copy a GGUF file into Lemonade's store", client.ModelDetails{}, 404, 409, 502, 503, 507).takes(client.ModelImport{}, "path"),
 		op("POST /models/remove", "removeModel", "Wait for the slot, and delete a model's files", client.Model{}, 404, 409, 429, 502, 503, 507).
 			takes(client.ModelRequest{}, "model"),
+		op("GET /servers", "listServers", "Ask each server that gaiad routes to how it is", client.Servers{}, 503),
+		op("POST /servers", "addServer", "Add a server, whose models are then NAME/MODEL", client.Server{}, 409, 502, 503).
+			answers(201).takes(client.NewServer{}, "name", "url"),
+		op("DELETE /servers/:name", "removeServer", "Forget a server, its key, and the choices that name it", client.Server{}, 404, 503),
 		op("POST /models/alias", "setAlias", "Add or change an alias, or with no model remove it", client.ModelAlias{}, 404, 409, 502, 503).takes(client.ModelAlias{}, "alias"),
 		op("POST /models/set", "setModel", "Save a model's context size or idle time; -1 is the default", client.ModelDetails{}, 404, 409, 429, 502, 503).
 			takes(client.ModelChoices{}, "model"),

@@ -35,7 +35,7 @@ func relayTopic() topic {
 func openAITopic() topic {
 	naming := func() *openapi3.Schema { return anObject().WithProperty("model", aString()) }
 	post := func(path, id, summary string, reply any) operation {
-		return op("POST "+path, id, summary, reply, 404, 410, 415, 429, 502, 503, 504, 507).with(priorityHeader()).takes(naming())
+		return op("POST "+path, id, summary, reply, 404, 410, 415, 429, 502, 503, 504, 507, 508).with(priorityHeader()).takes(naming())
 	}
 	inference := func(path, id, summary string, reply any) operation {
 		return post("/v1/"+path, id, summary, reply).takes(content{"application/json": naming(), "multipart/form-data": naming()})
@@ -49,11 +49,12 @@ func openAITopic() topic {
 			takes(naming().WithProperty("stream", aFlag(true)))
 	}
 	listing := func(path, id, summary string) operation {
-		return op("GET "+path, id, summary, anObject(), 404, 429, 502, 503, 504)
+		return op("GET "+path, id, summary, anObject(), 404, 429, 502, 503, 504, 508)
 	}
 	return topic{"OpenAI port", "The OpenAI-compatible port, which also serves Anthropic's and Ollama's APIs. Messages, Responses and Ollama " +
 		"requests are translated to chat completions; any other body keeps its fields, and its answer is the server's. /api/v1 may stand for /v1, and health, infill " +
-		"and tokenize need no prefix. The key may also be sent as x-api-key. An OPTIONS from a listed origin is answered 204.", []operation{
+		"and tokenize need no prefix. The key may also be sent as x-api-key, or as the first part of the path. " +
+		"An OPTIONS from a listed origin is answered 204.", []operation{
 		op("GET /metrics", "scrapeMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}, 503),
 		op("GET /v1/health", "checkOpenAIPort", "Check the port, and start nothing; beyond loopback it takes a key", anObject()),
 		listing("/v1/models", "listOpenAIModels", "List the models"),

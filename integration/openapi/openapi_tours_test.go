@@ -116,6 +116,9 @@ func tourLemonade(t *testing.T, v *tour) {
 		v.do("POST /models/"+verb, `{"model":"mine"}`)
 	}
 	v.do("GET /models/show?model=mine", "")
+	v.do("POST /servers", fmt.Sprintf(`{"name":"desk","url":%q}`, v.ExternalLemonade("").Endpoint().BaseURL))
+	v.do("GET /servers", "")
+	v.do("DELETE /servers/desk", "")
 	v.do("POST /models/remove", `{"model":"mine"}`)
 	v.do("POST /lemonade/unload", "")
 	v.do("DELETE /lemonade/clients/"+id, "")

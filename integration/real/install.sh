@@ -36,6 +36,11 @@ node_packages() {
 	node node_modules/opencode-ai/postinstall.mjs
 }
 
+ollama_for_javascript() {
+	cp "$here"/testdata/ollama-js/* .
+	npm ci --ignore-scripts --no-audit --no-fund
+}
+
 # trained_model downloads a repository at a commit, and has Ollama turn it into model.gguf.
 trained_model() {
 	"$cache/python/bin/hf" download --quiet "$1" --revision "$2" --local-dir source \
@@ -51,6 +56,7 @@ trained_model() {
 
 part python python_packages "$(digest python/requirements.txt)"
 part node node_packages "$(digest node/package-lock.json)"
+part ollama-js ollama_for_javascript "$(digest ollama-js/package-lock.json)" "$(digest ollama-js/client.mjs)"
 part chat trained_model HuggingFaceTB/SmolLM2-135M-Instruct 12fd25f77366fa6b3b4b768ec3050bf629380bac
 part embedder trained_model sentence-transformers/all-MiniLM-L6-v2 1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 echo "$cache"

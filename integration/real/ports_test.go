@@ -98,12 +98,14 @@ func openEveryPort(s *harness.Scratch) (ports []openPort) {
 	testkit.Check(s.T, gguf.Model{Reply: scriptedAnswer}.Write(file))
 	s.Must("models", "import", file)
 	s.EnableOpenAI()
+	s.Must("openai", "enable", "--ollama")
 	s.Must("ask", privatePrompt)
 	s.Call("POST", "/host/v1/previews", fmt.Sprintf(`{"name":"p","pid":%d}`, os.Getpid())).Want(200)
 
 	assistant, lemond := *s.Agent("assistant").Entry().Port, s.Lemond().State()
 	known := map[int]string{
 		s.Record().Port: "control plane", s.OpenAIStatus().Port: "OpenAI port", 13305: "lasting address", assistant: "assistant",
+		11434: "Ollama's port",
 	}
 	ours := map[int]string{}
 	for process, command := range s.Processes() {
@@ -128,7 +130,7 @@ func openEveryPort(s *harness.Scratch) (ports []openPort) {
 		ports, roles[port.role] = append(ports, port), true
 	}
 	testkit.Equal(s.T, "the ports", strings.Join(slices.Sorted(maps.Keys(roles)), ", "),
-		"OpenAI port, assistant, control plane, lasting address, lemond, llama-server, preview")
+		"Ollama's port, OpenAI port, assistant, control plane, lasting address, lemond, llama-server, preview")
 	return ports
 }
 

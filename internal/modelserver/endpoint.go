@@ -62,11 +62,7 @@ func (e Endpoint) open(ctx context.Context, method, path string, header http.Hea
 	}
 	maps.Copy(request.Header, header)
 	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("User-Agent", UserAgent)
-	if e.Key != "" {
-		request.Header.Set("Authorization", "Bearer "+e.Key)
-	}
-	response, err := cmp.Or[http.RoundTripper](e.Via, Transport).RoundTrip(request)
+	response, err := e.RoundTrip(request)
 	if err != nil {
 		return nil, e.unreachable(err)
 	}

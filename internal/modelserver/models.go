@@ -24,6 +24,20 @@ type Model struct {
 	Options    LoadOptions `json:"recipe_options"` // the saved ones
 	MaxContext int         `json:"max_context_window"`
 	Downloaded *bool       `json:"downloaded"`
+
+	Owner string `json:"owned_by,omitempty"`
+	// Each kind of server has its own field for the context.
+	LemonadeContext int `json:"context_length,omitempty"`
+	VLLMContext     int `json:"max_model_len,omitempty"`
+	LlamaCpp        struct {
+		Context int `json:"n_ctx"`
+	} `json:"meta,omitzero"`
+}
+
+// Context is the most tokens that a request gets, or 0 if the server does not say. loadedWith is 0 unless the model is loaded.
+func (m Model) Context(loadedWith int) int {
+	asked := cmp.Or(loadedWith, m.Options.ContextSize, m.LemonadeContext, m.VLLMContext, m.LlamaCpp.Context)
+	return UsableContext(m.Recipe, asked, m.MaxContext)
 }
 
 // Is reports whether name means this model.

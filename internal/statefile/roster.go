@@ -11,7 +11,7 @@ import (
 )
 
 // choices are the files that hold what a person has chosen, and that would otherwise read as empty once lost.
-var choices = []string{"gaiad-openai-keys.json", "gaiad-models.json", "gaiad-openai-kept.json", "gaiad.toml"}
+var choices = []string{"gaiad-openai-keys.json", "gaiad-models.json", "gaiad-openai-kept.json", "gaiad-servers.json", "gaiad.toml"}
 
 // rosterFile names those of them that a daemon has seen.
 var rosterFile = File[roster]{Name: "gaiad-files.json", Format: 1}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,6 +45,9 @@ func (r *chatReply) Answer() *Answer { return &r.answer }
 
 func (r *chatReply) Add(chunk *Chunk) []byte {
 	echo := r.answer.echo
+	if r.request.AnsweredBy != "" {
+		chunk.Raw = Rename(chunk.Raw, r.request.AnsweredBy)
+	}
 	news := r.answer.add(chunk)
 	if chunk.Progress != nil && !news && !isSet(r.request.Options["return_progress"]) {
 		return nil
@@ -95,7 +99,8 @@ func (r *chatReply) End() ([]byte, error) {
 	case r.request.Prompt == nil:
 		reply["object"] = encode("chat.completion")
 	}
-	reply["model"], reply["choices"] = encode(r.request.Model), r.choices("message", encode(r.message()), r.answer.textOf(textBlock))
+	reply["model"], reply["choices"] = encode(cmp.Or(r.request.AnsweredBy, r.request.Model)),
+		r.choices("message", encode(r.message()), r.answer.textOf(textBlock))
 	return encode(reply), nil
 }
 
@@ -122,4 +127,12 @@ func (r *chatReply) message() Message {
 
 func data(value []byte) []byte {
 	return slices.Concat([]byte("data: "), bytes.ReplaceAll(value, []byte("\n"), []byte(" ")), []byte("\n\n"))
+}
+
+// In OpenAI's replies no text can pass for this field, as its quotes are escaped.
+var modelField = regexp.MustCompile(`"model":\s*"[^"]*"`)
+
+// Rename changes the model that a reply or a chunk of OpenAI's names.
+func Rename(reply []byte, model string) []byte {
+	return modelField.ReplaceAllLiteral(reply, append([]byte(`"model":`), encode(model)...))
 }

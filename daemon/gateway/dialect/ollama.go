@@ -74,7 +74,7 @@ func FromOllama(body []byte, generate bool) (*Request, error) {
 	}
 	r := &Request{Model: in.Model, Options: Fields{}, Stream: *cmp.Or(in.Stream, new(true)), Translated: true}
 	r.NewReply = func() Reply {
-		return &blockReply{format: ollamaFormat{model: in.Model, generate: generate, began: time.Now()}, streams: r.Stream}
+		return &blockReply{format: ollamaFormat{model: cmp.Or(r.AnsweredBy, in.Model), generate: generate, began: time.Now()}, streams: r.Stream}
 	}
 	if isSet(in.Tools) {
 		r.Tools = in.Tools

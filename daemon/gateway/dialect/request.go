@@ -33,6 +33,8 @@ type Request struct {
 
 	Stream     bool `json:"-"` // the caller wants one
 	Translated bool `json:"-"` // the caller cannot read the server's own reply
+	// AnsweredBy, if set, is the model that the reply names.
+	AnsweredBy string `json:"-"`
 	// NewReply begins an answer in the caller's dialect.
 	NewReply func() Reply `json:"-"`
 

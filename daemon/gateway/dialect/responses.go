@@ -92,7 +92,7 @@ func FromResponses(body []byte) (*Request, error) {
 	}
 	offered := map[string]responsesTool{}
 	r.NewReply = func() Reply {
-		format := &responsesFormat{id: newID("resp_"), model: in.Model, created: time.Now().Unix(), offered: offered}
+		format := &responsesFormat{id: newID("resp_"), model: cmp.Or(r.AnsweredBy, in.Model), created: time.Now().Unix(), offered: offered}
 		return &blockReply{format: format, streams: in.Stream}
 	}
 	if strings.HasPrefix(in.Text.Format.Type, "json") {

@@ -8,7 +8,6 @@ import (
 	"gaiad/client"
 	"gaiad/client/problem"
 	"gaiad/daemon/models"
-	"gaiad/internal/modelserver"
 	"gaiad/internal/proc"
 )
 
@@ -30,7 +29,7 @@ func (r *Reporter) addModels(ctx context.Context, view *client.Overview, maxAge 
 		}
 		return r.Lemonade.ModelProblems()
 	}
-	view.External = &client.ExternalServer{URL: external, State: stateOf(list)}
+	view.External = &client.ExternalServer{URL: external, State: list.State()}
 	if list.Err != nil {
 		return []client.Problem{problem.OfServer(external, list.Err)}
 	}
@@ -39,20 +38,6 @@ func (r *Reporter) addModels(ctx context.Context, view *client.Overview, maxAge 
 	}
 	view.Downloaded = r.downloaded(list, view.Models)
 	return nil
-}
-
-func stateOf(l models.Glance) string {
-	switch {
-	case l.At.IsZero():
-		return "unknown"
-	case modelserver.RefusesKey(l.Err):
-		return "refusing"
-	case l.Err != nil:
-		return "down"
-	case l.Busy:
-		return "busy"
-	}
-	return "up"
 }
 
 func (r *Reporter) ownUse(model client.LoadedModel) client.ModelUse {
@@ -76,4 +61,19 @@ func (r *Reporter) downloaded(list models.Glance, loaded []client.ModelUse) []cl
 		})
 	}
 	return models
+}
+
+// addServers fills in the added servers, and returns what is wrong with them.
+func (r *Reporter) addServers(ctx context.Context, view *client.Overview, maxAge time.Duration) (problems []client.Problem) {
+	var err error
+	view.Servers, err = r.Models.Servers(ctx, maxAge, false)
+	if err != nil {
+		problems = append(problems, problem.From("server", "", err))
+	}
+	for _, server := range view.Servers {
+		if server.Problem != nil {
+			problems = append(problems, *server.Problem)
+		}
+	}
+	return problems
 }

@@ -98,7 +98,7 @@ func (a OpenAIApp) FirstToken() *http.Response {
 	return response
 }
 
-func RestOf(t *testing.T, response *http.Response) string {
+func RestOf(t testing.TB, response *http.Response) string {
 	t.Helper()
 	rest, err := io.ReadAll(response.Body)
 	testkit.Check(t, err)
@@ -134,4 +134,10 @@ func (a OpenAIApp) BeginSDK(args ...string) *Running {
 func (a OpenAIApp) WantSDK(want string, args ...string) {
 	a.S.T.Helper()
 	testkit.Equal(a.S.T, args[0], a.BeginSDK(args...).Wait(), Result{Stdout: want})
+}
+
+// Post sends a body to a path of the port.
+func (a OpenAIApp) Post(path, body string) Reply {
+	a.S.T.Helper()
+	return Send(a.S.T, NewRequest(a.S.T, "POST", a.URL+path, a.Key, body))
 }

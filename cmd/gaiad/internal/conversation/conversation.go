@@ -10,6 +10,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/custody"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 )
@@ -72,6 +73,10 @@ type Conversation struct {
 
 // Open chooses the agent, and readies the model server. The caller closes the conversation.
 func Open(ctx context.Context, paths home.Paths, daemon *client.Client, user User, options Options) (*Conversation, error) {
+	elsewhere := models.IsElsewhere(paths, options.Model)
+	if options.Agent == "" && elsewhere { // GAIA's agents know only its Lemonade
+		options.Agent = BuiltIn
+	}
 	if options.Agent == "" {
 		options.Agent = defaultAgent(ctx, daemon)
 	}
@@ -81,6 +86,9 @@ func Open(ctx context.Context, paths home.Paths, daemon *client.Client, user Use
 	}
 	if err := c.resume(ctx); err != nil {
 		return nil, err
+	}
+	if elsewhere { // so Lemonade stays as it is
+		return c, c.SetModel(ctx, options.Model)
 	}
 	c.holdLease(ctx)
 	c.startEarly(ctx)

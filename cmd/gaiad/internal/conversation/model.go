@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/daemon/models"
 	"gaiad/internal/clock"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
@@ -26,6 +27,9 @@ func (c *Conversation) SetModel(ctx context.Context, name string) error {
 }
 
 func (c *Conversation) prepareModel(ctx context.Context, name string) (string, error) {
+	if prefs, _ := models.LoadPrefs(c.paths); len(prefs.Expand(name)) > 1 { // each request chooses among them
+		return name, nil
+	}
 	model, _ := c.daemon.ShowModel(ctx, name) // PrepareModel reports any failure
 	if model.Downloaded {
 		return model.ID, nil

@@ -78,7 +78,7 @@ func (e *examination) askDaemon(ctx context.Context) {
 		e.problem(finding(serverVariable, "the daemon was started without this shell's "+serverVariable,
 			remedy.UseServer(ours.BaseURL, installed != nil)))
 	}
-	for _, problem := range view.Problems {
+	for _, problem := range append(view.Problems, silentServers(ctx, daemon, view)...) {
 		if !slices.Contains(elsewhere, problem.Kind) {
 			e.problem(Finding{Problem: problem})
 		}
@@ -159,4 +159,18 @@ func (e *examination) checkOneShim(status shim.Status) (active bool) {
 
 func installShim(status shim.Status) string {
 	return run("gaiad shim install --python " + remedy.Quote(status.Python))
+}
+
+// silentServers waits for the added servers, as the overview does not.
+func silentServers(ctx context.Context, daemon *client.Client, view client.Overview) (problems []client.Problem) {
+	if len(view.Servers) == 0 {
+		return nil
+	}
+	list, _ := daemon.Servers(ctx) // the overview has reported any fault in their file
+	for _, server := range list.Servers {
+		if server.Problem != nil {
+			problems = append(problems, *server.Problem)
+		}
+	}
+	return problems
 }
