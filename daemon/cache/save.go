@@ -67,7 +67,7 @@ func (c *Cache) saveSeats(ctx context.Context, s *server, haste Haste) {
 		if first {
 			c.probeWithin(ctx, s, haste)
 		}
-		left := saving{Cache: c, server: s, seat: content, haste: haste, era: era}.save(ctx, true)
+		_, left := saving{Cache: c, server: s, seat: content, haste: haste, era: era}.save(ctx, true)
 		c.change(func() {
 			held.busy = false
 			if left != nil && held.Owner == content.Owner {
@@ -111,28 +111,28 @@ type saving struct {
 	era    int64 // from before the seat was looked at
 }
 
-// save keeps the seat's conversation, and if asked its base. It returns the base if the seat now holds no more than that.
-func (j saving) save(ctx context.Context, withBase bool) (left []int32) {
+// save keeps the seat's conversation, and if asked its base. left is the base if the seat now holds no more than that.
+func (j saving) save(ctx context.Context, withBase bool) (kept bool, left []int32) {
 	s := j.server
 	if j.seat.body == nil || j.limit() == 0 || !s.unchanged() {
-		return nil
+		return false, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(j.haste))
 	defer cancel()
 	v := j.verdictOf(s)
 	p, err := s.prompt(ctx, j.seat.body)
 	if err != nil {
-		return nil
+		return false, nil
 	}
-	stored, kept := j.store.find(j.seat.Owner, s.fingerprint), false
-	if v.works() {
+	stored := j.store.find(j.seat.Owner, s.fingerprint)
+	if v.works() && !j.seat.oneOff { // a batch of those would push every conversation out of the store
 		kept, err = j.saveConversation(ctx, v, s.conversation(ctx, p), stored)
 	}
 	if err == nil && withBase && (!kept || v.Mode != client.SaveWhole) {
 		left, err = j.saveBase(ctx, v, j.baseOf(ctx, s, p, j.seat.earlier, stored), stored)
 	}
 	j.report(ctx, err)
-	return left
+	return kept, left
 }
 
 func (j saving) report(ctx context.Context, err error) {

@@ -63,6 +63,7 @@ type seat struct {
 
 	number        int
 	busy          bool
+	oneOff        bool      // as its claim was
 	abandoned     time.Time // when its last request was broken off
 	exact         []int32   // its tokens, in place of a chain, after the cache's own work
 	last          []byte    // its request, on a sliding-window model
@@ -75,8 +76,17 @@ type claim struct {
 	owner              string
 	native, background bool
 	wanted             *int // the seat that one of GAIA's programs asks for
+	opening            bool // it holds no earlier answer
 	chain              chain
 	tokens             int
+}
+
+// oneOff is side work, which seldom has a second turn.
+func (c claim) oneOff() bool { return c.opening && (c.background || c.tokens < worthKeeping) }
+
+// supersededBy keeps an owner's one-offs to one seat, since every idle token slows the reading in all seats.
+func (s *seat) supersededBy(c claim) bool {
+	return s.oneOff && c.oneOff() && s.Owner == c.owner && (c.tokens >= worthKeeping || s.Prompt < worthKeeping)
 }
 
 // extendedBy reports whether a request goes on from the seat's prompt.
@@ -152,8 +162,12 @@ func (t *table) choose(c claim, gaia bool, now time.Time) (best *seat) {
 	for i := range t.seats {
 		s := &t.seats[t.preferred(i, c)]
 		common := s.common(c)
-		cost := weight(c.background)*float64(max(c.tokens-common, 0)) + s.worth(s.Tokens-common, now)
-		if now.Sub(s.abandoned) < leavingTime && !s.extendedBy(c) {
+		loss := s.worth(s.Tokens-common, now)
+		if s.supersededBy(c) {
+			loss = -1 // better than an empty seat
+		}
+		cost := weight(c.background)*float64(max(c.tokens-common, 0)) + loss
+		if now.Sub(s.abandoned) < leavingTime && !s.extendedBy(c) && !c.background {
 			cost += worthKeeping
 		}
 		if t.reserved(s, c, gaia) {
@@ -190,7 +204,7 @@ func (t *table) reserved(s *seat, c claim, gaia bool) bool {
 func (s *seat) take(c claim, now time.Time) {
 	before := *s
 	*s = seat{
-		number: s.number, busy: true, Owner: c.owner, Native: c.native, Background: c.background,
+		number: s.number, busy: true, Owner: c.owner, Native: c.native, Background: c.background, oneOff: c.oneOff(),
 		Pins:  pins{before.Pins.Oldest, before.Pins.Latest, math.MaxInt},
 		Chain: c.chain, Prompt: c.tokens, Tokens: c.tokens, Used: now,
 		// GAIA's programs also reach the server past the gateway, and keep what they put there.

@@ -21,6 +21,11 @@ func asks(owner, letters string) claim {
 	return claim{owner: owner, chain: chainOf([]byte(text.String())), tokens: text.Len()}
 }
 
+func opening(c claim) claim {
+	c.opening = true
+	return c
+}
+
 func inBackground(c claim) claim {
 	c.background = true
 	return c
@@ -35,7 +40,8 @@ func serve(t *table, c claim, gaia bool, now time.Time) *seat {
 }
 
 func TestWhoSitsWhere(t *testing.T) {
-	side := claim{owner: "a", tokens: 50}
+	side, title := claim{owner: "a", tokens: 50}, claim{owner: "a", tokens: 50, opening: true}
+	job := func(letters string) claim { return opening(inBackground(asks("a", letters))) }
 	for name, c := range map[string]struct {
 		seats    int
 		gaia     bool
@@ -48,6 +54,9 @@ func TestWhoSitsWhere(t *testing.T) {
 		"side work spares the first":        {2, false, []claim{asks("a", "ss"), side, inBackground(asks("b", "bbbbb")), side}, "[0 1 1 1]"},
 		"GAIA keeps the first of two":       {2, true, []claim{asks("a", "ss"), asks("b", "tt")}, "[1 1]"},
 		"GAIA's own request names its seat": {8, true, []claim{{owner: "gaia", native: true, wanted: new(0)}}, "[0]"},
+		"a batch keeps to one seat":         {8, false, []claim{job("aa"), job("bb"), job("cc")}, "[3 3 3]"},
+		"as titles do, sparing a long job":  {8, false, []claim{job("aa"), title, title}, "[3 4 4]"},
+		"a job that goes on keeps its seat": {8, false, []claim{job("aa"), inBackground(asks("a", "aaq")), job("bb")}, "[3 3 4]"},
 		"one too many takes the least useful": {
 			6, false, []claim{asks("a", "aaa"), asks("b", "b"), asks("c", "cc"), asks("d", "dd"), asks("e", "e")}, "[3 4 5 2 4]",
 		},

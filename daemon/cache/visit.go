@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"net/http"
 	"slices"
 	"time"
 
 	"gaiad/client"
 	"gaiad/internal/modelid"
+	"gaiad/internal/modelserver"
 )
 
 const (
@@ -186,6 +188,7 @@ func (v *Visit) examine() (unseatable bool) {
 	_ = json.Unmarshal(r.Body, &body) // the server judges it
 	text := slices.Concat(body.Tools, bytes.TrimSuffix(body.Messages, []byte("]")), body.Prompt)
 	v.claim = claim{owner: r.Owner, native: r.Native, background: r.Background, chain: chainOf(text), tokens: r.Tokens}
+	v.claim.opening = !bytes.Contains(body.Messages, []byte(`"assistant"`))
 	if body.Infill != nil { // an editor's, whose text changes with each key
 		v.claim.chain = chain{0}
 	}
@@ -270,7 +273,7 @@ func (v *Visit) prepare(ctx context.Context, before seat) {
 	case !s.rewinds && before.Marked == 0: // it may have no checkpoint to go back to, so a file that is as good is better
 		toBeat = max(has-mostToCut, 0)
 	}
-	if verdict := c.verdictOf(s); verdict.works() && v.restore(stored, verdict, toBeat) {
+	if verdict := c.verdictOf(s); verdict.works() && v.restore(ctx, stored, verdict, toBeat) {
 		return
 	}
 	if v.Afresh {
@@ -290,12 +293,15 @@ func (v *Visit) tokenize(ctx context.Context) bool {
 }
 
 // restore tries the saved prompts that spare the request more than toBeat tokens, the best first.
-func (v *Visit) restore(stored []saved, verdict verdict, toBeat int) (restored bool) {
+func (v *Visit) restore(ctx context.Context, stored []saved, verdict verdict, toBeat int) (restored bool) {
 	best, spared := bestOf(stored, verdict, v.prompt.all, toBeat)
 	if spared == 0 {
 		return false
 	}
 	vacated, err := v.cache.restore(v.server, *v.Seat, best)
+	if vacated && modelserver.RefusalStatus(err) == http.StatusBadRequest && v.clearRing(ctx, verdict, spared) {
+		_, err = v.cache.restore(v.server, *v.Seat, best)
+	}
 	switch {
 	case err == nil:
 		v.restored, v.expected, v.anew = best, spared, true
@@ -303,7 +309,7 @@ func (v *Visit) restore(stored []saved, verdict verdict, toBeat int) (restored b
 	case vacated: // what a failed restore leaves is not to be trusted
 		v.settle(true, 0)
 	default:
-		return v.restore(slices.DeleteFunc(slices.Clone(stored), func(e saved) bool { return e.ID == best.ID }), verdict, toBeat)
+		return v.restore(ctx, slices.DeleteFunc(slices.Clone(stored), func(e saved) bool { return e.ID == best.ID }), verdict, toBeat)
 	}
 	return err == nil
 }

@@ -2,11 +2,13 @@ package cache
 
 // The seats of a sliding-window model share one ring of cells, in which each pins only its window. Some builds put all
 // of a seat's cells into a checkpoint, and abort if those no longer fit when they go back to it: that is, if the other
-// seats have come to pin more. This file keeps such a server from going back. It can go when no such build is in use.
+// seats have come to pin more. They refuse a saved prompt for the same reason. This file keeps such a server from going
+// back, and makes room for a restore. It can go when no such build is in use.
 
 import (
 	"context"
 	"slices"
+	"time"
 )
 
 const (
@@ -127,4 +129,58 @@ func (v *Visit) goesBackSafely(ctx context.Context, before seat) bool {
 	}
 	last, _ := v.server.prompt(ctx, before.last) // one that fails shares nothing
 	return before.mayCut(shared(last.all, v.prompt.all))
+}
+
+// expendable seats are not worth a file.
+func (s *seat) expendable() bool { return s.oneOff || s.Tokens < worthKeeping }
+
+// movable takes the idle seats that can be emptied at little loss, unless that means saving more than so many tokens.
+func (t *table) movable(most int) (taken []seat) {
+	for i := range t.seats {
+		s := &t.seats[i]
+		if t.window == 0 || s.busy || s.Owner == "" || s.Native || (!s.expendable() && s.body == nil) {
+			continue
+		}
+		taken = append(taken, t.snapshot(s))
+		if !s.expendable() {
+			most -= s.Tokens
+		}
+	}
+	if most < 0 {
+		return nil
+	}
+	for _, s := range taken {
+		t.seats[s.number].busy = true
+	}
+	return taken
+}
+
+// clearRing moves the other conversations to disk, so that a prompt that was saved beside fewer of them fits. It does so
+// only if that, and bringing them back, takes less than half as long as reading what the restore would spare.
+func (v *Visit) clearRing(ctx context.Context, verdict verdict, spared int) (cleared bool) {
+	if v.claim.background {
+		return false
+	}
+	c, s := v.cache, v.server
+	allowed := min(max(verdict.Read*time.Duration(spared)/2, unnoticed), time.Duration(Hurried))
+	var others []seat
+	c.change(func() { others = s.table.movable(int(allowed / max(verdict.Save+verdict.Restore, 1))) })
+	for _, other := range others {
+		leaves := other.expendable()
+		if !leaves {
+			leaves, _ = v.saving(other).save(ctx, false)
+		}
+		held := &s.table.seats[other.number]
+		if !leaves {
+			c.change(func() { held.busy = false })
+			continue
+		}
+		if c.vacate(ctx, s, other.number) == nil {
+			_, _ = s.transfer(ctx, "erase", other.number, "") // even the one token that is left may be in the way
+		}
+		c.change(held.empty)
+		cleared = true
+	}
+	c.change(s.table.notePins)
+	return cleared
 }

@@ -205,7 +205,7 @@ func (a *apps) duringALongRead() {
 	short, seed := strings.Replace(chatBody("slow", 2, true), "{", `{"id_slot":0,`, 1), uint64(100)
 	read := func(tokens int) string {
 		seed++
-		// Either route stops the reading when it hangs up, and leaves seat 0, which the server serves first, to the question.
+		// Either route stops the reading when it hangs up. With no broker, the question has seat 0, which the server serves first.
 		return fmt.Sprintf(`{"model":"slow","stream":true,"return_progress":true,"id_slot":1,"max_tokens":1,"messages":[{"role":"user","content":%s}]}`,
 			prose(seed, tokens*5/2))
 	}
@@ -219,7 +219,9 @@ func (a *apps) duringALongRead() {
 		return timed(time.Millisecond, func() { a.through.call(a.b.Context(), a.through.background, chat, read(2048), "[DONE]") })
 	}).median()
 	during := func(r route) float64 {
-		ask(r) // the last round's batch has then ended
+		// The last round's reading went on as soon as its question was answered, and may have begun another batch.
+		testkit.Eventually(a.b, "the last round has ended", func() bool { return a.SlotQueue().Active == nil })
+		ask(r) // which waits for that batch
 		ctx, cancel := context.WithCancel(a.b.Context())
 		var background sync.WaitGroup
 		defer background.Wait()

@@ -78,7 +78,8 @@ func (d *day) run() {
 		talks = append(talks, d.once(app, d.kind, dayPrompt))
 	}
 	d.step("five apps in turn", talks...)
-	d.step("in a new conversation", talks[1].Afresh())
+	d.step("in a new conversation", talks[1].Afresh(), agent.Afresh())
+	d.step("back in the old ones", talks[2:]...)
 	d.once(d.apps[1], harness.ShortModel, 50)
 	d.step("after another model", agent)
 	d.stop()
@@ -138,12 +139,7 @@ func BenchmarkWorkingDay(b *testing.B) {
 			rows := [][]any{{"tokens read, " + kind, "through gaiad", "no broker"}}
 			for _, step := range with.steps {
 				rows = append(rows, []any{step, with.most[step], without.most[step]})
-				most := mostInATurn
-				// With b9222, that base does not fit beside four other seats.
-				if kind == gguf.SlidingWindow && step == "in a new conversation" {
-					most = without.most[step]
-				}
-				testkit.Equal(b, step+" meets its target", with.most[step] <= most, true)
+				testkit.Equal(b, step+" meets its target", with.most[step] <= mostInATurn, true)
 			}
 			again, againWithout := with.read-with.new, without.read-without.new
 			fmt.Println()

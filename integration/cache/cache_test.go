@@ -171,3 +171,26 @@ func TestASlidingWindowSurvivesGoingBackBesideOtherSeats(t *testing.T) {
 	talks[0].Afresh().Say("hello")
 	testkit.Equal(t, "loads", strings.Count(testkit.ReadFile(t, filepath.Join(s.Paths.Lemonade, "lemond.log")), "Loading model"), 1)
 }
+
+// With b9222, a file holds every cell that the other seats left free when it was saved, and is refused if those are taken.
+func TestASlidingWindowsBaseIsRestoredBesideOtherSeats(t *testing.T) {
+	testkit.Slow(t)
+	s, first := newHome(t)
+	talks := []*harness.Talk{first.NewTalk(gguf.SlidingWindow, harness.Letters(0, 4700))} // which fills the ring of windows
+	talks[0].Say(harness.Letters(9, 70))
+	s.AwaitProbe()
+	for i := 1; i < 4; i++ {
+		talks = append(talks, s.NewOpenAIApp(fmt.Sprint("app", i)).NewTalk(gguf.SlidingWindow, harness.Letters(uint64(i), 2000)))
+	}
+	for _, talk := range talks {
+		talk.Say(harness.Letters(10, 70))
+	}
+	for round := range 2 {
+		talks[0].App.NewTalk(gguf.SlidingWindow, "Give it a title").Say("more")
+		wantWarm(t, fmt.Sprint("a new conversation in round ", round), talks[0].Afresh().Say(fmt.Sprint(round, "hello")))
+		for i, talk := range talks[1:] {
+			wantWarm(t, fmt.Sprint("app ", i+1, " in round ", round), talk.Say("more"))
+		}
+	}
+	testkit.Equal(t, "loads", strings.Count(testkit.ReadFile(t, filepath.Join(s.Paths.Lemonade, "lemond.log")), "Loading model"), 1)
+}
