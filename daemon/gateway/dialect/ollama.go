@@ -115,26 +115,43 @@ func (in *ollamaRequest) addQuestion(r *Request, generate bool) error {
 		in.Messages = slices.Insert(in.Messages, 0, ollamaMessage{Role: system, Content: in.System})
 	}
 	var c conversation
-	var unanswered []ToolCall
+	var unanswered openCalls
 	for i, m := range in.Messages {
 		turn := m.translate(i)
 		if m.Role != tool {
-			unanswered = slices.Clone(turn.ToolCalls)
+			unanswered = openCallsOf(turn.ToolCalls)
 			c.add(turn)
 			continue
 		}
-		if at := slices.IndexFunc(unanswered, m.answers); at >= 0 { // Ollama's calls need no ids, so a result may name none
-			m.ToolCallID = unanswered[at].ID
-			unanswered = slices.Delete(unanswered, at, at+1)
-		}
-		c.addResult(m.ToolCallID, turn.Content)
+		c.addResult(unanswered.answer(callName{m.ToolCallID, m.ToolName}), turn.Content)
 	}
 	r.Messages = c.finish()
 	return nil
 }
 
-func (m ollamaMessage) answers(call ToolCall) bool {
-	return cmp.Or(m.ToolCallID, call.ID) == call.ID && cmp.Or(m.ToolName, call.Function.Name) == call.Function.Name
+// callName is what a result says of its call. Ollama needs neither part.
+type callName struct{ id, tool string }
+
+// openCalls lists the ids of a message's calls, in order, under each name that a result may give. An answered id is empty.
+type openCalls map[callName][]*string
+
+func openCallsOf(calls []ToolCall) openCalls {
+	open := openCalls{}
+	for _, call := range calls {
+		for _, name := range []callName{{}, {id: call.ID}, {tool: call.Function.Name}, {call.ID, call.Function.Name}} {
+			open[name] = append(open[name], &call.ID)
+		}
+	}
+	return open
+}
+
+// answer returns the id of the first open call that a result fits, or else the result's own.
+func (open openCalls) answer(name callName) (id string) {
+	for id == "" && len(open[name]) > 0 {
+		first := open[name][0]
+		id, *first, open[name] = *first, "", open[name][1:]
+	}
+	return cmp.Or(id, name.id)
 }
 
 func (m ollamaMessage) translate(position int) Message {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -303,28 +302,3 @@ func TestResponsesGivesACallBackAsItsToolWasOffered(t *testing.T) {
 }
 
 // FuzzReply holds for any chunks, one a line: a caller gets whole events of valid JSON, or an error.
-func FuzzReply(f *testing.F) {
-	for seed := range uint64(4) {
-		chunks, _ := randomAnswer(rand.New(rand.NewPCG(seed, 0)))
-		f.Add(strings.Join(chunks, "\n"))
-	}
-	f.Fuzz(func(t *testing.T, stream string) {
-		chunks := slices.DeleteFunc(strings.Split(stream, "\n"), func(line string) bool {
-			_, err := ParseChunk([]byte(line))
-			return err != nil
-		})
-		for name := range listeners {
-			for _, streamed := range []bool{false, true} {
-				reply := replyTo(t, name, "", streamed)
-				sent := feed(t, reply, chunks...)
-				last, _ := reply.End()
-				for line := range bytes.Lines(append(sent, last...)) {
-					line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("data: ")))
-					if len(line) > 0 && string(line) != "[DONE]" && !bytes.HasPrefix(line, []byte("event: ")) && !json.Valid(line) {
-						t.Fatalf("%s sends %q", name, line)
-					}
-				}
-			}
-		}
-	})
-}

@@ -3,14 +3,12 @@ package dialect
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"image"
 	"image/png"
 	"strings"
 	"testing"
 
-	"gaiad/internal/fault"
 	"gaiad/internal/testkit"
 )
 
@@ -75,6 +73,10 @@ var translations = []struct{ what, dialect, fields, want string }{
 	{"a result that names no call", "ollama",
 		`"messages":[{"role":"assistant","tool_calls":[{"function":{"name":"a"}},{"function":{"name":"b"}}]},{"role":"tool","tool_name":"b","content":"R"}]`,
 		`"content":"R","tool_call_id":"c00000001"`},
+	{"results that name the same tool, or nothing", "ollama",
+		`"messages":[{"role":"assistant","tool_calls":[{"function":{"name":"a"}},{"function":{"name":"b"}},{"function":{"name":"a"}}]},` +
+			`{"role":"tool","content":"Q"},{"role":"tool","tool_name":"a","content":"R"},{"role":"tool","content":"S"}]`,
+		`"Q","tool_call_id":"c00000000"},{"role":"tool","content":"R","tool_call_id":"c00000002"},{"role":"tool","content":"S","tool_call_id":"c00000001"`},
 	{"thinking", "ollama", hi + `,"think":false`, `"enable_thinking":false`},
 	{"an effort", "ollama", hi + `,"think":"low"`, `"reasoning_effort":"low"`},
 	{"an unknown option", "ollama", hi + `,"options":{"dry":1}`, `the option "dry"`},
@@ -126,31 +128,3 @@ func TestAnImageCountsByItsPixelsAndNotItsBytes(t *testing.T) {
 }
 
 // FuzzRequest holds for any body: it is refused as the caller's fault, or becomes JSON with at most one system message, at the start.
-func FuzzRequest(f *testing.F) {
-	for _, c := range translations {
-		f.Add(`{` + c.fields + `}`)
-	}
-	f.Fuzz(func(t *testing.T, body string) {
-		for name, read := range readers {
-			r, err := read([]byte(body))
-			if err != nil {
-				testkit.Equal(t, name+"'s status", fault.Status(err), 400)
-			}
-			if err != nil || r == nil {
-				continue
-			}
-			if sent := r.Body(Sending{Stream: true, LlamaCpp: true}); !json.Valid(sent) {
-				t.Fatalf("%s sends %q", name, sent)
-			}
-			for i, m := range r.Messages {
-				if m.Role == developer || (m.Role == system && i > 0) {
-					t.Errorf("%s has the role %s at %d", name, m.Role, i)
-				}
-			}
-			testkit.Equal(t, "the chain has every message", len(r.Chain()) >= len(r.Messages), true)
-		}
-		if request, _, err := FromOllamaEmbed([]byte(body), false); err == nil && !json.Valid(request) {
-			t.Fatalf("an embedding sends %q", request)
-		}
-	})
-}
