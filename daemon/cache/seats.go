@@ -58,6 +58,7 @@ type seat struct {
 	Prompt     int       `json:"prompt"` // the tokens that the chain stands for
 	Tokens     int       `json:"tokens"` // with the answer
 	Marked     int       `json:"marked"` // for how many more requests the checkpoint at its base will last
+	Brink      uint32    `json:"brink"`  // its prompt's sum, if it may hold just what a request will send again; see stepAside
 	Pins       pins      `json:"pins"`
 	Used       time.Time `json:"used"`
 
@@ -78,6 +79,7 @@ type claim struct {
 	wanted             *int // the seat that one of GAIA's programs asks for
 	opening            bool // it holds no earlier answer
 	chain              chain
+	sum                uint32 // of all of its text
 	tokens             int
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"hash/crc32"
 	"net/http"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ const (
 	maxBody = 2 << 20
 	// markLasts is for how many requests a checkpoint stays. Each adds up to two, and gaiad's flags keep eight.
 	markLasts = 3
+	// nearlyRead is the most tokens that the server may yet read for a caller that has hung up.
+	nearlyRead = 4096
 )
 
 // Saving says whether a request's prompt may be written to disk.
@@ -74,6 +77,7 @@ type Visit struct {
 // Outcome is what the server said of a request.
 type Outcome struct {
 	Prompt, Reused, Answer int  // tokens; Prompt is 0 if the server never began
+	Unread                 int  // of the prompt, at the last news
 	Finished               bool // else we hung up
 }
 
@@ -184,10 +188,12 @@ func (v *Visit) examine() (unseatable bool) {
 		Thinking                      json.RawMessage
 		Thinks                        *bool           `json:"enable_thinking"`
 		Infill                        json.RawMessage `json:"input_prefix"`
+		Suffix                        json.RawMessage `json:"input_suffix"`
 	}
 	_ = json.Unmarshal(r.Body, &body) // the server judges it
-	text := slices.Concat(body.Tools, bytes.TrimSuffix(body.Messages, []byte("]")), body.Prompt)
+	text := slices.Concat(body.Tools, bytes.TrimSuffix(body.Messages, []byte("]")), body.Prompt, body.Infill, body.Suffix)
 	v.claim = claim{owner: r.Owner, native: r.Native, background: r.Background, chain: chainOf(text), tokens: r.Tokens}
+	v.claim.sum = crc32.Checksum(text, castagnoli) | 1
 	v.claim.opening = !bytes.Contains(body.Messages, []byte(`"assistant"`))
 	if body.Infill != nil { // an editor's, whose text changes with each key
 		v.claim.chain = chain{0}
@@ -241,6 +247,7 @@ func (v *Visit) drop(ctx context.Context, other seat) {
 // prepare saves what the request would overwrite, and restores what it begins with.
 func (v *Visit) prepare(ctx context.Context, before seat) {
 	c, s := v.cache, v.server
+	v.stepAside(ctx, before)
 	unsafe := !v.Afresh && !v.goesBackSafely(ctx, before)
 	if before.extendedBy(v.claim) && !unsafe {
 		return
@@ -284,6 +291,30 @@ func (v *Visit) prepare(ctx context.Context, before seat) {
 	}
 }
 
+// stepAside keeps a hybrid model from a prompt that is exactly what its seat holds, at which some builds abort. That can be
+// a prompt whose answer was one token, sent again; or one with the start of its answer, after that was broken off.
+func (v *Visit) stepAside(ctx context.Context, before seat) {
+	s := v.server
+	if s.rewinds || s.window > 0 || v.Afresh || before.Brink == 0 || shared(before.Chain, v.claim.chain) < len(before.Chain) {
+		return
+	}
+	if len(before.Chain) > 0 && v.tokenize(ctx) && v.readEarly(ctx, v.prompt.all) == nil {
+		return
+	}
+	if before.Brink == v.claim.sum && ctx.Err() == nil { // work that was interrupted keeps what it has read
+		v.settle(true, 0)
+	}
+}
+
+// readEarly reads the start of the request's prompt, and leaves the seat astray, with a checkpoint at the end of that.
+func (v *Visit) readEarly(ctx context.Context, tokens []int32) error {
+	onRead := func(done int) { v.request.OnRead(done, len(v.prompt.all)) }
+	done, err := v.server.read(ctx, reading{Tokens: astray(tokens), Seat: *v.Seat, Reuse: !v.Afresh, onRead: onRead})
+	v.Early += done.read
+	v.anew = v.anew || (err == nil && done.reused == 0)
+	return err
+}
+
 // tokenize reports whether the request's tokens are known.
 func (v *Visit) tokenize(ctx context.Context) bool {
 	if v.prompt.all == nil && v.request.Body != nil {
@@ -319,16 +350,10 @@ func (v *Visit) restore(ctx context.Context, stored []saved, verdict verdict, to
 func (v *Visit) markBase(ctx context.Context, stored []saved, has int) {
 	c, s := v.cache, v.server
 	base := c.baseOf(ctx, s, v.prompt, nil, stored)
-	if len(base)-has < worthKeeping {
+	if len(base)-has < worthKeeping || v.readEarly(ctx, base) != nil {
 		return
 	}
-	onRead := func(done int) { v.request.OnRead(done, len(v.prompt.all)) }
-	done, err := s.read(ctx, reading{Tokens: astray(base), Seat: *v.Seat, Reuse: !v.Afresh, onRead: onRead})
-	v.Early = done.read
-	if err != nil {
-		return
-	}
-	v.anew, v.marked = done.reused == 0, len(base)
+	v.marked = len(base)
 	v.settle(false, markLasts)
 	if verdict := c.verdictOf(s); v.maySave() && verdict.works() && verdict.savesQuickly(len(base)) && s.unchanged() {
 		ctx, cancel := context.WithTimeout(ctx, time.Duration(Hurried))
@@ -384,6 +409,9 @@ func (v *Visit) End(outcome Outcome) {
 	if s.unseated > 0 || held.Owner != v.claim.owner { // someone else may be next in it
 		held.empty()
 		return
+	}
+	if (outcome.Answer <= 1 || !outcome.Finished) && outcome.Unread <= nearlyRead {
+		held.Brink = v.claim.sum
 	}
 	held.Pins = held.Pins.after(outcome, v.anew)
 	if began && s.window > 0 {

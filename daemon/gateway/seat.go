@@ -52,6 +52,13 @@ func (x *exchange) takeSeat(ctx context.Context, server *models.Server, attempt 
 	seat := &seating{toldAt: time.Now()}
 	x.seating = seat
 	seat.Visit = x.gateway.Models.Cache.Begin(ctx, x.cacheRequest())
+	if !seat.Managed && x.chat != nil {
+		if attempt.Seat > 0 && x.chat.Options["id_slot"] == nil {
+			seat.Seat = &attempt.Seat
+		}
+		// The rest of an answer may begin with exactly what a seat holds, at which a hybrid model aborts some servers.
+		seat.Afresh = x.follower != nil && x.follower.paused
+	}
 	return func(err error) {
 		if follows && x.follower != nil {
 			answer := x.follower.written.Answer()
@@ -159,7 +166,7 @@ func (x *exchange) restate(chunk []byte) []byte {
 // noteProgress takes in what the server says of its reading, before that is restated.
 func (x *exchange) noteProgress(read dialect.Progress) {
 	if seat := x.seating; seat != nil {
-		seat.outcome.Prompt, seat.outcome.Reused = read.Total, read.Cached
+		seat.outcome.Prompt, seat.outcome.Reused, seat.outcome.Unread = read.Total, read.Cached, read.Total-read.Processed
 		x.showReading(client.Reading{Total: read.Total, Reused: max(read.Cached-seat.Early, 0), Done: read.Processed})
 	}
 }

@@ -46,7 +46,7 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error
 	if err := cmp.Or(context.Cause(x.waiting), x.seatUpload()); err != nil {
 		return err
 	}
-	request := x.outgoing(ctx, server, follows, attempt.Seat)
+	request := x.outgoing(ctx, server, follows)
 	response, err := server.RoundTrip(request)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), gone(server, "did not answer", err))
@@ -75,7 +75,7 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error
 	return nil
 }
 
-func (x *exchange) outgoing(ctx context.Context, server *models.Server, follows bool, seat int) *http.Request {
+func (x *exchange) outgoing(ctx context.Context, server *models.Server, follows bool) *http.Request {
 	out := requestTo(ctx, server, http.MethodPost, x.path)
 	out.Header["Content-Type"] = []string{x.upload.contentType}
 	out.Header["Via"] = slices.Clone(x.request.Header["Via"])
@@ -88,11 +88,8 @@ func (x *exchange) outgoing(ctx context.Context, server *models.Server, follows 
 			x.startFollowing()
 			chat = x.follower.asked
 		}
-		if x.seating != nil && x.seating.Managed {
-			seat = 0 // the broker's is for a server that chooses its own
-		}
 		chat = x.seated(chat, follows)
-		body := chat.Body(dialect.Sending{Stream: follows, LlamaCpp: x.onLlamaCpp(), Cloud: x.recipe == cloudRecipe, Seat: seat})
+		body := chat.Body(dialect.Sending{Stream: follows, LlamaCpp: x.onLlamaCpp(), Cloud: x.recipe == cloudRecipe})
 		out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	}
 	return out

@@ -2,12 +2,17 @@
 package cache
 
 import (
+	"bytes"
+	"encoding/base64"
 	"fmt"
+	"image"
+	"image/png"
 	"io/fs"
 	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"gaiad/client"
@@ -169,7 +174,7 @@ func TestASlidingWindowSurvivesGoingBackBesideOtherSeats(t *testing.T) {
 		}
 	}
 	talks[0].Afresh().Say("hello")
-	testkit.Equal(t, "loads", strings.Count(testkit.ReadFile(t, filepath.Join(s.Paths.Lemonade, "lemond.log")), "Loading model"), 1)
+	wantNoAbort(s)
 }
 
 // With b9222, a file holds every cell that the other seats left free when it was saved, and is refused if those are taken.
@@ -192,5 +197,79 @@ func TestASlidingWindowsBaseIsRestoredBesideOtherSeats(t *testing.T) {
 			wantWarm(t, fmt.Sprint("app ", i+1, " in round ", round), talk.Say("more"))
 		}
 	}
-	testkit.Equal(t, "loads", strings.Count(testkit.ReadFile(t, filepath.Join(s.Paths.Lemonade, "lemond.log")), "Loading model"), 1)
+	wantNoAbort(s)
+}
+
+// With b9222, a hybrid model aborts at a prompt that is exactly what its seat holds.
+func TestAHybridModelSurvivesThePromptThatItsSeatHolds(t *testing.T) {
+	s, app := newHome(t)
+	post := func(path, fields string) *http.Request {
+		return harness.NewRequest(t, http.MethodPost, app.URL+path, app.Key, `{"model":"qwen35","temperature":0,`+fields+`}`)
+	}
+	long := `"messages":[{"role":"user","content":"` + system(0) + `"}]`
+	for _, c := range []struct{ path, fields, again string }{
+		{"/v1/chat/completions", long, `"cache_n":13`},
+		{"/v1/chat/completions", `"messages":[{"role":"user","content":"hi"}]`, "timings"},
+		{"/v1/completions", `"prompt":"` + system(1) + `"`, "timings"},
+	} {
+		harness.Send(t, post(c.path, c.fields+`,"max_tokens":1`)).Want(200)
+		harness.Send(t, post(c.path, c.fields+`,"max_tokens":1`)).Want(200, c.again)
+	}
+
+	s.Must("models", "load", "qwen35", "--ctx-size", "2560") // in which two such answers do not fit, so that one yields and goes on
+	var both sync.WaitGroup
+	for seed := range uint64(2) {
+		both.Go(func() {
+			fields := `"max_tokens":1800,"messages":[{"role":"user","content":"` + harness.Letters(seed, 100) + `"}]`
+			harness.Send(t, post("/v1/chat/completions", fields)).Want(200, `"completion_tokens":1800`)
+		})
+	}
+	both.Wait()
+	s.AwaitLog("will go on when it fits")
+	wantNoAbort(s)
+}
+
+func wantNoAbort(s *harness.Scratch) {
+	s.T.Helper()
+	log := testkit.ReadFile(s.T, filepath.Join(s.Paths.Lemonade, "lemond.log"))
+	testkit.Equal(s.T, "the model's deaths", strings.Count(log, "backend process exited"), 0)
+}
+
+// GAIA's default models are of these two kinds, and take images.
+func TestAModelWithAProjectorHasSeatsAndNoSaving(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []gguf.Kind{gguf.SlidingWindow, gguf.Hybrid} {
+		t.Run(string(kind), func(t *testing.T) {
+			testkit.Slow(t)
+			s, app := newHome(t)
+			projector := filepath.Join(s.Dir, "projector.gguf")
+			testkit.Check(t, gguf.WriteProjector(projector))
+			s.Setenv("LLAMA_ARG_MMPROJ=" + projector)
+			s.Must("stop")
+			s.Must("start")
+			talks := []*harness.Talk{app.NewTalk(kind, system(0)), s.NewOpenAIApp("other").NewTalk(kind, system(1))}
+			for _, talk := range talks {
+				talk.Say("hello")
+			}
+			model := s.AwaitProbe()
+			testkit.Equal(t, "the mode", model.Mode, client.SaveOff)
+			testkit.Contains(t, model.Reason, "takes images")
+			for _, talk := range talks {
+				wantWarm(t, "the next turn", talk.Say("more"))
+			}
+			wantWarm(t, "a new conversation", talks[0].Afresh().Say("again"))
+
+			var picture bytes.Buffer
+			testkit.Check(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 64, 64))))
+			body := fmt.Sprintf(`{"model":%q,"stream":false,"options":{"num_predict":2},"system":%q,"prompt":"What is it?","images":[%q]}`,
+				kind, system(2), base64.StdEncoding.EncodeToString(picture.Bytes()))
+			for range 2 {
+				harness.Send(t, harness.NewRequest(t, http.MethodPost, app.URL+"/api/generate", app.Key, body)).Want(200, `"eval_count":2`)
+			}
+			wantWarm(t, "after a picture", talks[1].Say("more"))
+			wantNoAbort(s)
+			s.Must("stop")
+			testkit.Equal(t, "files", len(promptFiles(s)), 0)
+		})
+	}
 }

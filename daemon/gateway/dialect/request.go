@@ -189,7 +189,6 @@ type Sending struct {
 	Stream   bool // whatever the caller wants
 	LlamaCpp bool // llama-server runs the model, and so can tell how far it has read
 	Cloud    bool // a provider does, which refuses fields that it does not know
-	Seat     int  // of llama-server; 0 lets it choose
 }
 
 // Body is the request as the server gets it.
@@ -204,9 +203,6 @@ func (r *Request) Body(how Sending) []byte {
 	}
 	if how.Stream && how.LlamaCpp {
 		sent.Options["return_progress"] = jsontext.Value("true")
-	}
-	if how.Seat > 0 && sent.Options["id_slot"] == nil {
-		sent.Options["id_slot"] = encode(how.Seat)
 	}
 	if how.LlamaCpp {
 		sent.narrowToolChoice()
