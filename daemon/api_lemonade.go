@@ -93,12 +93,12 @@ func (a lemonadeAPI) lemonadeChoice() (client.LemonadeChoice, error) {
 		return client.LemonadeChoice{}, fault.New(http.StatusConflict, "%w", err)
 	}
 	choice := client.LemonadeChoice{
-		Mode: settings.ModeGAIA, Source: target.Source, BaseURL: setup.OrNull(target.BaseURL),
-		SavedMode: setup.OrNull(target.Config.LemonadeMode), SavedBaseURL: setup.OrNull(target.Config.LemonadeBaseURL),
+		Mode: string(settings.ModeGAIA), Source: target.Source, BaseURL: setup.OrNull(target.BaseURL),
+		SavedMode: setup.OrNull(string(target.Config.LemonadeMode)), SavedBaseURL: setup.OrNull(target.Config.LemonadeBaseURL),
 		APIKeyStored: target.Config.LemonadeAPIKeyStored, EnvURLIgnored: setup.OrNull(target.Config.LemonadeEnvURLIgnored),
 	}
 	if target.External() {
-		choice.Mode = settings.ModeExternal
+		choice.Mode = string(settings.ModeExternal)
 	}
 	return choice, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/remedy"
 )
 
 // Ready returns whichever server is in use once it answers. It starts none but GAIA's own.
@@ -51,5 +52,5 @@ func (s *Server) probeExternal(ctx context.Context, target Target) error {
 	case modelserver.RefusalStatus(err) == http.StatusUnauthorized:
 		return unavailable("the model server at %s refused the key", server.BaseURL).Fix("check LEMONADE_API_KEY or the stored key")
 	}
-	return unavailable("the external model server is not ready: %w", err).Fix("start it yourself, as gaiad starts only GAIA's own")
+	return unavailable("the external model server is not ready: %w", err).Fix(remedy.ForExternalServer)
 }

@@ -62,7 +62,7 @@ func InFile(path string, err error) client.Problem {
 func OfServer(address string, err error) client.Problem {
 	found := client.Problem{
 		Kind: "lemonade", Subject: address, Cause: "the external server does not work: " + err.Error(),
-		Fix: "start it, or correct its address " + address + ", or use GAIA's own with `gaiad init --gaia-lemonade`",
+		Fix: remedy.ForExternalServer,
 	}
 	if modelserver.RefusesKey(err) {
 		found.Cause = "the model server at " + address + " wants a key, or another one"

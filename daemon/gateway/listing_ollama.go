@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"gaiad/daemon/models"
-	"gaiad/internal/clock"
 	"gaiad/internal/proc"
 )
 
@@ -77,18 +76,16 @@ func digestOf(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byt
 const forever = 100 * 365 * 24 * time.Hour
 
 func (x *exchange) describeLoaded(e entry) ollamaModel {
-	model, left := x.describeStored(e), forever
+	model := x.describeStored(e)
+	model.ExpiresAt = time.Now().Add(forever)
 	if server, err := x.gateway.Models.Locate(); err == nil && !server.External {
 		resident, _ := proc.Process{PID: e.resident.PID}.Memory() // which lacks what a GPU holds
 		model.Size = max(model.Size, resident)
-		if seconds := x.gateway.Models.FreedInSeconds(e.ID); seconds != nil {
-			left = clock.Duration(*seconds)
-		}
+		model.ExpiresAt = cmp.Or(x.gateway.Models.Expiry(e.ID), model.ExpiresAt)
 	}
 	if e.resident.Device != "cpu" && e.resident.Options.Backend != "cpu" {
 		model.SizeOnGPU = model.Size
 	}
-	model.ExpiresAt = time.Now().Add(left)
 	return model
 }
 

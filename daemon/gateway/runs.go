@@ -33,6 +33,10 @@ func (p *progress) note(sent int) {
 	p.heard.Store(max(int64(time.Since(p.began)), 1))
 }
 
+func (p *progress) silence() time.Duration {
+	return time.Since(p.began) - time.Duration(p.heard.Load())
+}
+
 func (x *exchange) describe() client.Run {
 	p := &x.progress
 	run := client.Run{
@@ -42,8 +46,8 @@ func (x *exchange) describe() client.Run {
 	if model := p.model.Load(); model != nil {
 		run.Model = *model
 	}
-	if heard := p.heard.Load(); heard != 0 {
-		run.SilentSeconds = new((time.Since(p.began) - time.Duration(heard)).Seconds())
+	if p.heard.Load() != 0 {
+		run.SilentSeconds = new(p.silence().Seconds())
 	}
 	return run
 }

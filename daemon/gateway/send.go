@@ -103,7 +103,7 @@ func requestTo(ctx context.Context, server *models.Server, method, path string) 
 // watch calls giveUp if the server is lost while the request waits for it.
 func (x *exchange) watch(server *models.Server, giveUp func(error)) (stop func()) {
 	if x.remote != nil {
-		return x.remote.Watch(x.fallsBack.Load, giveUp)
+		return x.remote.Watch(x.fallsBack.Load, x.progress.silence, giveUp)
 	}
 	return x.gateway.Models.Watch(server, x.recipe != "", giveUp)
 }

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/clock"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/settings"
 	"gaiad/lemonade"
 )
 
@@ -223,4 +225,17 @@ func (m *Manager) FreedInSeconds(model string) (soonest *float64) {
 		}
 	}
 	return soonest
+}
+
+// Expiry is the earliest time at which an idle rule frees a loaded model, even one that is in use. It is zero if none ever will.
+func (m *Manager) Expiry(model string) time.Time {
+	if seconds := m.FreedInSeconds(model); seconds != nil {
+		return time.Now().Add(clock.Duration(*seconds))
+	}
+	prefs, _ := m.Prefs()
+	config, unreadable := settings.LoadConfig(m.Paths.Config)
+	if limit := prefs.idleLimit(model, config); limit > 0 && unreadable == nil && !m.IsKept(model) {
+		return time.Now().Add(limit)
+	}
+	return time.Time{}
 }

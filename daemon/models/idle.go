@@ -102,12 +102,7 @@ func (m *Manager) clientHoldsLease() bool {
 
 func (w *idleWatcher) unloadExpired(ctx context.Context, kept []string, prefs Prefs, config settings.Config) {
 	usual := time.Duration(config.IdleTimeoutMinutes) * time.Minute
-	limitOf := func(name string) time.Duration {
-		if own := prefs.Of(name).IdleMinutes; own != nil {
-			return time.Duration(*own) * time.Minute
-		}
-		return usual
-	}
+	limitOf := func(name string) time.Duration { return prefs.idleLimit(name, config) }
 	w.idleDeadlines.Store(new(w.rules.deadlines(limitOf)))
 	expired := w.rules.expired(kept, limitOf)
 	w.holdServerFor(slices.DeleteFunc(slices.Collect(maps.Keys(w.rules.loaded)), func(name string) bool {

@@ -5,11 +5,13 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/modelid"
 	"gaiad/internal/remedy"
+	"gaiad/internal/settings"
 	"gaiad/internal/statefile"
 )
 
@@ -120,4 +122,9 @@ func (p *Prefs) drop(gone func(model string) bool) {
 	for _, alias := range slices.Collect(maps.Keys(p.Aliases)) {
 		p.setAlias(alias, slices.DeleteFunc(p.Expand(alias), gone))
 	}
+}
+
+// idleLimit is how long a model stays loaded without use. 0 is for ever.
+func (p Prefs) idleLimit(model string, config settings.Config) time.Duration {
+	return time.Duration(*cmp.Or(p.Of(model).IdleMinutes, &config.IdleTimeoutMinutes)) * time.Minute
 }

@@ -23,12 +23,13 @@ import (
 	"gaiad/internal/keyring"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
+	"gaiad/internal/remedy"
 	"gaiad/lemonade"
 )
 
 const (
 	// connectLimit allows for one lost packet, which is sent again after a second.
-	connectLimit = 1400 * time.Millisecond
+	connectLimit = 1300 * time.Millisecond
 	// listingWait is the most by which a slow or dead server delays a listing, or a request that has another to go to.
 	listingWait = 200 * time.Millisecond
 	// reachMemory is how long one connection speaks for the server, so that many requests share it.
@@ -45,7 +46,8 @@ type Remote struct {
 
 	manager *Manager
 	glances glancer
-	own     atomic.Bool // its address was last seen to be on this user's network
+	own     atomic.Bool               // its address is on this user's network
+	placed  atomic.Pointer[time.Time] // when that was looked up
 
 	reaching singleflight.Group
 	reached  atomic.Pointer[reach]
@@ -122,21 +124,25 @@ func (s addedServer) addAgain() string {
 	return fmt.Sprintf("run `gaiad servers rm %s` and add it again", s.Name)
 }
 
-// connect finds where the server is, and whether it can be reached. Under local_ai_only, one beyond this network is not even called.
+// place finds which network the server is on. Under local_ai_only, one beyond this user's is not even called.
+func (r *Remote) place(ctx context.Context) error {
+	if placed := r.placed.Load(); placed == nil || time.Since(*placed) > relistAfter {
+		own, err := modelserver.Endpoint{BaseURL: r.BaseURL}.OnOwnNetwork(ctx)
+		if err != nil {
+			return r.explain(err)
+		}
+		r.own.Store(own)
+		r.placed.Store(new(time.Now()))
+	}
+	return r.checkPolicy()
+}
+
 func (r *Remote) connect() error {
 	ctx, cancel := context.WithTimeout(r.manager.Life, connectLimit)
 	defer cancel()
-	address := modelserver.Endpoint{BaseURL: r.BaseURL}
-	own, err := address.OnOwnNetwork(ctx)
+	err := r.place(ctx)
 	if err == nil {
-		r.own.Store(own)
-		err = r.checkPolicy()
-	}
-	if err == nil {
-		err = address.Connect(ctx, connectLimit)
-	}
-	if errors.Is(err, modelserver.ErrUnreachable) {
-		err = fault.New(http.StatusBadGateway, "the server %s is down: %w", r.Name, err).Fix("start it, or see `gaiad servers list`")
+		err = r.explain(modelserver.Endpoint{BaseURL: r.BaseURL}.Connect(ctx))
 	}
 	if before := r.reached.Swap(&reach{time.Now(), err}); before != nil && (before.err == nil) != (err == nil) {
 		r.noteChange(err)
@@ -173,7 +179,8 @@ func (r *Remote) Reach(ctx context.Context, hurried bool) error {
 }
 
 // Watch calls giveUp if the link is cut while a request waits, until stop is called. It does so at once while hurried is true.
-func (r *Remote) Watch(hurried func() bool, giveUp func(error)) (stop func()) {
+// silence is the time since the request last heard from the server.
+func (r *Remote) Watch(hurried func() bool, silence func() time.Duration, giveUp func(error)) (stop func()) {
 	ctx, cancel := context.WithCancel(r.manager.Life)
 	pause := func() time.Duration {
 		if hurried() {
@@ -183,11 +190,14 @@ func (r *Remote) Watch(hurried func() bool, giveUp func(error)) (stop func()) {
 	}
 	timer := time.AfterFunc(pause(), func() {
 		for seen := time.Now(); ctx.Err() == nil; _ = clock.Sleep(ctx, pause()) {
-			err := r.Reach(ctx, false)
+			var err error
+			if silence() >= pause() {
+				err = r.Reach(ctx, false)
+			}
 			if !errors.Is(err, modelserver.ErrUnreachable) {
 				seen = time.Now()
 			} else if hurried() || time.Since(seen) >= lostAfter {
-				giveUp(fault.New(http.StatusBadGateway, "%s", err.Error())) // and no longer one to try again
+				giveUp(err)
 			}
 		}
 	})
@@ -223,10 +233,14 @@ func (r *Remote) checkAllowed(wanted Wanted, model modelserver.Model) error {
 
 // prepare returns a model under the server's own spelling. Left to itself, a Lemonade would download one that it does not list.
 func (r *Remote) prepare(ctx context.Context, name string, wanted Wanted) (modelserver.Model, error) {
-	if last := r.reached.Load(); wanted.Hurried || last == nil || last.err != nil || time.Since(last.at) > relistAfter {
-		if err := r.Reach(ctx, wanted.Hurried); err != nil {
-			return modelserver.Model{}, err
-		}
+	var err error
+	if wanted.Hurried {
+		err = r.Reach(ctx, true)
+	} else {
+		err = r.place(ctx)
+	}
+	if err != nil {
+		return modelserver.Model{}, err
 	}
 	model, found := modelserver.Find(r.glances.latest().Models, name)
 	if !found {
@@ -247,15 +261,17 @@ func (r *Remote) errUnknown(name string) error {
 	return fault.New(http.StatusNotFound, "the server %s has no model %q", r.Name, plain.Cut(name, 200)).Fix("see `gaiad models list`")
 }
 
-// explain words a failure to list the models.
+// explain words a failure to reach the server or to list its models. It passes nil, and one that has been worded already.
 func (r *Remote) explain(err error) error {
 	switch {
 	case modelserver.RefusesKey(err):
 		return fault.New(http.StatusBadGateway, "the server %s wants a key, or another one", r.Name).Fix("%s", r.addAgain())
-	case fault.StatusOr(err, 0) != 0:
+	case err == nil, fault.StatusOr(err, 0) != 0:
 		return err
+	case errors.Is(err, modelserver.ErrUnreachable):
+		return fault.New(http.StatusBadGateway, "the server %s is down: %w", r.Name, err).Fix("%s", remedy.ForAddedServer)
 	}
-	return fault.New(http.StatusBadGateway, "the server %s does not work: %w", r.Name, err).Fix("start it, or %s", r.addAgain())
+	return fault.New(http.StatusBadGateway, "the server %s does not work: %w", r.Name, err).Fix("mend it, or %s", r.addAgain())
 }
 
 func (r *Remote) glance(ctx context.Context, maxAge, wait time.Duration) Glance {

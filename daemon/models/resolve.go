@@ -11,6 +11,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
+	"gaiad/internal/remedy"
 	"gaiad/internal/settings"
 	"gaiad/lemonade"
 )
@@ -87,7 +88,9 @@ func (m *Manager) Choose(ctx context.Context, name string, wanted Wanted) (choic
 	}
 	err = m.WithServer(ctx, func(server *Server) (err error) {
 		if wanted.Hurried && server.External {
-			if err := server.Connect(ctx, connectLimit); err != nil {
+			ctx, cancel := context.WithTimeout(ctx, connectLimit)
+			defer cancel()
+			if err := server.Connect(ctx); err != nil {
 				return fault.New(http.StatusBadGateway, "%s", err.Error()) // and no longer one to try again
 			}
 		}
@@ -208,11 +211,11 @@ func explainSilence(server modelserver.Endpoint, err error) error {
 
 // RemedyForSilence is what to do about a server that gives no answer.
 func (s *Server) RemedyForSilence() string {
-	if s.Name != "" {
-		return "start it, or see `gaiad servers list`"
-	}
-	if s.External {
-		return "start it, correct LEMONADE_BASE_URL or lemonade_base_url, or run `gaiad init --gaia-lemonade` to use GAIA's own"
+	switch {
+	case s.Name != "":
+		return remedy.ForAddedServer
+	case s.External:
+		return remedy.ForExternalServer
 	}
 	return "see `gaiad lemonade status`"
 }

@@ -61,7 +61,11 @@ func (d desktop) serve() (key string) {
 	d.Setenv("OLLAMA_HOST=0.0.0.0:11434", "OLLAMA_NO_CLOUD=1")
 	d.InstallLemonadeWithLlamaServer()
 	d.begin("llama-server", "-m", file, "--alias", "far", "--host", "0.0.0.0", "--port", "8080", "-c", "8192")
-	d.begin("ollama", "serve")
+	ollama := d.begin("ollama", "serve")
+	d.T.Cleanup(func() { // killed, it would leave its runner
+		harness.PressCtrlC(d.T, ollama.Process)
+		ollama.Wait()
+	})
 	d.Must("models", "import", file)
 	d.Must("openai", "enable", "--listen", "0.0.0.0", "--port", "13310")
 	recipe := testkit.WriteFile(d.T, filepath.Join(d.Dir, "Modelfile"), "FROM "+file+"\nPARAMETER num_thread 1\nPARAMETER top_k 1")

@@ -3,7 +3,7 @@ package modelserver
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -42,8 +42,8 @@ func (e Endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // Connect makes a new connection and drops it, which tells a server that is busy from one that is gone.
-func (e Endpoint) Connect(ctx context.Context, limit time.Duration) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no connection within %s", limit))
+func (e Endpoint) Connect(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{ConnectDone: func(_, _ string, err error) {
@@ -62,6 +62,9 @@ func (e Endpoint) Connect(ctx context.Context, limit time.Duration) error {
 	}
 	if connected.Load() {
 		return nil
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("it takes no connection")
 	}
 	return e.unreachable(err)
 }

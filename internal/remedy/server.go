@@ -8,3 +8,9 @@ func UseServer(address string, loginService bool) string {
 	}
 	return "run `gaiad restart`"
 }
+
+// The advice for a model server that gaiad does not run, and that gives no answer.
+const (
+	ForAddedServer    = "start it, or check its address with `gaiad servers list`"
+	ForExternalServer = "start it, correct LEMONADE_BASE_URL or lemonade_base_url, or run `gaiad init --gaia-lemonade` to use GAIA's own"
+)

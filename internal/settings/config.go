@@ -15,14 +15,14 @@ import (
 // Config is the part of GAIA's config.json that the daemon acts on. A null reads as the default.
 // The tags' rules bind what gaiad writes. A later GAIA may write more, so reading checks less.
 type Config struct {
-	LemonadeMode          string `json:"lemonade_mode" choices:"gaia external" help:"gaia for GAIA's own Lemonade, which unset also means, or external"`
-	LemonadeBaseURL       string `json:"lemonade_base_url" form:"url" help:"the external server's address"`
-	LemonadeAPIKeyStored  bool   `json:"lemonade_api_key_stored" help:"that server's key is in the credential store"`
-	LemonadeEnvURLIgnored string `json:"lemonade_env_url_ignored" form:"url" help:"a value of LEMONADE_BASE_URL to disregard"`
-	IdleTimeoutMinutes    int    `json:"lemonade_idle_timeout_minutes" default:"15" min:"0" max:"525600" help:"stop an unused Lemonade after this long; 0 is never"`
-	DefaultDevice         string `json:"default_device" default:"gpu" choices:"cpu gpu npu" help:"where models run"`
-	DefaultModel          string `json:"default_model" help:"the chat model to use when none is named"`
-	LastModel             string `json:"last_model" help:"the model last chosen in GAIA's apps"`
+	LemonadeMode          ServerMode `json:"lemonade_mode" choices:"gaia external" help:"gaia for GAIA's own Lemonade, which unset also means, or external"`
+	LemonadeBaseURL       string     `json:"lemonade_base_url" form:"url" help:"the external server's address"`
+	LemonadeAPIKeyStored  bool       `json:"lemonade_api_key_stored" help:"that server's key is in the credential store"`
+	LemonadeEnvURLIgnored string     `json:"lemonade_env_url_ignored" form:"url" help:"a value of LEMONADE_BASE_URL to disregard"`
+	IdleTimeoutMinutes    int        `json:"lemonade_idle_timeout_minutes" default:"15" min:"0" max:"525600" help:"stop an unused Lemonade after this long; 0 is never"`
+	DefaultDevice         string     `json:"default_device" default:"gpu" choices:"cpu gpu npu" help:"where models run"`
+	DefaultModel          string     `json:"default_model" help:"the chat model to use when none is named"`
+	LastModel             string     `json:"last_model" help:"the model last chosen in GAIA's apps"`
 }
 
 // Choices is Config with the keys that only commands read, so that none of those can stop the daemon.
@@ -134,8 +134,11 @@ func DefaultModelChanges(model string) Changes {
 	return Changes{"default_model": model, "last_model": nil}
 }
 
-// The values of lemonade_mode.
+// ServerMode is the value of lemonade_mode. Unset, it means GAIA's own Lemonade.
+type ServerMode string
+
+// The modes.
 const (
-	ModeGAIA     = "gaia"
-	ModeExternal = "external"
+	ModeGAIA     ServerMode = "gaia"
+	ModeExternal ServerMode = "external"
 )

@@ -49,7 +49,17 @@ func fieldsOf(shape reflect.Type) (fields []field) {
 
 func (f field) key() string { return cmp.Or(f.Tag.Get("toml"), f.Tag.Get("json")) }
 
-func (f field) in(file any) any { return reflect.ValueOf(file).FieldByIndex(f.Index).Interface() }
+func (f field) in(file any) any {
+	return untyped(reflect.ValueOf(file).FieldByIndex(f.Index).Interface())
+}
+
+// untyped makes a plain string of one such as a ServerMode.
+func untyped(value any) any {
+	if text := reflect.ValueOf(value); text.Kind() == reflect.String {
+		return text.String()
+	}
+	return value
+}
 
 func withDefaults[T any]() (file T) {
 	for _, f := range fieldsOf(reflect.TypeFor[T]()) {
@@ -101,7 +111,8 @@ func (f field) parse(text string) (any, error) {
 
 // check returns value in its usual spelling, if the setting may have it.
 func (f field) check(value any) (any, error) {
-	if reflect.TypeOf(value) != f.Type {
+	value = untyped(value)
+	if reflect.TypeOf(value) != reflect.TypeOf(untyped(reflect.Zero(f.Type).Interface())) {
 		return nil, fmt.Errorf("%s must be of type %s, found %T", f.key(), f.Type, value)
 	}
 	switch value := value.(type) {

@@ -126,10 +126,10 @@ func (s *session) useExternal(ctx context.Context, address, key string) error {
 
 // saveChoice makes the server picked the home's, in preference to any that the environment names.
 func (s *session) saveChoice(ctx context.Context, newKey string) error {
-	changes, address := settings.Changes{"lemonade_mode": settings.ModeGAIA}, ""
+	changes, address := settings.Changes{"lemonade_mode": string(settings.ModeGAIA)}, ""
 	if s.external != nil {
 		address = s.external.BaseURL
-		changes = settings.Changes{"lemonade_mode": settings.ModeExternal, "lemonade_base_url": address}
+		changes = settings.Changes{"lemonade_mode": string(settings.ModeExternal), "lemonade_base_url": address}
 	}
 	fromEnv, err := settings.NormalizeURL(os.Getenv("LEMONADE_BASE_URL"))
 	if err == nil && fromEnv != address && os.Getenv("GAIA_LEMONADE_EMBEDDED") != "1" {
@@ -180,7 +180,8 @@ func save(paths home.Paths, changes settings.Changes) (notes []string, err error
 		}
 		return old
 	}
-	mode, address := after("lemonade_mode", before.LemonadeMode), after("lemonade_base_url", before.LemonadeBaseURL)
+	mode := settings.ServerMode(after("lemonade_mode", string(before.LemonadeMode)))
+	address := after("lemonade_base_url", before.LemonadeBaseURL)
 	_, setsMode := changes["lemonade_mode"]
 	_, setsAddress := changes["lemonade_base_url"]
 	_, setsKey := changes["lemonade_api_key_stored"]

@@ -29,9 +29,9 @@ type Preview struct {
 type SetupPlan struct {
 	Profile  string `json:"profile"`
 	Lemonade struct {
-		Mode      string  `json:"mode"`
-		URL       *string `json:"url"`
-		Reachable bool    `json:"reachable"`
+		Mode      settings.ServerMode `json:"mode"`
+		URL       *string             `json:"url"`
+		Reachable bool                `json:"reachable"`
 	} `json:"lemonade"`
 	ChatModel struct {
 		ID         *string  `json:"id"`
