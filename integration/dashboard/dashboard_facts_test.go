@@ -59,6 +59,7 @@ func TestDashboardPage(t *testing.T) {
 
 	// The buttons, by mouse.
 	email.Set(agentscript.Behaviour{})
+	page.Shows("#slot", "Free") // until then, the buttons below may move
 	page.ClickAt(page.PointAt(`#agents [aria-label$="tart email"]`), 1)
 	email.Await(client.AgentRunning)
 	run := email.Query(agentscript.Hold)
@@ -80,11 +81,12 @@ func TestDashboardPage(t *testing.T) {
 	page.Do(chromedp.Reload())
 	page.Shows("#agents", "running")
 	var order []string
-	for range 18 {
+	for range 20 {
 		page.Do(chromedp.KeyEvent(kb.Tab))
 		order = append(order, focused())
 	}
 	testkit.Equal(t, "the order of Tab", strings.Join(order, ", "), "Unload all models, Load tiny-a, Keep tiny-a, Unload tiny-a, Load tiny-b, Keep tiny-b, Unload tiny-b, "+
+		"Pause for an hour gaiad, Pause gaiad, "+
 		"Time shown, Start assistant, Stop assistant, Restart email, Stop email, Run now "+hostile+", Pause "+hostile+", routine, events, Whose log, log")
 	before := email.Ensure().PID
 	page.Do(chromedp.Focus(chromedp.CSS(`[aria-label="Restart email"]`)), chromedp.KeyEvent(kb.Enter))

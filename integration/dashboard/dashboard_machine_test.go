@@ -3,8 +3,10 @@
 package dashboard
 
 import (
+	"fmt"
 	"testing"
 
+	"gaiad/client"
 	"gaiad/integration/gguf"
 	"gaiad/integration/internal/harness"
 	"gaiad/internal/testkit"
@@ -30,8 +32,8 @@ func TestDashboardPausesAndResumes(t *testing.T) {
 func TestDashboardShowsTheCacheAndALongRead(t *testing.T) {
 	t.Parallel()
 	s := harness.NewScratch(t)
-	s.InstallLemonade(harness.PinnedLemonade).Set(s.RandomModels())
-	s.Setenv("GAIA_CTX_SIZE=131072")
+	server := s.InstallLemonade(harness.PinnedLemonade).Set(s.RandomModels())
+	s.Setenv("GAIA_CTX_SIZE=65536")
 	app := s.EnableOpenAI()
 	talk := app.NewTalk(gguf.Kinds[0], harness.Letters(1, 2000))
 	talk.Say("Hello")
@@ -41,11 +43,20 @@ func TestDashboardShowsTheCacheAndALongRead(t *testing.T) {
 	page.AwaitRefresh()
 	page.Shows("#cache", model.Model, page.Eval("(%d).toLocaleString()", model.ReusedTokens)+" prompt tokens reused", "saving: "+string(model.Mode))
 
-	long := app.NewTalk(gguf.Kinds[0], harness.Letters(2, 120_000))
+	long := app.NewTalk(gguf.Kinds[0], harness.Letters(2, 60_000))
 	answered := make(chan harness.Reply, 1)
 	request := harness.NewRequest(t, "POST", app.URL+"/v1/chat/completions", app.Key, long.Body(""))
 	go func() { answered <- app.Attempt(request) }()
-	page.Shows("#runs", "reading its prompt, ", " of 120")
+	var read *client.Reading
+	testkit.Eventually(t, "the model has begun to read", func() bool {
+		for _, run := range harness.Parse[client.Runs](t, s.Call("GET", "/host/v1/runs", "").Body).Runs {
+			read = run.Reading
+		}
+		return read != nil && read.Total > 60_000
+	})
+	thaw := harness.Freeze(t, s.Process(server.Loaded()[model.Model]))
+	page.Shows("#runs", "reading its prompt, ", fmt.Sprintf(" of %d tokens", read.Total))
+	thaw()
 	page.ClickAt(page.PointAt(`[aria-label^="Cancel run"]`), 1)
 	testkit.Equal(t, "the status of the cancelled read", (<-answered).Status, 410)
 }

@@ -55,10 +55,10 @@ func TestAPauseHoldsWorkAndLosesNone(t *testing.T) {
 func TestAPauseOutlastsARestartAndEndsByItself(t *testing.T) {
 	s, server, _ := harness.OpenAIHome(t)
 	s.Must("models", "load", "tiny-a", "--keep")
-	s.Must("pause", "1h")
+	s.Must("pause", "90m")
 	addSoon(s, "tea")
 	s.Must("restart")
-	testkit.Contains(t, s.Must("status"), "Paused:", "in 59m")
+	testkit.Contains(t, s.Must("status"), "Paused:", "in 1h")
 	testkit.Eventually(t, "the schedule is due", func() bool { return strings.Contains(s.Must("ps"), "due, and waiting") })
 	testkit.Equal(t, "loads", strings.Count(s.Log(), "model.loaded"), 1)
 	s.Must("pause", "1s")
