@@ -58,7 +58,7 @@ func (p *policy) setDeferral(reason client.WaitReason, now time.Time) {
 	for _, r := range p.runs {
 		r.begun = r.begun || reason == ""
 	}
-	for _, w := range p.ranked(now) {
+	for _, w := range p.byArrival(now) {
 		if p.defers(w) {
 			p.leave(w)
 			p.setAside(w)

@@ -226,8 +226,7 @@ func (p *policy) observe(survey Survey, began moment, now time.Time) {
 
 // regroup sorts everyone into the pools of a new survey.
 func (p *policy) regroup(now time.Time) {
-	waiters := p.ranked(now)
-	slices.SortFunc(waiters, func(a, b *waiter) int { return cmp.Compare(a.arrival, b.arrival) })
+	waiters := p.byArrival(now)
 	p.queues, p.uses, p.reordered = map[string]*queue{}, nil, true
 	p.queueOf(p.survey.Kind(p.last).Pool).loaded = modelid.Key(p.last)
 	for _, w := range waiters {
@@ -262,6 +261,12 @@ func (p *policy) ranked(now time.Time) []*waiter {
 	}
 	p.reordered, p.numberedAt = false, now
 	return order
+}
+
+func (p *policy) byArrival(now time.Time) []*waiter {
+	waiters := p.ranked(now)
+	slices.SortFunc(waiters, func(a, b *waiter) int { return cmp.Compare(a.arrival, b.arrival) })
+	return waiters
 }
 
 // positionOf may be 10 µs out of date for each waiter, so that numbering a long queue stays a small share of the time.

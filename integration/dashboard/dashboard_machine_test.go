@@ -60,3 +60,17 @@ func TestDashboardShowsTheCacheAndALongRead(t *testing.T) {
 	page.ClickAt(page.PointAt(`[aria-label^="Cancel run"]`), 1)
 	testkit.Equal(t, "the status of the cancelled read", (<-answered).Status, 410)
 }
+
+func TestDashboardShowsTheAddedServers(t *testing.T) {
+	s, _, _ := harness.OpenAIHome(t)
+	page := s.Browse(s.DashboardLink())
+	page.Shows("#slot", "Free")
+	testkit.Equal(t, "the text with no server", page.Eval(`document.getElementById("servers").textContent`), "")
+	lab := harness.NewCluster(t)
+	s.Must("servers", "add", "lab", lab.URL)
+	page.Shows("#servers", "lab", lab.URL, "models: 1")
+	page.Shows("#servers .badge.good", "up")
+	lab.Close()
+	page.Shows("#servers .badge.bad", "down")
+	page.Shows("#problems", "lab")
+}

@@ -6,9 +6,12 @@ import { lemonade, unload } from "./modules/models.js";
 import { events, problems } from "./modules/notices.js";
 import { pause } from "./modules/pause.js";
 import { first, schedules } from "./modules/schedules.js";
+import { servers } from "./modules/servers.js";
 import { cache, slot, usage } from "./modules/sharing.js";
 import { timeline } from "./modules/timeline.js";
 
 const daemon = ({ daemon: d }) => [`${d.gaiad_version} · pid ${d.pid} · up ${duration(d.uptime_seconds)}`, d.restarting && " · restarting"];
 
-export const parts = { daemon, problems, pause, unload, lemonade, slot, timeline, usage, cache, agents, runs, apps, first, schedules, events, source };
+export const parts = {
+  daemon, problems, pause, unload, lemonade, servers, slot, timeline, usage, cache, agents, runs, apps, first, schedules, events, source,
+};
