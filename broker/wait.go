@@ -162,7 +162,8 @@ func (b *Broker) updateLocked(w *waiter, position int, now time.Time) client.Que
 	why := reasonTexts[reason]
 	if holder != nil {
 		held := now.Sub(holder.lease.granted)
-		update.Holder, update.HolderName, update.HolderModel, update.HeldForSeconds = &holder.Holder, holder.Name, &holder.Model, new(seconds(held))
+		update.Holder, update.HolderName = &holder.Holder, holder.Name
+		update.HolderModel, update.HeldForSeconds = &holder.Model, new(seconds(held))
 		why = fmt.Sprintf("%s has been using %s for %s, and %s", holder.who(), holder.Model, plain.Duration(held), why)
 	}
 	update.Reason = fmt.Sprintf("position %d of %d; %s", position, update.QueueLength, why)

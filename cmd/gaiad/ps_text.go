@@ -203,11 +203,12 @@ func scheduleResultTable(view client.Overview) table {
 	rows := table{{"SCHEDULE", "NEXT", "IN", "LAST RESULT"}}
 	for _, schedule := range view.ScheduleResults {
 		next, wait := string(schedule.State), "-"
-		if schedule.Deferred {
+		switch {
+		case schedule.Deferred:
 			next = "due, and waiting"
-		} else if !schedule.Due.IsZero() {
+		case !schedule.Due.IsZero():
 			next, wait = dayAndTime(schedule.Due.Local()), plain.Duration(time.Until(schedule.Due))
-		} else if schedule.State == client.ScheduleEnabled && !schedule.Running {
+		case schedule.State == client.ScheduleEnabled && !schedule.Running:
 			next = "never"
 		}
 		rows.row(schedule.Name, next, wait, plain.Cut(lastResult(schedule), 80))

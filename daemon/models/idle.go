@@ -56,10 +56,10 @@ func (m *Manager) IdleSecondsLeft(model string) *float64 {
 func (m *Manager) ownHealth(ctx context.Context) (health modelserver.Health, inUse bool, err error) {
 	server, stopped := lemonade.Own(m.Paths)
 	if stopped != nil {
-		return health, false, nil //nolint:nilerr // nothing is loaded
+		return health, false, nil
 	}
 	if target, faulty := lemonade.Choose(m.Paths); faulty != nil || target.External() {
-		return health, false, nil //nolint:nilerr // the fault is reported as a problem of its own
+		return health, false, nil // a fault is reported as a problem of its own
 	}
 	ctx, cancel := context.WithTimeout(ctx, readingLimit)
 	defer cancel()

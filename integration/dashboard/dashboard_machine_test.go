@@ -41,7 +41,8 @@ func TestDashboardShowsTheCacheAndALongRead(t *testing.T) {
 	model := s.AwaitProbe()
 	page := s.Browse(s.DashboardLink())
 	page.AwaitRefresh()
-	page.Shows("#cache", model.Model, page.Eval("(%d).toLocaleString()", model.ReusedTokens)+" prompt tokens reused", "saving: "+string(model.Mode))
+	reused := page.Eval("(%d).toLocaleString()", model.ReusedTokens)
+	page.Shows("#cache", model.Model, reused+" prompt tokens reused", "saving: "+string(model.Mode))
 
 	long := app.NewTalk(gguf.Kinds[0], harness.Letters(2, 60_000))
 	answered := make(chan harness.Reply, 1)

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 
 	"gaiad/integration/internal/harness"
@@ -85,8 +84,7 @@ func TestIdleModelsGiveWayToAProgramThatNeedsTheMemory(t *testing.T) {
 	s.AwaitEvents("routine", "with models loaded: 2")
 
 	group.fill(s, 60*mib)
-	log := s.AwaitLog("unloaded other: other programs have taken", "the cgroup", "of its 1.0 GiB left")
-	t.Log(log[strings.Index(log, "unloaded other"):])
+	s.AwaitLog("unloaded other: other programs have taken", "the cgroup", "of its 1.0 GiB left")
 	awaitLoaded(t, server, 1)
 
 	group.fill(s, 60*mib)
