@@ -18,6 +18,9 @@ type Model struct {
 	Kept       bool     `json:"kept"`             // against the idle rules
 	Server     string   `json:"server,omitempty"` // the added server that has it
 
+	Linked  bool   `json:"linked,omitempty"`  // its files are another program's
+	Missing string `json:"missing,omitempty"` // the drive or file without which it cannot be used now
+
 	Default bool     `json:"default,omitempty"` // it answers when no model is named
 	Aliases []string `json:"aliases,omitempty"`
 
@@ -123,9 +126,9 @@ type ModelDownload struct {
 
 // ModelImport asks for a GGUF file to be copied into Lemonade's store.
 type ModelImport struct {
-	Path      string `json:"path"`           // absolute
-	Name      string `json:"name,omitempty"` // by default the file's
-	Embedding bool   `json:"embedding,omitempty"`
+	Path      string `json:"path"`                // absolute, of a file or of a folder that holds one model
+	Name      string `json:"name,omitempty"`      // by default the file's
+	Embedding bool   `json:"embedding,omitempty"` // whatever its header says
 }
 
 // ModelAlias gives a model another name.

@@ -37,6 +37,8 @@ func (a modelAPI) routes() []route {
 		{http.MethodPost, "/models/test", hostOnly, daemonToken, withProgress(checkTest, a.models.Test)},
 		{http.MethodPost, "/lemonade/backends", hostOnly, daemonToken, withProgress(checkBackend, a.models.InstallBackend)},
 		{http.MethodPost, "/models/import", hostOnly, daemonToken, reply(withBody(a.models.Import, checkImport))},
+		{http.MethodPost, "/models/link", hostOnly, daemonToken, reply(withBody(a.models.Link, checkLink))},
+		{http.MethodGet, "/models/search", hostOnly, daemonToken, reply(a.search)},
 		{http.MethodPost, "/models/remove", hostOnly, daemonToken, reply(a.remove)},
 		{http.MethodPost, "/models/alias", hostOnly, daemonToken, reply(withBody(a.models.SetAlias, checkAlias))},
 		{http.MethodPost, "/models/set", hostOnly, daemonToken, reply(a.set)},
@@ -184,6 +186,23 @@ func checkDefault(choice *client.DefaultModel) error {
 		return nil
 	}
 	return checkModelName("model", choice.Model)
+}
+
+func (a modelAPI) search(c *gin.Context) (none client.ModelSearch, err error) {
+	words := strings.TrimSpace(c.Query("words"))
+	if words == "" || len(words) > maxModelName {
+		return none, fault.New(http.StatusUnprocessableEntity, `"words" must have 1 to %d bytes`, maxModelName)
+	}
+	return a.models.Search(c.Request.Context(), words)
+}
+
+func checkLink(request *client.LinkRequest) error {
+	const maxPaths = 100
+	if len(request.Paths) == 0 || len(request.Paths) > maxPaths ||
+		slices.ContainsFunc(request.Paths, func(path string) bool { return !filepath.IsAbs(path) }) {
+		return fault.New(http.StatusUnprocessableEntity, `"paths" must be 1 to %d absolute paths`, maxPaths)
+	}
+	return nil
 }
 
 func checkImport(request *client.ModelImport) error {

@@ -138,6 +138,7 @@ func (d *daemon) buildModels() {
 	d.lemonade.Hooks = lemonade.Hooks{
 		Ready: func(ctx context.Context) {
 			d.leases.Needed()
+			d.models.FollowStore(ctx)
 			d.models.SaveOptions(ctx)
 			d.models.RefreshList(ctx)
 			d.models.ClearImport(ctx)

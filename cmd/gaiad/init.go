@@ -99,6 +99,11 @@ func (f *initFlags) run(ctx context.Context, a *app) error {
 	if f.progressJSON {
 		console.out = a.stdout // GAIA's apps read both kinds of line from there
 	}
+	if !f.progressJSON {
+		f.Offer = func(ctx context.Context, download string) (bool, error) {
+			return a.offerLink(ctx, download, console.ask)
+		}
+	}
 	if err := setup.Run(ctx, a.paths, f.Options, a.setupDaemon, console); err != nil {
 		if f.progressJSON {
 			console.Say("❌ %v", err)

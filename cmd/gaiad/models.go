@@ -16,7 +16,8 @@ func (a *app) modelsCommand() *cobra.Command {
 	pull := a.modelsPullCommand()
 	pull.ValidArgsFunction = a.completeMissingModel
 	return parent("models", "List, download, inspect and remove models",
-		a.modelsListCommand(), a.modelsShowCommand(), pull, a.modelsImportCommand(), a.modelsRemoveCommand(),
+		a.modelsListCommand(), a.modelsShowCommand(), pull, a.modelsSearchCommand(),
+		a.modelsImportCommand(), a.modelsLinkCommand(), a.modelsRemoveCommand(),
 		a.modelsLoadCommand(), a.modelsUnloadCommand(), a.modelsDefaultCommand(), a.modelsAliasCommand(), a.modelsSetCommand(), a.modelsKeyCommand())
 }
 
@@ -32,6 +33,7 @@ func (a *app) modelsListCommand() *cobra.Command {
 			return a.printJSON(list)
 		case len(list.Models) == 0:
 			a.note("No model is downloaded. `gaiad models list --all` shows those that `gaiad models pull` can fetch.")
+			a.note("`gaiad models link` uses those that Ollama or LM Studio has.")
 			return nil
 		}
 		rows := table{{"MODEL", "STATE", "SIZE", "LABELS"}}
@@ -55,8 +57,12 @@ func modelState(model client.Model) string {
 		state = "cloud"
 	case model.Server != "":
 		state = "on " + model.Server
+	case model.Missing != "":
+		state = "needs " + model.Missing
 	case model.Loaded:
 		state = "loaded"
+	case model.Downloaded && model.Linked:
+		state = "linked"
 	case model.Downloaded:
 		state = "downloaded"
 	}

@@ -16,12 +16,14 @@ import (
 
 func (a *app) modelsImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "import FILE.gguf", Short: "Add a model from a file, which is copied and left as it is", Args: cobra.ExactArgs(1),
+		Use: "import FILE.gguf|FOLDER", Short: "Add a copy of a model, and leave its files as they are", Args: cobra.ExactArgs(1),
+		Long: "Copy a model with all its parts, and the image projector and the draft model that lie beside it.\n" +
+			"`gaiad models link` uses models without a copy.",
 		ValidArgsFunction: cobra.FixedCompletions([]string{"gguf"}, cobra.ShellCompDirectiveFilterFileExt),
 	}
 	var request client.ModelImport
 	cmd.Flags().StringVar(&request.Name, "name", "", "the model's `NAME` (default: the file's)")
-	cmd.Flags().BoolVar(&request.Embedding, "embedding", false, "it is an embedding model")
+	cmd.Flags().BoolVar(&request.Embedding, "embedding", false, "it is an embedding model, whatever its header says")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		request.Path, err = filepath.Abs(args[0])
 		if err != nil {
@@ -43,7 +45,7 @@ func (a *app) modelsImportCommand() *cobra.Command {
 
 func (a *app) modelsRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "rm MODEL", Aliases: []string{"remove"}, Short: "Delete a model's files, once its answers have ended",
+		Use: "rm MODEL", Aliases: []string{"remove"}, Short: "Delete a model's files, or only unlink it, once its answers have ended",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeModelAt(0),
 	}
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
@@ -54,7 +56,7 @@ func (a *app) modelsRemoveCommand() *cobra.Command {
 			return err
 		}
 		model, err := daemon.ShowModel(ctx, args[0])
-		asks := !*yes && !model.External // the daemon refuses to remove from an external server
+		asks := !*yes && !model.Linked && !model.External // a link loses no file, and an external server's model is refused
 		switch {
 		case err != nil:
 			return err
@@ -77,6 +79,10 @@ func (a *app) modelsRemoveCommand() *cobra.Command {
 
 func (a *app) sayModelRemoved(model client.Model) {
 	switch size := sizeOnDisk(model); {
+	case model.Linked:
+		a.say("Unlinked %s. Its files are unchanged", model.ID)
+	case model.Missing != "":
+		a.say("Removed %s. Whatever it had in %s is still there", model.ID, model.Missing)
 	case !model.Downloaded:
 		a.say("%s was not downloaded. Removed any part of it", model.ID)
 	case size == "":

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,9 +20,9 @@ import (
 func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]client.ModelDetails, error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit) // both calls wait for any swap
 	defer cancel()
-	catalog, err := server.Catalog(ctx)
+	catalog, err := m.catalog(ctx, server)
 	if err != nil {
-		return nil, serverFault("list the models", err)
+		return nil, err
 	}
 	health, err := server.Health(ctx)
 	if err != nil && !server.External {
@@ -39,16 +40,19 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 	var models []client.ModelDetails
 	for _, entry := range catalog {
 		loaded, isLoaded := health.Find(entry.ID)
-		chosen := prefs.Of(entry.ID)
+		chosen, missing := prefs.Of(entry.ID), ""
+		if !server.External {
+			missing = m.missing(entry)
+		}
 		models = append(models, client.ModelDetails{
 			Model: client.Model{
 				ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: entry.Bytes(),
-				Downloaded: entry.IsDownloaded(), Kept: !server.External && m.IsKept(entry.ID), Loaded: isLoaded,
-				Default: entry.ID == chatModel, Aliases: prefs.AliasesOf(entry.ID),
+				Downloaded: entry.IsDownloaded() && missing == "", Kept: !server.External && m.IsKept(entry.ID), Loaded: isLoaded,
+				Default: entry.ID == chatModel, Aliases: prefs.AliasesOf(entry.ID), Linked: !server.External && isLinked(entry), Missing: missing,
 			},
 			Checkpoint: entry.Checkpoint, Device: loaded.Device, IdleMinutes: chosen.IdleMinutes, MaxContextSize: entry.MaxContext,
 			ContextSize: modelserver.UsableContext(entry.Recipe, cmp.Or(loaded.Options.ContextSize, entry.Options.ContextSize), entry.MaxContext),
-			External:    server.External, OnDemand: onDemand && !entry.IsDownloaded() && entry.Recipe != "cloud",
+			External:    server.External, OnDemand: onDemand && !entry.IsDownloaded() && entry.Recipe != "cloud" && !filepath.IsAbs(entry.Checkpoint),
 		})
 	}
 	return models, nil
@@ -65,7 +69,7 @@ func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
 	}
 	models := []client.Model{}
 	for _, model := range known {
-		if all || model.Downloaded {
+		if all || model.Downloaded || model.Missing != "" {
 			models = append(models, model.Model)
 		}
 	}
@@ -75,6 +79,10 @@ func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
 // Show describes the model that a name or an alias means.
 func (m *Manager) Show(ctx context.Context, name string) (client.ModelDetails, error) {
 	_, model, err := m.pick(ctx, name, m.look)
+	if err == nil && !model.External {
+		facts := m.Facts(ctx, modelserver.Model{ID: model.ID, Recipe: model.Recipe, Checkpoint: model.Checkpoint, Downloaded: &model.Downloaded})
+		model.Architecture, model.Parameters, model.Quantization = facts.Architecture, facts.Parameters, facts.Quantization
+	}
 	return model, err
 }
 

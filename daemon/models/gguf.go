@@ -1,26 +1,82 @@
 package models
 
 import (
+	"context"
 	"errors"
+	"os"
+	"path/filepath"
+	"time"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/modelfile"
+	"gaiad/internal/modelserver"
+	"gaiad/lemonade"
 )
 
-// notModels are the other kinds of GGUF file.
-var notModels = map[string]string{"projector": "an image projector", "mmproj": "an image projector", "adapter": "an adapter", "imatrix": "an importance matrix"}
+// Facts are what a model's GGUF header says of it.
+type Facts struct {
+	Architecture string
+	Parameters   int64
+	Quantization string
+}
 
-// checkGGUF refuses a file of which Lemonade would only say that llama-server failed. One that is too new is left for that to judge.
-func checkGGUF(path string) error {
-	header, err := modelfile.Read(path)
-	if errors.Is(err, modelfile.ErrNewer) {
-		return nil
+// fileFacts are those of one file, for as long as it has this size and time.
+type fileFacts struct {
+	Facts
+	size     int64
+	modified time.Time
+	err      error
+}
+
+// Facts are empty unless the model is a GGUF file of GAIA's own Lemonade. They start nothing, and each file is read once.
+func (m *Manager) Facts(ctx context.Context, model modelserver.Model) Facts {
+	path := model.Checkpoint
+	if model.Recipe != "llamacpp" || !model.IsDownloaded() || m.usesExternal() {
+		return Facts{}
 	}
+	if !filepath.IsAbs(path) {
+		server, stopped := lemonade.Own(m.Paths)
+		if stopped != nil {
+			return Facts{}
+		}
+		files, _ := server.Files(ctx, model.ID) // without them there is nothing to read
+		path = files["main"]
+	}
+	facts, _ := m.readParts(path)
+	return facts
+}
+
+// readParts reads a model's whole header. It refuses a file of which Lemonade would only say that llama-server failed.
+func (m *Manager) readParts(path string) (all Facts, err error) {
+	for i, part := range modelfile.Parts(path) {
+		facts, err := m.readFile(part)
+		if err != nil && !errors.Is(err, modelfile.ErrNewer) { // which is left for llama-server to judge
+			return Facts{}, fault.Errorf("%s %w", part, err).Fix("download the model again")
+		}
+		if i == 0 {
+			all.Architecture = facts.Architecture
+		}
+		if all.Quantization == "" {
+			all.Quantization = facts.Quantization
+		}
+		all.Parameters += facts.Parameters
+	}
+	return all, nil
+}
+
+func (m *Manager) readFile(path string) (Facts, error) {
+	info, err := os.Stat(path)
 	if err != nil {
-		return fault.Errorf("%w", err).Fix("download the model again")
+		return Facts{}, errors.New("is missing")
 	}
-	if kind, found := notModels[header.Type]; found {
-		return fault.Errorf("is %s, and no model", kind).Fix("import the model that it belongs to")
+	cached, _ := m.files.facts.Load(path)
+	if known, found := cached.(fileFacts); found && known.size == info.Size() && known.modified.Equal(info.ModTime()) {
+		return known.Facts, known.err
 	}
-	return nil
+	header, err := modelfile.Read(path)
+	facts := Facts{header.Architecture, header.Parameters, header.Quantization}
+	if _, mayPass := errors.AsType[*os.PathError](err); !mayPass {
+		m.files.facts.Store(path, fileFacts{facts, info.Size(), info.ModTime(), err})
+	}
+	return facts, err
 }

@@ -11,6 +11,11 @@ import (
 	"gaiad/internal/testkit"
 )
 
+func checkGGUF(path string) error {
+	_, err := new(Manager).readParts(path)
+	return err
+}
+
 func wholeModel(t testing.TB) string {
 	path := filepath.Join(t.TempDir(), "model.gguf")
 	testkit.Check(t, gguf.Model{Reply: []string{"a"}}.Write(path))

@@ -14,6 +14,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/modelfile"
 	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/plain"
@@ -22,95 +23,134 @@ import (
 	"gaiad/lemonade"
 )
 
-var (
-	// importName has no "--", which in the store's folder names separates an owner from a repository.
-	importName = regexp.MustCompile(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`)
-	splitFile  = regexp.MustCompile(`-\d{5}-of-\d{5}\.gguf$`)
-)
+// importName has no "--", which in the store's folder names separates an owner from a repository.
+var importName = regexp.MustCompile(`^[A-Za-z0-9](-?[A-Za-z0-9._]){0,99}$`)
 
-// Import copies a GGUF file into Lemonade's store and registers it, so that removing the model never touches the original.
+// Import copies a model's files into Lemonade's store and registers it, so that removing the model never touches the originals.
 func (m *Manager) Import(ctx context.Context, request client.ModelImport) (none client.ModelDetails, err error) {
-	name := cmp.Or(request.Name, strings.TrimSuffix(filepath.Base(request.Path), filepath.Ext(request.Path)))
-	file, size, err := openGGUF(request.Path)
+	model, err := m.findWhole(ctx, request.Path)
+	if err != nil {
+		return none, fault.New(http.StatusUnprocessableEntity, "%w", err)
+	}
+	model.Name = cmp.Or(request.Name, model.Name)
+	if request.Embedding {
+		model.Job = "embeddings"
+	}
+	server, done, err := m.beginAdding(ctx)
 	if err != nil {
 		return none, err
 	}
-	defer file.Close()
-	release := m.Leases.Hold(ownName)
-	defer release()
-	if err := m.importing.Acquire(ctx, 1); err != nil {
+	defer done()
+	if err := m.followStore(ctx, server); err != nil {
 		return none, err
 	}
-	defer m.importing.Release(1)
-	server, err := m.checkNewName(ctx, name)
-	if err != nil {
+	if err := m.checkNewName(ctx, server, model.Name); err != nil {
 		return none, err
 	}
 	if err := m.settleImport(ctx, server); err != nil {
 		return none, err
 	}
-	folder, err := m.makeFolder(ctx, server, name, size)
+	folder, err := m.makeFolder(ctx, server, model.Name, model.Bytes())
 	if err != nil {
 		return none, err
 	}
-	err = safefile.WriteFrom(filepath.Join(folder, name+".gguf"), func(to io.Writer) error { return copyUntilDone(ctx, to, file) })
+	stored := asStored(model)
+	for i, from := range model.Files() {
+		if err == nil {
+			err = copyFile(ctx, from, filepath.Join(filepath.Dir(folder), stored.Files()[i]))
+		}
+	}
 	if err == nil {
-		err = m.register(server, name, request.Embedding)
+		err = m.register(server, lemonade.InStore, stored)
 	}
 	if err != nil {
 		err = fmt.Errorf("cannot import %s: %w", request.Path, err)
-		return none, errors.Join(err, os.RemoveAll(folder), safefile.Remove(importFile.Path(m.Paths)))
+		return none, errors.Join(err, m.dropImport(folder, model.Name), safefile.Remove(importFile.Path(m.Paths)))
 	}
 	_ = safefile.Remove(importFile.Path(m.Paths)) // else settleImport finds the model whole
-	m.Changed()
-	m.Events.Info("model.imported", name, "imported %s from %s", name, request.Path)
+	m.Events.Info("model.imported", model.Name, "imported %s from %s", model.Name, request.Path)
 	m.SaveOptions(m.Life)
-	return m.Show(ctx, name)
+	return m.Show(ctx, model.Name)
 }
 
-func openGGUF(path string) (file *os.File, size int64, err error) {
-	info, err := os.Stat(path)
+// findWhole returns the one model at a path, if no file of it is cut short.
+func (m *Manager) findWhole(ctx context.Context, path string) (none modelfile.Model, err error) {
+	found, err := modelfile.Find(ctx, path)
 	switch {
 	case err != nil:
-		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%w", err)
-	case !info.Mode().IsRegular():
-		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%s is not a file", path)
-	case splitFile.MatchString(path):
-		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%s is one part of a model", path).Fix("join the parts with `llama-gguf-split --merge`")
+		return none, err
+	case len(found.Models) > 1:
+		return none, fault.Errorf("%s holds %d models", path, len(found.Models)).
+			Fix("name one, such as %s, or use them all where they are with `gaiad models link`", found.Models[0].Parts[0])
+	case len(found.Models) == 0 && len(found.Skipped) == 0:
+		return none, fault.Errorf("%s holds no GGUF model", path).Fix("find one with `gaiad models search`")
+	case len(found.Models) == 0:
+		return none, fault.Errorf("%s %w", found.Skipped[0].Path, found.Skipped[0].Why).Fix("download the model again, or name another file")
 	}
-	file, err = os.Open(path)
-	if err != nil {
-		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%w", err)
+	model := found.Models[0]
+	for _, file := range model.Files() {
+		if _, err := m.readParts(file); err != nil {
+			return none, err
+		}
 	}
-	if err := checkGGUF(path); err != nil {
-		_ = file.Close()
-		return nil, 0, fault.New(http.StatusUnprocessableEntity, "%s %w", path, err)
-	}
-	return file, info.Size(), nil
+	return model, nil
 }
 
-func (m *Manager) checkNewName(ctx context.Context, name string) (modelserver.Endpoint, error) {
-	server, models, err := m.wakeAndDescribe(ctx)
+// asStored gives a model's files the paths that their copies have within the store.
+func asStored(model modelfile.Model) modelfile.Model {
+	stored, folder := model, folderOf("", model.Name)+"/"
+	stored.Parts = []string{folder + model.Name + ".gguf"}
+	if len(model.Parts) > 1 {
+		stored.Parts = modelfile.Parts(fmt.Sprintf("%s%s-00001-of-%05d.gguf", folder, model.Name, len(model.Parts)))
+	}
+	if model.Projector != "" {
+		stored.Projector = folder + "mmproj-" + model.Name + ".gguf"
+	}
+	if model.Draft != "" {
+		stored.Draft = folder + model.DraftKind() + "-" + model.Name + ".gguf"
+	}
+	return stored
+}
+
+func copyFile(ctx context.Context, from, to string) error {
+	file, err := os.Open(from)
 	if err != nil {
-		return server, err
+		return err
+	}
+	defer file.Close()
+	return safefile.WriteFrom(to, func(to io.Writer) error { return copyUntilDone(ctx, to, file) })
+}
+
+// dropImport deletes the copies, and the entry if Lemonade's file has it.
+func (m *Manager) dropImport(folder, name string) error {
+	m.files.editing.Lock()
+	defer m.files.editing.Unlock()
+	return errors.Join(os.RemoveAll(folder), lemonade.EditCustomModels(m.Paths, func(custom lemonade.CustomModels) error {
+		delete(custom, name)
+		return nil
+	}))
+}
+
+func (m *Manager) checkNewName(ctx context.Context, server modelserver.Endpoint, name string) error {
+	models, err := m.describe(ctx, server)
+	if err != nil {
+		return err
 	}
 	prefs, err := m.Prefs()
 	holder, taken := find(models, name)
 	switch {
-	case server.External:
-		return server, errExternal(server, "add the model")
 	case !importName.MatchString(name) || modelid.Bare(name) != name:
-		return server, fault.New(http.StatusUnprocessableEntity, "%q cannot be a model's name", plain.Cut(name, 200)).
+		return fault.New(http.StatusUnprocessableEntity, "%q cannot be a model's name", plain.Cut(name, 200)).
 			Fix("give one with --name: up to 100 letters, digits, dots, _ and single -")
 	case strings.Contains(strings.ToLower(name), "mmproj"):
-		return server, fault.New(http.StatusUnprocessableEntity, "Lemonade takes a file named %s for an image projector", name).
+		return fault.New(http.StatusUnprocessableEntity, "Lemonade takes a file named %s for an image projector", name).
 			Fix("if it is a model, give another name with --name")
-	case taken && !holder.Downloaded:
-		return server, fault.New(http.StatusConflict, "the name %s is taken by a model that Lemonade can download", name).Fix("give another with --name")
+	case taken && !holder.Downloaded && holder.Missing == "":
+		return fault.New(http.StatusConflict, "the name %s is taken by a model that Lemonade can download", name).Fix("give another with --name")
 	case taken || prefs.Resolve(name) != name:
-		return server, fault.New(http.StatusConflict, "the name %s is taken", name).Fix("give another with --name, or free it with `gaiad models rm`")
+		return fault.New(http.StatusConflict, "the name %s is taken", name).Fix("give another with --name, or free it with `gaiad models rm`")
 	}
-	return server, err
+	return err
 }
 
 // makeFolder makes the one folder in which Lemonade looks for an import.
@@ -169,7 +209,7 @@ func (m *Manager) settleImport(ctx context.Context, server modelserver.Endpoint)
 	}
 	known, err := server.Catalog(ctx)
 	if _, registered := modelserver.Find(known, begun.Name); err == nil && !registered {
-		err = os.RemoveAll(folderOf(begun.Store, begun.Name))
+		err = m.dropImport(folderOf(begun.Store, begun.Name), begun.Name)
 	}
 	if err != nil {
 		return serverFault("clear the unfinished import of "+begun.Name, err)
@@ -191,10 +231,4 @@ func copyUntilDone(ctx context.Context, to io.Writer, from io.Reader) error {
 		}
 	}
 	return context.Cause(ctx)
-}
-
-func (m *Manager) register(server modelserver.Endpoint, name string, embedding bool) error {
-	ctx, cancel := m.untilDone()
-	defer cancel()
-	return server.Import(ctx, modelserver.PullRequest{Name: modelid.User(name), Recipe: "llamacpp", Embedding: embedding})
 }

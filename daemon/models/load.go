@@ -56,6 +56,8 @@ func (m *Manager) findLoadable(ctx context.Context, name string) (modelserver.En
 		err = fault.New(http.StatusConflict, "the server %s loads its models by itself", model.Server)
 	case server.External && model.Recipe == "":
 		err = fault.New(http.StatusConflict, "the server at %s is no Lemonade, and loads its models by itself", server.BaseURL)
+	case model.Missing != "":
+		err = errMissing(model.ID, model.Missing)
 	case !model.Downloaded:
 		err = errNotDownloaded(model.ID)
 	}

@@ -5,7 +5,8 @@
 //	resolve.go   what a name means, and making that model usable
 //	allowance.go what a caller may spend
 //	describe.go  list and show      load.go, kept.go  load, unload and keep
-//	pull.go      download           import.go, remove.go
+//	pull.go      download           import.go, link.go, remove.go, search.go
+//	drives.go    files that come and go    store.go    the folder for new models    gguf.go  what a header says
 //	choices.go   aliases, defaults  options.go        context size and flags
 //	test.go      try a model        idle.go           unload after an idle time
 //	glance.go    for watchers       lists.go          the last list, kept on disk
@@ -71,6 +72,7 @@ type Manager struct {
 	kept      keptModels
 	deferrals deferrals
 	machine   machineWatch
+	files     modelFiles
 	importing *semaphore.Weighted // one at a time
 
 	savingPrefs, savingOptions sync.Mutex

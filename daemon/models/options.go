@@ -44,7 +44,7 @@ func (m *Manager) loadWithOptions(ctx context.Context, server modelserver.Endpoi
 	}
 	if model, found := modelserver.Find(rule.models, name); found {
 		request.ContextSize = cmp.Or(contextSize, rule.overwriteOf(model).After.ContextSize)
-		if err := rule.checkMemory(model, request.ContextSize); err != nil {
+		if err := cmp.Or(m.checkFiles(server, model), rule.checkMemory(model, request.ContextSize)); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -71,6 +72,10 @@ func (m *Manager) planPull(
 	if err != nil {
 		return request, false, err
 	}
+	var unwritable error
+	if !server.External {
+		unwritable = m.followStore(ctx, server)
+	}
 	catalog, err := server.Catalog(ctx)
 	if err != nil {
 		return request, false, explainSilence(server, err)
@@ -87,22 +92,26 @@ func (m *Manager) planPull(
 	case !listed && request.Checkpoint == "":
 		return request, false, fault.New(http.StatusNotFound, "there is no model %q", plain.Cut(asked.Model, 200)).
 			Fix("see `gaiad models list --all`, or name its files as OWNER/REPO:VARIANT, alone or with --checkpoint")
+	case listed && !server.External && filepath.IsAbs(existing.Checkpoint) && asked.Checkpoint == "" && request.Checkpoint == "":
+		return request, false, m.checkFiles(server, existing) // it has no source to download from
+	case unwritable != nil && (!listed || !existing.IsDownloaded() || asked.Again):
+		return request, false, unwritable
 	case listed && request.Checkpoint != "" && !strings.EqualFold(request.Checkpoint, existing.Checkpoint):
-		return request, true, freeName(ctx, server, existing)
+		return request, true, m.freeName(ctx, server, existing, catalog)
 	}
 	return request, !listed || !existing.IsDownloaded() || asked.Again, nil
 }
 
 // freeName removes the registration that a failed pull leaves behind, and refuses any other holder of the name.
-func freeName(ctx context.Context, server modelserver.Endpoint, holder modelserver.Model) error {
+func (m *Manager) freeName(ctx context.Context, server modelserver.Endpoint, holder modelserver.Model, catalog []modelserver.Model) error {
 	taken := fault.New(http.StatusConflict, "the name %s belongs to %s", holder.ID, holder.Checkpoint)
 	switch {
 	case !slices.Contains(holder.Labels, "custom"), server.External:
 		return taken.Fix("choose another name, as in `gaiad models pull NAME --checkpoint OWNER/REPO:VARIANT`")
-	case holder.IsDownloaded():
+	case holder.IsDownloaded(), filepath.IsAbs(holder.Checkpoint):
 		return taken.Fix("choose another name, or remove that model with `gaiad models rm %s`", holder.ID)
 	}
-	return server.Delete(ctx, modelid.User(holder.ID))
+	return m.discard(ctx, server, holder, catalog)
 }
 
 func (m *Manager) pullFailed(ctx context.Context, name string, err error) error {

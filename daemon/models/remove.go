@@ -2,10 +2,17 @@ package models
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/modelfile"
 	"gaiad/internal/modelserver"
 	"gaiad/internal/safefile"
 )
@@ -13,7 +20,7 @@ import (
 // roomToRecord is more than the files that name a model take, Lemonade's and ours.
 const roomToRecord = 256 << 10
 
-// Remove deletes a model's files in its turn, and returns the model as it was.
+// Remove deletes or unlinks a model in its turn, and returns the model as it was.
 func (m *Manager) Remove(ctx context.Context, name, reason string) (client.Model, error) {
 	release := m.Leases.Hold(ownName)
 	defer release()
@@ -33,7 +40,12 @@ func (m *Manager) Remove(ctx context.Context, name, reason string) (client.Model
 		if err := m.checkRoomToRecord(ctx, server); err != nil {
 			return err
 		}
-		if err := deleteFiles(ctx, server, model.ID); err != nil {
+		catalog, err := m.catalog(ctx, server)
+		entry, found := modelserver.Find(catalog, model.ID)
+		if err != nil || !found { // another removal came first
+			return err
+		}
+		if err := m.discard(ctx, server, entry, catalog); err != nil {
 			return err
 		}
 		m.Changed()
@@ -61,6 +73,74 @@ func (m *Manager) checkRoomToRecord(ctx context.Context, server modelserver.Endp
 	}
 	return fault.New(http.StatusInsufficientStorage, "nothing was removed, as that could not be recorded: %w", err).
 		Fix("free some space in %s", m.Paths.Host)
+}
+
+// discard keeps Lemonade's own delete, which takes a whole repository, away from every file that is linked.
+func (m *Manager) discard(ctx context.Context, server modelserver.Endpoint, model modelserver.Model, catalog []modelserver.Model) error {
+	if !filepath.IsAbs(model.Checkpoint) && !sharesWithLink(model, catalog) {
+		return deleteFiles(ctx, server, model.ID)
+	}
+	paths, err := ownFiles(ctx, server, model)
+	if err == nil {
+		err = m.unregister(ctx, server, model, func() error { return deleteUnused(paths, model.ID, catalog) })
+	}
+	if err != nil {
+		return serverFault("remove "+model.ID, err)
+	}
+	return nil
+}
+
+// sharesWithLink reports whether a model of the store has a repository in which another program's file is linked.
+func sharesWithLink(model modelserver.Model, catalog []modelserver.Model) bool {
+	folders := map[string]bool{}
+	for _, checkpoint := range model.Checkpoints {
+		repository, _, _ := strings.Cut(strings.ToLower(checkpoint), ":")
+		folders["models--"+strings.ReplaceAll(repository, "/", "--")] = true
+	}
+	return slices.ContainsFunc(catalog, func(other modelserver.Model) bool {
+		return isLinked(other) && folders[strings.ToLower(filepath.Base(repositoryOf(other.Checkpoint)))]
+	})
+}
+
+// ownFiles are those that go with a model which Lemonade must not delete.
+func ownFiles(ctx context.Context, server modelserver.Endpoint, model modelserver.Model) ([]string, error) {
+	switch {
+	case isLinked(model), !model.IsDownloaded():
+		return nil, nil
+	case filepath.IsAbs(model.Checkpoint):
+		return slices.Collect(maps.Values(model.Checkpoints)), nil
+	}
+	files, err := server.Files(ctx, model.ID)
+	return []string{files["main"]}, err // other variants may need its projector
+}
+
+// deleteUnused deletes files of a store, or their whole repository, apart from what any model but their owner uses.
+func deleteUnused(paths []string, owner string, catalog []modelserver.Model) (err error) {
+	inUse := map[string]bool{}
+	for _, other := range catalog {
+		for _, path := range other.Checkpoints {
+			if len(paths) > 0 && other.ID != owner && filepath.IsAbs(path) {
+				inUse[realPath(path)], inUse[realPath(repositoryOf(path))] = true, true
+			}
+		}
+	}
+	for _, path := range paths {
+		repository := realPath(repositoryOf(path))
+		if repository == "" || inUse[realPath(path)] {
+			continue
+		}
+		if !inUse[repository] {
+			err = errors.Join(err, os.RemoveAll(repository))
+			continue
+		}
+		for _, part := range modelfile.Parts(path) {
+			if blob := realPath(part); repositoryOf(blob) == repository {
+				err = errors.Join(err, safefile.Remove(blob))
+			}
+			err = errors.Join(err, safefile.Remove(part))
+		}
+	}
+	return err
 }
 
 // deleteFiles goes by what is left, since Lemonade can fail after it has deleted them.

@@ -163,6 +163,9 @@ func (m *Manager) chatModel(ctx context.Context, server *Server) (string, error)
 		return "", fault.New(http.StatusConflict, "the model server has no chat model").Fix("run `gaiad init` to download one")
 	}
 	if _, found := modelserver.Find(models, chosen); !found {
+		if _, model, _ := m.lookUp(ctx, chosen); model.Downloaded || model.Missing != "" { // its drive is out, or has returned
+			return chosen, nil
+		}
 		return "", fault.New(http.StatusConflict, "the model %s is not downloaded", chosen).
 			Fix("download it, or choose another with `gaiad models default`")
 	}
@@ -171,7 +174,10 @@ func (m *Manager) chatModel(ctx context.Context, server *Server) (string, error)
 
 func (m *Manager) makeUsable(ctx context.Context, server *Server, name string, wanted Wanted) (modelserver.Model, error) {
 	if listed, found := server.find(ctx, name); found {
-		return listed, m.checkAllowed(wanted, listed, server.lastList())
+		if err := m.checkAllowed(wanted, listed, server.lastList()); err != nil {
+			return listed, err
+		}
+		return listed, m.checkFiles(server.Endpoint, listed)
 	}
 	if err := m.checkUnlisted(ctx, server, name, wanted); err != nil {
 		return modelserver.Model{}, err
@@ -183,6 +189,8 @@ func (m *Manager) makeUsable(ctx context.Context, server *Server, name string, w
 	defer release()
 	_, model, err := m.lookUp(ctx, name)
 	switch {
+	case model.Missing != "":
+		return modelserver.Model{}, errMissing(model.ID, model.Missing)
 	case err != nil, model.Downloaded, model.Recipe == "cloud":
 		return modelserver.Model{ID: model.ID, Recipe: model.Recipe}, err
 	case !model.OnDemand:

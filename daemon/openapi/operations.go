@@ -230,8 +230,12 @@ func lemonadeTopic() topic {
 			with(query("model", openapi3.NewStringSchema(), "Its name or an alias; required")),
 		op("POST /models/prepare", "prepareModel", "Resolve an alias, and download the model if need be; hanging up stops the download",
 			client.ModelRequest{}, 404, 409, 502, 503).takes(client.PrepareRequest{}, "model"),
-		op("POST /models/import", "importModel", "Copy a GGUF file into Lemonade's store", client.ModelDetails{}, 404, 409, 502, 503, 507).takes(client.ModelImport{}, "path"),
-		op("POST /models/remove", "removeModel", "Wait for the slot, and delete a model's files", client.Model{}, 404, 409, 429, 502, 503, 507).
+		op("POST /models/import", "importModel", "Copy a GGUF model into Lemonade's store", client.ModelDetails{}, 404, 409, 502, 503, 507).takes(client.ModelImport{}, "path"),
+		op("POST /models/link", "linkModels", "Use the models in some folders where they are", client.ModelsLinked{}, 409, 502, 503).
+			takes(client.LinkRequest{}, "paths"),
+		op("GET /models/search", "searchModels", "Find models in the catalog and on Hugging Face", client.ModelSearch{}, 422, 502, 503).
+			with(query("words", openapi3.NewStringSchema(), "What to look for; required")),
+		op("POST /models/remove", "removeModel", "Wait for the slot, and delete or unlink a model", client.Model{}, 404, 409, 429, 502, 503, 507).
 			takes(client.ModelRequest{}, "model"),
 		op("GET /servers", "listServers", "Ask each server that gaiad routes to how it is", client.Servers{}, 503),
 		op("POST /servers", "addServer", "Add a server, whose models are then NAME/MODEL", client.Server{}, 409, 502, 503).

@@ -116,6 +116,8 @@ func tourLemonade(t *testing.T, v *tour) {
 		v.do("POST /models/"+verb, `{"model":"mine"}`)
 	}
 	v.do("GET /models/show?model=mine", "")
+	v.do("POST /models/link", fmt.Sprintf(`{"paths":[%q]}`, filepath.Join(v.Dir, "own.gguf")))
+	v.do("GET /models/search?words=tiny", "")
 	v.do("POST /servers", fmt.Sprintf(`{"name":"desk","url":%q}`, v.ExternalLemonade("").Endpoint().BaseURL))
 	v.do("GET /servers", "")
 	v.do("DELETE /servers/desk", "")

@@ -26,6 +26,7 @@ type LoadedModel struct {
 	Streaming  bool            `json:"is_streaming"`
 	Options    LoadOptions     `json:"recipe_options"`
 	Recipe     string          `json:"recipe"`
+	Checkpoint string          `json:"checkpoint"`
 	MaxContext int             `json:"max_context_window"`
 	LastUse    json.RawMessage `json:"last_use"` // has no fixed epoch, so it is only compared
 }
@@ -37,6 +38,9 @@ func (e Endpoint) Health(ctx context.Context) (health Health, err error) {
 		return health, err
 	}
 	_ = json.Unmarshal(body, &health) // any JSON passes; keep whichever fields fit
+	for i, model := range health.Loaded {
+		health.Loaded[i].MaxContext = e.trainedContext(model.MaxContext, model.Checkpoint)
+	}
 	return health, nil
 }
 

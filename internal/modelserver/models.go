@@ -25,6 +25,8 @@ type Model struct {
 	MaxContext int         `json:"max_context_window"`
 	Downloaded *bool       `json:"downloaded"`
 
+	Checkpoints map[string]string `json:"checkpoints,omitempty"` // by role, such as main and mmproj
+
 	Owner string `json:"owned_by,omitempty"`
 	// Each kind of server has its own field for the context.
 	LemonadeContext int `json:"context_length,omitempty"`
@@ -86,6 +88,9 @@ func (e Endpoint) list(ctx context.Context, path string) (models []Model, err er
 	}
 	if base, guessed := strings.CutSuffix(e.BaseURL, "/api/v1"); guessed && e.External && RefusalStatus(err) == http.StatusNotFound {
 		err = fault.New(http.StatusBadGateway, "%w", err).Fix("only Lemonade serves /api/v1, so try %s/v1", base)
+	}
+	for i, model := range models {
+		models[i].MaxContext = e.trainedContext(model.MaxContext, model.Checkpoint)
 	}
 	return models, err
 }

@@ -54,15 +54,7 @@ func (d Download) Model(ctx context.Context, request PullRequest) error {
 	return transfer{d, "/pull", body, pullSilence}.run(ctx)
 }
 
-// Import registers a model whose files have been put into Lemonade's store.
-func (e Endpoint) Import(ctx context.Context, request PullRequest) error {
-	return e.Call(ctx, http.MethodPost, "/pull", struct {
-		PullRequest
-		Local bool `json:"local_import"`
-	}{request, true}, nil)
-}
-
-// Delete removes a model's files, and a custom model's name.
+// Delete removes a custom model's name, and the whole models-- folder around a model's files, whoever made it.
 func (e Endpoint) Delete(ctx context.Context, model string) error {
 	return e.Call(ctx, http.MethodPost, "/delete", LoadRequest{Model: model}, nil)
 }

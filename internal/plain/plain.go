@@ -68,6 +68,17 @@ func Duration(d time.Duration) string {
 // Seconds is Duration for the float seconds that the API uses.
 func Seconds(seconds float64) string { return Duration(time.Duration(seconds * float64(time.Second))) }
 
+// Count writes a large number as a model's parameters are written: 134.5M or 8.0B.
+func Count(n int64) string {
+	switch {
+	case n >= 1e9:
+		return fmt.Sprintf("%.1fB", float64(n)/1e9)
+	case n >= 1e6:
+		return fmt.Sprintf("%.1fM", float64(n)/1e6)
+	}
+	return fmt.Sprintf("%.1fK", float64(n)/1e3)
+}
+
 // Bytes writes a size in binary units.
 func Bytes(size int64) string { return humanize.IBytes(uint64(max(size, 0))) }
 

@@ -26,6 +26,7 @@ type Settings struct {
 	MaxLoadedModels   int      `toml:"max_loaded_models" min:"0" max:"64" help:"how many models of each type Lemonade keeps loaded, from its next start; 0 leaves that to Lemonade"`
 	ServerParallel    int      `toml:"server_parallel" default:"1" min:"0" max:"65536" help:"how many requests go at once to an external server that does not say; 0 for no limit"`
 	DownloadOnDemand  bool     `toml:"download_on_demand" default:"true" help:"download a model of the catalog when a request names it"`
+	ModelsFolder      string   `toml:"models_folder" form:"path" help:"the folder for new downloads and imports; earlier models stay usable where they are"`
 	SavePrompts       bool     `toml:"save_prompts" default:"true" help:"keep long prompts on disk across an unload; false erases them"`
 	SaveGAIAPrompts   bool     `toml:"save_gaia_prompts" help:"also save those of GAIA's programs that may be private chats"`
 	SavedPromptsGB    int      `toml:"saved_prompts_gb" default:"4" min:"1" max:"1000" help:"the most disk space for saved prompts"`

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"gaiad/internal/modelfile"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/textfile"
@@ -70,8 +71,7 @@ func (s Survey) Disk() Disk {
 	if err != nil || (s.Server.External && s.Machine.Host == nil) {
 		return Disk{}
 	}
-	root := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(user, ".cache", "huggingface"))
-	cache := cmp.Or(os.Getenv("HF_HUB_CACHE"), filepath.Join(root, "hub"))
+	cache := modelfile.HuggingFaceCache(user)
 	for folder := cache; ; folder = filepath.Dir(folder) { // it may not exist yet
 		if free, err := proc.FreeDisk(folder); err == nil {
 			return Disk{cache, &free, "local"}

@@ -11,6 +11,23 @@ import (
 	"gaiad/internal/plain"
 )
 
+// offerOthers lets the user take models that are on the machine already, and then plans again.
+func (r *run) offerOthers(ctx context.Context) error {
+	if r.Offer == nil || r.SkipModels || r.survey.Server.External || !r.profile.choosesChat || r.plan.UserSet ||
+		r.plan.Chat == "" || r.survey.Model(r.plan.Chat).Downloaded {
+		return nil
+	}
+	added, err := r.Offer(ctx, r.plan.Chat)
+	if err != nil || !added {
+		return err
+	}
+	if err := r.takeSurvey(ctx, r.survey.Server); err != nil {
+		return err
+	}
+	r.plan = r.survey.Plan(r.request())
+	return nil
+}
+
 // agreePlan shows the models, checks that the missing ones fit, and asks whether to fetch them.
 func (r *run) agreePlan(ctx context.Context) error {
 	bytes := PendingBytes(r.plan.Models)

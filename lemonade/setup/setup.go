@@ -53,6 +53,9 @@ type Options struct {
 	OwnServer bool             // go back to GAIA's own Lemonade
 	Release   lemonade.Release // the zero value is the one that the home wants
 
+	// Offer is called before a chat model that the user did not choose is downloaded. It reports whether it has added models.
+	Offer func(ctx context.Context, download string) (added bool, err error)
+
 	Load      bool   // Check also tests each model
 	ChatModel string // Check takes this for the default_model
 }
@@ -205,6 +208,9 @@ func (r *run) startServer(ctx context.Context) error {
 // prepareMachine refuses all that it can before the first byte of a backend or a model is fetched.
 func (r *run) prepareMachine(ctx context.Context) error {
 	r.plan = r.survey.Plan(r.request())
+	if err := r.offerOthers(ctx); err != nil {
+		return err
+	}
 	if err := r.plan.HardRefusal(); err != nil {
 		return err
 	}

@@ -59,6 +59,11 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 	if wanted.ResidentMiB > 0 {
 		args = append(args, "--fill", strconv.Itoa(wanted.ResidentMiB))
 	}
+	for role, flag := range map[string]string{"mmproj": "--mmproj", "draft": "--model-draft"} {
+		if path := s.customOf(wanted.ID).paths[role]; path != "" {
+			args = append(args, flag, path)
+		}
+	}
 	if m.real {
 		m.process = exec.Command(behaviour.LlamaServer, append(args, "-m", wanted.File, "--threads", "1")...)
 		dieWithParent(m.process)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -55,6 +56,12 @@ func (s *server) describe(m script.Model) object {
 		"id": m.ID, "object": "model", "owned_by": "lemonade", "created": 1234567890, "checkpoint": m.Checkpoint,
 		"recipe": recipe(m), "labels": append([]string{}, m.Labels...), "downloaded": m.Downloaded, "context_length": s.contextOf(m.ID),
 		"recipe_options": s.optionsOf(m.ID), "max_context_window": trainedContext(m),
+	}
+	if custom := s.customOf(m.ID); custom.ID != "" {
+		described["checkpoints"] = custom.Checkpoints
+	}
+	if m.File != "" && filepath.Ext(m.File) != ".gguf" { // the real one reads no other file's header
+		delete(described, "max_context_window")
 	}
 	if m.Size > 0 {
 		described["size"] = m.Size

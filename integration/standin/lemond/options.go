@@ -31,6 +31,7 @@ func (s *server) savedOptions() map[string]object {
 
 func (s *server) optionsOf(id string) object {
 	options := object{}
+	maps.Copy(options, s.customOf(id).Options)
 	maps.Copy(options, s.savedOptions()[optionsKey(id)])
 	return options
 }

@@ -22,7 +22,6 @@ type pullRequest struct {
 	Stream       bool     `json:"stream"`
 	Subscribe    *bool    `json:"subscribe"`
 	DoNotUpgrade bool     `json:"do_not_upgrade"`
-	LocalImport  bool     `json:"local_import"`
 }
 
 // conclude ends a pull or an install. In a stream, a failure is an event after a 200.
@@ -49,10 +48,6 @@ func progress(file string, done, earlier, shownTotal, total int64) object {
 func (s *server) pull(c call) {
 	var request pullRequest
 	if !c.decode(&request) {
-		return
-	}
-	if request.LocalImport {
-		s.importLocal(c, request)
 		return
 	}
 	m, known := s.find(request.Name)

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -46,6 +45,9 @@ func (s *server) catalog() []script.Model {
 			models = append(models, changed.Model)
 		}
 	}
+	for _, custom := range s.customModels() {
+		models = append(slices.DeleteFunc(models, func(m script.Model) bool { return m.ID == custom.ID }), custom.Model)
+	}
 	return models
 }
 
@@ -75,8 +77,11 @@ func (s *server) deleteModel(c call) {
 			s.stopWhenIdle(loaded, script.Unloaded)
 		}
 	}
-	_ = os.RemoveAll(s.importFolder(m.ID))
-	m.Downloaded = false
-	s.change(change{m, slices.Contains(m.Labels, "custom")})
+	if s.customOf(m.ID).ID != "" {
+		s.deleteCustom(m)
+	} else {
+		m.Downloaded = false
+		s.change(change{m, slices.Contains(m.Labels, "custom")})
+	}
 	c.reply(http.StatusOK, object{"status": "success", "message": "Deleted model: " + request.Name})
 }

@@ -30,6 +30,8 @@ import (
 type object = map[string]any
 
 type server struct {
+	custom atomic.Pointer[[]customModel] // nil until they are read again
+
 	cache     string
 	config    string
 	born      time.Time
@@ -127,6 +129,11 @@ func (s *server) routes() map[string]func(call) {
 		"GET /v1/models":                   s.listModels,
 		"GET /v1/models/{id}":              s.showModel,
 		"POST /v1/models/{id}/options":     s.changeOptions,
+		"GET /v1/models/{id}/files":        s.listFiles,
+		"POST /v1/models/register":         s.register,
+		"POST /internal/set":               s.setStore,
+		"GET /v1/registry/search":          s.searchRegistry,
+		"GET /v1/pull/variants":            s.listVariants,
 		"POST /v1/delete":                  s.deleteModel,
 		"POST /v1/load":                    s.load,
 		"POST /v1/unload":                  s.unload,

@@ -93,7 +93,7 @@ func (s *server) systemInfo(c call) {
 	c.reply(http.StatusOK, object{
 		"OS Version": "Example OS", "Physical Memory": cmp.Or(behaviour.Memory, "23.54 GB"), "Processor": "Example CPU",
 		"devices":       devices,
-		"model_storage": object{"free_bytes": cmp.Or(behaviour.FreeBytes, 80e9), "path": filepath.Join(s.cache, "models")},
+		"model_storage": object{"free_bytes": cmp.Or(behaviour.FreeBytes, 80e9), "path": s.store()},
 		"cloud":         object{"providers": providers},
 		"recipes":       recipes,
 	})

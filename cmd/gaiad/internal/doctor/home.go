@@ -9,10 +9,12 @@ import (
 	"slices"
 
 	"gaiad/internal/home"
+	"gaiad/internal/modelfile"
 	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/remedy"
 	"gaiad/internal/safefile"
+	"gaiad/internal/settings"
 	"gaiad/lemonade"
 )
 
@@ -109,7 +111,8 @@ func (e *examination) checkDisk(context.Context) {
 	e.saw("%s free", plain.Bytes(least))
 }
 
-// modelCache is Hugging Face's cache, in which Lemonade keeps models.
+// modelCache is where new models go.
 func modelCache(paths home.Paths) string {
-	return cmp.Or(os.Getenv("HF_HUB_CACHE"), os.Getenv("HF_HOME"), filepath.Join(cmp.Or(paths.User, paths.Root), ".cache", "huggingface"))
+	saved, _ := settings.Load(paths.Settings()) // another check reports a fault in them
+	return cmp.Or(saved.ModelsFolder, modelfile.HuggingFaceCache(cmp.Or(paths.User, paths.Root)))
 }
