@@ -87,6 +87,18 @@ func (m *Manager) catalog(ctx context.Context, server modelserver.Endpoint) ([]m
 	return catalog, nil
 }
 
+// onDrives lists as downloaded every model that is, or would be with its drive plugged in.
+func (m *Manager) onDrives(ctx context.Context, server modelserver.Endpoint) (models []modelserver.Model) {
+	catalog, _ := m.catalog(ctx, server) // without it, none is known
+	for _, model := range catalog {
+		if model.IsDownloaded() || m.missing(model) != "" {
+			model.Downloaded = nil
+			models = append(models, model)
+		}
+	}
+	return models
+}
+
 // haveReturned is true once for each return, even if Lemonade then finds some other fault with the files.
 func (m *Manager) haveReturned(catalog []modelserver.Model) bool {
 	var returned strings.Builder

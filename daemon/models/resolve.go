@@ -159,13 +159,14 @@ func (m *Manager) chatModel(ctx context.Context, server *Server) (string, error)
 		return "", explainSilence(server.Endpoint, err)
 	}
 	chosen := modelserver.ChatModel(config.ChatModel(), server.WithoutRefusers(ctx, models))
+	if _, found := modelserver.Find(models, chosen); !found && !server.External {
+		models = m.onDrives(ctx, server.Endpoint)
+		chosen = modelserver.ChatModel(chosen, models)
+	}
 	if chosen == "" {
 		return "", fault.New(http.StatusConflict, "the model server has no chat model").Fix("run `gaiad init` to download one")
 	}
 	if _, found := modelserver.Find(models, chosen); !found {
-		if _, model, _ := m.lookUp(ctx, chosen); model.Downloaded || model.Missing != "" { // its drive is out, or has returned
-			return chosen, nil
-		}
 		return "", fault.New(http.StatusConflict, "the model %s is not downloaded", chosen).
 			Fix("download it, or choose another with `gaiad models default`")
 	}

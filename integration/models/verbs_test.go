@@ -72,11 +72,12 @@ func TestModelVerbs(t *testing.T) {
 	})
 	t.Run("rm waits, and leaves the user's file", func(t *testing.T) {
 		server.Hold(script.Answer)
+		deletes := server.Count("POST /delete")
 		ask := s.Begin(s.Command("ask", "--stream", "q"))
 		testkit.Eventually(t, "the answer has begun", func() bool { return ask.Stdout.Has("Hello") })
 		remove := s.Begin(s.Command("models", "rm", "mine", "--yes"))
 		testkit.Eventually(t, "rm waits", func() bool { return len(s.SlotQueue().Waiting) == 1 })
-		testkit.Equal(t, "deletes so far", server.Count("POST /delete"), 0)
+		testkit.Equal(t, "deletes so far", server.Count("POST /delete"), deletes)
 		server.LetGo()
 		testkit.Equal(t, "the answer", ask.Wait().Stdout, harness.StandinAnswer)
 		testkit.Contains(t, remove.Wait().Stdout, "freed 2.0 MiB", "aliases: gpt-4o")

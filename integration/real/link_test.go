@@ -43,7 +43,7 @@ func TestOllamasStoreIsLinkedAnswersAndIsUnchanged(t *testing.T) {
 			recipe := testkit.WriteFile(t, filepath.Join(s.Dir, "Modelfile"), "FROM "+filepath.Join(cache, kind, "model.gguf"))
 			testkit.Equal(t, "the exit code of ollama create", s.Begin(s.CommandOf(ollama, "create", name, "-f", recipe)).Wait().Code, 0)
 		}
-		s.Kill(server.PID())
+		s.Kill(server.Process.PID)
 		store := filepath.Join(s.Paths.User, ".ollama", "models")
 		before := contentOf(t, store)
 

@@ -9,6 +9,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
+	"gaiad/internal/settings"
 )
 
 // offerOthers lets the user take models that are on the machine already, and then plans again.
@@ -19,6 +20,10 @@ func (r *run) offerOthers(ctx context.Context) error {
 	}
 	added, err := r.Offer(ctx, r.plan.Chat)
 	if err != nil || !added {
+		return err
+	}
+	r.survey.Choices, err = settings.LoadChoices(r.paths.Config)
+	if err != nil {
 		return err
 	}
 	if err := r.takeSurvey(ctx, r.survey.Server); err != nil {
