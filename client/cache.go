@@ -71,9 +71,10 @@ func (c *Client) Cache(ctx context.Context) (Cache, error) {
 	return call[Cache](ctx, c, http.MethodGet, hostV1+"/cache", nil)
 }
 
-// ReadAhead has the daemon load the model that an owner used last, and ready its saved prompt. It does not wait for that.
-func (c *Client) ReadAhead(ctx context.Context, owner string) (ReadingAhead, error) {
-	return call[ReadingAhead](ctx, c, http.MethodPost, hostV1+"/cache/ahead?owner="+url.QueryEscape(owner), nil)
+// ReadAhead has the daemon load a model, by default the one that an owner used last, and ready its saved prompt. It does not wait.
+func (c *Client) ReadAhead(ctx context.Context, owner, model string) (ReadingAhead, error) {
+	query := url.Values{"owner": {owner}, "model": {model}}
+	return call[ReadingAhead](ctx, c, http.MethodPost, hostV1+"/cache/ahead?"+query.Encode(), nil)
 }
 
 // ClearCache erases an owner's saved prompts, or everyone's if owner is empty.

@@ -36,9 +36,17 @@ type Query struct {
 	WorkingDirectory   string `json:"working_directory,omitempty"`    // from 2.24
 
 	Images []string `json:"images,omitempty"` // data URLs, for the built-in agent only
+	Style
 
 	Priority Priority `json:"-"` // sent as PriorityHeader
 	Client   string   `json:"-"` // sent as ClientHeader
+}
+
+// Style is how the built-in agent's model is to answer. No other agent takes it.
+type Style struct {
+	Format      json.RawMessage `json:"format,omitempty"` // a JSON schema; {} asks for any object
+	Think       *bool           `json:"think,omitempty"`  // whether a model that can reason does
+	Temperature *float64        `json:"temperature,omitempty"`
 }
 
 // Message is one turn of a conversation.

@@ -33,12 +33,12 @@ func (a cacheAPI) clear(c *gin.Context) (client.CacheCleared, error) {
 }
 
 func (a cacheAPI) readAhead(c *gin.Context) (client.ReadingAhead, error) {
-	return client.ReadingAhead{Model: a.begin(c.Query("owner"))}, nil
+	return client.ReadingAhead{Model: a.begin(c.Query("owner"), c.Query("model"))}, nil
 }
 
 // begin reads ahead for an owner, and returns the model, or "" if there is nothing to read.
-func (a cacheAPI) begin(owner string) string {
-	model := a.models.Cache.LastModel(owner)
+func (a cacheAPI) begin(owner, wanted string) string {
+	model := a.models.Cache.LastModel(owner, wanted)
 	if model != "" {
 		a.background(func(ctx context.Context) { a.models.ReadAhead(ctx, model, owner) })
 	}

@@ -58,7 +58,7 @@ func (a leaseAPI) registerClient(c *gin.Context) (none client.Registered, err er
 		_ = a.lemonade.EnsureSoon("a client took a lease on it") // a lease is good without a server of ours
 	}
 	if registered.Added && request.Kind == client.KindApp && !proc.Identify(request.PIDs[0]).RunsThisProgram() { // ours name their agent
-		a.cache.begin(cache.AgentOwner(flagship))
+		a.cache.begin(cache.AgentOwner(flagship), "")
 	}
 	return registered, err
 }

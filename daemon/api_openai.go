@@ -21,6 +21,7 @@ func (a openAIAPI) routes() []route {
 		{http.MethodGet, "/openai/keys", hostOnly, daemonToken, reply(a.listOpenAIKeys)},
 		{http.MethodPost, "/openai/keys", hostOnly, daemonToken, replyWith(http.StatusCreated, withBody(a.createOpenAIKey))},
 		{http.MethodPost, "/openai/keys/:name/allowance", hostOnly, daemonToken, reply(a.changeAllowance)},
+		{http.MethodPost, "/openai/app-keys", hostOnly, daemonToken, reply(withBody((&gateway.AppKeys{Port: a.port}).Get))},
 		{http.MethodDelete, "/openai/keys/:name", hostOnly, daemonToken, reply(withParam("name", a.port.RevokeKey))},
 	}
 }

@@ -75,6 +75,7 @@ func (a *app) askCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&flags.images, "image", nil, "an image `FILE` to ask about, for the agent assistant; may be repeated")
 	cmd.Flags().BoolVar(&flags.stream, "stream", false, "write to a pipe at once, even what may turn out to be reasoning")
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", 15*time.Minute, "how long the command may take; 0 for no limit")
+	readStyle := styleFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if flags.timeout < 0 {
 			return usageError("--timeout must not be negative")
@@ -87,15 +88,42 @@ func (a *app) askCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		flags.Style, err = readStyle()
+		if err != nil {
+			return err
+		}
 		return a.ask(cmd.Context(), args, flags)
 	}
 	return cmd
 }
 
+// styleFlags leaves to the model whatever the command line does not name.
+func styleFlags(cmd *cobra.Command) (read func() (client.Style, error)) {
+	flags := cmd.Flags()
+	format := flags.String("format", "", "answer in JSON: json, or the `FILE` of a schema; for the agent assistant")
+	think := flags.Bool("think", false, "have the model reason first, or with --think=false not; for the agent assistant")
+	temperature := flags.Float64("temperature", 0, "how freely words are chosen, a `NUMBER` from 0 to 2; for the agent assistant")
+	return func() (style client.Style, err error) {
+		if inRange := *temperature >= 0 && *temperature <= 2; !inRange {
+			return style, usageError("--temperature must be from 0 to 2")
+		}
+		if flags.Changed("temperature") {
+			style.Temperature = temperature
+		}
+		if flags.Changed("think") {
+			style.Think = think
+		}
+		if flags.Changed("format") {
+			style.Format, err = conversation.ReadFormat(*format)
+		}
+		return style, err
+	}
+}
+
 func (a *app) ask(ctx context.Context, args []string, flags askFlags) error {
 	limited, cancel := flags.withTimeout(ctx)
 	defer cancel()
-	question, err := a.readQuestion(limited, args)
+	question, err := a.readQuestion(limited, slices.Clone(args))
 	if err != nil {
 		return err
 	}
@@ -109,6 +137,10 @@ func (a *app) ask(ctx context.Context, args []string, flags askFlags) error {
 		return orCause(ctx, err)
 	}
 	defer talk.Close()
+	if flags.Model == "" && len(args) > 0 && !strings.ContainsAny(args[0], " \n") && talk.IsModel(ctx, args[0]) {
+		return usageError("%s is a model: to ask it, run `gaiad ask -m %[1]s QUESTION`; to ask about it, put the question in one pair of quotes",
+			args[0])
+	}
 
 	ctx, cancelAnswer := flags.withTimeout(ctx)
 	defer cancelAnswer()

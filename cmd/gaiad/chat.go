@@ -42,7 +42,7 @@ type chat struct {
 
 func (a *app) chatCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "chat", Short: "Hold a conversation with an agent", Args: cobra.NoArgs,
+		Use: "chat", Short: "Hold a conversation with an agent", Args: noModelArgument,
 		Long: "Hold a conversation with an agent, starting whatever is needed. Leaving frees the model's memory.\n\n" + chatHelp,
 	}
 	var flags conversationFlags
@@ -58,6 +58,14 @@ func (a *app) chatCommand() *cobra.Command {
 		return a.chat(cmd.Context(), flags)
 	}
 	return cmd
+}
+
+// noModelArgument is for those who are used to `ollama run MODEL`.
+func noModelArgument(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return usageError("chat takes no argument: to choose a model, run `gaiad chat -m %.80s`", args[0])
+	}
+	return nil
 }
 
 func (a *app) chat(ctx context.Context, flags conversationFlags) (err error) {

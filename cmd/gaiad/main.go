@@ -41,6 +41,11 @@ func (e exitError) Error() string {
 	return e.cause.Error()
 }
 
+// childExit is the exit code of a program that has spoken for itself.
+type childExit int
+
+func (c childExit) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
 // usageError is for flags and arguments that parse but make no sense.
 func usageError(format string, args ...any) error {
 	return exitError{exitUsage, fmt.Errorf(format, args...)}
@@ -82,6 +87,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
+	}
+	if code, passed := errors.AsType[childExit](err); passed {
+		return int(code)
 	}
 	exit, explicit := errors.AsType[exitError](err)
 	switch {

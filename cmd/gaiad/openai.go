@@ -145,6 +145,8 @@ func (a *app) askOpenAI(ctx context.Context, ask func(*client.Client, context.Co
 	return status, err
 }
 
+var anyAddress = strings.NewReplacer("//0.0.0.0:", "//THIS-MACHINE:", "//[::]:", "//THIS-MACHINE:")
+
 func (a *app) printOpenAIStatus(status client.OpenAIStatus) {
 	switch {
 	case status.Listening:
@@ -158,7 +160,6 @@ func (a *app) printOpenAIStatus(status client.OpenAIStatus) {
 		a.say("Ollama's apps reach it at %s, with no key", status.OllamaURL)
 	}
 	if status.Listening && status.NetworkURL != "" {
-		anyAddress := strings.NewReplacer("//0.0.0.0:", "//THIS-MACHINE:", "//[::]:", "//THIS-MACHINE:")
 		a.say("Containers and other machines reach it at %s", anyAddress.Replace(status.NetworkURL))
 	}
 	if status.Listening && status.Warning != "" {

@@ -19,7 +19,8 @@ func (a *app) newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	addGroup(root, "Use", a.askCommand(), a.chatCommand(), a.pauseCommand(), a.resumeCommand(), a.initCommand(), a.configCommand())
+	addGroup(root, "Use", a.askCommand(), a.chatCommand(), a.launchCommand(), a.pauseCommand(), a.resumeCommand(),
+		a.initCommand(), a.configCommand())
 	addGroup(root, "Daemon", a.daemonVerbs(exitOther)...)
 	addGroup(root, "Parts", a.lemonadeCommand(), a.modelsCommand(), a.serversCommand(), a.hubCommand(),
 		a.scheduleCommand(), a.custodyCommand(), a.openAICommand())

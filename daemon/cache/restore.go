@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/modelid"
 )
 
 const (
@@ -88,10 +89,11 @@ func (c *Cache) check(s *server, from saved, expected, reused int) {
 	}
 }
 
-// LastModel is the model of an owner's latest saved prompt, or "".
-func (c *Cache) LastModel(owner string) string {
+// LastModel is the model of an owner's latest saved prompt, or "". Unless only is empty, no other model counts.
+func (c *Cache) LastModel(owner, only string) string {
 	entries := c.store.list()
-	if i := slices.IndexFunc(entries, func(e entry) bool { return e.Owner == owner }); i >= 0 && c.limit() > 0 {
+	counts := func(e entry) bool { return e.Owner == owner && (only == "" || modelid.Same(e.Model, only)) }
+	if i := slices.IndexFunc(entries, counts); i >= 0 && c.limit() > 0 {
 		return entries[i].Model
 	}
 	return ""

@@ -179,10 +179,15 @@ func (j saving) saveBase(ctx context.Context, v verdict, tokens []int32, stored 
 	switch {
 	case withState:
 		return tokens, j.write(ctx, a)
-	case j.server.folder != "" && strings.HasPrefix(j.seat.Owner, AgentOwner("")): // nothing is read ahead for the others
+	case j.server.folder != "" && readsAhead(j.seat.Owner):
 		return nil, j.add(a)
 	}
 	return nil, nil
+}
+
+// readsAhead is true of the owners that a person opens: an agent in a chat, and a key's app in a launch.
+func readsAhead(owner string) bool {
+	return strings.HasPrefix(owner, AgentOwner("")) || strings.HasPrefix(owner, KeyOwner(""))
 }
 
 // related tells two versions of an app's instructions from those of two apps.

@@ -149,7 +149,8 @@ func daemonTopic() topic {
 		op("DELETE /cache", "clearCache", "Erase saved prompts", client.CacheCleared{}).
 			with(query("owner", openapi3.NewStringSchema(), "Only this owner's")),
 		op("POST /cache/ahead", "readAhead", "Begin to load an owner's last model, and to ready its saved prompt", client.ReadingAhead{}).
-			with(query("owner", openapi3.NewStringSchema(), "As the list of saved prompts names it")),
+			with(query("owner", openapi3.NewStringSchema(), "As the list of saved prompts names it")).
+			with(query("model", openapi3.NewStringSchema(), "The model to use in place of the last one")),
 		op("GET /metrics", "getMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}),
 		op("GET /events", "streamEvents", "Stream the changes of state, oldest first", content{"text/event-stream": listOf{client.Event{}}}, 422, 429).with(
 			header("Last-Event-ID", aCount(0), "Resume after this event"),
@@ -344,6 +345,8 @@ func openAISetupTopic() topic {
 		op("POST /openai/keys/:name/allowance", "changeAllowance", "Let a key use cloud models or cause downloads, or no longer",
 			client.OpenAIKey{}, 404, 503).
 			takes(client.AllowanceChange{}),
+		op("POST /openai/app-keys", "getAppKey", "Return an app's key, which is the same until it is revoked", client.AppKey{}, 409, 503).
+			takes(client.AppKeyRequest{}, "app"),
 		op("DELETE /openai/keys/:name", "revokeOpenAIKey", "Delete a key, and end its requests", client.OpenAIKey{}, 404, 503),
 	}}
 }

@@ -94,7 +94,7 @@ func TestAPrivateChatIsNotSavedAndAnAppsPromptIsReadAhead(t *testing.T) {
 
 	s.Must("lemonade", "stop")
 	testkit.Check(t, os.RemoveAll(lemonade.SeatFolder(s.Paths)))
-	ahead, err := s.Client().ReadAhead(t.Context(), "agent:asking")
+	ahead, err := s.Client().ReadAhead(t.Context(), "agent:asking", "")
 	testkit.Check(t, err)
 	testkit.Equal(t, "the model", ahead, client.ReadingAhead{Model: string(gguf.Dense)})
 	s.AwaitLog("restored")

@@ -109,7 +109,8 @@ func TestOpenAISetupPrintsSettingsThatWork(t *testing.T) {
 		testkit.Contains(t, printed, strings.TrimPrefix(app.URL, "http://127.0.0.1"))
 		harness.OpenAIApp{S: s, URL: app.URL, Key: regexp.MustCompile(`sk-gaiad-[\w-]+`).FindString(printed)}.Chat().Want(200)
 	}
-	testkit.Contains(t, s.Must("openai", "key", "list"), "codex-2")
+	testkit.Equal(t, "keys of codex", strings.Count(s.Must("openai", "key", "list"), "\ncodex"), 2) // its row, and its usage
+	s.Fails(1, []string{"openai", "setup", "codex", "--model", "nope"}, "nope")
 	s.Fails(2, []string{"openai", "setup", "emacs"}, "claude-code")
 }
 

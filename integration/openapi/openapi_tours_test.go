@@ -259,6 +259,7 @@ func tourOpenAI(t *testing.T, v *tour) {
 		}
 	}
 	v.do("POST /openai/keys/app/allowance", `{"cloud":true}`)
+	v.do("POST /openai/app-keys", `{"app":"codex"}`)
 	v.do("GET /openai/keys", "")
 	v.do("DELETE /openai/keys/scraper", "")
 	v.do("POST /openai/disable", "")

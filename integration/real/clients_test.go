@@ -17,6 +17,8 @@ import (
 const (
 	command = "cat note.txt"
 	note    = "The ferry leaves at nine."
+
+	codexMayRead = `prefix_rule(pattern=["cat", "note.txt"], decision="allow")`
 )
 
 var scriptedAnswer = []string{"Scripted", " weights", " answer", "."}
@@ -104,24 +106,19 @@ func setUpClaudeCode(s *harness.Scratch, port *tap) []string {
 func setUpCodex(s *harness.Scratch, port *tap) []string {
 	folder := filepath.Join(s.Paths.User, ".codex")
 	testkit.WriteFile(s.T, filepath.Join(folder, "config.toml"), port.settings("codex"))
-	testkit.WriteFile(s.T, filepath.Join(folder, "rules", "default.rules"), `prefix_rule(pattern=["cat", "note.txt"], decision="allow")`)
+	testkit.WriteFile(s.T, filepath.Join(folder, "rules", "default.rules"), codexMayRead)
 	return []string{nodeProgram("codex"), "exec", "--skip-git-repo-check", "--sandbox", "read-only"}
 }
 
 func setUpOpencode(s *harness.Scratch, port *tap) []string {
-	s.Setenv(`OPENCODE_CONFIG_CONTENT={
-		"model": "gaiad/` + scriptedModel + `",
-		"permission": {"edit": "ask", "webfetch": "ask", "bash": {"*": "ask", "` + command + `": "allow"}},
-		"provider": {"gaiad": {
-			"npm": "@ai-sdk/openai-compatible",
-			"options": {"baseURL": "{env:OPENAI_BASE_URL}", "apiKey": "{env:OPENAI_API_KEY}"},
-			"models": {"` + scriptedModel + `": {}}}}}`)
-	return afterSettings(s, port.settings("openai-sdk"), nodeProgram("opencode"), "run")
+	testkit.WriteFile(s.T, filepath.Join(s.Paths.User, ".config", "opencode", "opencode.json"), port.settings("opencode"))
+	s.Setenv(`OPENCODE_CONFIG_CONTENT={"permission": {"edit": "ask", "webfetch": "ask", "bash": {"*": "ask", "` + command + `": "allow"}}}`)
+	return []string{nodeProgram("opencode"), "run"}
 }
 
 func setUpContinue(s *harness.Scratch, port *tap) []string {
 	folder := filepath.Join(s.Paths.User, ".continue")
-	config := testkit.WriteFile(s.T, filepath.Join(folder, "config.yaml"), "name: mine\nversion: 1.0.0\n"+port.settings("continue"))
+	config := testkit.WriteFile(s.T, filepath.Join(folder, "config.yaml"), port.settings("continue"))
 	// With --print it would allow every command. Bash(*) would hide the tool from the model.
 	testkit.WriteFile(s.T, filepath.Join(folder, "permissions.yaml"), `ask: ["Bash(?*)"]`)
 	return []string{nodeProgram("cn"), "--config", config, "--allow", "Bash(" + command + ")", "--print"}

@@ -28,6 +28,12 @@ python_packages() {
 	uv pip sync --quiet --compile-bytecode --python bin/python "$here/testdata/python/requirements.txt"
 }
 
+# aider pins each of its dependencies, and takes no newer Python.
+aider_packages() {
+	uv venv --quiet --python '>=3.11,<3.13' .
+	uv pip sync --quiet --compile-bytecode --python bin/python "$here/testdata/aider/requirements.txt"
+}
+
 node_packages() {
 	cp "$here"/testdata/node/package{,-lock}.json .
 	npm ci --ignore-scripts --no-audit --no-fund
@@ -55,6 +61,7 @@ trained_model() {
 }
 
 part python python_packages "$(digest python/requirements.txt)"
+part aider aider_packages "$(digest aider/requirements.txt)"
 part node node_packages "$(digest node/package-lock.json)"
 part ollama-js ollama_for_javascript "$(digest ollama-js/package-lock.json)" "$(digest ollama-js/client.mjs)"
 part chat trained_model HuggingFaceTB/SmolLM2-135M-Instruct 12fd25f77366fa6b3b4b768ec3050bf629380bac

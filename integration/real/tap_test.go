@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -47,14 +49,25 @@ type tap struct {
 	lastTask int
 }
 
-// tapModel serves a generated model as scriptedModel, and opens the port.
-func tapModel(s *harness.Scratch, model gguf.Model) *tap {
+// importScripted serves a generated model as scriptedModel.
+func importScripted(s *harness.Scratch, model gguf.Model) {
 	s.T.Helper()
 	s.Setenv("LLAMA_SERVER_SLOTS_DEBUG=1") // shows each slot's prompt
 	s.InstallLemonadeWithLlamaServer(chatModel)
 	file := filepath.Join(s.Dir, scriptedModel+".gguf")
 	testkit.Check(s.T, model.Write(file))
 	s.Must("models", "import", file)
+}
+
+// tapModel is importScripted, and opens the port.
+func tapModel(s *harness.Scratch, model gguf.Model) *tap {
+	s.T.Helper()
+	importScripted(s, model)
+	return tapPort(s)
+}
+
+func tapPort(s *harness.Scratch) *tap {
+	s.T.Helper()
 	t := &tap{s: s, port: s.EnableOpenAI().URL, lastTask: -1}
 	server := httptest.NewServer(t)
 	s.T.Cleanup(server.Close)
@@ -66,6 +79,22 @@ func tapModel(s *harness.Scratch, model gguf.Model) *tap {
 func (t *tap) settings(app string) string {
 	t.s.T.Helper()
 	return strings.ReplaceAll(t.s.Must("openai", "setup", app, "--model", scriptedModel), t.port, t.url)
+}
+
+// intercept puts a script in a program's place on the PATH, which swaps the port's address for the tap's in all that a launch gives it.
+func (t *tap) intercept(program string) {
+	t.s.T.Helper()
+	script := testkit.WriteFile(t.s.T, filepath.Join(t.s.Dir, "intercepted", filepath.Base(program)), fmt.Sprintf(`#!/bin/bash
+		port=%q tap=%q
+		for name in $(compgen -e); do export "$name=${!name//$port/$tap}"; done
+		sed -i "s,$port,$tap,g" %q/* 2>/dev/null
+		exec %q "${@//$port/$tap}"`, t.port, t.url, t.s.Paths.InHost("gaiad-apps"), program))
+	testkit.Check(t.s.T, os.Chmod(script, 0o700))
+	putOnPath(t.s, script)
+}
+
+func putOnPath(s *harness.Scratch, program string) {
+	s.Setenv("PATH=" + filepath.Dir(program) + ":" + s.Getenv("PATH"))
 }
 
 // exchanges returns those that ended since the last call.

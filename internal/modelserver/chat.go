@@ -45,6 +45,10 @@ type ChatRequest struct {
 	Messages  []Message `json:"messages"`
 	MaxTokens int       `json:"max_tokens,omitempty"`
 
+	Temperature    *float64        `json:"temperature,omitempty"`
+	ResponseFormat json.RawMessage `json:"response_format,omitempty"`
+	Template       TemplateOptions `json:"chat_template_kwargs,omitzero"`
+
 	// These two are for gaiad's own gateway, which takes the request's turn for it.
 	Header http.Header       `json:"-"`
 	OnWait func(data []byte) `json:"-"` // gets each WaitEvent

@@ -17,6 +17,10 @@ import (
 func (a *assistant) chat(ctx context.Context, q query, wait *wait, out *stream) error {
 	var first time.Time
 	request := modelserver.ChatRequest{Model: q.Model, Messages: q.messages(), OnWait: wait.hear, Header: http.Header{}}
+	request.Temperature, request.Template.Think = q.Temperature, q.Think
+	if q.Format != nil {
+		request.SetFormat(q.Format)
+	}
 	request.Header.Set(client.PriorityHeader, string(q.priority))
 	request.Header.Set(client.ClientHeader, q.asker)
 	answer, err := a.gateway.Chat(ctx, request, func(piece modelserver.Piece) {

@@ -31,9 +31,10 @@ type query struct {
 	MaxSteps           *int                  `json:"max_steps"`            // every answer is one step
 	CanAnswerQuestions bool                  `json:"can_answer_questions"` // it never asks any
 
-	// These two are beyond that version.
+	// These are beyond that version.
 	Reasoning bool     `json:"reasoning"`
 	Images    []string `json:"images"`
+	client.Style
 
 	priority client.Priority
 	asker    string
@@ -94,6 +95,10 @@ func parseQuery(body []byte) (q query, err error) {
 		return q, invalid("context", `each "role" must be user, assistant, system or tool`)
 	case slices.ContainsFunc(q.Images, func(image string) bool { return !strings.HasPrefix(image, "data:image/") }):
 		return q, invalid("images", `each image must be a data URL`) // the model server would fetch any other
+	case q.Format != nil && !jsonbody.IsObject(q.Format):
+		return q, invalid("format", `"format" must be a JSON schema`)
+	case q.Temperature != nil && (*q.Temperature < 0 || *q.Temperature > 2):
+		return q, invalid("temperature", `"temperature" must be from 0 to 2`)
 	case q.MaxSteps != nil && *q.MaxSteps < 1:
 		return q, invalid("max_steps", `"max_steps" must be at least 1`)
 	case q.Provider != "" && q.Provider != "lemonade":

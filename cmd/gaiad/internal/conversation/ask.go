@@ -83,6 +83,7 @@ func (c *Conversation) askUntilItFits(ctx context.Context, agent client.RunningA
 // query has only the fields that the agent's version of the contract allows.
 func (c *Conversation) query(agent client.RunningAgent, r *run, history []client.Message, question string) client.Query {
 	query := client.Query{Query: question, RunID: r.id, Context: history, Model: c.options.Model, Images: c.options.Images}
+	query.Style = c.options.Style
 	query.Client = fmt.Sprintf("%s (pid %d)", c.options.Name, os.Getpid())
 	if c.options.System != "" {
 		query.Context = slices.Concat([]client.Message{{Role: "system", Content: c.options.System}}, history)

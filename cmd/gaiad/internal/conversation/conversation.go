@@ -3,8 +3,8 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -48,6 +48,7 @@ type Options struct {
 	Session string   // the name under which the turns are kept
 	Allow   []string // tools that need no confirmation
 	Images  []string // from ReadImages, for the first question
+	Style   client.Style
 
 	Name  string // how the daemon lists this client
 	IsApp bool   // closing it frees the model's memory
@@ -81,7 +82,11 @@ func Open(ctx context.Context, paths home.Paths, daemon *client.Client, user Use
 		options.Agent = defaultAgent(ctx, daemon)
 	}
 	c := &Conversation{options: options, paths: paths, daemon: daemon, user: user, release: func() {}}
-	if err := errors.Join(c.needBuiltIn(options.System != "", "a system prompt"), c.needBuiltIn(len(options.Images) > 0, "an image")); err != nil {
+	err := cmp.Or(
+		c.needBuiltIn(options.System != "", "a system prompt"), c.needBuiltIn(len(options.Images) > 0, "an image"),
+		c.needBuiltIn(options.Style.Format != nil, "--format"), c.needBuiltIn(options.Style.Think != nil, "--think"),
+		c.needBuiltIn(options.Style.Temperature != nil, "--temperature"))
+	if err != nil {
 		return nil, err
 	}
 	if err := c.resume(ctx); err != nil {
@@ -96,8 +101,8 @@ func Open(ctx context.Context, paths home.Paths, daemon *client.Client, user Use
 		c.Close()
 		return nil, err
 	}
-	if options.IsApp && options.Model == "" {
-		_, _ = daemon.ReadAhead(ctx, "agent:"+options.Agent) // without it, the first answer only begins later
+	if options.IsApp {
+		_, _ = daemon.ReadAhead(ctx, "agent:"+options.Agent, c.options.Model) // without it, the first answer only begins later
 	}
 	return c, nil
 }

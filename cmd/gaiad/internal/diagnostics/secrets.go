@@ -31,7 +31,7 @@ func secretsOf(paths home.Paths) *secret.Masker {
 	servers := filepath.Join(paths.State, "mcp_servers.json")
 	files := []string{
 		paths.InHost("instance.json"), lemonade.StatePath(paths), lemonade.EnvFile(paths), paths.Config, servers,
-		filepath.Join(paths.Root, "schedules.toml"), paths.InHost("gaiad-schedules.toml"),
+		filepath.Join(paths.Root, "schedules.toml"), paths.InHost("gaiad-schedules.toml"), paths.InHost("gaiad-app-keys.json"),
 	}
 	// What a user hands to an agent or a tool may be a secret under any name.
 	type program struct {
