@@ -43,7 +43,7 @@ soak:
 # Runs each fuzz target in turn. A finding is saved under testdata/fuzz, where it becomes a test.
 fuzz:
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ target; do \
-		go test $(TAGS) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$$(dirname "$$file")" || exit 1; \
+		go test $(TAGS) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "$$(dirname "$$file")" || exit 1; \
 	done
 
 bench: bench-day bench-sharing
@@ -55,9 +55,9 @@ bench: bench-day bench-sharing
 	go test $(TAGS) -p 1 -run '^$$' -bench . ./broker ./relay
 	go test $(TAGS) -p 1 -run '^$$' -bench Growth -benchtime 1x ./scheduler ./sidecars
 
-# The tokens that a model reads over a working day, with and without gaiad. It needs llama-server on the PATH.
+# The tokens read and the waits of a working day, with and without gaiad. It needs llama-server, and in part test-real's trained model.
 bench-day:
-	go test $(TAGS) -run '^$$' -bench '^BenchmarkWorkingDay$$' -benchtime 1x ./integration/bench
+	go test $(TAGS) -timeout 30m -run '^$$' -bench '^BenchmarkWorkingDay' -benchtime 1x ./integration/bench
 
 # A person's waits with and without gaiad, in under three minutes. It needs llama-server on the PATH.
 bench-sharing:

@@ -67,7 +67,12 @@ func (c *Cache) saveSeats(ctx context.Context, s *server, haste Haste) {
 		if first {
 			c.probeWithin(ctx, s, haste)
 		}
-		_, left := saving{Cache: c, server: s, seat: content, haste: haste, era: era}.save(ctx, true)
+		kept, left := saving{Cache: c, server: s, seat: content, haste: haste, era: era}.save(ctx, true)
+		if kept && c.verdictOf(s).Mode == client.SaveUntested && c.vacate(ctx, s, held.number) == nil { // it left the probe no room
+			c.change(held.empty)
+			c.probe(ctx, s)
+			continue
+		}
 		c.change(func() {
 			held.busy = false
 			if left != nil && held.Owner == content.Owner {
@@ -125,7 +130,9 @@ func (j saving) save(ctx context.Context, withBase bool) (kept bool, left []int3
 		return false, nil
 	}
 	stored := j.store.find(j.seat.Owner, s.fingerprint)
-	if v.works() && !j.seat.oneOff { // a batch of those would push every conversation out of the store
+	// With nobody waiting, it is saved ahead of the probe. Only a verdict lets it be restored.
+	mayWork := v.works() || (v.Mode == client.SaveUntested && j.haste == Unhurried)
+	if mayWork && !j.seat.oneOff { // a batch of those would push every conversation out of the store
 		kept, err = j.saveConversation(ctx, v, s.conversation(ctx, p), stored)
 	}
 	if err == nil && withBase && (!kept || v.Mode != client.SaveWhole) {
@@ -153,7 +160,7 @@ func (j saving) saveConversation(ctx context.Context, v verdict, tokens []int32,
 		}
 	}
 	reachable := j.seat.mayCut(len(tokens)) || slices.Equal(j.seat.exact, tokens)
-	if len(tokens) < worthKeeping || !reachable || (j.haste == Hurried && !v.savesQuickly(len(tokens))) || !j.affords(ctx, v, len(tokens)) {
+	if len(tokens) < worthKeeping || !reachable || !j.affords(ctx, v, len(tokens)) {
 		return false, nil
 	}
 	err = j.write(ctx, addition{saved: saved{tokens: tokens}, replaces: replaces})
@@ -212,6 +219,9 @@ func (c *Cache) baseOf(ctx context.Context, s *server, p prompt, earlier []byte,
 
 // affords predicts whether a save fits the time and the disk. Once begun, it cannot be stopped, and stalls the other seats.
 func (j saving) affords(ctx context.Context, v verdict, tokens int) bool {
+	if j.haste == Hurried && !v.savesQuickly(tokens) {
+		return false
+	}
 	deadline, _ := ctx.Deadline()
 	room, today := j.store.room(j.limit(), time.Now())
 	return v.Save*time.Duration(tokens) < time.Until(deadline) && v.Bytes*int64(tokens) <= min(room, today)

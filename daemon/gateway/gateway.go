@@ -121,7 +121,9 @@ func New(options Options) *Gateway {
 func (g *Gateway) Busy() bool { return int(g.requests.Open()) > g.Broker.DeferredTurns() }
 
 // UsesMain is Busy for the main server alone.
-func (g *Gateway) UsesMain() bool { return int64(g.requests.Open()) > g.elsewhere.Load() }
+func (g *Gateway) UsesMain() bool {
+	return int(g.requests.Open()) > g.Broker.DeferredTurns()+int(g.elsewhere.Load())
+}
 
 // Drain refuses new runs, for a restart. The steps of those that have begun still pass.
 func (g *Gateway) Drain() {

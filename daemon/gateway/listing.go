@@ -43,7 +43,7 @@ func (x *exchange) list() error {
 		return x.sendJSON(map[string]string{"version": ollamaVersion})
 	case psPath:
 		if !x.gateway.Models.Awake() {
-			return x.sendJSON(ollamaList(nil, nil))
+			return x.sendOllamaList(nil, nil)
 		}
 	}
 	entries, err := x.entriesOfAll()
@@ -56,10 +56,10 @@ func (x *exchange) list() error {
 	case modelsPath:
 		return x.sendJSON(openAIList(all))
 	case tagsPath:
-		return x.sendJSON(ollamaList(all, x.describeStored))
+		return x.sendOllamaList(all, x.describeStored)
 	case psPath:
 		loaded := slices.DeleteFunc(x.opened(entries), func(e entry) bool { return e.resident.Name == "" })
-		return x.sendJSON(ollamaList(loaded, x.describeLoaded))
+		return x.sendOllamaList(loaded, x.describeLoaded)
 	case showPath:
 		return x.show(all, prefs)
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"gaiad/daemon/models"
+	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 )
 
@@ -36,36 +39,59 @@ type ollamaDetails struct {
 	Format   string   `json:"format"`
 	Family   string   `json:"family"`
 	Families []string `json:"families"`
+
+	Parameters   string `json:"parameter_size,omitempty"`
+	Quantization string `json:"quantization_level,omitempty"`
 }
 
-func (e entry) family() string { return cmp.Or(e.Recipe, "model") }
-
-func (e entry) details() ollamaDetails {
-	details := ollamaDetails{Family: e.family(), Families: []string{e.family()}}
+// details goes by the recipe where there are no facts.
+func (e entry) details(facts models.Facts) ollamaDetails {
+	family := cmp.Or(facts.Architecture, e.Recipe, "model")
+	details := ollamaDetails{Family: family, Families: []string{family}, Quantization: facts.Quantization}
+	if facts.Parameters > 0 {
+		details.Parameters = plain.Count(facts.Parameters)
+	}
 	if e.Recipe == "llamacpp" {
 		details.Format = "gguf"
 	}
 	return details
 }
 
-func ollamaList(entries []entry, describe func(entry) ollamaModel) map[string][]ollamaModel {
-	listed := []ollamaModel{}
-	for _, e := range entries {
-		listed = append(listed, describe(e))
-	}
-	return map[string][]ollamaModel{"models": listed}
+// stored is the model under the name that its server knows.
+func (e entry) stored() modelserver.Model {
+	e.ID = cmp.Or(e.standsFor, e.ID)
+	return e.Model
 }
 
-func (x *exchange) describeStored(e entry) ollamaModel {
+type ollamaList struct {
+	Models []ollamaModel `json:"models"`
+}
+
+func (x *exchange) sendOllamaList(entries []entry, describe func(context.Context, entry) ollamaModel) error {
+	ctx, cancel := context.WithTimeout(x.waiting, listLimit)
+	defer cancel()
+	list := ollamaList{Models: []ollamaModel{}}
+	for _, e := range entries {
+		list.Models = append(list.Models, describe(ctx, e))
+	}
+	return x.sendJSON(list)
+}
+
+// describeStored reads no header, since a list may have hundreds of models.
+func (x *exchange) describeStored(ctx context.Context, e entry) ollamaModel {
 	name := e.ID
 	if !strings.Contains(name, ":") {
 		name += latestTag
 	}
-	var created int64
-	_ = json.Unmarshal(e.fields["created"], &created)
+	size, modified := x.gateway.Models.OnDisk(ctx, e.stored())
+	if size == 0 {
+		var created int64
+		_ = json.Unmarshal(e.fields["created"], &created)
+		modified = time.Unix(min(max(created, 0), math.MaxUint32), 0)
+	}
 	return ollamaModel{
-		Name: name, Model: name, ModifiedAt: time.Unix(min(max(created, 0), math.MaxUint32), 0).UTC(), Size: e.Bytes(),
-		Details: e.details(), Context: e.context, Digest: digestOf(cmp.Or(e.Checkpoint, e.ID)),
+		Name: name, Model: name, ModifiedAt: modified.UTC(), Size: cmp.Or(size, e.Bytes()),
+		Details: e.details(models.Facts{}), Context: e.context, Digest: digestOf(cmp.Or(e.Checkpoint, e.ID)),
 	}
 }
 
@@ -75,8 +101,8 @@ func digestOf(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byt
 // forever is far enough ahead for Ollama's command to print that word.
 const forever = 100 * 365 * 24 * time.Hour
 
-func (x *exchange) describeLoaded(e entry) ollamaModel {
-	model := x.describeStored(e)
+func (x *exchange) describeLoaded(ctx context.Context, e entry) ollamaModel {
+	model := x.describeStored(ctx, e)
 	model.ExpiresAt = time.Now().Add(forever)
 	if server, err := x.gateway.Models.Locate(); err == nil && !server.External {
 		resident, _ := proc.Process{PID: e.resident.PID}.Memory() // which lacks what a GPU holds
@@ -105,10 +131,13 @@ func (x *exchange) show(entries []entry, prefs models.Prefs) error {
 		Parameters   string                     `json:"parameters"`
 		Template     string                     `json:"template"`
 	}
-	shown.Details, shown.Capabilities = model.details(), model.capabilities()
-	shown.Info = map[string]json.RawMessage{"general.architecture": jsonLine(model.family())}
+	ctx, cancel := context.WithTimeout(x.waiting, listLimit)
+	defer cancel()
+	shown.Details, shown.Capabilities = model.details(x.gateway.Models.Facts(ctx, model.stored())), model.capabilities()
+	family := shown.Details.Family
+	shown.Info = map[string]json.RawMessage{"general.architecture": jsonLine(family)}
 	if model.context > 0 {
-		shown.Info[model.family()+".context_length"], shown.Parameters = jsonLine(model.context), fmt.Sprint("num_ctx ", model.context)
+		shown.Info[family+".context_length"], shown.Parameters = jsonLine(model.context), fmt.Sprint("num_ctx ", model.context)
 	}
 	return x.sendJSON(shown)
 }

@@ -16,6 +16,7 @@ import (
 // modelFiles is what a Manager remembers of the files that hold models.
 type modelFiles struct {
 	facts   sync.Map   // fileFacts by path
+	paths   sync.Map   // of the downloaded models, by name
 	editing sync.Mutex // one change of Lemonade's custom models at a time
 	moving  sync.Mutex // one change of its store at a time
 

@@ -30,20 +30,38 @@ type fileFacts struct {
 
 // Facts are empty unless the model is a GGUF file of GAIA's own Lemonade. They start nothing, and each file is read once.
 func (m *Manager) Facts(ctx context.Context, model modelserver.Model) Facts {
-	path := model.Checkpoint
-	if model.Recipe != "llamacpp" || !model.IsDownloaded() || m.usesExternal() {
-		return Facts{}
-	}
-	if !filepath.IsAbs(path) {
-		server, stopped := lemonade.Own(m.Paths)
-		if stopped != nil {
-			return Facts{}
-		}
-		files, _ := server.Files(ctx, model.ID) // without them there is nothing to read
-		path = files["main"]
-	}
-	facts, _ := m.readParts(path)
+	facts, _ := m.readParts(m.mainFile(ctx, model)) // a load says what is wrong with a file
 	return facts
+}
+
+// OnDisk gives the size and time of a model's weights, where Facts would know them. Lemonade rounds the one, and makes up the other.
+func (m *Manager) OnDisk(ctx context.Context, model modelserver.Model) (bytes int64, modified time.Time) {
+	for _, part := range modelfile.Parts(m.mainFile(ctx, model)) {
+		info, err := os.Stat(part)
+		if err != nil {
+			return 0, time.Time{}
+		}
+		bytes, modified = bytes+info.Size(), info.ModTime()
+	}
+	return bytes, modified
+}
+
+// mainFile remembers where Lemonade put a download, since it is often stopped.
+func (m *Manager) mainFile(ctx context.Context, model modelserver.Model) string {
+	if model.Recipe != "llamacpp" || !model.IsDownloaded() || m.usesExternal() {
+		return ""
+	}
+	if filepath.IsAbs(model.Checkpoint) {
+		return model.Checkpoint
+	}
+	if server, stopped := lemonade.Own(m.Paths); stopped == nil {
+		if files, err := server.Files(ctx, model.ID); err == nil {
+			m.files.paths.Store(model.ID, files["main"])
+		}
+	}
+	known, _ := m.files.paths.Load(model.ID)
+	path, _ := known.(string)
+	return path
 }
 
 // readParts reads a model's whole header. It refuses a file of which Lemonade would only say that llama-server failed.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -78,6 +79,13 @@ func (l *Lists) models() []modelserver.Model {
 	text, _ := l.Recall(ModelList)
 	_ = json.Unmarshal(text, &list) // keep whichever fields fit
 	return list.Data
+}
+
+// Remembers reports whether a name is an alias, or a model that GAIA's own Lemonade last listed. It asks no server.
+func Remembers(paths home.Paths, name string) bool {
+	prefs, _ := LoadPrefs(paths) // whoever uses the model meets any fault
+	listed := (&Lists{Paths: paths}).models()
+	return prefs.Resolve(name) != name || slices.ContainsFunc(listed, func(model modelserver.Model) bool { return model.Is(name) })
 }
 
 // refresh asks GAIA's own Lemonade for its models.

@@ -29,7 +29,8 @@ const (
 	// gaiaFlags have a seat for the conversation, and one for side work.
 	gaiaFlags = "--parallel 2 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5"
 	// chatFlags add six for other apps. With fewer checkpoints in each, all eight keep no more of them than GAIA's two.
-	chatFlags = "--parallel 8 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5 --ctx-checkpoints 8"
+	chatFlags  = "--parallel 8 --kv-unified --cache-ram 0 --slot-prompt-similarity 0.5 --ctx-checkpoints 8"
+	extraSeats = 6
 )
 
 // loadWithOptions loads a model with the options that saveOptions gives. A contextSize above 0 overrides theirs, and is not saved.
@@ -200,9 +201,10 @@ func (r optionsRule) window(model modelserver.Model) int {
 	return min(window, max(shrunk, model.Options.ContextSize))
 }
 
-// asDownloaded is GAIA's figures for a model, with the size of its files if they are smaller.
+// asDownloaded is GAIA's figures for a model, with gaiad's seats, and the size of its files if they are smaller.
 func asDownloaded(model modelserver.Model) modelid.Model {
 	known, _ := modelid.Known(model.ID)
+	known.ExtraSeats = extraSeats
 	if model.Bytes() > 0 {
 		known.SizeGB = min(known.SizeGB, float64(model.Bytes())/1e9)
 	}
@@ -215,7 +217,7 @@ func (r optionsRule) checkMemory(model modelserver.Model, window int) error {
 	free := r.machine.Free(known)
 	for _, other := range r.models {
 		if loaded, found := r.health.Find(other.ID); found && other.Chats() {
-			held, _ := modelid.Known(other.ID)
+			held := asDownloaded(other)
 			held.SizeGB = float64(other.Bytes()) / 1e9
 			free = free.Plus(held.Need(loaded.Options.ContextSize))
 		}

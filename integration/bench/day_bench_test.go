@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"gaiad/integration/gguf"
 	"gaiad/integration/internal/harness"
@@ -15,15 +16,22 @@ import (
 )
 
 const (
-	dayPrompt   = 8000 // tokens of each app's instructions
-	dayQuestion = 100  // with the template, 122 are new in each turn
+	dayQuestion = 100 // with the template, 122 are new in each turn
 	dayContext  = 65536
 	mostInATurn = 400
 )
 
+// dayPlan is what differs from one day to another.
+type dayPlan struct {
+	kind      gguf.Kind
+	prompt    int // tokens of each app's instructions
+	noSaving  bool
+	saveDelay time.Duration // for each token
+}
+
 // day is five apps and some background work, on one way to the model.
 type day struct {
-	kind          gguf.Kind
+	dayPlan
 	apps          []harness.OpenAIApp
 	background    harness.OpenAIApp
 	stop, restart func()
@@ -31,8 +39,9 @@ type day struct {
 	log           func() string // llama-server's, once it has ended
 
 	steps     []string
-	most      map[string]int // tokens read in one turn of a step
-	new, read int            // tokens that no request had held before, and all that llama-server read
+	most      map[string]int     // tokens read in one turn of a step
+	waits     map[string]float64 // milliseconds, of all turns of a step
+	new, read int                // tokens that no request had held before, and all that llama-server read
 	seeds     uint64
 }
 
@@ -41,10 +50,17 @@ func (d *day) letters(count int) string {
 	return harness.Letters(d.seeds, count)
 }
 
+const firstReadings = "prompts that are new"
+
+func (d *day) say(talk *harness.Talk, step string) (turn harness.Turn) {
+	d.waits[step] += timed(time.Millisecond, func() { turn = talk.Say(d.letters(dayQuestion)) })
+	return turn
+}
+
 // once sends a request that has nothing in common with any other.
 func (d *day) once(app harness.OpenAIApp, kind gguf.Kind, tokens int) *harness.Talk {
 	talk := app.NewTalk(kind, d.letters(tokens))
-	turn := talk.Say(d.letters(dayQuestion))
+	turn := d.say(talk, firstReadings)
 	d.new, d.read = d.new+turn.Read+turn.Reused, d.read+turn.Read
 	return talk
 }
@@ -52,7 +68,7 @@ func (d *day) once(app harness.OpenAIApp, kind gguf.Kind, tokens int) *harness.T
 func (d *day) step(name string, talks ...*harness.Talk) {
 	d.steps = append(d.steps, name)
 	for _, talk := range talks {
-		read := talk.Say(d.letters(dayQuestion)).Read
+		read := d.say(talk, name).Read
 		d.most[name] = max(d.most[name], read)
 		d.new, d.read = d.new+dayQuestion+22, d.read+read
 	}
@@ -61,8 +77,8 @@ func (d *day) step(name string, talks ...*harness.Talk) {
 var promptRead = regexp.MustCompile(`prompt eval time = +[\d.]+ ms / +(\d+) tokens`)
 
 func (d *day) run() {
-	d.most = map[string]int{}
-	agent := d.once(d.apps[0], d.kind, dayPrompt)
+	d.most, d.waits = map[string]int{}, map[string]float64{}
+	agent := d.once(d.apps[0], d.kind, d.prompt)
 	d.pause()
 	d.step("the next turn", agent)
 	for range 3 {
@@ -75,7 +91,7 @@ func (d *day) run() {
 	d.step("after another app", agent)
 	talks := []*harness.Talk{agent}
 	for _, app := range d.apps[1:] {
-		talks = append(talks, d.once(app, d.kind, dayPrompt))
+		talks = append(talks, d.once(app, d.kind, d.prompt))
 	}
 	d.step("five apps in turn", talks...)
 	d.step("in a new conversation", talks[1].Afresh(), agent.Afresh())
@@ -97,12 +113,15 @@ func (d *day) run() {
 	d.read = max(d.read, logged) // the log also has what was read aside, but a server that is killed loses its last line
 }
 
-func dayThroughGaiad(b *testing.B, kind gguf.Kind) *day {
+func dayThroughGaiad(b *testing.B, plan dayPlan) *day {
 	s := harness.NewScratchOf(b, harness.ReleaseProgram(b))
-	s.InstallLemonade(harness.PinnedLemonade).Set(s.RandomModels())
+	behaviour := s.RandomModels()
+	behaviour.SaveDelay = plan.saveDelay
+	s.InstallLemonade(harness.PinnedLemonade).Set(behaviour)
+	s.Must("config", "set", "save_prompts", fmt.Sprint(!plan.noSaving))
 	s.Setenv(fmt.Sprint("GAIA_CTX_SIZE=", dayContext))
 	d := &day{
-		kind: kind, apps: []harness.OpenAIApp{s.EnableOpenAI()}, background: s.NewOpenAIApp("batch", "--priority", "background"),
+		dayPlan: plan, apps: []harness.OpenAIApp{s.EnableOpenAI()}, background: s.NewOpenAIApp("batch", "--priority", "background"),
 		stop: func() { s.Must("lemonade", "stop") }, restart: func() { s.Must("stop"); s.Must("start") }, pause: func() { s.AwaitProbe() },
 		log: func() string { return testkit.ReadFile(b, filepath.Join(s.Paths.Lemonade, "lemond.log")) },
 	}
@@ -114,17 +133,17 @@ func dayThroughGaiad(b *testing.B, kind gguf.Kind) *day {
 }
 
 // dayWithNoBroker has llama-server's defaults, with which it keeps idle prompts in memory.
-func dayWithNoBroker(b *testing.B, kind gguf.Kind) *day {
+func dayWithNoBroker(b *testing.B, plan dayPlan) *day {
 	s := harness.NewScratchOf(b, harness.ReleaseProgram(b))
 	(&harness.Lemond{S: s, Cache: s.Dir}).Set(s.RandomModels())
 	server, process := s.RunLemond(harness.Standin(b, "lemond"), "", s.Dir)
 	call := func(path, body string) {
 		harness.Send(b, harness.NewRequest(b, http.MethodPost, server.BaseURL+path, "", body)).Want(200)
 	}
-	call("/models/"+string(kind)+"/options", fmt.Sprintf(`{"ctx_size":%d}`, dayContext))
+	call("/models/"+string(plan.kind)+"/options", fmt.Sprintf(`{"ctx_size":%d}`, dayContext))
 	app, unload := harness.OpenAIApp{S: s, URL: strings.TrimSuffix(server.BaseURL, "/v1")}, func() { call("/unload", "{}") }
 	d := &day{
-		kind: kind, apps: []harness.OpenAIApp{app, app, app, app, app}, background: app,
+		dayPlan: plan, apps: []harness.OpenAIApp{app, app, app, app, app}, background: app,
 		stop: unload, restart: unload, pause: func() {}, log: func() string { return process.Stdout.String() + process.Stderr.String() },
 	}
 	d.run()
@@ -135,7 +154,8 @@ func dayWithNoBroker(b *testing.B, kind gguf.Kind) *day {
 func BenchmarkWorkingDay(b *testing.B) {
 	for _, kind := range gguf.Kinds {
 		b.Run(string(kind), func(b *testing.B) {
-			with, without := dayThroughGaiad(b, kind), dayWithNoBroker(b, kind)
+			plan := dayPlan{kind: kind, prompt: 8000}
+			with, without := dayThroughGaiad(b, plan), dayWithNoBroker(b, plan)
 			rows := [][]any{{"tokens read, " + kind, "through gaiad", "no broker"}}
 			for _, step := range with.steps {
 				rows = append(rows, []any{step, with.most[step], without.most[step]})
@@ -147,4 +167,35 @@ func BenchmarkWorkingDay(b *testing.B) {
 			testkit.Equal(b, "that is a tenth or less", again > 0 && again*10 <= againWithout, true)
 		})
 	}
+}
+
+// BenchmarkWorkingDayWithoutSaving has saving off, and then slower than reading. Seats must hold five apps, and no step may read more
+// than with no broker. The waits of the turns that go on from a prompt must not add up to more, within the noise of one run.
+func BenchmarkWorkingDayWithoutSaving(b *testing.B) {
+	const noise, cutBack = 1.1, 128
+	plan := dayPlan{kind: gguf.SlidingWindow, prompt: 3000}
+	off, slow := plan, plan
+	off.noSaving, slow.saveDelay = true, 500*time.Microsecond
+	days := []*day{dayThroughGaiad(b, off), dayThroughGaiad(b, slow), dayWithNoBroker(b, plan)}
+	without := days[2]
+	rows, totals := [][]any{{"most tokens read; milliseconds", "saving off", "saving slow", "no broker"}}, make([]float64, len(days))
+	for _, step := range without.steps {
+		row := []any{step}
+		for i, d := range days {
+			row, totals[i] = append(row, fmt.Sprintf("%d; %.0f", d.most[step], d.waits[step])), totals[i]+d.waits[step]
+			if d.most[step] > without.most[step]+cutBack || (d != without && step == "five apps in turn" && d.most[step] > mostInATurn) {
+				b.Errorf("%s, %s: missed", rows[0][i+1], step)
+			}
+		}
+		rows = append(rows, row)
+	}
+	all, first := []any{"all of those"}, []any{firstReadings}
+	for i, d := range days {
+		all, first = append(all, fmt.Sprintf("%.0f", totals[i])), append(first, fmt.Sprintf("%.0f", d.waits[firstReadings]))
+		if totals[i] > noise*totals[2] {
+			b.Errorf("%s: slower than with no broker", rows[0][i+1])
+		}
+	}
+	fmt.Println()
+	printRows(append(rows, all, first)...)
 }

@@ -68,11 +68,10 @@ func TestAChatReadsItsAgentsPromptAhead(t *testing.T) {
 
 func TestAnAppsLeaseReadsTheFlagshipsPromptAhead(t *testing.T) {
 	inBothModes(t, func(s *harness.Scratch, _ harness.OpenAIApp) {
-		s.Must("ask", "-m", harness.ShortModel, "--system", system(0), "hello")
+		s.InstallAgent("gaia").WriteSentinel("0.1.1")
+		flagship, during := actAs(s, "gaia")
+		during("on", flagship.NewTalk(harness.ShortModel, system(0)))
 		s.Must("stop")
-		// The stand-in for the flagship asks no model, so it is given the assistant's prompt.
-		index := filepath.Join(s.Paths.InHost("gaiad-prompts"), "index.json")
-		testkit.WriteFile(s.T, index, strings.ReplaceAll(testkit.ReadFile(s.T, index), "agent:assistant", "agent:gaia"))
 		s.Start()
 		s.TakeLease(client.KindApp, os.Getpid())
 		awaitSeatOf(s, "agent:gaia")

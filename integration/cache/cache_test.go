@@ -273,3 +273,14 @@ func TestAModelWithAProjectorHasSeatsAndNoSaving(t *testing.T) {
 		})
 	}
 }
+
+func TestAFirstPromptThatFillsTheContextOutlastsAnIdleStop(t *testing.T) {
+	testkit.Slow(t)
+	s, app := newHome(t)
+	s.Must("config", "set", "lemonade_idle_timeout_minutes", "1")
+	s.Must("models", "load", string(gguf.Hybrid), "--ctx-size", "2048") // which leaves the probe no room
+	talk := app.NewTalk(gguf.Hybrid, system(0))
+	talk.Say("hello")
+	s.AwaitIdleStop()
+	wantWarm(t, "after the stop", talk.Say("more"))
+}

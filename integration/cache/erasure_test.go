@@ -68,23 +68,28 @@ func TestWhatIsErasedLeavesNoPrompt(t *testing.T) {
 	testkit.Equal(t, "Lemonade still needs the folder", strings.Contains(config, "slot-save-path"), false)
 }
 
-func TestAPrivateChatIsNotSavedAndAnAppsPromptIsReadAhead(t *testing.T) {
+// actAs has the key of an agent, whose stand-in asks no model. during makes a model call for it, while it holds a query open.
+func actAs(s *harness.Scratch, id string) (agent harness.OpenAIApp, during func(memory string, talk *harness.Talk) harness.Turn) {
+	t := s.T
 	if runtime.GOOS != "linux" {
 		t.Skip("it reads the agent's key from its environment")
 	}
-	s, _ := newHome(t)
-	s.Must("agents", "add", "asking", "--model-proxy", "--", harness.Standin(t, "agent"))
-	getenv, err := s.Process(*s.Agent("asking").Ensure().PID).Getenv()
+	getenv, err := s.Process(*s.Agent(id).Ensure().PID).Getenv()
 	testkit.Check(t, err)
-	agent := harness.OpenAIApp{S: s, URL: strings.TrimSuffix(getenv("LEMONADE_BASE_URL"), "/v1"), Key: getenv("LEMONADE_API_KEY")}
-	// during makes the agent's model call for it, while it holds a query open.
-	during := func(memory string, talk *harness.Talk) harness.Turn {
+	agent = harness.OpenAIApp{S: s, URL: strings.TrimSuffix(getenv("LEMONADE_BASE_URL"), "/v1"), Key: getenv("LEMONADE_API_KEY")}
+	return agent, func(memory string, talk *harness.Talk) harness.Turn {
 		query := strings.Replace(harness.QueryBody(agentscript.Hold, uuid.NewString()), "{", fmt.Sprintf(`{"memory":%q,`, memory), 1)
-		run := harness.Open(t, s.Request(http.MethodPost, "/v1/asking/query", query))
+		run := harness.Open(t, s.Request(http.MethodPost, "/v1/"+id+"/query", query))
 		defer testkit.Eventually(t, "the run has ended", func() bool { return s.Call("GET", "/host/v1/runs", "").Field("runs") == "[]" })
 		defer run.Body.Close()
 		return talk.Say("hello")
 	}
+}
+
+func TestAPrivateChatIsNotSavedAndAnAppsPromptIsReadAhead(t *testing.T) {
+	s, _ := newHome(t)
+	s.Must("agents", "add", "asking", "--model-proxy", "--", harness.Standin(t, "agent"))
+	agent, during := actAs(s, "asking")
 	during("on", agent.NewTalk(gguf.Dense, system(0)))
 	s.AwaitProbe()
 	during("private", agent.NewTalk(gguf.Dense, system(1)))

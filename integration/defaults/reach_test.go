@@ -51,7 +51,7 @@ func TestAKeyNeedsLeaveToSpendMoneyOrDisk(t *testing.T) {
 	s.Must("openai", "key", "deny", "app", "cloud")
 	chat(app, cloudModel).Want(403)
 	chat(s.NewOpenAIApp("trusted", "--allow", "download"), missingModel).Want(200)
-	s.Fails(2, []string{"openai", "key", "allow", "app", "everything"}, "cloud or download")
+	s.Fails(1, []string{"openai", "key", "allow", "app", "everything"}, "cloud, download or an added server")
 }
 
 func TestLocalAIOnlyTakesEffectAtOnce(t *testing.T) {

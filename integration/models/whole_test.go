@@ -87,7 +87,7 @@ func TestEachDialectOnARealLlamaServer(t *testing.T) {
 	s.Must("models", "unload")
 	sendWhole(app, "/api/generate", `{"model":"tiny","options":{"num_ctx":512}}`).Want(200, `"done_reason":"load"`, `"response":""`)
 	s.Lemond().Call("GET", "/health", "").Want(200, `"ctx_size":32768`)
-	sendWhole(app, "/api/show", `{"model":"","name":"tiny"}`).Want(200, `"llamacpp.context_length":32768`)
+	sendWhole(app, "/api/show", `{"model":"","name":"tiny"}`).Want(200, `"llama.context_length":32768`)
 	app.Get("/api/ps").Want(200, `"context_length":32768`)
 	app.Get("/v1/models").Want(200, `"context_length":32768`)
 }

@@ -6,11 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
-	"gaiad/client"
 	"gaiad/integration/internal/harness"
-	"gaiad/internal/clock"
 	"gaiad/internal/testkit"
 )
 
@@ -30,7 +27,8 @@ func TestGAIAsProgramsAnswerAlsoAfterAnIdleStopAndARestart(t *testing.T) {
 		ui.quit()
 
 		s.Must("config", "set", "lemonade_idle_timeout_minutes", "1")
-		awaitIdleStop(s)
+		s.AwaitIdleStop()
+		testkit.Equal(s.T, "models in memory", modelsInMemory(s), 0)
 		testkit.Contains(t, gaia(s, gaiaLLM...), answer)
 		ui = openAgentUI(s)
 		eachAnswers(ui)
@@ -39,19 +37,6 @@ func TestGAIAsProgramsAnswerAlsoAfterAnIdleStopAndARestart(t *testing.T) {
 		testkit.Contains(t, gaia(s, gaiaLLM...), answer)
 		eachAnswers(ui)
 	})
-}
-
-func awaitIdleStop(s *harness.Scratch) {
-	s.T.Helper()
-	for waited := range clock.Poll(s.T.Context(), 250*time.Millisecond) {
-		if s.LemonadeStatus().Embedded.State == client.LemonadeStopped {
-			break
-		}
-		if waited > time.Minute+testkit.Patience {
-			s.T.Fatalf("Lemonade has not stopped:\n%s", s.Must("ps"))
-		}
-	}
-	testkit.Equal(s.T, "models in memory", modelsInMemory(s), 0)
 }
 
 func TestGAIAsAppsFreeMemoryAsTheManualSays(t *testing.T) {

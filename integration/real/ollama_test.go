@@ -38,8 +38,8 @@ func TestOllamasClientsNeedOnlyAnAddress(t *testing.T) {
 		app := s.NewOpenAIApp("editor")
 		s.Must("openai", "enable", "--ollama")
 		for _, address := range []string{"http://localhost:11434", app.URL + "/" + app.Key} {
-			testkit.Contains(t, ollamaCommand(s, address, "list"), "scripted:latest", " KB")
-			testkit.Contains(t, ollamaCommand(s, address, "show", scriptedModel), "llama", "8192", "completion")
+			testkit.Contains(t, ollamaCommand(s, address, "list"), "scripted:latest", " KB", "second")
+			testkit.Contains(t, ollamaCommand(s, address, "show", scriptedModel), "llama ", "parameters", "8192", "completion")
 			testkit.Contains(t, ollamaCommand(s, address, "run", scriptedModel, "Hello"), said)
 			testkit.Contains(t, ollamaCommand(s, address, "ps"), "scripted:latest", "8192", " MB", "minutes from now")
 			ollamaCommand(s, address, "stop", scriptedModel)

@@ -13,6 +13,8 @@ type Model struct {
 	ID            string
 	SizeGB        float64
 	BytesPerToken float64 // of its cache
+	SeatBytes     float64 // of the window or the summary that each seat keeps, whatever its length
+	ExtraSeats    int     // beyond GAIA's two, which its figures include
 	MaxWindow     int     // 0 for a model that GAIA does not know
 	MinLemonade   string
 	Vision        bool
@@ -32,8 +34,10 @@ const (
 
 // The models that GAIA knows.
 var (
-	Gemma      = Model{ID: GemmaID, SizeGB: 5.97, BytesPerToken: 16384, MaxWindow: 65536, Vision: true}
-	Qwen       = Model{ID: "Qwen3.6-35B-A3B-GGUF", SizeGB: 23.3, BytesPerToken: 20480, MaxWindow: 262144, Vision: true, MinLemonade: "11.7.0"}
+	Gemma = Model{ID: GemmaID, SizeGB: 5.97, BytesPerToken: 16384, SeatBytes: 21e6, MaxWindow: 65536, Vision: true}
+	Qwen  = Model{
+		ID: "Qwen3.6-35B-A3B-GGUF", SizeGB: 23.3, BytesPerToken: 20480, SeatBytes: 66e6, MaxWindow: 262144, Vision: true, MinLemonade: "11.7.0",
+	}
 	GemmaNPU   = Model{ID: GemmaNPUID, SizeGB: 9.1, MaxWindow: 65536}
 	Embedder   = Model{ID: EmbedderID, SizeGB: 0.33, MaxWindow: 2048, Checkpoint: "ggml-org/embeddinggemma-300M-GGUF:Q8_0"}
 	ChatModels = []Model{
@@ -65,7 +69,7 @@ func (m Model) OnNPU() bool { return strings.HasSuffix(strings.ToUpper(m.ID), "-
 
 // Need is the memory in GB that the model takes with a window of so many tokens.
 func (m Model) Need(window int) float64 {
-	return 1.05*m.SizeGB + 1 + m.BytesPerToken*float64(window)/1e9
+	return 1.05*m.SizeGB + 1 + (m.BytesPerToken*float64(window)+m.SeatBytes*float64(m.ExtraSeats))/1e9
 }
 
 // FitsIn reports whether a pool of so many GiB holds the model with the usual window.

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"gaiad/client"
 	"gaiad/integration/standin/lemond/script"
+	"gaiad/internal/clock"
 	"gaiad/internal/proc"
 	"gaiad/internal/testkit"
 )
@@ -80,4 +82,17 @@ func (l *Lemond) BeginAnswer() {
 	l.S.T.Helper()
 	endpoint := l.Hold(script.Answer).Endpoint()
 	Open(l.S.T, NewRequest(l.S.T, "POST", endpoint.BaseURL+"/chat/completions", endpoint.Key, `{"model":"tiny-a","messages":[],"stream":true}`))
+}
+
+// AwaitIdleStop waits for a Lemonade whose idle time is one minute.
+func (s *Scratch) AwaitIdleStop() {
+	s.T.Helper()
+	for waited := range clock.Poll(s.T.Context(), 250*time.Millisecond) {
+		if s.LemonadeStatus().Embedded.State == client.LemonadeStopped {
+			return
+		}
+		if waited > time.Minute+testkit.Patience {
+			s.T.Fatalf("Lemonade has not stopped:\n%s", s.Must("ps"))
+		}
+	}
 }

@@ -2,10 +2,14 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -65,7 +69,7 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 		}
 	}
 	if m.real {
-		m.process = exec.Command(behaviour.LlamaServer, append(args, "-m", wanted.File, "--threads", "1")...)
+		m.process = exec.Command(behaviour.LlamaServer, append(args, "-m", wanted.File, "--threads", strconv.Itoa(max(behaviour.Threads, 1)))...)
 		dieWithParent(m.process)
 	} else if m.process, err = s.ownBackend(args, behaviour); err != nil {
 		return nil, err
@@ -92,8 +96,36 @@ func (s *server) spawn(wanted script.Model, contextSize int) (*model, error) {
 		}
 		time.Sleep(poll)
 	}
+	if behaviour.SaveDelay > 0 {
+		m.delaySaves(behaviour.SaveDelay)
+	}
 	logLine("Info", "WrappedServer", "llama-server is ready!")
 	return m, nil
+}
+
+// delaySaves puts a proxy in front of the model's server.
+func (m *model) delaySaves(perToken time.Duration) {
+	target, _ := url.Parse(m.url)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ModifyResponse = func(response *http.Response) error {
+		if response.Request.URL.Query().Get("action") != "save" {
+			return nil
+		}
+		body, err := io.ReadAll(response.Body)
+		response.Body = io.NopCloser(bytes.NewReader(body))
+		var done struct {
+			Tokens time.Duration `json:"n_saved"`
+		}
+		_ = json.Unmarshal(body, &done) // a refusal takes no time
+		time.Sleep(done.Tokens * perToken)
+		return err
+	}
+	front := httptest.NewServer(proxy)
+	m.url = front.URL
+	go func() {
+		<-m.exited
+		front.Close()
+	}()
 }
 
 // logLine prints as the real server logs.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"gaiad/client"
+	"gaiad/daemon/models"
 	"gaiad/internal/home"
 	"gaiad/internal/modelid"
 )
@@ -58,6 +59,9 @@ func (c *Conversation) describeModel(ctx context.Context) (model Model, err erro
 func (c *Conversation) IsModel(ctx context.Context, word string) bool {
 	if c.noServer != nil {
 		return false
+	}
+	if c.ownServer { // whose catalog takes longer to read than a warm answer takes to begin
+		return models.Remembers(c.paths, word)
 	}
 	_, err := c.daemon.ShowModel(ctx, word)
 	return err == nil

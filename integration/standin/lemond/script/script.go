@@ -1,7 +1,10 @@
 // Package script is what a test and the stand-in lemond say to each other, through files in its cache folder.
 package script
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // The files in the cache folder.
 const (
@@ -11,15 +14,17 @@ const (
 
 // Behaviour is how the stand-in acts. The zero value is a healthy server with DefaultModels.
 type Behaviour struct {
-	Models      []Model  // nil for DefaultModels
-	Reply       []string // the tokens of every answer; nil for DefaultReply
-	Reasoning   []string // sent before them, as reasoning_content
-	Length      bool     // every answer ends with the reason length
-	Hold        []Step   // steps that wait until they are taken off this list
-	Slots       int      // how many requests a scripted model answers at once, in one context; 0 for 1
-	MaxLoaded   int      // how many models of a type stay loaded; 0 for 1
-	RealPauses  bool     // pause as long as the real server does
-	LlamaServer string   // a real llama-server, which then serves the models that have a File
+	Models      []Model       // nil for DefaultModels
+	Reply       []string      // the tokens of every answer; nil for DefaultReply
+	Reasoning   []string      // sent before them, as reasoning_content
+	Length      bool          // every answer ends with the reason length
+	Hold        []Step        // steps that wait until they are taken off this list
+	Slots       int           // how many requests a scripted model answers at once, in one context; 0 for 1
+	MaxLoaded   int           // how many models of a type stay loaded; 0 for 1
+	RealPauses  bool          // pause as long as the real server does
+	LlamaServer string        // a real llama-server, which then serves the models that have a File
+	Threads     int           // of that server; 0 for 1
+	SaveDelay   time.Duration // added to each of its saves, for each token, as by a GPU that copies slowly
 
 	Fault      Fault // how chat goes wrong
 	FaultTimes int   // for the first so many requests of each process; 0 for all
