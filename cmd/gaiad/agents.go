@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -14,33 +13,13 @@ import (
 
 func (a *app) agentsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "agents", Short: "List the agents", Args: cobra.NoArgs}
-	cmd.AddCommand(a.ownAgentCommands()...)
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		list, err := a.listAgents(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(list)
-		}
+	cmd.AddCommand(a.addAgentCommand(), a.removeAgentCommand(), a.checkAgentCommand())
+	return reports(a, cmd, fromRunning((*client.Client).Agents), func(list client.Agents) {
 		a.printAgents(list.Agents)
 		for _, problem := range list.Problems {
 			a.note("gaiad: %s", problem)
 		}
-		return nil
-	}
-	return cmd
-}
-
-func (a *app) listAgents(ctx context.Context) (client.Agents, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	daemon, err := client.Attach(ctx)
-	if err != nil {
-		return client.Agents{}, err
-	}
-	return daemon.Agents(ctx)
+	})
 }
 
 func (a *app) printAgents(agents []client.Agent) {
@@ -90,7 +69,7 @@ func orDash[T any](value *T) string {
 
 // completeAgent offers the ids that the running daemon knows.
 func (a *app) completeAgent(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	list, _ := a.listAgents(cmd.Context())
+	list, _ := query(cmd.Context(), (*client.Client).Agents)
 	for _, agent := range list.Agents {
 		ids = append(ids, agent.ID)
 	}

@@ -13,10 +13,6 @@ import (
 	"gaiad/sidecars"
 )
 
-func (a *app) ownAgentCommands() []*cobra.Command {
-	return []*cobra.Command{a.addAgentCommand(), a.removeAgentCommand(), a.checkAgentCommand()}
-}
-
 func (a *app) addAgentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add ID [flags] -- COMMAND...",

@@ -20,7 +20,6 @@ import (
 
 const (
 	maxStdin = 4 << 20
-	flagship = conversation.Flagship
 
 	allowUsage = "let the agent use this `TOOL` without a confirmation; may be repeated"
 )

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
@@ -14,24 +15,8 @@ import (
 
 func (a *app) cacheCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cache", Short: "List the prompts that are kept in memory and on disk", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		cache, err := daemon.Cache(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(cache)
-		}
-		a.showCache(cache)
-		return nil
-	}
 	cmd.AddCommand(a.cacheClearCommand())
-	return cmd
+	return reports(a, cmd, fromCall(a, (*client.Client).Cache), a.showCache)
 }
 
 func (a *app) showCache(cache client.Cache) {
@@ -77,21 +62,13 @@ func (a *app) cacheClearCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "clear [OWNER]",
 		Short: "Erase the saved prompts, or one owner's",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			owner := cmp.Or(args...)
-			if len(args) > 0 && owner == "" {
-				return usageError("the owner's name is empty")
-			}
-			daemon, err := a.connect(cmd.Context())
-			if err != nil {
-				return err
-			}
-			cleared, err := daemon.ClearCache(cmd.Context(), owner)
+		Args:  nonEmptyArgs(cobra.MaximumNArgs(1), "the owner's name is empty"),
+		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
+			cleared, err := daemon.ClearCache(ctx, cmp.Or(args...))
 			if err == nil {
 				a.say("Saved prompts erased: %d (%s)", cleared.Prompts, plain.Bytes(cleared.Bytes))
 			}
 			return err
-		},
+		}),
 	}
 }

@@ -12,12 +12,9 @@ func (a *app) cancelCommand() *cobra.Command {
 		Use:               "cancel RUN",
 		Short:             "End a run in flight",
 		Long:              "End a run that `gaiad runs` lists, given its RUN or its RUN_ID. Its client gets an error event, and its agent, if any, is asked to stop.",
-		Args:              cobra.ExactArgs(1),
+		Args:              nonEmptyArgs(cobra.ExactArgs(1), "name a run; `gaiad runs` lists them"),
 		ValidArgsFunction: a.completeRun,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if args[0] == "" {
-				return usageError("name a run; `gaiad runs` lists them")
-			}
 			daemon, err := client.Attach(cmd.Context())
 			if err != nil {
 				return err

@@ -54,31 +54,23 @@ func settingText(value any) string {
 	return fmt.Sprint(value)
 }
 
-func (a *app) configShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show", Short: "List every setting, file by file", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		paths, _, err := a.configPaths(cmd)
-		if err != nil {
-			return err
-		}
-		entries, err := settings.List(paths)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(struct {
-				Settings []settings.Entry `json:"settings"`
-			}{entries})
-		}
-		a.printSettings(entries)
-		return nil
-	}
-	return cmd
+type settingList struct {
+	Settings []settings.Entry `json:"settings"`
 }
 
-func (a *app) printSettings(entries []settings.Entry) {
-	for len(entries) > 0 {
+func (a *app) configShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show", Short: "List every setting, file by file", Args: cobra.NoArgs}
+	return reports(a, cmd, func(context.Context, []string) (list settingList, err error) {
+		paths, _, err := a.configPaths(cmd)
+		if err == nil {
+			list.Settings, err = settings.List(paths)
+		}
+		return list, err
+	}, a.printSettings)
+}
+
+func (a *app) printSettings(list settingList) {
+	for entries := list.Settings; len(entries) > 0; {
 		file, state := entries[0].File, ""
 		if _, err := os.Stat(file); err != nil {
 			state = " (does not exist yet)"
@@ -101,23 +93,13 @@ func (a *app) printSettings(entries []settings.Entry) {
 
 func (a *app) configGetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get KEY", Short: "Print one setting's value", Args: cobra.ExactArgs(1), ValidArgsFunction: completeSettingKey}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return reports(a, cmd, func(_ context.Context, args []string) (none settings.Entry, err error) {
 		paths, _, err := a.configPaths(cmd)
 		if err != nil {
-			return err
+			return none, err
 		}
-		entry, err := settings.Get(paths, args[0])
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(entry)
-		}
-		a.say("%s", settingText(entry.Value))
-		return nil
-	}
-	return cmd
+		return settings.Get(paths, args[0])
+	}, func(entry settings.Entry) { a.say("%s", settingText(entry.Value)) })
 }
 
 func (a *app) configSetCommand() *cobra.Command {

@@ -45,14 +45,11 @@ func (a *app) exportTo(ctx context.Context, daemon *client.Client, agent, path s
 
 func (a *app) custodyImportCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "import FILE", Short: "Add the rows of an export, with their ids and times; - reads stdin", Args: cobra.ExactArgs(1)}
-	asJSON := jsonFlag(cmd)
-	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
-		count, err := sendExport(ctx, a, args[0], daemon.ImportCustody)
-		if err != nil || *asJSON {
-			return printJSONUnless(a, err, count)
-		}
+	send := fromDaemon(a, func(ctx context.Context, daemon *client.Client, args []string) (client.Imported, error) {
+		return sendExport(ctx, a, args[0], daemon.ImportCustody)
+	})
+	return reports(a, cmd, send, func(count client.Imported) {
 		a.say("Imported %s; %d already there.", counted(count.Added, "row"), count.Present)
-		return nil
 	})
 }
 
@@ -75,13 +72,6 @@ func sendExport[T any](ctx context.Context, a *app, path string, send func(conte
 	return result, err
 }
 
-func printJSONUnless[T any](a *app, err error, result T) error {
-	if err != nil {
-		return err
-	}
-	return a.printJSON(result)
-}
-
 func (a *app) custodyBackupCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "backup [FILE]", Short: "Back up the store now, beside the automatic backups or to a new file", Args: cobra.MaximumNArgs(1)}
 	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
@@ -98,22 +88,16 @@ func (a *app) custodyBackupCommand() *cobra.Command {
 
 func (a *app) custodyBackupsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "backups", Short: "List the backups, newest first", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
-		list, err := daemon.CustodyBackups(ctx)
-		if err != nil || *asJSON {
-			return printJSONUnless(a, err, list)
-		}
+	return reports(a, cmd, fromCall(a, (*client.Client).CustodyBackups), func(list client.Backups) {
 		if len(list.Backups) == 0 {
 			a.say("There is no backup yet.")
-			return nil
+			return
 		}
 		rows := table{{"NAME", "TIME", "SIZE"}}
 		for _, backup := range list.Backups {
 			rows.row(backup.Name, localTime(backup.Time), plain.Bytes(backup.Bytes))
 		}
 		rows.print(a)
-		return nil
 	})
 }
 
@@ -125,15 +109,14 @@ func (a *app) custodyRestoreCommand() *cobra.Command {
 			"The store that it replaces is kept. It asks first, unless that store is damaged or empty.",
 		Args: cobra.MaximumNArgs(1),
 	}
-	yes, asJSON := cmd.Flags().BoolP("yes", "y", false, "do not ask"), jsonFlag(cmd)
-	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	restore := fromDaemon(a, func(ctx context.Context, daemon *client.Client, args []string) (client.Restored, error) {
 		if !*yes && !a.confirmRestore(ctx, daemon) {
-			return fault.Errorf("nothing was restored").Fix("answer y, or pass --yes")
+			return client.Restored{}, fault.Errorf("nothing was restored").Fix("answer y, or pass --yes")
 		}
-		restored, err := a.restoreCustody(ctx, daemon, args)
-		if err != nil || *asJSON {
-			return printJSONUnless(a, err, restored)
-		}
+		return a.restoreCustody(ctx, daemon, args)
+	})
+	return reports(a, cmd, restore, func(restored client.Restored) {
 		if restored.Backup != nil {
 			a.say("Restored %s from the backup of %s.", counted(restored.Rows, "row"), localTime(restored.Backup.Time))
 		} else {
@@ -142,7 +125,6 @@ func (a *app) custodyRestoreCommand() *cobra.Command {
 		if restored.Kept != "" {
 			a.say("The store that it replaced is kept as %s", restored.Kept)
 		}
-		return nil
 	})
 }
 
@@ -166,12 +148,7 @@ func (a *app) restoreCustody(ctx context.Context, daemon *client.Client, args []
 
 func (a *app) custodyVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "verify", Short: "Check every page, row and audit chain; exit 1 on damage", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, _ []string) error {
-		summary, err := daemon.VerifyCustody(ctx)
-		if err != nil || *asJSON {
-			return printJSONUnless(a, err, summary)
-		}
+	return reports(a, cmd, fromCall(a, (*client.Client).VerifyCustody), func(summary client.CustodySummary) {
 		if summary.Warning != "" {
 			a.note("Warning: %s", summary.Warning)
 		}
@@ -186,7 +163,6 @@ func (a *app) custodyVerifyCommand() *cobra.Command {
 		}
 		a.say("Custody is intact: %s of %s.", counted(rows, "row"), counted(len(summary.Agents), "agent"))
 		chains.print(a)
-		return nil
 	})
 }
 

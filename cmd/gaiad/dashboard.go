@@ -19,25 +19,15 @@ func (a *app) dashboardCommand() *cobra.Command {
 		Long:  "Print a link that signs a browser in to the dashboard, and at a terminal open it. The page does not count as use.",
 		Args:  cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
 	noOpen := cmd.Flags().Bool("no-open", false, "only print the link")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		link, err := query(cmd.Context(), (*client.Client).DashboardLink)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(link)
-		}
+	return reports(a, cmd, fromRunning((*client.Client).DashboardLink), func(link client.DashboardLink) {
 		a.say("%s", link.URL)
 		if *noOpen || !isTerminal(a.stdout) || !a.openBrowser(link.URL) {
 			a.note("Open this link in a browser on this machine. It works once, within %.0f minutes.", link.ExpiresInSeconds/60)
 		} else {
 			a.note("Opening it in your browser. If no dashboard appears, open the link yourself; it works once.")
 		}
-		return nil
-	}
-	return cmd
+	})
 }
 
 // openBrowser goes by way of a private file, as every user of the machine can read a command line.

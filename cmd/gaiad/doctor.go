@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,23 +18,10 @@ func (a *app) doctorCommand() *cobra.Command {
 			"If the daemon and the model server are running, GAIA's installed agents are started and made to use the model.",
 		Args: cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		report := doctor.Examine(cmd.Context(), a.paths, doctor.Options{TestAgents: true})
-		if err := cmd.Context().Err(); err != nil {
-			return err
-		}
-		if *asJSON {
-			err = a.printJSON(report)
-		} else {
-			a.printDiagnosis(report)
-		}
-		if err == nil && !report.Healthy {
-			return exitError{code: exitFailure}
-		}
-		return err
+	examine := func(ctx context.Context, _ []string) (doctor.Report, error) {
+		return doctor.Examine(ctx, a.paths, doctor.Options{TestAgents: true}), ctx.Err()
 	}
-	return cmd
+	return reports(a, cmd, examine, a.printDiagnosis, func(report doctor.Report) error { return exitUnless(report.Healthy, exitFailure) })
 }
 
 func (a *app) printDiagnosis(report doctor.Report) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -25,28 +26,34 @@ func (a *app) engineeringFlags(cmd *cobra.Command) *engineeringApp {
 	return e
 }
 
-// run opens the store for a verb.
-func (e *engineeringApp) run(verb func(*cobra.Command, *engineering.Store, []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		store, err := engineering.Open(engineering.Options{DeveloperMode: e.developerMode, Root: e.root, Paths: e.paths, Program: e.program})
+// fromStore opens the store for a verb.
+func fromStore[T any](e *engineeringApp, verb func(context.Context, *engineering.Store, []string) (T, error)) source[T] {
+	return func(ctx context.Context, args []string) (none T, err error) {
+		store, err := e.open()
 		if err != nil {
-			return err
+			return none, err
 		}
-		return verb(cmd, store, args)
+		return verb(ctx, store, args)
 	}
+}
+
+func (e *engineeringApp) open() (*engineering.Store, error) {
+	return engineering.Open(engineering.Options{DeveloperMode: e.developerMode, Root: e.root, Paths: e.paths, Program: e.program})
 }
 
 // jsonVerb is one of GAIA's verbs, which have at most one argument and always print JSON.
 func jsonVerb[Result any](e *engineeringApp, use, short string, call func(context.Context, *engineering.Store, string) (Result, error)) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: use, Short: short, Args: cobra.ExactArgs(1),
-		RunE: e.run(func(cmd *cobra.Command, store *engineering.Store, _ []string) error {
-			result, err := call(cmd.Context(), store, cmd.Flags().Arg(0))
-			if err != nil {
-				return err
-			}
-			return e.printJSON(result)
-		}),
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		store, err := e.open()
+		if err != nil {
+			return err
+		}
+		result, err := call(cmd.Context(), store, cmp.Or(args...))
+		if err != nil {
+			return err
+		}
+		return e.printJSON(result)
 	}
 	cmd.Flags().Bool("json", true, "print JSON, as this verb always does")
 	_ = cmd.Flags().MarkHidden("json")

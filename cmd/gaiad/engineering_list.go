@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,17 +13,13 @@ import (
 
 func (e *engineeringApp) listCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the jobs, newest first", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = e.run(func(_ *cobra.Command, store *engineering.Store, _ []string) error {
-		jobs, err := store.List()
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return e.printJSON(jobs)
-		case len(jobs) == 0:
+	list := fromStore(e, func(_ context.Context, store *engineering.Store, _ []string) ([]engineering.Listing, error) {
+		return store.List()
+	})
+	return reports(e.app, cmd, list, func(jobs []engineering.Listing) {
+		if len(jobs) == 0 {
 			e.say("There are no jobs. Make one with `gaiad engineering --developer-mode share`.")
-			return nil
+			return
 		}
 		rows := table{{"ID", "APP", "GRANT", "STAGE", "SUMMARY"}}
 		for _, job := range jobs {
@@ -36,9 +33,7 @@ func (e *engineeringApp) listCommand() *cobra.Command {
 			rows.row(job.ID, string(job.Backend), job.Grant, job.Stage, plain.Cut(job.Summary, 60))
 		}
 		rows.print(e.app)
-		return nil
 	})
-	return cmd
 }
 
 func (e *engineeringApp) cleanCommand() *cobra.Command {
@@ -49,19 +44,11 @@ func (e *engineeringApp) cleanCommand() *cobra.Command {
 			"A job with a running preview, uncommitted changes or unpushed commits is always kept.",
 		Args: cobra.NoArgs,
 	}
-	asJSON, yes := jsonFlag(cmd), cmd.Flags().BoolP("yes", "y", false, "delete them")
-	cmd.RunE = e.run(func(cmd *cobra.Command, store *engineering.Store, _ []string) error {
-		cleanings, err := store.Clean(cmd.Context(), *yes)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return e.printJSON(cleanings)
-		}
-		e.printCleanings(cleanings)
-		return nil
+	yes := cmd.Flags().BoolP("yes", "y", false, "delete them")
+	clean := fromStore(e, func(ctx context.Context, store *engineering.Store, _ []string) ([]engineering.Cleaning, error) {
+		return store.Clean(ctx, *yes)
 	})
-	return cmd
+	return reports(e.app, cmd, clean, e.printCleanings)
 }
 
 func (e *engineeringApp) printCleanings(cleanings []engineering.Cleaning) {

@@ -57,17 +57,10 @@ func (e *engineeringApp) startPreview(ctx context.Context, store *engineering.St
 
 func (e *engineeringApp) previewVerb(use, short string, call func(context.Context, *engineering.Store, []string) (preview.Status, error)) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = e.run(func(cmd *cobra.Command, store *engineering.Store, args []string) error {
-		status, err := call(cmd.Context(), store, args)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return e.printJSON(status)
-		case len(status.Runs) == 0:
+	return reports(e.app, cmd, fromStore(e, call), func(status preview.Status) {
+		if len(status.Runs) == 0 {
 			e.say("No preview of this job has been started.")
-			return nil
+			return
 		}
 		rows := table{{"RUN", "COMMIT", "TREE", "STATE", "COMMAND"}}
 		for _, run := range status.Runs {
@@ -80,7 +73,5 @@ func (e *engineeringApp) previewVerb(use, short string, call func(context.Contex
 		}
 		rows.print(e.app)
 		e.say("\nLog:  %s\nHome: %s", status.Log, status.Home)
-		return nil
 	})
-	return cmd
 }

@@ -22,29 +22,16 @@ func (a *app) hubListCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&request.InstalledOnly, "installed", false, "list only what is installed, without the network")
 	cmd.Flags().BoolVar(&request.Refresh, "refresh", false, "ask the hub even if it was asked in the last five minutes")
 	cmd.Flags().BoolVar(&request.IncludeUnsupervised, "all", false, "also list the packages that the daemon cannot run")
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
-		catalog, err := daemon.Catalog(ctx, request)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(catalog)
-		}
-		a.printCatalog(catalog)
-		return nil
-	})
-	return cmd
+	return reports(a, cmd, fromDaemon(a, func(ctx context.Context, daemon *client.Client, _ []string) (client.Catalog, error) {
+		return daemon.Catalog(ctx, request)
+	}), a.printCatalog)
 }
 
 func (a *app) printCatalog(catalog client.Catalog) {
 	rows := table{{"AGENT", "LATEST", "INSTALLED", "SIZE", "NAME", "NOTE"}}
 	for _, entry := range catalog.Agents {
-		size := "-"
-		if entry.Size > 0 {
-			size = plain.Bytes(entry.Size)
-		}
-		rows.row(entry.ID, cmp.Or(entry.LatestVersion, "-"), orDash(entry.InstalledVersion), size, plain.Cut(entry.Name, 40), noteOnPackage(entry))
+		latest, name := cmp.Or(entry.LatestVersion, "-"), plain.Cut(entry.Name, 40)
+		rows.row(entry.ID, latest, orDash(entry.InstalledVersion), sizeOrDash(entry.Size), name, noteOnPackage(entry))
 	}
 	switch {
 	case len(catalog.Agents) > 0:
@@ -90,22 +77,17 @@ func (a *app) hubUninstallCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 	}
 	purge := cmd.Flags().Bool("purge", false, "also delete its settings, in its config.json")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		remove := daemon.Uninstall
 		if *purge {
 			remove = daemon.Purge
 		}
-		if _, err := remove(cmd.Context(), args[0]); err != nil {
+		if _, err := remove(ctx, args[0]); err != nil {
 			return err
 		}
 		a.say("Uninstalled %s", args[0])
 		return nil
-	}
-	return cmd
+	})
 }
 
 func (a *app) hubRollbackCommand() *cobra.Command {

@@ -13,9 +13,10 @@ import (
 
 func (a *app) lemonadeCommand() *cobra.Command {
 	verbs := func() []*cobra.Command {
-		return append([]*cobra.Command{
+		return []*cobra.Command{
 			a.lemonadeStartCommand(), a.lemonadeStopCommand(), a.lemonadeStatusCommand(), a.lemonadeUnloadCommand(),
-		}, a.lemonadeInstallCommands()...)
+			a.lemonadeInstallCommand(), a.lemonadeBackendCommand(), a.lemonadeUninstallCommand(),
+		}
 	}
 	embedded := reference.Repeats(parent("embedded", "The same commands, under the name that GAIA gives them", verbs()...))
 	return parent("lemonade", "Control GAIA's model server", append(verbs(), embedded)...)

@@ -10,10 +10,6 @@ import (
 	"gaiad/lemonade/setup"
 )
 
-func (a *app) lemonadeInstallCommands() []*cobra.Command {
-	return []*cobra.Command{a.lemonadeInstallCommand(), a.lemonadeBackendCommand(), a.lemonadeUninstallCommand()}
-}
-
 // releaseFlags adds the flags that choose a release of Lemonade.
 func releaseFlags(cmd *cobra.Command, release *lemonade.Release) {
 	cmd.Flags().StringVar(&release.Version, "version", "", "the `VERSION` of Lemonade to install and run from now on, in place of the pinned one")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -21,50 +22,35 @@ func (a *app) lemonadeStatusCommand() *cobra.Command {
 		Long:  "Show Lemonade's state, its models and what keeps them. This starts nothing, and does not count as use.",
 		Args:  cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := askGaiad(cmd.Context(), a, (*client.Client).LemonadeStatus, func(server *lemonade.Server) (client.LemonadeStatus, error) {
-			return server.Status(cmd.Context()), nil
+	return reports(a, cmd, func(ctx context.Context, _ []string) (client.LemonadeStatus, error) {
+		return askGaiad(ctx, a, (*client.Client).LemonadeStatus, func(server *lemonade.Server) (client.LemonadeStatus, error) {
+			return server.Status(ctx), nil
 		})
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(status)
-		}
-		lemonadeTable(status).print(a)
-		return nil
-	}
-	return cmd
+	}, func(status client.LemonadeStatus) { lemonadeTable(status).print(a) })
 }
 
 func lemonadeTable(status client.LemonadeStatus) (rows table) {
-	optional := func(label, text string) {
-		if text != "" {
-			rows.row(label, text)
-		}
-	}
 	own := status.Embedded
-	optional("Config", status.ConfigError)
+	rows.optional("Config", status.ConfigError)
 	if status.ExternalURL != "" {
 		rows.row("In use", status.ExternalURL+", an external server that gaiad leaves alone")
 	}
 	rows.row("Lemonade", lemonadeState(status))
-	optional("Address", own.BaseURL)
+	rows.optional("Address", own.BaseURL)
 	if own.State == client.LemonadeRunning {
 		rows.row("Models", modelList(own.Models))
 	}
 	if status.Use != nil {
-		optional("Held by", strings.Join(status.Use.HeldBy, ", "))
+		rows.optional("Held by", strings.Join(status.Use.HeldBy, ", "))
 	}
-	optional("Next", lemonadePlan(status))
+	rows.optional("Next", lemonadePlan(status))
 	if own.LastCrash != "" {
 		rows.row("Crashed", fmt.Sprintf("%s ago: %s; restarts so far: %d", elapsedSince(own.LastCrashAt), own.LastCrash, own.Restarts))
 	}
-	optional("Failed", own.StartError)
+	rows.optional("Failed", own.StartError)
 	if len(own.Installed) > 0 {
 		rows.row("Installed", strings.Join(own.Installed, ", "))
-		optional("Wanted", versionNote(own))
+		rows.optional("Wanted", versionNote(own))
 		rows.row("Backends", cmp.Or(strings.Join(own.Backends, ", "), "none"))
 		rows.row("Log", own.LogPath)
 	}

@@ -21,7 +21,12 @@ func (a *app) mcpCommand() *cobra.Command {
 	cmd.Flags().StringVar(&backend, "backend", "", "the app that is paired: claude or codex")
 	cmd.Flags().StringVar(&pairingFile, "pairing-file", "", "read the token from this file, in place of $"+engineering.TokenVariable)
 	_ = cmd.MarkFlagRequired("backend")
-	cmd.RunE = a.engineeringFlags(cmd).run(func(cmd *cobra.Command, store *engineering.Store, _ []string) (err error) {
+	e := a.engineeringFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		store, err := e.open()
+		if err != nil {
+			return err
+		}
 		token := os.Getenv(engineering.TokenVariable)
 		if pairingFile != "" {
 			token, err = engineering.TokenIn(pairingFile)
@@ -34,6 +39,6 @@ func (a *app) mcpCommand() *cobra.Command {
 			return err
 		}
 		return bridge.Serve(cmd.Context(), session, a.stdin, a.stdout)
-	})
+	}
 	return parent("mcp", "MCP servers, which a coding app runs", cmd)
 }

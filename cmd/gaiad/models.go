@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/client"
-	"gaiad/internal/plain"
 	"gaiad/lemonade/setup"
 )
 
@@ -23,31 +22,22 @@ func (a *app) modelsCommand() *cobra.Command {
 
 func (a *app) modelsListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the downloaded models", Args: cobra.NoArgs}
-	all, asJSON := cmd.Flags().Bool("all", false, "also list those that can be pulled"), jsonFlag(cmd)
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
-		list, err := daemon.Models(ctx, *all)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(list)
-		case len(list.Models) == 0:
+	all := cmd.Flags().Bool("all", false, "also list those that can be pulled")
+	list := fromDaemon(a, func(ctx context.Context, daemon *client.Client, _ []string) (client.Models, error) {
+		return daemon.Models(ctx, *all)
+	})
+	return reports(a, cmd, list, func(list client.Models) {
+		if len(list.Models) == 0 {
 			a.note("No model is downloaded. `gaiad models list --all` shows those that `gaiad models pull` can fetch.")
 			a.note("`gaiad models link` uses those that Ollama or LM Studio has.")
-			return nil
+			return
 		}
 		rows := table{{"MODEL", "STATE", "SIZE", "LABELS"}}
 		for _, model := range list.Models {
-			size := "-"
-			if model.SizeBytes > 0 {
-				size = plain.Bytes(model.SizeBytes)
-			}
-			rows.row(model.ID, modelState(model), size, strings.Join(model.Labels, ", "))
+			rows.row(model.ID, modelState(model), sizeOrDash(model.SizeBytes), strings.Join(model.Labels, ", "))
 		}
 		rows.print(a)
-		return nil
 	})
-	return cmd
 }
 
 func modelState(model client.Model) string {
@@ -131,12 +121,9 @@ func (a *app) modelsUnloadCommand() *cobra.Command {
 		Use:               "unload [MODEL]",
 		ValidArgsFunction: a.completeModelAt(0),
 		Short:             "Unload a model, or all, once the answer in progress has ended",
-		Args:              cobra.MaximumNArgs(1),
+		Args:              nonEmptyArgs(cobra.MaximumNArgs(1), "the model's name is empty; leave it out to unload all"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := strings.Join(args, "")
-			if len(args) > 0 && name == "" {
-				return usageError("the model's name is empty; leave it out to unload all")
-			}
 			daemon, err := a.connectForSlot(cmd.Context())
 			if err != nil {
 				return err
@@ -168,12 +155,9 @@ func (a *app) modelsPullCommand() *cobra.Command {
 		Use:   "pull MODEL|OWNER/REPO:VARIANT",
 		Short: "Download a model",
 		Long:  "Download a model of Lemonade's catalog, or one from Hugging Face, which is then named REPO-VARIANT.\nWith --checkpoint it takes the name that you give.\nRunning it again resumes.",
-		Args:  cobra.ExactArgs(1),
+		Args:  nonEmptyArgs(cobra.ExactArgs(1), "the model's name is empty"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			wanted.Model = args[0]
-			if wanted.Model == "" {
-				return usageError("the model's name is empty")
-			}
 			if wanted.Checkpoint == "" && !strings.Contains(wanted.Model, "/") && (wanted.Recipe != "" || wanted.Embedding) {
 				return usageError("--recipe and --embedding go with --checkpoint or OWNER/REPO:VARIANT")
 			}

@@ -19,19 +19,9 @@ import (
 
 func (a *app) modelsShowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show MODEL", Short: "Describe a model", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeModelAt(0)}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
-		model, err := daemon.ShowModel(ctx, args[0])
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(model)
-		}
-		modelTable(model).print(a)
-		return nil
-	})
-	return cmd
+	return reports(a, cmd, fromDaemon(a, func(ctx context.Context, daemon *client.Client, args []string) (client.ModelDetails, error) {
+		return daemon.ShowModel(ctx, args[0])
+	}), func(model client.ModelDetails) { modelTable(model).print(a) })
 }
 
 func modelTable(model client.ModelDetails) (rows table) {
@@ -65,29 +55,24 @@ func (a *app) modelsDefaultCommand() *cobra.Command {
 		Use: "default [MODEL]", Short: "Show or choose the model that answers when none is named",
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeModelAt(0),
 	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		daemon, err := a.connect(cmd.Context())
-		if err == nil && len(args) > 0 {
-			_, err = daemon.SetDefaultModel(cmd.Context(), client.DefaultModel{Model: args[0]})
+	return reports(a, cmd, fromDaemon(a, defaultModel), func(model client.Model) { a.say("%s", model.ID) })
+}
+
+// defaultModel first chooses the one that args name, if any.
+func defaultModel(ctx context.Context, daemon *client.Client, args []string) (none client.Model, err error) {
+	if len(args) > 0 {
+		if _, err := daemon.SetDefaultModel(ctx, client.DefaultModel{Model: args[0]}); err != nil {
+			return none, err
 		}
-		if err != nil {
-			return err
-		}
-		list, err := daemon.Models(cmd.Context(), true)
-		i := slices.IndexFunc(list.Models, func(model client.Model) bool { return model.Default })
-		switch {
-		case err != nil:
-			return err
-		case i < 0:
-			return fault.Errorf("none of the server's models is the default").Fix("choose one with `gaiad models default MODEL`")
-		case *asJSON:
-			return a.printJSON(list.Models[i])
-		}
-		a.say("%s", list.Models[i].ID)
-		return nil
 	}
-	return cmd
+	list, err := daemon.Models(ctx, true)
+	if err != nil {
+		return none, err
+	}
+	if i := slices.IndexFunc(list.Models, func(model client.Model) bool { return model.Default }); i >= 0 {
+		return list.Models[i], nil
+	}
+	return none, fault.Errorf("none of the server's models is the default").Fix("choose one with `gaiad models default MODEL`")
 }
 
 func (a *app) modelsAliasCommand() *cobra.Command {

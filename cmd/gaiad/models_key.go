@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+
+	"gaiad/client"
 
 	"github.com/spf13/cobra"
 )
@@ -17,7 +20,7 @@ func (a *app) modelsKeyCommand() *cobra.Command {
 		},
 		&cobra.Command{
 			Use: "rm PROVIDER", Aliases: []string{"remove"}, Short: "Remove a provider's key",
-			Args: cobra.MatchAll(cobra.ExactArgs(1), oneOf(providers)), ValidArgs: providers, RunE: a.removeProviderKey,
+			Args: cobra.MatchAll(cobra.ExactArgs(1), oneOf(providers)), ValidArgs: providers, RunE: a.connected(a.removeProviderKey),
 		})
 }
 
@@ -54,12 +57,8 @@ func (a *app) setProviderKey(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *app) removeProviderKey(cmd *cobra.Command, args []string) error {
-	daemon, err := a.connect(cmd.Context())
-	if err != nil {
-		return err
-	}
-	removed, err := daemon.ForgetKey(cmd.Context(), args[0])
+func (a *app) removeProviderKey(ctx context.Context, daemon *client.Client, args []string) error {
+	removed, err := daemon.ForgetKey(ctx, args[0])
 	switch {
 	case err != nil:
 		return err

@@ -105,23 +105,9 @@ func (a *app) openAIStatusCommand() *cobra.Command {
 		Long:  "Show the port's address, or why it is closed. It exits 1 if the port is not as the settings ask.",
 		Args:  cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := a.askOpenAI(cmd.Context(), (*client.Client).OpenAIStatus, nil)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			err = a.printJSON(status)
-		} else {
-			a.printOpenAIStatus(status)
-		}
-		if err == nil && status.Problem != "" {
-			err = exitError{code: exitFailure}
-		}
-		return err
-	}
-	return cmd
+	return reports(a, cmd, func(ctx context.Context, _ []string) (client.OpenAIStatus, error) {
+		return a.askOpenAI(ctx, (*client.Client).OpenAIStatus, nil)
+	}, a.printOpenAIStatus, func(status client.OpenAIStatus) error { return exitUnless(status.Problem == "", exitFailure) })
 }
 
 // askOpenAI has a running daemon answer. With none, it saves changes and goes by the settings, rather than start one.

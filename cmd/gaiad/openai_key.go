@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -80,33 +79,22 @@ func allowanceChange(words []string, allowed bool) client.AllowanceChange {
 func (a *app) openAIKeyAllowanceCommand(verb, short string, allowed bool) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " NAME cloud|download|SERVER...", Short: short, Args: cobra.MinimumNArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			daemon, err := a.connect(cmd.Context())
-			if err != nil {
-				return err
-			}
-			key, err := daemon.ChangeAllowance(cmd.Context(), args[0], allowanceChange(args[1:], allowed))
+		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
+			key, err := daemon.ChangeAllowance(ctx, args[0], allowanceChange(args[1:], allowed))
 			if err == nil {
 				a.say("The key %s is allowed: %s", key.Name, key.Allowed)
 			}
 			return err
-		},
+		}),
 	}
 }
 
 func (a *app) openAIKeyListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the keys, and what each has used", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
-		list, err := daemon.OpenAIKeys(ctx)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(list)
-		case len(list.Keys) == 0:
+	return reports(a, cmd, fromCall(a, (*client.Client).OpenAIKeys), func(list client.OpenAIKeys) {
+		if len(list.Keys) == 0 {
 			a.note("There are no keys. Make one with `gaiad openai key create NAME`.")
-			return nil
+			return
 		}
 		rows := table{{"NAME", "SCOPE", "PRIORITY", "CREATED", "ALLOWED"}}
 		for _, key := range list.Keys {
@@ -121,37 +109,28 @@ func (a *app) openAIKeyListCommand() *cobra.Command {
 			if key.Scope == client.ScopeMetrics {
 				allowed = "-"
 			}
-			rows.row(key.Name, string(key.Scope), priority, time.Unix(int64(key.CreatedAt), 0).Format(time.DateTime), allowed)
+			rows.row(key.Name, string(key.Scope), priority, localTime(key.CreatedAt), allowed)
 		}
 		rows.print(a)
 		if len(list.Usage) > 0 {
 			a.say("")
 			usageTable(list.Usage).print(a)
 		}
-		return nil
 	})
-	return cmd
 }
 
 func (a *app) openAIKeyRevokeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke NAME",
 		Short: "Delete a key, and end its requests",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if args[0] == "" {
-				return usageError("the key's name is empty")
-			}
-			daemon, err := a.connect(cmd.Context())
-			if err != nil {
-				return err
-			}
-			revoked, err := daemon.RevokeOpenAIKey(cmd.Context(), args[0])
+		Args:  nonEmptyArgs(cobra.ExactArgs(1), "the key's name is empty"),
+		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
+			revoked, err := daemon.RevokeOpenAIKey(ctx, args[0])
 			if err == nil {
 				a.say("Revoked the key %s", revoked.Name)
 			}
 			return err
-		},
+		}),
 	}
 }
 

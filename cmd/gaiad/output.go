@@ -46,6 +46,13 @@ type table [][]string
 
 func (t *table) row(cells ...string) { *t = append(*t, cells) }
 
+// optional adds a row unless it has no value.
+func (t *table) optional(label, value string) {
+	if value != "" {
+		t.row(label, value)
+	}
+}
+
 func (t table) String() string {
 	var text strings.Builder
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -64,3 +71,10 @@ func (t table) String() string {
 }
 
 func (t table) print(a *app) { fmt.Fprint(a.stdout, t) }
+
+func sizeOrDash(bytes int64) string {
+	if bytes <= 0 {
+		return "-"
+	}
+	return plain.Bytes(bytes)
+}

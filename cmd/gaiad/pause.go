@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -22,27 +23,7 @@ func (a *app) pauseCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var request client.PauseRequest
-		if len(args) == 1 {
-			length, err := time.ParseDuration(args[0])
-			if err != nil || length <= 0 {
-				return usageError("%q is no duration; write one like 45m or 2h", plain.Cut(args[0], 40))
-			}
-			request.Seconds = new(length.Seconds())
-		}
-		daemon, err := client.Attach(cmd.Context())
-		if err != nil {
-			return err
-		}
-		paused, err := daemon.Pause(cmd.Context(), request)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(paused)
-		}
+	return reports(a, cmd, pause, func(paused client.Paused) {
 		a.say("Paused %s.", pauseText(paused.Pause))
 		if len(paused.Unloaded) > 0 {
 			a.say("Unloaded %s.", strings.Join(paused.Unloaded, ", "))
@@ -50,9 +31,23 @@ func (a *app) pauseCommand() *cobra.Command {
 		if len(paused.InUse) > 0 {
 			a.say("In use, and unloaded when that ends: %s.", strings.Join(paused.InUse, ", "))
 		}
-		return nil
+	})
+}
+
+func pause(ctx context.Context, args []string) (none client.Paused, err error) {
+	var request client.PauseRequest
+	if len(args) == 1 {
+		length, err := time.ParseDuration(args[0])
+		if err != nil || length <= 0 {
+			return none, usageError("%q is no duration; write one like 45m or 2h", plain.Cut(args[0], 40))
+		}
+		request.Seconds = new(length.Seconds())
 	}
-	return cmd
+	daemon, err := client.Attach(ctx)
+	if err != nil {
+		return none, err
+	}
+	return daemon.Pause(ctx, request)
 }
 
 func (a *app) resumeCommand() *cobra.Command {

@@ -109,7 +109,7 @@ func modelUseTable(view client.Overview) table {
 			unload = plain.Seconds(*model.FreedInSeconds)
 		}
 		kind, device := cmp.Or(model.Type, "-"), cmp.Or(model.Device, "-")
-		rows.row(modelid.Bare(model.Name), kind, device, context, memoryText(model.MemoryBytes), state, unload)
+		rows.row(modelid.Bare(model.Name), kind, device, context, sizeOrDash(model.MemoryBytes), state, unload)
 	}
 	for _, model := range view.Downloaded {
 		if state := unloadedState(view, model); state != "" && !model.Loaded {
@@ -135,7 +135,7 @@ func unloadedState(view client.Overview, model client.Model) string {
 func downloadTable(downloads []client.ModelDownload) table {
 	rows := table{{"DOWNLOADING", "FOR", "DONE", "OF"}}
 	for _, download := range downloads {
-		rows.row(download.Model, download.For, plain.Bytes(download.DoneBytes), memoryText(download.TotalBytes))
+		rows.row(download.Model, download.For, plain.Bytes(download.DoneBytes), sizeOrDash(download.TotalBytes))
 	}
 	return rows
 }
@@ -194,7 +194,7 @@ func agentUseTable(agents []client.AgentUse) table {
 		if agent.PID != nil {
 			up = plain.Seconds(agent.UptimeSeconds)
 		}
-		rows.row(agent.ID, string(agent.Condition), orDash(agent.PID), up, memoryText(agent.MemoryBytes), strconv.Itoa(agent.Restarts))
+		rows.row(agent.ID, string(agent.Condition), orDash(agent.PID), up, sizeOrDash(agent.MemoryBytes), strconv.Itoa(agent.Restarts))
 	}
 	return rows
 }
@@ -238,13 +238,6 @@ func lastResult(schedule client.ScheduleResult) string {
 	}
 	last := schedule.Runs[0]
 	return strings.TrimSuffix(fmt.Sprintf("%s %s ago: %s", last.Outcome, plain.Duration(time.Since(last.StartedAt)), last.Error), ": ")
-}
-
-func memoryText(bytes int64) string {
-	if bytes == 0 {
-		return "-"
-	}
-	return plain.Bytes(bytes)
 }
 
 // withoutLeases leaves out what the slot's table shows.

@@ -3,6 +3,8 @@ package main
 //go:generate go run -tags nomsgpack,manual . ../../docs/commands.md
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"gaiad/cmd/gaiad/internal/reference"
@@ -63,4 +65,14 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 	}
 	cmd.AddCommand(children...)
 	return cmd
+}
+
+// nonEmptyArgs also refuses an empty argument, which is what a script's unset variable gives.
+func nonEmptyArgs(count cobra.PositionalArgs, complaint string) cobra.PositionalArgs {
+	return cobra.MatchAll(count, func(_ *cobra.Command, args []string) error {
+		if slices.Contains(args, "") {
+			return usageError("%s", complaint)
+		}
+		return nil
+	})
 }

@@ -12,22 +12,13 @@ import (
 
 func (a *app) runsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "runs", Short: "List the agents' runs and the OpenAI port's requests", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		list, err := query(cmd.Context(), (*client.Client).Runs)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(list)
-		case len(list.Runs) == 0:
+	return reports(a, cmd, fromRunning((*client.Client).Runs), func(list client.Runs) {
+		if len(list.Runs) == 0 {
 			a.note("No run is in flight.")
-		default:
+		} else {
 			runTable(list.Runs).print(a)
 		}
-		return nil
-	}
-	return cmd
+	})
 }
 
 func runTable(runs []client.Run) table {

@@ -32,66 +32,52 @@ func scheduleDaemonPointer() *cobra.Command {
 }
 
 // namedScheduleCommand is a verb whose argument is a schedule's name.
-func (a *app) namedScheduleCommand(verb, short string, run func(ctx context.Context, daemon *client.Client, name string) error) *cobra.Command {
+func (a *app) namedScheduleCommand(verb, short string) *cobra.Command {
 	return &cobra.Command{
-		Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeSchedule,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if args[0] == "" {
-				return usageError("the name is empty")
-			}
-			daemon, err := a.connect(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return run(cmd.Context(), daemon, args[0])
-		},
+		Use: verb + " NAME", Short: short, Args: nonEmptyArgs(cobra.ExactArgs(1), "the name is empty"), ValidArgsFunction: a.completeSchedule,
 	}
 }
 
 func (a *app) scheduleVerb(verb, short, done string, call func(*client.Client, context.Context, string) (client.Schedule, error)) *cobra.Command {
-	return a.namedScheduleCommand(verb, short, func(ctx context.Context, daemon *client.Client, name string) error {
-		_, err := call(daemon, ctx, name)
+	return a.withDaemon(a.namedScheduleCommand(verb, short), func(ctx context.Context, daemon *client.Client, args []string) error {
+		_, err := call(daemon, ctx, args[0])
 		if err == nil {
-			a.say("%s schedule %q.", done, name)
+			a.say("%s schedule %q.", done, args[0])
 		}
 		return err
 	})
 }
 
 func (a *app) scheduleRunCommand() *cobra.Command {
-	var asJSON *bool
-	cmd := a.namedScheduleCommand("run", "Run a schedule now, and print its answer", func(ctx context.Context, daemon *client.Client, name string) error {
-		run, err := daemon.RunSchedule(ctx, name)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			err = a.printJSON(run)
-		} else if run.Output != "" {
+	cmd := a.namedScheduleCommand("run", "Run a schedule now, and print its answer")
+	runNow := fromDaemon(a, func(ctx context.Context, daemon *client.Client, args []string) (client.ScheduleRun, error) {
+		return daemon.RunSchedule(ctx, args[0])
+	})
+	return reports(a, cmd, runNow, func(run client.ScheduleRun) {
+		if run.Output != "" {
 			a.say("%s", strings.TrimRight(run.Output, "\r\n"))
 		}
-		switch {
-		case run.Outcome == client.RunInterrupted:
-			return fmt.Errorf("schedule %q was interrupted: %s", name, run.Error)
-		case run.Outcome == client.RunHeldBack:
-			return exitError{exitOther, fmt.Errorf("schedule %q: %s", name, run.Error)}
-		case run.Outcome != client.RunOK:
-			return fmt.Errorf("schedule %q failed: %s", name, run.Error)
-		case run.Delivery != client.DeliveryDone:
-			return fmt.Errorf("the answer was not delivered: %s; it is kept, and gaiad will try again", run.DeliveryError)
-		}
-		return err
-	})
-	asJSON = jsonFlag(cmd)
-	return cmd
+	}, failureOfRun)
+}
+
+func failureOfRun(run client.ScheduleRun) error {
+	switch {
+	case run.Outcome == client.RunInterrupted:
+		return fmt.Errorf("schedule %q was interrupted: %s", run.Schedule, run.Error)
+	case run.Outcome == client.RunHeldBack:
+		return exitError{exitOther, fmt.Errorf("schedule %q: %s", run.Schedule, run.Error)}
+	case run.Outcome != client.RunOK:
+		return fmt.Errorf("schedule %q failed: %s", run.Schedule, run.Error)
+	case run.Delivery != client.DeliveryDone:
+		return fmt.Errorf("the answer was not delivered: %s; it is kept, and gaiad will try again", run.DeliveryError)
+	}
+	return nil
 }
 
 // completeSchedule offers the names that the running daemon knows.
 func (a *app) completeSchedule(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), queryTimeout)
-	defer cancel()
-	if daemon, err := client.Attach(ctx); err == nil && len(args) == 0 {
-		list, _ := daemon.Schedules(ctx)
+	if len(args) == 0 {
+		list, _ := query(cmd.Context(), (*client.Client).Schedules)
 		for _, schedule := range list.Schedules {
 			names = append(names, plain.Line(schedule.Name))
 		}

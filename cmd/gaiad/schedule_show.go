@@ -21,23 +21,12 @@ import (
 
 func (a *app) scheduleListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the schedules", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
-		list, err := daemon.Schedules(ctx)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			err = a.printJSON(list)
-		} else {
-			a.printSchedules(list)
-		}
-		if err == nil && list.Unreadable {
+	return reports(a, cmd, fromCall(a, (*client.Client).Schedules), a.printSchedules, func(list client.Schedules) error {
+		if list.Unreadable {
 			return fmt.Errorf("the list may be incomplete or out of date, as %s cannot be read", list.File)
 		}
-		return err
+		return nil
 	})
-	return cmd
 }
 
 func (a *app) printSchedules(list client.Schedules) {
@@ -92,30 +81,15 @@ func (a *app) printScheduleNotes(s client.Schedule) {
 }
 
 func (a *app) scheduleShowCommand() *cobra.Command {
-	var asJSON *bool
-	cmd := a.namedScheduleCommand("show", "Show a schedule in full", func(ctx context.Context, daemon *client.Client, name string) error {
-		s, err := daemon.Schedule(ctx, name)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return a.printJSON(s)
-		}
-		a.printSchedule(s)
-		a.noteOtherZone(s)
-		return nil
-	})
-	asJSON = jsonFlag(cmd)
-	return cmd
+	cmd := a.namedScheduleCommand("show", "Show a schedule in full")
+	return reports(a, cmd, fromDaemon(a, func(ctx context.Context, daemon *client.Client, args []string) (client.Schedule, error) {
+		return daemon.Schedule(ctx, args[0])
+	}), a.printSchedule)
 }
 
 func (a *app) printSchedule(s client.Schedule) {
 	rows := table{{"name:", s.Name}, {"state:", scheduleState(s)}, {"when:", scheduleWhen(s)}, {"next:", nextRun(s)}}
-	optional := func(label, value string) {
-		if value != "" {
-			rows.row(label+":", value)
-		}
-	}
+	optional := func(label, value string) { rows.optional(label+":", value) }
 	optional("prompt", s.Prompt)
 	optional("skill", s.Skill)
 	optional("agent", s.Agent)
@@ -147,6 +121,7 @@ func (a *app) printSchedule(s client.Schedule) {
 		optional("note", text)
 	}
 	rows.print(a)
+	a.noteOtherZone(s)
 }
 
 func scheduleState(s client.Schedule) string {
@@ -191,23 +166,17 @@ func (a *app) scheduleHistoryCommand() *cobra.Command {
 		Use: "history [NAME]", Short: "Show the latest runs and their answers", Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeSchedule,
 	}
 	limit := cmd.Flags().IntP("limit", "n", 20, "how many runs to show")
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
-		history, err := daemon.ScheduleHistory(ctx, cmp.Or(args...), *limit)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(history)
-		case len(history.Runs) == 0:
+	history := fromDaemon(a, func(ctx context.Context, daemon *client.Client, args []string) (client.ScheduleHistory, error) {
+		return daemon.ScheduleHistory(ctx, cmp.Or(args...), *limit)
+	})
+	return reports(a, cmd, history, func(history client.ScheduleHistory) {
+		if len(history.Runs) == 0 {
 			a.note("No runs yet.")
 		}
 		for _, run := range slices.Backward(history.Runs) { // the newest ends up by the prompt
 			a.printScheduleRun(run)
 		}
-		return nil
 	})
-	return cmd
 }
 
 func (a *app) printScheduleRun(run client.ScheduleRun) {

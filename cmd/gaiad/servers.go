@@ -47,17 +47,10 @@ func (a *app) serversAddCommand() *cobra.Command {
 
 func (a *app) serversListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the servers, and whether each is up", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, _ []string) error {
-		list, err := daemon.Servers(ctx)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(list)
-		case len(list.Servers) == 0:
+	return reports(a, cmd, fromCall(a, (*client.Client).Servers), func(list client.Servers) {
+		if len(list.Servers) == 0 {
 			a.note("There is no other server. `gaiad servers add NAME URL` adds one.")
-			return nil
+			return
 		}
 		serverTable(list.Servers).print(a)
 		for _, server := range list.Servers {
@@ -65,9 +58,7 @@ func (a *app) serversListCommand() *cobra.Command {
 				a.note("%s; %s", server.Problem.Cause, server.Problem.Fix)
 			}
 		}
-		return nil
 	})
-	return cmd
 }
 
 func serverTable(servers []client.Server) table {
@@ -80,12 +71,9 @@ func serverTable(servers []client.Server) table {
 
 func (a *app) serversRemoveCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "rm NAME", Aliases: []string{"remove"}, Args: cobra.ExactArgs(1),
+		Use: "rm NAME", Aliases: []string{"remove"}, Args: nonEmptyArgs(cobra.ExactArgs(1), "the server's name is empty"),
 		Short: "Forget a server and its key, and take its models out of the aliases",
 		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
-			if args[0] == "" {
-				return usageError("the server's name is empty")
-			}
 			server, err := daemon.RemoveServer(ctx, args[0])
 			if err == nil {
 				a.say("Removed %s", server.Name)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,20 +19,11 @@ func (a *app) serviceStatusCommand() *cobra.Command {
 		Long:  "Show the login service's state, program and settings. Exit 3 unless it is running.",
 		Args:  cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		status := service.Inspect(cmd.Context(), a.paths)
-		if *asJSON {
-			err = a.printJSON(status)
-		} else {
-			serviceTable(status).print(a)
-		}
-		if err == nil && status.State != service.Running {
-			return exitError{code: exitOther}
-		}
-		return err
+	inspect := func(ctx context.Context, _ []string) (service.Status, error) {
+		return service.Inspect(ctx, a.paths), nil
 	}
-	return cmd
+	show := func(status service.Status) { serviceTable(status).print(a) }
+	return reports(a, cmd, inspect, show, func(status service.Status) error { return exitUnless(status.State == service.Running, exitOther) })
 }
 
 func serviceTable(status service.Status) (rows table) {
@@ -55,9 +47,7 @@ func serviceTable(status service.Status) (rows table) {
 		rows.row("Starts", "at login")
 	}
 	rows.row("Definition", status.Definition)
-	if status.Program != "" {
-		rows.row("Program", status.Program)
-	}
+	rows.optional("Program", status.Program)
 	label := "Settings"
 	for _, name := range slices.Sorted(maps.Keys(status.Environment)) {
 		rows.row(label, name+"="+status.Environment[name])

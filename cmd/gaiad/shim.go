@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -67,10 +68,8 @@ func (a *app) shimStatusCommand() *cobra.Command {
 		} else {
 			a.printShims(statuses)
 		}
-		if err == nil && (len(statuses) == 0 || slices.ContainsFunc(statuses, func(s shim.Status) bool { return s.State != shim.Active })) {
-			return exitError{code: exitOther}
-		}
-		return err
+		inactive := slices.ContainsFunc(statuses, func(s shim.Status) bool { return s.State != shim.Active })
+		return cmp.Or(err, exitUnless(len(statuses) > 0 && !inactive, exitOther))
 	})
 	cmd.Long = "Show which Python environments start gaiad. Exit 3 unless there is one and all of them do."
 	asJSON = jsonFlag(cmd)

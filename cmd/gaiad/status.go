@@ -41,28 +41,16 @@ func (a *app) statusCommand(notRunning int) *cobra.Command {
 		Long:  fmt.Sprintf("Show the daemon, the model server and the agents. Exit %d when the daemon is not running.", notRunning),
 		Args:  cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), queryTimeout)
+	gather := func(ctx context.Context, _ []string) (statusReport, error) {
+		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 		defer cancel()
 		report, err := a.gatherStatus(ctx)
 		if errors.Is(err, client.ErrBusy) {
-			return fault.Errorf("%w", err).Fix("try again, or run `gaiad restart` to replace it")
+			err = fault.Errorf("%w", err).Fix("try again, or run `gaiad restart` to replace it")
 		}
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			err = a.printJSON(report)
-		} else {
-			report.print(a)
-		}
-		if err == nil && !report.Running {
-			return exitError{code: notRunning}
-		}
-		return err
+		return report, err
 	}
-	return cmd
+	return reports(a, cmd, gather, a.printStatus, func(report statusReport) error { return exitUnless(report.Running, notRunning) })
 }
 
 func (a *app) gatherStatus(ctx context.Context) (statusReport, error) {
@@ -113,7 +101,7 @@ func (r *statusReport) addOverview(view client.Overview) {
 	}
 }
 
-func (r statusReport) print(a *app) {
+func (a *app) printStatus(r statusReport) {
 	if !r.Running {
 		a.say("gaiad is not running (home %s)", r.Home)
 	} else {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"math"
+	"sync"
 	"time"
 )
 
@@ -29,6 +30,26 @@ func NextTick(now time.Time, period time.Duration) time.Time {
 // Tick is time.After for the next tick, which is at most a period away.
 func Tick(period time.Duration) <-chan time.Time {
 	return time.After(time.Until(NextTick(time.Now(), period)))
+}
+
+// AwaitTick waits for the next tick, and reports false if ctx ends first.
+func AwaitTick(ctx context.Context, period time.Duration) bool {
+	return Sleep(ctx, time.Until(NextTick(time.Now(), period))) == nil
+}
+
+// Repeat does work in the background after each pause, until ctx ends or stop is called. stop waits for it.
+func Repeat(ctx context.Context, pause time.Duration, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var worker sync.WaitGroup
+	worker.Go(func() {
+		for Sleep(ctx, pause) == nil {
+			work(ctx)
+		}
+	})
+	return func() {
+		cancel()
+		worker.Wait()
+	}
 }
 
 // Sleep waits for d, unless ctx ends first.

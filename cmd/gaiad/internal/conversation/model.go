@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	"gaiad/client"
@@ -38,6 +37,7 @@ func (c *Conversation) prepareModel(ctx context.Context, name string) (string, e
 		if err := c.agreeToDownload(ctx, model); err != nil {
 			return "", err
 		}
+		defer c.user.Break()
 		stop := c.showProgress(ctx, model.ID)
 		defer stop()
 	}
@@ -57,21 +57,12 @@ func (c *Conversation) agreeToDownload(ctx context.Context, model client.ModelDe
 }
 
 func (c *Conversation) showProgress(ctx context.Context, model string) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var poller sync.WaitGroup
-	poller.Go(func() {
-		for clock.Sleep(ctx, 500*time.Millisecond) == nil {
-			view, _ := c.daemon.Overview(ctx)
-			for _, download := range view.Downloads {
-				if download.Model == model {
-					c.user.Progress(download.DoneBytes, download.TotalBytes)
-				}
+	return clock.Repeat(ctx, 500*time.Millisecond, func(ctx context.Context) {
+		view, _ := c.daemon.Overview(ctx)
+		for _, download := range view.Downloads {
+			if download.Model == model {
+				c.user.Progress(download.DoneBytes, download.TotalBytes)
 			}
 		}
 	})
-	return func() {
-		cancel()
-		poller.Wait()
-		c.user.Break()
-	}
 }

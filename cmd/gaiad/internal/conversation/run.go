@@ -10,8 +10,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"gaiad/client"
+	"gaiad/internal/clock"
 	"gaiad/internal/contract"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
@@ -30,7 +32,7 @@ type run struct {
 	holding        bool     // the text so far is kept back, as it may yet turn out to be reasoning
 
 	text, reasoning strings.Builder
-	telling         sync.Mutex // has the events and watchQueue take turns with the user
+	telling         sync.Mutex // has the events and showQueue take turns with the user
 	final           client.RunEvent
 	lastStatus      string
 	begun           bool // an event has come
@@ -45,7 +47,9 @@ type run struct {
 func (r *run) follow(ctx context.Context, query client.Query) error {
 	defer r.user.Break()
 	defer r.release()
-	defer r.watchQueue(ctx)()
+	if r.agent.ID != BuiltIn {
+		defer clock.Repeat(ctx, time.Second, r.showQueue)()
+	}
 	for event, err := range r.daemon.Query(ctx, r.agent.ID, query) {
 		if err == nil {
 			r.begun = true
