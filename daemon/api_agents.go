@@ -19,7 +19,7 @@ type agentAPI struct {
 func (a agentAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/agents", both, daemonToken, reply(a.listAgents)},
-		{http.MethodPost, "/agents/:id/ensure", both, daemonToken, reply(a.ensureAgent)},
+		{http.MethodPost, "/agents/:id/ensure", both, daemonToken, reply(taking(decodeLeniently, a.ensureAgent))},
 		{http.MethodPost, "/agents/:id/stop", both, daemonToken, reply(a.stopAgent)},
 		{http.MethodPost, "/agents/:id/verify", hostOnly, daemonToken, reply(a.verifyAgent)},
 	}
@@ -27,11 +27,7 @@ func (a agentAPI) routes() []route {
 
 func (a agentAPI) listAgents(*gin.Context) (client.Agents, error) { return a.agents.List(), nil }
 
-func (a agentAPI) ensureAgent(c *gin.Context) (client.RunningAgent, error) {
-	request, err := decodeLeniently[client.EnsureRequest](c)
-	if err != nil {
-		return client.RunningAgent{}, err
-	}
+func (a agentAPI) ensureAgent(c *gin.Context, request client.EnsureRequest) (client.RunningAgent, error) {
 	a.used.Store(true)
 	return a.agents.Ensure(c.Request.Context(), param(c, "id"), request)
 }

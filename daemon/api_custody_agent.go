@@ -18,19 +18,19 @@ import (
 func (a custodyHandlers) agentCustodyRoutes() []route {
 	return []route{
 		{http.MethodGet, "/version", hostOnly, anyone, reply(custodyVersion)},
-		{http.MethodPost, "/memory", hostOnly, custodySecret, reply(a.addMemory)},
+		{http.MethodPost, "/memory", hostOnly, custodySecret, reply(taking(decodeObject, a.addMemory))},
 		{http.MethodGet, "/memory", hostOnly, custodySecret, reply(a.listMemory)},
 		{http.MethodDelete, "/memory/:id", hostOnly, custodySecret, reply(a.deleteMemory)},
-		{http.MethodPost, "/sessions", hostOnly, custodySecret, reply(a.createSession)},
+		{http.MethodPost, "/sessions", hostOnly, custodySecret, reply(taking(decode, a.createSession))},
 		{http.MethodGet, "/sessions", hostOnly, custodySecret, reply(a.listSessions)},
 		{http.MethodGet, "/sessions/:id", hostOnly, custodySecret, stream(a.showTranscript)},
 		{http.MethodDelete, "/sessions/:id", hostOnly, custodySecret, reply(a.deleteSession)},
-		{http.MethodPost, "/sessions/:id/messages", hostOnly, custodySecret, reply(a.addMessage)},
-		{http.MethodPost, "/rag/chunks", hostOnly, custodySecret, reply(a.addChunks)},
+		{http.MethodPost, "/sessions/:id/messages", hostOnly, custodySecret, reply(taking(decodeObject, a.addMessage))},
+		{http.MethodPost, "/rag/chunks", hostOnly, custodySecret, reply(taking(decodeObject, a.addChunks))},
 		{http.MethodGet, "/rag/chunks", hostOnly, custodySecret, reply(a.listChunks)},
 		{http.MethodDelete, "/rag/chunks", hostOnly, custodySecret, reply(a.deleteChunks)},
-		{http.MethodPost, "/rag/query", hostOnly, custodySecret, reply(a.queryChunks)},
-		{http.MethodPost, "/audit", hostOnly, custodySecret, reply(a.addAudit)},
+		{http.MethodPost, "/rag/query", hostOnly, custodySecret, reply(taking(decodeObject, a.queryChunks))},
+		{http.MethodPost, "/audit", hostOnly, custodySecret, reply(taking(decodeObject, a.addAudit))},
 		{http.MethodGet, "/audit", hostOnly, custodySecret, reply(a.listAudit)},
 	}
 }
@@ -80,11 +80,7 @@ type MemoryRequest struct {
 	Scope   *string   `json:"scope"`   // agent, the default, or user
 }
 
-func (a custodyHandlers) addMemory(c *gin.Context) (NewID, error) {
-	body, err := decodeObject[MemoryRequest](c)
-	if err != nil {
-		return NewID{}, err
-	}
+func (a custodyHandlers) addMemory(c *gin.Context, body MemoryRequest) (NewID, error) {
 	if !body.Item.set {
 		body.Item = body.Content
 	}
@@ -135,11 +131,7 @@ type SessionRequest struct {
 	SessionID string `json:"session_id"` // made up if absent
 }
 
-func (a custodyHandlers) createSession(c *gin.Context) (SessionItem, error) {
-	body, err := decode[SessionRequest](c)
-	if err != nil {
-		return SessionItem{}, err
-	}
+func (a custodyHandlers) createSession(c *gin.Context, body SessionRequest) (SessionItem, error) {
 	id, err := a.custody.CreateSession(caller(c), body.SessionID)
 	return SessionItem{SessionID: id}, err
 }
@@ -197,11 +189,7 @@ type MessageRequest struct {
 	Content LooseText `json:"content"`
 }
 
-func (a custodyHandlers) addMessage(c *gin.Context) (NewSeq, error) {
-	body, err := decodeObject[MessageRequest](c)
-	if err != nil {
-		return NewSeq{}, err
-	}
+func (a custodyHandlers) addMessage(c *gin.Context, body MessageRequest) (NewSeq, error) {
 	if !body.Content.set {
 		return NewSeq{}, fault.New(http.StatusBadRequest, `"content" is missing`).Fix(`send "" for an empty message`)
 	}
@@ -233,11 +221,7 @@ type AuditRequest struct {
 	Time     float64   `json:"ts"` // Unix seconds; now if absent or 0
 }
 
-func (a custodyHandlers) addAudit(c *gin.Context) (NewSeq, error) {
-	body, err := decodeObject[AuditRequest](c)
-	if err != nil {
-		return NewSeq{}, err
-	}
+func (a custodyHandlers) addAudit(c *gin.Context, body AuditRequest) (NewSeq, error) {
 	seq, err := a.custody.Audit(caller(c), custody.Action{ID: body.ActionID, Action: body.Action, Summary: body.Summary.text, Time: body.Time})
 	return NewSeq{seq}, err
 }

@@ -41,11 +41,7 @@ type ChunksRequest struct {
 	Replace bool     `json:"replace"` // the source's earlier chunks go in the same step
 }
 
-func (a custodyHandlers) addChunks(c *gin.Context) (NewIDs, error) {
-	body, err := decodeObject[ChunksRequest](c)
-	if err != nil {
-		return NewIDs{}, err
-	}
+func (a custodyHandlers) addChunks(c *gin.Context, body ChunksRequest) (NewIDs, error) {
 	ids, err := a.custody.AddChunks(c.Request.Context(), caller(c), body.Source, body.Chunks, body.Replace)
 	return NewIDs{ids}, err
 }
@@ -70,11 +66,7 @@ type ChunkQuery struct {
 	K     json.RawMessage `json:"k"` // how many chunks; 4 if absent
 }
 
-func (a custodyHandlers) queryChunks(c *gin.Context) (ChunkPage, error) {
-	body, err := decodeObject[ChunkQuery](c)
-	if err != nil {
-		return ChunkPage{}, err
-	}
+func (a custodyHandlers) queryChunks(c *gin.Context, body ChunkQuery) (ChunkPage, error) {
 	k := 4
 	if body.K != nil {
 		k, _ = strconv.Atoi(string(body.K)) // null, true and 4.0 give 0, which the store refuses

@@ -23,7 +23,7 @@ func (a custodyHandlers) userCustodyRoutes() []route {
 		{http.MethodPost, "/custody/restore", hostOnly, daemonToken, reply(withBody(a.restoreCustody))},
 		{http.MethodPost, "/custody/verify", hostOnly, daemonToken, reply(withContext(a.custody.Verify))},
 		{http.MethodGet, "/custody/conversations/:name", hostOnly, daemonToken, reply(withParam("name", a.custody.Conversation))},
-		{http.MethodPost, "/custody/conversations/:name", hostOnly, daemonToken, reply(a.addToConversation)},
+		{http.MethodPost, "/custody/conversations/:name", hostOnly, daemonToken, reply(taking(decodeObject, a.addToConversation))},
 	}
 }
 
@@ -92,12 +92,8 @@ type Addition struct {
 	Added int `json:"added"`
 }
 
-func (a custodyHandlers) addToConversation(c *gin.Context) (Addition, error) {
-	body, err := decodeObject[client.Conversation](c)
-	if err != nil {
-		return Addition{}, err
-	}
-	err = a.custody.AddToConversation(param(c, "name"), body.Messages)
+func (a custodyHandlers) addToConversation(c *gin.Context, body client.Conversation) (Addition, error) {
+	err := a.custody.AddToConversation(param(c, "name"), body.Messages)
 	return Addition{len(body.Messages)}, err
 }
 

@@ -77,11 +77,7 @@ func (a dashboardAPI) carryOut(c *gin.Context, name string, work func(context.Co
 type action func(ctx context.Context, name string) (displaced []string, err error)
 
 func (a dashboardAPI) onNamed(act action) gin.HandlerFunc {
-	return private(func(c *gin.Context) (outcome PageOutcome, err error) {
-		target, err := decode[PageTarget](c)
-		if err != nil {
-			return outcome, err
-		}
+	return private(taking(decode, func(c *gin.Context, target PageTarget) (outcome PageOutcome, err error) {
 		if target.Name == "" || len(target.Name) > maxModelName {
 			return outcome, fault.New(http.StatusUnprocessableEntity, `"name" must have 1 to %d bytes`, maxModelName)
 		}
@@ -91,7 +87,7 @@ func (a dashboardAPI) onNamed(act action) gin.HandlerFunc {
 			return err
 		})
 		return outcome, err
-	})
+	}))
 }
 
 func withoutResult[T any](act func(context.Context, string) (T, error)) action {

@@ -20,7 +20,7 @@ type gpuMemoryAPI struct{ paths home.Paths }
 func (a gpuMemoryAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/gpu-memory", both, daemonToken, reply(a.describe)},
-		{http.MethodPost, "/gpu-memory/pending", both, daemonToken, reply(a.record)},
+		{http.MethodPost, "/gpu-memory/pending", both, daemonToken, reply(taking(decode, a.record))},
 		{http.MethodDelete, "/gpu-memory/pending", both, daemonToken, reply(a.dismiss)},
 		{http.MethodPost, "/gpu-memory/apply", both, daemonToken, stream(refuseToChangeGPUMemory)},
 		{http.MethodPost, "/gpu-memory/revert", both, daemonToken, stream(refuseToChangeGPUMemory)},
@@ -69,11 +69,7 @@ func (a gpuMemoryAPI) describe(c *gin.Context) (none gpumemory.GPUMemory, err er
 	return gpumemory.Describe(a.paths, machine, asked)
 }
 
-func (a gpuMemoryAPI) record(c *gin.Context) (none gpumemory.GPUMemory, err error) {
-	request, err := decode[GPUSetting](c)
-	if err != nil {
-		return none, err
-	}
+func (a gpuMemoryAPI) record(c *gin.Context, request GPUSetting) (none gpumemory.GPUMemory, err error) {
 	machine, err := a.machine(c)
 	if err == nil {
 		err = gpumemory.Record(a.paths, machine, request.SettingGB)

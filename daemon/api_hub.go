@@ -19,7 +19,7 @@ func (a hubAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/catalog", both, daemonToken, reply(a.hubCatalog)},
 		{http.MethodPost, "/agents/:id/install", both, daemonToken, replyWith(http.StatusAccepted, a.installAgent)},
-		{http.MethodPost, "/agents/:id/install-from-lock", hostOnly, daemonToken, replyWith(http.StatusAccepted, a.installAgentFromLock)},
+		{http.MethodPost, "/agents/:id/install-from-lock", hostOnly, daemonToken, replyWith(http.StatusAccepted, taking(decode, a.installAgentFromLock))},
 		{http.MethodGet, "/agents/:id/install-status", both, daemonToken, reply(withParam("id", a.hub.Status))},
 		{http.MethodPost, "/agents/:id/rollback", hostOnly, daemonToken, reply(withParam("id", a.hub.Rollback))},
 		{http.MethodDelete, "/agents/:id", both, daemonToken, reply(a.uninstallAgent)},
@@ -61,11 +61,7 @@ func (a hubAPI) installAgent(c *gin.Context) (client.HubChange, error) {
 	return a.hub.Install(c.Request.Context(), param(c, "id"), request)
 }
 
-func (a hubAPI) installAgentFromLock(c *gin.Context) (client.HubChange, error) {
-	request, err := decode[client.LockInstallRequest](c)
-	if err != nil {
-		return client.HubChange{}, err
-	}
+func (a hubAPI) installAgentFromLock(c *gin.Context, request client.LockInstallRequest) (client.HubChange, error) {
 	return a.hub.InstallFromLock(param(c, "id"), request)
 }
 

@@ -21,10 +21,10 @@ type keyAPI struct {
 
 func (a keyAPI) routes() []route {
 	return []route{
-		{http.MethodPost, "/gateway/token", both, daemonToken, reply(a.rememberGatewayToken)},
+		{http.MethodPost, "/gateway/token", both, daemonToken, reply(taking(decode, a.rememberGatewayToken))},
 		{http.MethodDelete, "/gateway/token", both, daemonToken, reply(a.forgetKey)},
 		{http.MethodPost, "/gateway/authenticate", both, daemonToken, reply(a.authenticateProvider)},
-		{http.MethodPost, "/providers/:provider/key", both, daemonToken, reply(a.rememberProviderKey)},
+		{http.MethodPost, "/providers/:provider/key", both, daemonToken, reply(taking(decode, a.rememberProviderKey))},
 		{http.MethodDelete, "/providers/:provider/key", both, daemonToken, reply(a.forgetKey)},
 		{http.MethodPost, "/providers/:provider/authenticate", both, daemonToken, reply(a.authenticateProvider)},
 	}
@@ -37,19 +37,11 @@ func providerOf(c *gin.Context) string {
 	return gatewayProvider
 }
 
-func (a keyAPI) rememberGatewayToken(c *gin.Context) (client.KeyRemembered, error) {
-	request, err := decode[client.GatewayToken](c)
-	if err != nil {
-		return client.KeyRemembered{}, err
-	}
+func (a keyAPI) rememberGatewayToken(c *gin.Context, request client.GatewayToken) (client.KeyRemembered, error) {
 	return a.rememberKey(c, request.Token)
 }
 
-func (a keyAPI) rememberProviderKey(c *gin.Context) (client.KeyRemembered, error) {
-	request, err := decode[client.ProviderKey](c)
-	if err != nil {
-		return client.KeyRemembered{}, err
-	}
+func (a keyAPI) rememberProviderKey(c *gin.Context, request client.ProviderKey) (client.KeyRemembered, error) {
 	return a.rememberKey(c, request.Key)
 }
 

@@ -29,7 +29,7 @@ type lemonadeAPI struct {
 func (a lemonadeAPI) routes() []route {
 	return []route{
 		{http.MethodPost, "/lemonade/ensure", both, daemonToken, reply(a.ensureLemonade)},
-		{http.MethodPost, "/lemonade/start", both, daemonToken, reply(a.readyServer)},
+		{http.MethodPost, "/lemonade/start", both, daemonToken, reply(taking(decode, a.readyServer))},
 		{http.MethodGet, "/lemonade/status", both, daemonToken, reply(a.lemonadeStatus)},
 		{http.MethodGet, "/lemonade/target", both, daemonToken, reply(a.lemonadeTarget)},
 		{http.MethodPost, "/lemonade/reconfigure", both, daemonToken, reply(withContext(a.reconfigure))},
@@ -47,16 +47,14 @@ func (a lemonadeAPI) launchLemonade(ctx context.Context, request client.LaunchRe
 	return a.models.EnsureOwn(ctx, request, clientAsked)
 }
 
+type readyRequest struct {
+	ContextSize *int `json:"ctx_size"`
+}
+
 // readyServer gives every refusal as a 503 without Retry-After, which is what GAIA's clients expect here.
-func (a lemonadeAPI) readyServer(c *gin.Context) (client.ServerReady, error) {
-	request, err := decode[struct {
-		ContextSize *int `json:"ctx_size"`
-	}](c)
-	if err == nil && request.ContextSize != nil && *request.ContextSize <= 0 {
-		err = fault.New(http.StatusUnprocessableEntity, "ctx_size must be above 0")
-	}
-	if err != nil {
-		return client.ServerReady{}, err
+func (a lemonadeAPI) readyServer(c *gin.Context, request readyRequest) (client.ServerReady, error) {
+	if request.ContextSize != nil && *request.ContextSize <= 0 {
+		return client.ServerReady{}, fault.New(http.StatusUnprocessableEntity, "ctx_size must be above 0")
 	}
 	ctx := c.Request.Context()
 	began := time.Now()

@@ -29,8 +29,8 @@ type modelAPI struct{ models *models.Manager }
 func (a modelAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/models", hostOnly, daemonToken, reply(a.list)},
-		{http.MethodPost, "/models/load", hostOnly, daemonToken, reply(a.load)},
-		{http.MethodPost, "/models/unload", hostOnly, daemonToken, reply(a.unload)},
+		{http.MethodPost, "/models/load", hostOnly, daemonToken, reply(taking(decode, a.load))},
+		{http.MethodPost, "/models/unload", hostOnly, daemonToken, reply(taking(decode, a.unload))},
 		{http.MethodGet, "/models/show", hostOnly, daemonToken, reply(a.show)},
 		{http.MethodPost, "/models/prepare", hostOnly, daemonToken, reply(a.prepare)},
 		{http.MethodPost, "/models/pull", hostOnly, daemonToken, withProgress(checkPull, a.models.Pull)},
@@ -56,26 +56,18 @@ func (a modelAPI) list(c *gin.Context) (list client.Models, err error) {
 	return list, err
 }
 
-func (a modelAPI) load(c *gin.Context) (none client.Model, err error) {
-	request, err := decode[client.LoadRequest](c)
-	if err == nil {
-		err = checkModelName("model", request.Model)
-	}
-	switch {
-	case err != nil:
+func (a modelAPI) load(c *gin.Context, request client.LoadRequest) (none client.Model, err error) {
+	if err := checkModelName("model", request.Model); err != nil {
 		return none, err
-	case request.ContextSize < 0 || request.ContextSize > maxContextSize:
+	}
+	if request.ContextSize < 0 || request.ContextSize > maxContextSize {
 		return none, fault.New(http.StatusUnprocessableEntity, `"ctx_size" must be from 1 to %d`, maxContextSize)
 	}
 	return a.models.Load(c.Request.Context(), request, client.Interactive, clientAsked)
 }
 
-func (a modelAPI) unload(c *gin.Context) (none client.ModelsReleased, err error) {
-	request, err := decode[client.UnloadRequest](c)
-	if err == nil && request.Model != "" {
-		err = checkModelName("model", request.Model)
-	}
-	if err != nil {
+func (a modelAPI) unload(c *gin.Context, request client.UnloadRequest) (none client.ModelsReleased, err error) {
+	if err := checkModelName("model", request.Model); err != nil && request.Model != "" {
 		return none, err
 	}
 	return a.models.Unload(c.Request.Context(), request.Model, clientAsked)

@@ -20,7 +20,7 @@ func (a openAIAPI) routes() []route {
 		{http.MethodPost, "/openai/disable", hostOnly, daemonToken, reply(a.closeOpenAIPort)},
 		{http.MethodGet, "/openai/keys", hostOnly, daemonToken, reply(a.listOpenAIKeys)},
 		{http.MethodPost, "/openai/keys", hostOnly, daemonToken, replyWith(http.StatusCreated, withBody(a.createOpenAIKey))},
-		{http.MethodPost, "/openai/keys/:name/allowance", hostOnly, daemonToken, reply(a.changeAllowance)},
+		{http.MethodPost, "/openai/keys/:name/allowance", hostOnly, daemonToken, reply(taking(decode, a.changeAllowance))},
 		{http.MethodPost, "/openai/app-keys", hostOnly, daemonToken, reply(withBody((&gateway.AppKeys{Port: a.port}).Get))},
 		{http.MethodDelete, "/openai/keys/:name", hostOnly, daemonToken, reply(withParam("name", a.port.RevokeKey))},
 	}
@@ -60,10 +60,6 @@ func (a openAIAPI) createOpenAIKey(_ context.Context, request client.OpenAIKeyRe
 	return a.port.CreateKey(request)
 }
 
-func (a openAIAPI) changeAllowance(c *gin.Context) (client.OpenAIKey, error) {
-	change, err := decode[client.AllowanceChange](c)
-	if err != nil {
-		return client.OpenAIKey{}, err
-	}
+func (a openAIAPI) changeAllowance(c *gin.Context, change client.AllowanceChange) (client.OpenAIKey, error) {
 	return a.port.ChangeAllowance(param(c, "name"), change)
 }

@@ -18,10 +18,9 @@ const longestPause = 365 * 24 * time.Hour
 type pauseAPI struct{ models *models.Manager }
 
 func (a pauseAPI) routes() []route {
-	const fromClient = "a client asked for that"
 	return []route{
-		{http.MethodPost, "/pause", hostOnly, daemonToken, reply(withBody(a.pause(fromClient)))},
-		{http.MethodPost, "/resume", hostOnly, daemonToken, reply(a.resume(fromClient))},
+		{http.MethodPost, "/pause", hostOnly, daemonToken, reply(withBody(a.pause(clientAsked)))},
+		{http.MethodPost, "/resume", hostOnly, daemonToken, reply(a.resume(clientAsked))},
 		{http.MethodPost, "/dashboard/pause", hostOnly, dashboardSession, private(withBody(a.pause(fromDashboard)))},
 		{http.MethodPost, "/dashboard/resume", hostOnly, dashboardSession, private(a.resume(fromDashboard))},
 	}

@@ -28,13 +28,9 @@ func (a scheduleAPI) routes() []route {
 }
 
 // onSchedule is the handler for a verb that takes only a schedule's name.
+// It reads the body, as only then does net/http notice a caller leaving.
 func onSchedule[T any](verb func(context.Context, string) (T, error)) gin.HandlerFunc {
-	return reply(func(c *gin.Context) (none T, err error) {
-		if _, err := decodeLeniently[struct{}](c); err != nil { // only then does net/http notice a caller leaving
-			return none, err
-		}
-		return verb(c.Request.Context(), param(c, "name"))
-	})
+	return reply(taking(decodeLeniently, func(c *gin.Context, _ struct{}) (T, error) { return verb(c.Request.Context(), param(c, "name")) }))
 }
 
 func (a scheduleAPI) listSchedules(*gin.Context) (client.Schedules, error) { return a.scheduler.List() }

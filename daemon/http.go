@@ -34,15 +34,24 @@ func replyWith[T any](status int, handle func(*gin.Context) (T, error)) gin.Hand
 
 // withBody makes a handler of an operation that takes the request's body. Each check may tidy that, or refuse it.
 func withBody[Request, T any](act func(context.Context, Request) (T, error), checks ...func(*Request) error) func(*gin.Context) (T, error) {
-	return func(c *gin.Context) (none T, err error) {
-		request, err := decode[Request](c)
+	return taking(decode, func(c *gin.Context, request Request) (none T, err error) {
 		for _, check := range checks {
-			err = cmp.Or(err, check(&request))
+			if err := check(&request); err != nil {
+				return none, err
+			}
 		}
+		return act(c.Request.Context(), request)
+	})
+}
+
+// taking gives a handler what read makes of the request's body.
+func taking[Body, T any](read func(*gin.Context) (Body, error), handle func(*gin.Context, Body) (T, error)) func(*gin.Context) (T, error) {
+	return func(c *gin.Context) (none T, err error) {
+		body, err := read(c)
 		if err != nil {
 			return none, err
 		}
-		return act(c.Request.Context(), request)
+		return handle(c, body)
 	}
 }
 
