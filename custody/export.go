@@ -13,6 +13,7 @@ import (
 	"gaiad/internal/download"
 	"gaiad/internal/fault"
 	"gaiad/internal/proc"
+	"gaiad/internal/safefile"
 )
 
 // An export, which is also what a backup is, has a first line, a line for each row in key order,
@@ -105,7 +106,7 @@ func (s *Store) Export(ctx context.Context, agent string) (io.ReadCloser, error)
 // hasRoomForCopy keeps an export from filling the disk under the agents' writes.
 func (s *Store) hasRoomForCopy() bool {
 	free, err := proc.FreeDisk(s.paths.Host)
-	return err != nil || free > 2*fileSize(s.path)
+	return err != nil || free > 2*safefile.Size(s.path)
 }
 
 func (s *Store) export(ctx context.Context, w io.Writer, agent string) error {

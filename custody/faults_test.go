@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/safefile"
 	"gaiad/internal/testkit"
 )
 
@@ -120,7 +121,7 @@ func TestAStoreReplacedWhileOpenLosesNoWrite(t *testing.T) {
 	s = storeIn(t, s.paths.Host)
 	testkit.Contains(t, exported(s), "acknowledged", "Walrus")
 	report := got(s.Forget(t.Context(), client.ForgetRequest{RowFilter: client.RowFilter{Text: "walrus"}}))
-	testkit.Equal(t, "forget deletes the other file", len(report.Unreadable) == 1 && !exists(report.Unreadable[0]), true)
+	testkit.Equal(t, "forget deletes the other file", len(report.Unreadable) == 1 && !safefile.Exists(report.Unreadable[0]), true)
 }
 
 func TestAProgrammingErrorIsNotDamage(t *testing.T) {

@@ -120,12 +120,3 @@ func (s spool) Close() error {
 	defer s.inUse.Delete(s.Name())
 	return errors.Join(s.File.Close(), safefile.Remove(s.Name()))
 }
-
-// fileSize is 0 for a file that cannot be found.
-func fileSize(path string) int64 {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0
-	}
-	return info.Size()
-}

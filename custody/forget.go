@@ -62,13 +62,13 @@ func (s *Store) Forget(ctx context.Context, request client.ForgetRequest) (clien
 		return report, err
 	}
 	defer unlock()
-	if original := s.paths.InHost(sqliteName); exists(original) {
+	if original := s.paths.InHost(sqliteName); safefile.Exists(original) {
 		report.Original = original
 	}
 	current, err := s.metadata()
 	if request.All && s.isDamage(err) {
 		current, err = metadata{counters: s.countersInBackups()}, nil
-		if exists(s.path) {
+		if safefile.Exists(s.path) {
 			report.Unreadable = append(report.Unreadable, s.path)
 		}
 	}
@@ -96,7 +96,7 @@ func (s *Store) Forget(ctx context.Context, request client.ForgetRequest) (clien
 
 // roomToForget allows for a draft and its unsorted index, or for a copy of the largest backup.
 func (s *Store) roomToForget() int64 {
-	room := 2 * fileSize(s.path)
+	room := 2 * safefile.Size(s.path)
 	for _, backup := range s.Backups() {
 		room = max(room, backup.Bytes)
 	}

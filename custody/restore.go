@@ -111,7 +111,7 @@ func (s *Store) saveCurrent(ctx context.Context) (kept string, err error) {
 	if !s.isDamage(err) {
 		return backup.Path, err
 	}
-	if !exists(s.path) {
+	if !safefile.Exists(s.path) {
 		return "", nil
 	}
 	// A copy, so that a failure from here on leaves the store as it was.

@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"gaiad/internal/safefile"
 )
 
 // importPrefix begins the counters that say how far each table of GAIA's database has been imported.
@@ -89,7 +91,7 @@ func (s *Store) importSQLiteIfChanged() error {
 	stamp, unchanged := sqliteFingerprint(original), false
 	s.warning = ""
 	err := view(s.db, func(t tables) error { unchanged = string(t.totals.get(key("", fingerprintTag))) == stamp; return nil })
-	if err != nil || unchanged || !exists(original) {
+	if err != nil || unchanged || !safefile.Exists(original) {
 		return err
 	}
 	count, err := s.importSQLite(original)

@@ -21,6 +21,7 @@ import (
 	"gaiad/internal/events"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/safefile"
 	"gaiad/internal/testkit"
 )
 
@@ -195,7 +196,7 @@ func TestForgetLeavesTheTextInNoFile(t *testing.T) {
 		report := got(s.Forget(t.Context(), client.ForgetRequest{RowFilter: client.RowFilter{Text: "WALRUS"}, DryRun: dry}))
 		testkit.Equal(t, "the report", fmt.Sprint(report.Rows, report.BackupRows, len(report.Unreadable)), "5 6 3")
 	}
-	testkit.Equal(t, "an unfinished copy", exists(unfinished), false)
+	testkit.Equal(t, "an unfinished copy", safefile.Exists(unfinished), false)
 	for _, path := range append(s.filesWithPrefix(""), s.path) {
 		testkit.Equal(t, path, strings.Contains(strings.ToLower(testkit.ReadFile(t, path)), "walrus"), false)
 	}

@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 
 	"gaiad/client"
 	"gaiad/internal/boltdb"
 	"gaiad/internal/home"
+	"gaiad/internal/safefile"
 )
 
 // Summary says what the store holds for each agent.
@@ -37,7 +37,7 @@ func (t tables) summary(path string) client.CustodySummary {
 
 // Verify checks every page, checksum and audit chain. A home that has no store is left without one.
 func (s *Store) Verify(ctx context.Context) (client.CustodySummary, error) {
-	if !s.everUsed() && !exists(s.paths.InHost(sqliteName)) {
+	if !s.everUsed() && !safefile.Exists(s.paths.InHost(sqliteName)) {
 		return client.CustodySummary{Path: s.path, Agents: []client.CustodyUsage{}}, nil
 	}
 	err := s.use(func(db *boltdb.DB) error {
@@ -67,11 +67,6 @@ func VerifyFile(ctx context.Context, paths home.Paths) error {
 	}
 	defer db.Close()
 	return s.toFault(view(db, func(t tables) error { return t.verify(ctx) }))
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 func (t tables) verify(ctx context.Context) error {

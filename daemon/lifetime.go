@@ -64,12 +64,7 @@ func (w lifetimeWatcher) run(ctx context.Context) {
 	}
 	var idle idleClock
 	published := w.record
-	for checks := 1; ; checks++ {
-		select {
-		case <-clock.Tick(lifetimeCheck):
-		case <-ctx.Done():
-			return
-		}
+	for checks := 1; clock.AwaitTick(ctx, lifetimeCheck); checks++ {
 		if w.checkHome(ctx) {
 			w.followState()
 			if checks%checksPerGAIALook == 0 {

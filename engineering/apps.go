@@ -14,6 +14,7 @@ import (
 	"gaiad/engineering/repo"
 	"gaiad/internal/fault"
 	"gaiad/internal/plain"
+	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
 )
 
@@ -56,7 +57,7 @@ func findApp(backend Backend) App {
 	found := App{Authenticated: "not_checked"}
 	programs := []string{string(backend)}
 	for _, name := range map[Backend][]string{Claude: {"Claude"}, Codex: {"Codex", "ChatGPT"}}[backend] {
-		if path := "/Applications/" + name + ".app"; runtime.GOOS == "darwin" && private.Exists(path) {
+		if path := "/Applications/" + name + ".app"; runtime.GOOS == "darwin" && safefile.Exists(path) {
 			found.App, programs = &path, append(programs, filepath.Join(path, "Contents", "Resources", "codex"))
 			break
 		}

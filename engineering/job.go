@@ -144,7 +144,7 @@ func (s *Store) find(id string) (string, error) {
 	if err := private.NoLinks(s.root, s.in("jobs"), filepath.Dir(path)); err != nil {
 		return "", err
 	}
-	if !private.Exists(path) {
+	if !safefile.Exists(path) {
 		return "", fault.Errorf("%w %s in %s", errNoJob, id, s.root).
 			Fix("the developer can see the jobs with `gaiad engineering --developer-mode list`")
 	}

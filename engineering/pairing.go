@@ -83,7 +83,7 @@ func (s *Store) Connect(ctx context.Context, backend Backend) (Connection, error
 }
 
 func (s *Store) isUnpaired(backend Backend) bool {
-	return !private.Exists(s.configFile(backend)) && (!private.Exists(s.authFile(backend)) || private.Exists(s.pendingFile(backend)))
+	return !safefile.Exists(s.configFile(backend)) && (!safefile.Exists(s.authFile(backend)) || safefile.Exists(s.pendingFile(backend)))
 }
 
 func (s *Store) pair(backend Backend) error {

@@ -15,6 +15,7 @@ import (
 	"gaiad/engineering/repo"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/safefile"
 )
 
 // lockLimit is how long the lock of a job or of a pairing is awaited.
@@ -67,7 +68,7 @@ func Open(options Options) (*Store, error) {
 // makeDirs makes a folder below the root. A root that exists may be any folder of the user's, so it keeps its mode.
 func (s *Store) makeDirs(names ...string) error {
 	var dirs []string
-	if !private.Exists(s.root) {
+	if !safefile.Exists(s.root) {
 		dirs = append(dirs, s.root)
 	}
 	for i := range names {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,6 +18,7 @@ import (
 	"gaiad/internal/modelid"
 	"gaiad/internal/plain"
 	"gaiad/internal/remedy"
+	"gaiad/internal/safefile"
 )
 
 const (
@@ -86,17 +86,12 @@ func (f *modelFailures) begin() {
 		return
 	}
 	f.watching, f.pids, f.failures = true, map[string]string{}, map[string]modelFailure{}
-	if info, err := os.Stat(f.path); err == nil {
-		f.offset = info.Size()
-	}
+	f.offset = safefile.Size(f.path)
 }
 
 func (f *modelFailures) watch(running context.Context) {
 	for running.Err() == nil {
-		select {
-		case <-clock.Tick(failureScanEvery):
-		case <-running.Done():
-		}
+		clock.AwaitTick(running, failureScanEvery)
 		f.scan()
 	}
 }

@@ -36,12 +36,7 @@ func localOnly(paths home.Paths) bool {
 // FollowPolicy applies each change of network_policy to the running Lemonade, which GAIA's programs call directly.
 func (k Keys) FollowPolicy(ctx context.Context) {
 	read := watched.NewStamp(settings.PolicyPath(k.Paths))
-	for {
-		select {
-		case <-clock.Tick(policyCheck):
-		case <-ctx.Done():
-			return
-		}
+	for clock.AwaitTick(ctx, policyCheck) {
 		if read.Outdated() {
 			read = watched.NewStamp(settings.PolicyPath(k.Paths))
 			k.HandBack(ctx)

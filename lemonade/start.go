@@ -15,6 +15,7 @@ import (
 	"gaiad/internal/hardware"
 	"gaiad/internal/logfile"
 	"gaiad/internal/proc"
+	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
 )
 
@@ -75,10 +76,7 @@ func (s *Server) startVersion(ctx context.Context, version string, namedPort int
 }
 
 func (s *Server) startOn(ctx context.Context, version string, port int, limit time.Duration) (*lemond, error) {
-	var logged int64
-	if info, err := os.Stat(s.logPath()); err == nil {
-		logged = info.Size()
-	}
+	logged := safefile.Size(s.logPath())
 	held, err := s.spawn(version, port)
 	if err != nil {
 		return nil, unavailable("cannot run Lemonade %s: %w", version, err).Fix("run `gaiad lemonade install --force`")
@@ -162,11 +160,11 @@ func (s *Server) stillStarting(found *lemond) bool {
 
 // outputSince returns the last lines that the log gained after offset.
 func (s *Server) outputSince(offset int64, key string) string {
-	info, err := os.Stat(s.logPath())
-	if err != nil || info.Size() <= offset {
+	gained := safefile.Size(s.logPath()) - offset
+	if gained <= 0 {
 		return ""
 	}
-	output := secret.Hide(logfile.Tail(s.logPath(), min(info.Size()-offset, 1000)), key)
+	output := secret.Hide(logfile.Tail(s.logPath(), min(gained, 1000)), key)
 	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' })
 	return strings.Join(lines[max(0, len(lines)-3):], " | ")
 }

@@ -85,12 +85,7 @@ func (s *Server) outdated(ctx context.Context, found *lemond) string {
 // followWanted notices a new wanted version, or a hand edit that chooses another server, for as long as
 // this one runs. An ensure does the swap.
 func (s *Server) followWanted(running context.Context, version string) {
-	for pause := swapCheck; ; {
-		select {
-		case <-clock.Tick(pause):
-		case <-running.Done():
-			return
-		}
+	for pause := swapCheck; clock.AwaitTick(running, pause); {
 		if s.displaced() {
 			pause = swapCheck
 			s.stopDisplaced(running)

@@ -15,6 +15,7 @@ import (
 	"gaiad/internal/loopback"
 	"gaiad/internal/outbound"
 	"gaiad/internal/proc"
+	"gaiad/internal/safefile"
 	"gaiad/internal/secret"
 	"gaiad/internal/version"
 	"gaiad/sidecars/internal/installed"
@@ -65,7 +66,7 @@ func (c catalog) commandProgram(spec spec, mode string) (program, error) {
 	switch {
 	case mode == devMode:
 		return program{}, fault.Errorf("it has no dev mode").Fix("start it in user mode")
-	case spec.dir != "" && !isFolder(spec.dir):
+	case spec.dir != "" && !safefile.IsFolder(spec.dir):
 		return program{}, fault.Errorf("its folder %s is missing", spec.dir).Fix("restore it, or correct %s", ownPath(c.paths, spec.id))
 	}
 	found := program{args: slices.Clone(spec.command), dir: cmp.Or(spec.dir, c.workingDir()), tokenInFile: true, modelProxy: spec.modelProxy}
@@ -89,7 +90,7 @@ func (c catalog) devProgram(spec spec) (program, error) {
 		return program{}, fault.Errorf("dev mode needs its source").Fix("set GAIA_SOURCE_DIR to a GAIA checkout, then run `gaiad restart`")
 	}
 	source, _ := filepath.Abs(spec.DevSourceDir)
-	if !isFolder(source) {
+	if !safefile.IsFolder(source) {
 		return program{}, fault.Errorf("its source folder %s is missing", source).Fix("correct GAIA_SOURCE_DIR, then run `gaiad restart`")
 	}
 	python, err := c.python()

@@ -12,6 +12,7 @@ import (
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
 	"gaiad/internal/proctree"
+	"gaiad/internal/safefile"
 	"gaiad/internal/textfile"
 	"gaiad/sidecars/internal/installed"
 )
@@ -57,7 +58,7 @@ func Inspect(paths home.Paths) (found Inspection, err error) {
 }
 
 func (s spec) checkCommand() error {
-	if s.dir != "" && !isFolder(s.dir) {
+	if s.dir != "" && !safefile.IsFolder(s.dir) {
 		return fmt.Errorf("its folder %s is missing", s.dir)
 	}
 	_, err := exec.LookPath(s.command[0])

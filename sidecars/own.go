@@ -86,7 +86,7 @@ func (a *OwnAgent) resolve() (err error) {
 	if err != nil {
 		return err
 	}
-	if !isFolder(a.Dir) {
+	if !safefile.IsFolder(a.Dir) {
 		return fault.Errorf("%s is not a folder", a.Dir).Fix("create it, or name another")
 	}
 	if len(a.Command) == 0 {
@@ -106,11 +106,6 @@ func (a *OwnAgent) resolve() (err error) {
 	}
 	a.Command = append([]string{program}, a.Command[1:]...)
 	return nil
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 // Autostart begins the user's own agents that ask for it, and reports the files that cannot be used.

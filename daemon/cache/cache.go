@@ -83,7 +83,7 @@ func New(options Options) *Cache {
 func (c *Cache) Run(ctx context.Context) {
 	c.takeOver()
 	var tidied time.Time
-	for limit := c.limit(); ctx.Err() == nil; _ = clock.Sleep(ctx, time.Until(clock.NextTick(time.Now(), followEvery))) {
+	for limit := c.limit(); ctx.Err() == nil; clock.AwaitTick(ctx, followEvery) {
 		if now := c.limit(); now != limit || time.Since(tidied) > time.Hour {
 			limit, tidied = now, time.Now()
 			c.tidy()

@@ -30,13 +30,8 @@ type Lasting struct {
 
 // Run follows the settings and the installed GAIA until ctx ends.
 func (l *Lasting) Run(ctx context.Context) {
-	for {
-		select {
-		case <-clock.Tick(followEvery):
-			l.Follow()
-		case <-ctx.Done():
-			return
-		}
+	for clock.AwaitTick(ctx, followEvery) {
+		l.Follow()
 	}
 }
 

@@ -34,7 +34,7 @@ type idleWatcher struct {
 // WatchIdle unloads each model after its idle time, and brings back the kept ones, until ctx ends.
 func (m *Manager) WatchIdle(ctx context.Context) {
 	w := idleWatcher{Manager: m, holds: map[string]func(){}}
-	for clock.Sleep(ctx, time.Until(clock.NextTick(time.Now(), idleCheckEvery))) == nil {
+	for clock.AwaitTick(ctx, idleCheckEvery) {
 		w.check(ctx)
 	}
 }

@@ -26,12 +26,6 @@ func NoLinks(paths ...string) error {
 	return nil
 }
 
-// Exists reports whether anything is at path.
-func Exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
 // MakeDirs makes each folder that is missing, and closes to other users each that is not.
 func MakeDirs(paths ...string) error {
 	if err := NoLinks(paths...); err != nil {

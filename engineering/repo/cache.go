@@ -64,7 +64,7 @@ func (c Cache) Fetch(ctx context.Context) (Clone, error) {
 	private.RemoveLeftovers(c.repos(), "clone-*")
 
 	download := c.create
-	if private.Exists(c.clone()) {
+	if safefile.Exists(c.clone()) {
 		if err := c.check(ctx); err != nil {
 			return Clone{}, err
 		}
@@ -105,7 +105,7 @@ func (c Cache) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !private.Exists(c.clone()) {
+	if !safefile.Exists(c.clone()) {
 		return fault.Errorf("GAIA's repository has not been cloned").Fix("the developer must run `gaiad engineering --developer-mode setup`")
 	}
 	// Not `remote get-url`, which would report a mirror that the user's git puts in its place.

@@ -11,6 +11,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/remedy"
+	"gaiad/internal/safefile"
 )
 
 // Worktree is a job's checkout, as its record has it.
@@ -53,7 +54,7 @@ func (k Checkout) Ensure(ctx context.Context) (Worktree, error) {
 		return Worktree{}, err
 	}
 	defer lock.Release()
-	exists := private.Exists(k.Path())
+	exists := safefile.Exists(k.Path())
 	if exists {
 		if err := k.check(ctx); err != nil {
 			return Worktree{}, err
@@ -130,7 +131,7 @@ func (k Checkout) Head(ctx context.Context) (commit string, dirty bool, err erro
 	if err := k.cache.check(ctx); err != nil {
 		return "", false, err
 	}
-	if !private.Exists(k.Path()) {
+	if !safefile.Exists(k.Path()) {
 		return "", false, fault.Errorf("%s is gone", k.Path()).Fix("have the coding app call prepare_worktree with a new operation_id")
 	}
 	if err := k.check(ctx); err != nil {
@@ -146,7 +147,7 @@ func (k Checkout) Head(ctx context.Context) (commit string, dirty bool, err erro
 
 // Removable lists what Remove would delete. It fails if that could lose work.
 func (k Checkout) Removable(ctx context.Context) (parts []string, err error) {
-	if private.Exists(k.Path()) {
+	if safefile.Exists(k.Path()) {
 		_, dirty, err := k.Head(ctx)
 		if err != nil {
 			return nil, err
@@ -156,7 +157,7 @@ func (k Checkout) Removable(ctx context.Context) (parts []string, err error) {
 		}
 		parts = append(parts, "the worktree "+k.Path()+", with the files that git ignores there")
 	}
-	if !private.Exists(k.cache.clone()) {
+	if !safefile.Exists(k.cache.clone()) {
 		return parts, k.cache.noLinks()
 	}
 	if err := k.cache.check(ctx); err != nil {
@@ -175,7 +176,7 @@ func (k Checkout) Removable(ctx context.Context) (parts []string, err error) {
 
 // Remove deletes the worktree and the job's refs, unless that could lose work.
 func (k Checkout) Remove(ctx context.Context) error {
-	if !private.Exists(k.cache.clone()) {
+	if !safefile.Exists(k.cache.clone()) {
 		_, err := k.Removable(ctx)
 		return err
 	}
@@ -187,7 +188,7 @@ func (k Checkout) Remove(ctx context.Context) error {
 	if _, err := k.Removable(ctx); err != nil {
 		return err
 	}
-	if private.Exists(k.Path()) {
+	if safefile.Exists(k.Path()) {
 		if err := k.cache.git().run(ctx, "worktree", "remove", k.Path()); err != nil {
 			return err
 		}

@@ -81,7 +81,7 @@ func Open(path string, format int, buckets ...string) (*DB, error) {
 // OpenReadOnly is Open for a file that exists and must not change. A writer elsewhere makes it ErrInUse.
 func OpenReadOnly(path string, format int) (*DB, error) {
 	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) && present(path+markerSuffix) {
+	if errors.Is(err, fs.ErrNotExist) && safefile.MayExist(path+markerSuffix) {
 		return nil, &DamagedError{path, "it is missing"}
 	}
 	if err != nil {

@@ -3,8 +3,6 @@ package boltdb
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"gaiad/internal/home"
@@ -65,16 +63,11 @@ func (db *DB) checkMarker() error {
 }
 
 // Exists reports whether there is a store at path, or was one that has gone missing.
-func Exists(path string) bool { return present(path) || present(path+markerSuffix) }
-
-func present(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
+func Exists(path string) bool { return safefile.MayExist(path) || safefile.MayExist(path+markerSuffix) }
 
 // RenameDamaged lets the next Open start empty. It returns the file's new path, or "" if the file is missing.
 func RenameDamaged(path string) (renamed string, err error) {
-	if present(path) {
+	if safefile.MayExist(path) {
 		renamed, err = safefile.RenameDamaged(path)
 	}
 	if err != nil {

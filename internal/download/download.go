@@ -60,7 +60,7 @@ func File(ctx context.Context, request Request) error {
 	partial := request.Path + "." + strings.ToLower(request.SHA256[:16]) + partialSuffix
 	removeOtherParts(request.Path, partial)
 
-	resumed := sizeOf(partial) > 0
+	resumed := safefile.Size(partial) > 0
 	err := request.fetch(ctx, partial)
 	if resumed && errors.Is(err, ErrMismatch) { // a power cut can damage what an earlier run wrote
 		err = safefile.Remove(partial)
@@ -75,7 +75,7 @@ func File(ctx context.Context, request Request) error {
 		return nil
 	}
 	err = ExplainDiskFull(err, filepath.Dir(partial))
-	if errors.Is(err, ErrMismatch) || errors.Is(err, ErrDiskFull) || sizeOf(partial) == 0 {
+	if errors.Is(err, ErrMismatch) || errors.Is(err, ErrDiskFull) || safefile.Size(partial) == 0 {
 		_ = safefile.Remove(partial)
 	}
 	return fmt.Errorf("cannot download %s: %w", request.Source, err)
@@ -83,10 +83,10 @@ func File(ctx context.Context, request Request) error {
 
 // fetch completes and checks the partial file.
 func (r Request) fetch(ctx context.Context, partial string) error {
-	furthest := sizeOf(partial)
+	furthest := safefile.Size(partial)
 	err := Persist(ctx, r.Retrying, func() (further, again bool, err error) {
 		err = r.extend(ctx, partial)
-		reached := sizeOf(partial)
+		reached := safefile.Size(partial)
 		further, furthest = reached > furthest, max(reached, furthest)
 		_, hopeless := errors.AsType[final](err)
 		return further, !hopeless, err
@@ -94,7 +94,7 @@ func (r Request) fetch(ctx context.Context, partial string) error {
 	if err != nil {
 		return err
 	}
-	if size := sizeOf(partial); r.Size > 0 && size != r.Size {
+	if size := safefile.Size(partial); r.Size > 0 && size != r.Size {
 		return wrongSize(size, r.Size)
 	}
 	return Verify(partial, r.SHA256)
@@ -129,7 +129,7 @@ func NextTry() time.Time { return time.Now().Add(retryPause) }
 
 // extend makes one try at adding the rest to the partial file.
 func (r Request) extend(ctx context.Context, partial string) error {
-	have := sizeOf(partial)
+	have := safefile.Size(partial)
 	if r.Size > 0 && have >= r.Size {
 		return nil
 	}
@@ -261,14 +261,6 @@ func removeOtherParts(path, keep string) {
 			_ = os.Remove(other)
 		}
 	}
-}
-
-func sizeOf(path string) int64 {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0
-	}
-	return info.Size()
 }
 
 func wrongSize(got, want int64) error {

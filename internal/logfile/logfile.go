@@ -37,7 +37,7 @@ func Open(path string) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{file: file, size: sizeOf(path)}, nil
+	return &Writer{file: file, size: safefile.Size(path)}, nil
 }
 
 // Write never fails: a full disk costs log lines, and must not break the pipe of whoever logs.
@@ -61,7 +61,7 @@ func Watch(ctx context.Context, path string) {
 	const quickest, slowest = 50 * time.Millisecond, 4 * time.Second
 	var last, cutAt int64
 	for pause := quickest; ; {
-		size := sizeOf(path)
+		size := safefile.Size(path)
 		if size > last {
 			pause = quickest
 		} else {
@@ -73,9 +73,7 @@ func Watch(ctx context.Context, path string) {
 			rotate(path)
 			last, cutAt = 0, size
 		}
-		select {
-		case <-clock.Tick(pause):
-		case <-ctx.Done():
+		if !clock.AwaitTick(ctx, pause) {
 			return
 		}
 	}
@@ -85,7 +83,7 @@ func Watch(ctx context.Context, path string) {
 func rotate(path string) {
 	if log, err := os.Open(path); err == nil {
 		_ = safefile.WriteFrom(path+".1", func(w io.Writer) error {
-			_, err := io.Copy(w, io.NewSectionReader(log, max(0, sizeOf(path)-MaxSize), MaxSize))
+			_, err := io.Copy(w, io.NewSectionReader(log, max(0, safefile.Size(path)-MaxSize), MaxSize))
 			return err
 		})
 		_ = log.Close()
@@ -102,12 +100,4 @@ func beginsWithHole(path string) bool {
 	first := []byte{1}
 	_, _ = file.Read(first)
 	return first[0] == 0
-}
-
-func sizeOf(path string) int64 {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0
-	}
-	return info.Size()
 }

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"gaiad/internal/safefile"
 	"gaiad/internal/testkit"
 )
 
@@ -25,7 +26,7 @@ func TestAWriterKeepsOneOlderCopyAndOthersGoOnAppending(t *testing.T) {
 	_, _ = log.Write([]byte("ours\n"))
 	_, _ = launchers.WriteString("theirs\n")
 	testkit.Equal(t, "the log", testkit.ReadFile(t, path), "ours\ntheirs\n")
-	testkit.Equal(t, "the older copy", sizeOf(path+".1"), MaxSize)
+	testkit.Equal(t, "the older copy", safefile.Size(path+".1"), MaxSize)
 }
 
 func TestWatchCapsAWriterThatDoesNotAppendOnlyOncePerLimit(t *testing.T) {
@@ -38,7 +39,7 @@ func TestWatchCapsAWriterThatDoesNotAppendOnlyOncePerLimit(t *testing.T) {
 		for _, c := range []struct{ size, sizeAfter int64 }{{MaxSize + 1, 0}, {5, MaxSize + 6}, {MaxSize, 0}} {
 			_, _ = file.Write(bytes.Repeat([]byte("a"), int(c.size)))
 			time.Sleep(6 * time.Second)
-			testkit.Equal(t, "its size", sizeOf(path), c.sizeAfter)
+			testkit.Equal(t, "its size", safefile.Size(path), c.sizeAfter)
 		}
 	})
 }

@@ -9,17 +9,18 @@ import (
 	"time"
 
 	"gaiad/internal/clock"
+	"gaiad/internal/safefile"
 )
 
 // Tail returns up to the last limit bytes of a log, or "" if it cannot be read.
 func Tail(path string, limit int64) string {
-	text, _ := readFrom(path, max(0, sizeOf(path)-limit))
+	text, _ := readFrom(path, max(0, safefile.Size(path)-limit))
 	return strings.ToValidUTF8(string(text), "")
 }
 
 // LastLines returns the last count lines of a log, and the offset at which Follow can go on.
 func LastLines(path string, count int) (lines []byte, end int64, err error) {
-	offset := max(0, sizeOf(path)-MaxSize)
+	offset := max(0, safefile.Size(path)-MaxSize)
 	text, err := readFrom(path, offset)
 	if err != nil {
 		return nil, 0, err
@@ -33,7 +34,7 @@ func LastLines(path string, count int) (lines []byte, end int64, err error) {
 
 // LinesAfter returns the whole lines that follow offset, and the offset of the next. After a rotation it starts again.
 func LinesAfter(path string, offset int64) (lines string, next int64) {
-	size := sizeOf(path)
+	size := safefile.Size(path)
 	if size == offset {
 		return "", offset
 	}
@@ -50,7 +51,7 @@ func LinesAfter(path string, offset int64) (lines string, next int64) {
 // and moves to another file when path names one, as it does after an agent restarts.
 func Follow(ctx context.Context, path func() string, offset int64, emit func([]byte)) {
 	for current := path(); ; {
-		if next := path(); next != current || sizeOf(current) < offset {
+		if next := path(); next != current || safefile.Size(current) < offset {
 			current, offset = next, 0
 		}
 		if text, _ := readFrom(current, offset); len(text) > 0 {

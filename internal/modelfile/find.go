@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gaiad/internal/safefile"
 )
 
 // maxEntries bounds a search, which may have been given a whole drive.
@@ -58,7 +60,7 @@ func (f *Found) search(ctx context.Context, folder string) error {
 		return nil
 	}
 	f.visited[resolved] = true
-	if isFolder(filepath.Join(folder, "manifests")) && isFolder(filepath.Join(folder, "blobs")) {
+	if safefile.IsFolder(filepath.Join(folder, "manifests")) && safefile.IsFolder(filepath.Join(folder, "blobs")) {
 		return f.addOllama(folder)
 	}
 	entries, err := os.ReadDir(folder)
@@ -72,7 +74,7 @@ func (f *Found) search(ctx context.Context, folder string) error {
 	f.addFiles(folder, entries)
 	for _, entry := range entries {
 		below := filepath.Join(folder, entry.Name())
-		if !entry.IsDir() && (entry.Type() == 0 || !isFolder(below)) { // a link or a junction may lead to one
+		if !entry.IsDir() && (entry.Type() == 0 || !safefile.IsFolder(below)) { // a link or a junction may lead to one
 			continue
 		}
 		if err := f.search(ctx, below); err != nil {
@@ -80,11 +82,6 @@ func (f *Found) search(ctx context.Context, folder string) error {
 		}
 	}
 	return context.Cause(ctx)
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 // addFiles adds the models of one folder, each with the projector and the draft that lie beside it.

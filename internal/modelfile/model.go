@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"gaiad/internal/safefile"
 )
 
 // Model is the files that make up one model.
@@ -33,9 +35,7 @@ func (m Model) Files() []string {
 // Bytes is the size of its files.
 func (m Model) Bytes() (total int64) {
 	for _, path := range m.Files() {
-		if info, err := os.Stat(path); err == nil {
-			total += info.Size()
-		}
+		total += safefile.Size(path)
 	}
 	return total
 }

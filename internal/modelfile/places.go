@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 
+	"gaiad/internal/safefile"
 	"gaiad/internal/textfile"
 )
 
@@ -28,7 +29,7 @@ func UsualFolders(user string) []string {
 		folders = append(folders, settings.DownloadsFolder, filepath.Join(studio, "models"))
 	}
 	folders = append(folders, HuggingFaceCache(user))
-	return slices.Compact(slices.DeleteFunc(folders, func(folder string) bool { return !filepath.IsAbs(folder) || !isFolder(folder) }))
+	return slices.Compact(slices.DeleteFunc(folders, func(folder string) bool { return !filepath.IsAbs(folder) || !safefile.IsFolder(folder) }))
 }
 
 // Missing returns the outermost part of a path that does not exist, which for an unplugged drive is the drive. It is "" if all do.

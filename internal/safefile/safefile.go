@@ -100,3 +100,30 @@ func RenameDamaged(path string) (string, error) {
 	}
 	return kept, Rename(path, kept)
 }
+
+// Exists reports whether anything is at path, even a link that leads nowhere.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// MayExist is Exists for a caller that must not take a path that it cannot examine for a missing one.
+func MayExist(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// IsFolder follows links.
+func IsFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// Size is 0 for a file that cannot be found.
+func Size(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}

@@ -1,13 +1,13 @@
 package statefile
 
 import (
-	"os"
 	"slices"
 	"strings"
 
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/remedy"
+	"gaiad/internal/safefile"
 )
 
 // choices are the files that hold what a person has chosen, and that would otherwise read as empty once lost.
@@ -21,17 +21,12 @@ type roster struct {
 	Seen   []string `json:"seen"`
 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !os.IsNotExist(err)
-}
-
 // NoteChoices records which files of choices there are, so that LostChoices can miss them.
 func NoteChoices(paths home.Paths) error {
 	saved, _ := rosterFile.Load(paths) // a damaged one is begun again
 	seen := slices.Clone(saved.Seen)
 	for _, name := range choices {
-		if !slices.Contains(seen, name) && exists(paths.InHost(name)) {
+		if !slices.Contains(seen, name) && safefile.MayExist(paths.InHost(name)) {
 			seen = append(seen, name)
 		}
 	}
@@ -45,7 +40,7 @@ func NoteChoices(paths home.Paths) error {
 func LostChoices(paths home.Paths) error {
 	saved, _ := rosterFile.Load(paths)
 	lost := slices.DeleteFunc(saved.Seen, func(name string) bool {
-		return !slices.Contains(choices, name) || exists(paths.InHost(name)) || exists(paths.InHost(name+remedy.AsideSuffix))
+		return !slices.Contains(choices, name) || safefile.MayExist(paths.InHost(name)) || safefile.MayExist(paths.InHost(name+remedy.AsideSuffix))
 	})
 	if len(lost) == 0 {
 		return nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 
 	"gaiad/internal/home"
 	"gaiad/internal/safefile"
@@ -29,10 +28,7 @@ type File[T any] struct {
 func (f File[T]) Path(paths home.Paths) string { return paths.InHost(f.Name) }
 
 // Exists tells a missing file from one whose content is the zero value.
-func (f File[T]) Exists(paths home.Paths) bool {
-	_, err := os.Lstat(f.Path(paths))
-	return !errors.Is(err, fs.ErrNotExist)
-}
+func (f File[T]) Exists(paths home.Paths) bool { return safefile.MayExist(f.Path(paths)) }
 
 // Load returns the content, which is the zero value if there is no file.
 func (f File[T]) Load(paths home.Paths) (T, error) {

@@ -38,10 +38,7 @@ type definitionFile struct {
 
 func (f definitionFile) location() string { return f.path }
 
-func (f definitionFile) present() bool {
-	_, err := os.Lstat(f.path)
-	return err == nil
-}
+func (f definitionFile) present() bool { return safefile.Exists(f.path) }
 
 // library hands over the finished text as a value, since a path might look like the library's template syntax.
 func (f definitionFile) library(text string) (kardianos.Service, error) {

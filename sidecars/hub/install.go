@@ -233,7 +233,7 @@ func (j *job) stage(r release, file string, unpack unpacker) error {
 		if !installed.IsBareName(name) {
 			return fmt.Errorf("the archive's member %.80q has a name that not every system allows", name)
 		}
-		if isUserFile(name) && exists(filepath.Join(j.dir, name)) {
+		if isUserFile(name) && safefile.MayExist(filepath.Join(j.dir, name)) {
 			if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
 				return err
 			}

@@ -63,7 +63,7 @@ func (in *Installer) python() (py python, err error) {
 // added first, as Python ignores one that is missing. after drops it unless the agent is a wheel by then.
 func (in *Installer) trackPackages(s installSite, kind string, warn func(format string, args ...any)) (after func()) {
 	packages := filepath.Join(s.dir, packagesName)
-	if kind != installed.KindWheel && !exists(packages) {
+	if kind != installed.KindWheel && !safefile.MayExist(packages) {
 		return func() {}
 	}
 	py, err := in.python()
@@ -77,7 +77,7 @@ func (in *Installer) trackPackages(s installSite, kind string, warn func(format 
 		warn("%s is not on Python's path: %v", packages, err)
 	}
 	return func() {
-		if err == nil && !exists(packages) {
+		if err == nil && !safefile.MayExist(packages) {
 			if err := py.setOnPath(packages, false); err != nil {
 				warn("%s stays on Python's path: %v", packages, err)
 			}

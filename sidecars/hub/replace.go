@@ -15,6 +15,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/proc"
+	"gaiad/internal/safefile"
 	"gaiad/sidecars"
 	"gaiad/sidecars/internal/installed"
 )
@@ -89,7 +90,7 @@ func (in *Installer) tidy(s installSite) {
 
 // checkUnused refuses to change a folder that a program runs from. The agent must be stopped.
 func checkUnused(s installSite) error {
-	if !exists(s.dir) {
+	if !safefile.MayExist(s.dir) {
 		return nil
 	}
 	table, err := proc.Scan()
@@ -119,14 +120,14 @@ func (in *Installer) claimWith(id, file string) (s installSite, release func(), 
 		missing = missing.Fix("GAIA's installer put it at %s, and `gaia uninstall` removes that", launched.Path)
 	}
 	s = in.installSiteOf(id)
-	if !exists(s.dir) && !exists(s.work) {
+	if !safefile.MayExist(s.dir) && !safefile.MayExist(s.work) {
 		return s, nil, missing // and no lock file is left for a mistyped id
 	}
 	unlock, err := in.claim(s)
 	if err != nil {
 		return s, nil, err
 	}
-	if !exists(filepath.Join(s.dir, file)) {
+	if !safefile.MayExist(filepath.Join(s.dir, file)) {
 		unlock()
 		return s, nil, missing
 	}

@@ -61,7 +61,7 @@ type swap struct {
 func (s installSite) plan(from string) swap {
 	plan := swap{Format: swapFormat, Folder: filepath.Base(s.dir), From: from, Incoming: namesIn(s.in(from))}
 	for _, name := range slices.Concat(filesOfVersion(s.dir), plan.Incoming) {
-		if installed.IsBareName(name) && exists(filepath.Join(s.dir, name)) && !slices.Contains(plan.Outgoing, name) {
+		if installed.IsBareName(name) && safefile.MayExist(filepath.Join(s.dir, name)) && !slices.Contains(plan.Outgoing, name) {
 			plan.Outgoing = append(plan.Outgoing, name)
 		}
 	}
@@ -154,11 +154,11 @@ func (s installSite) leftovers() []string {
 // of every change and the recovery from a crash alike, and may itself be cut short at any step.
 func (s installSite) settle() (outcome string, err error) {
 	switch {
-	case exists(s.in(removedName)), exists(s.in(purgedName)):
+	case safefile.MayExist(s.in(removedName)), safefile.MayExist(s.in(purgedName)):
 		outcome, err = "its removal has been finished", s.finishRemoval()
-	case exists(s.in(keptName)):
+	case safefile.MayExist(s.in(keptName)):
 		outcome, err = "the new version stands", s.conclude(keptName, s.retireOld)
-	case exists(s.in(pendingName)):
+	case safefile.MayExist(s.in(pendingName)):
 		outcome, err = "has been undone", s.conclude(pendingName, s.undo)
 	}
 	if err != nil {
@@ -200,11 +200,11 @@ func (s installSite) conclude(name string, act func(swap) error) error {
 func (s installSite) undo(plan swap) error {
 	dir := filepath.Join(filepath.Dir(s.dir), plan.Folder)
 	record, err := download.Digest(filepath.Join(dir, installed.SentinelName))
-	if !exists(dir) || (err == nil && !slices.Contains(plan.Records, record)) {
+	if !safefile.MayExist(dir) || (err == nil && !slices.Contains(plan.Records, record)) {
 		return os.RemoveAll(s.in(plan.From)) // one of GAIA's tools has removed or installed the agent since
 	}
 	for _, m := range slices.Backward(s.moves(plan)) {
-		if !exists(m.from) && exists(m.to) {
+		if !safefile.MayExist(m.from) && safefile.MayExist(m.to) {
 			if err := safefile.Rename(m.to, m.from); err != nil {
 				return err
 			}
@@ -214,7 +214,7 @@ func (s installSite) undo(plan swap) error {
 }
 
 func (s installSite) retireOld(plan swap) error {
-	if !exists(s.in(asideName)) || (!plan.KeepOld && len(plan.Records) > 1) {
+	if !safefile.MayExist(s.in(asideName)) || (!plan.KeepOld && len(plan.Records) > 1) {
 		return nil
 	}
 	// After a first install, any previous version is from before a removal that we did not see.
@@ -255,18 +255,13 @@ func (s installSite) finishRemoval() error {
 		return err
 	}
 	from, to := filepath.Join(s.in(removedName), settingsName), filepath.Join(s.dir, settingsName)
-	if !exists(from) || exists(to) {
+	if !safefile.MayExist(from) || safefile.MayExist(to) {
 		return nil
 	}
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
 	return safefile.Rename(from, to)
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func namesIn(dir string) (names []string) {

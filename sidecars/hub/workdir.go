@@ -27,7 +27,7 @@ func findWorkRoot(paths home.Paths) string {
 
 // renamesFail tries one, as nothing else tells on every system. A folder that is yet to be made is on its parent's disk.
 func renamesFail(from, to string) bool {
-	for !exists(from) && filepath.Dir(from) != from {
+	for !safefile.MayExist(from) && filepath.Dir(from) != from {
 		from = filepath.Dir(from)
 	}
 	probe, err := os.CreateTemp(from, ".gaiad-*.tmp")
