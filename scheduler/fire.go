@@ -129,7 +129,7 @@ func (s *Scheduler) fire(now time.Time) {
 			continue
 		}
 		s.options.Events.Warn("schedule.missed", run.Schedule, "schedule %q missed %s, up to %s: %s",
-			run.Schedule, count(run.Missed, "run"), run.Due.In(s.zone).Format(time.DateTime), run.Error)
+			run.Schedule, plain.Counted(run.Missed, "run"), run.Due.In(s.zone).Format(time.DateTime), run.Error)
 	}
 }
 

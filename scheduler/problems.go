@@ -97,10 +97,3 @@ func Problems(paths home.Paths) []client.Problem {
 	}
 	return mistakesIn(contents, file.Path)
 }
-
-func count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}

@@ -10,6 +10,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/fault"
 	"gaiad/internal/localzone"
+	"gaiad/internal/plain"
 	"gaiad/scheduler/internal/schedfile"
 	"gaiad/scheduler/internal/store"
 )
@@ -77,7 +78,7 @@ func (s *Scheduler) publish(now time.Time) {
 	snap.upcoming = slices.Clone(snap.upcoming[:min(len(snap.upcoming), upcomingShown)])
 	problem := ""
 	if ahead > 0 {
-		problem = "the clock was set back, and it has to catch up with " + count(ahead, "schedule") + "; see `gaiad schedule list`"
+		problem = "the clock was set back, and it has to catch up with " + plain.Counted(ahead, "schedule") + "; see `gaiad schedule list`"
 	}
 	s.problems.set(clockProblem, problem)
 	snap.problems = s.problems.texts

@@ -79,10 +79,7 @@ func (a *app) addAgent(ctx context.Context, id string, agent sidecars.OwnAgent) 
 	if err == nil {
 		_, err = daemon.EnsureAgent(ctx, id, client.EnsureRequest{})
 	}
-	if err == nil {
-		a.say("%s is running", id)
-	}
-	return err
+	return a.sayIfDone(err, "%s is running", id)
 }
 
 func (a *app) removeAgentCommand() *cobra.Command {
@@ -90,12 +87,7 @@ func (a *app) removeAgentCommand() *cobra.Command {
 		Use: "remove ID", Short: "Stop an agent of your own and delete its definition",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id := args[0]
-			if err := a.lifecycle().RemoveAgent(cmd.Context(), id); err != nil {
-				return err
-			}
-			a.say("%s is removed", id)
-			return nil
+			return a.sayIfDone(a.lifecycle().RemoveAgent(cmd.Context(), args[0]), "%s is removed", args[0])
 		},
 	}
 }

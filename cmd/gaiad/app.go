@@ -40,13 +40,14 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	return a.lifecycle().Connect(ctx)
 }
 
-// connected makes a command's RunE of work that begins by connecting.
-func (a *app) connected(work func(ctx context.Context, daemon *client.Client, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
+// withDaemon gives a command's work a client, starting the daemon if need be.
+func (a *app) withDaemon(cmd *cobra.Command, work func(ctx context.Context, daemon *client.Client, args []string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		daemon, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
 		return work(cmd.Context(), daemon, args)
 	}
+	return cmd
 }

@@ -59,16 +59,13 @@ func cachedModelTable(models []client.CachedModel) table {
 }
 
 func (a *app) cacheClearCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "clear [OWNER]",
 		Short: "Erase the saved prompts, or one owner's",
 		Args:  nonEmptyArgs(cobra.MaximumNArgs(1), "the owner's name is empty"),
-		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
-			cleared, err := daemon.ClearCache(ctx, cmp.Or(args...))
-			if err == nil {
-				a.say("Saved prompts erased: %d (%s)", cleared.Prompts, plain.Bytes(cleared.Bytes))
-			}
-			return err
-		}),
 	}
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+		cleared, err := daemon.ClearCache(ctx, cmp.Or(args...))
+		return a.sayIfDone(err, "Saved prompts erased: %d (%s)", cleared.Prompts, plain.Bytes(cleared.Bytes))
+	})
 }

@@ -20,10 +20,7 @@ func (a *app) cancelCommand() *cobra.Command {
 				return err
 			}
 			run, err := daemon.EndRun(cmd.Context(), args[0])
-			if err == nil {
-				a.say("Cancelled run %s of %s after %s.", run.ID, run.Agent, plain.Seconds(run.RunningSeconds))
-			}
-			return err
+			return a.sayIfDone(err, "Cancelled run %s of %s after %s.", run.ID, run.Agent, plain.Seconds(run.RunningSeconds))
 		},
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,11 +78,7 @@ func (a *app) printSettings(list settingList) {
 		}
 		var rows table
 		for ; len(entries) > 0 && entries[0].File == file; entries = entries[1:] {
-			value := settingText(entries[0].Value)
-			if value == "" {
-				value = "(unset)"
-			}
-			rows.row("  "+entries[0].Key, value, entries[0].Help)
+			rows.row("  "+entries[0].Key, cmp.Or(settingText(entries[0].Value), "(unset)"), entries[0].Help)
 		}
 		a.say("%s%s", file, state)
 		rows.print(a)

@@ -29,12 +29,6 @@ func (a *app) custodyCommand() *cobra.Command {
 
 var rowKinds = []string{"memory", "session", "message", "chunk", "audit"}
 
-// withDaemon gives a command's work a client, starting the daemon if need be.
-func (a *app) withDaemon(cmd *cobra.Command, work func(ctx context.Context, daemon *client.Client, args []string) error) *cobra.Command {
-	cmd.RunE = a.connected(work)
-	return cmd
-}
-
 // nonEmptyFlag is for a flag that selects rows, where a script's unset variable would select everything.
 func nonEmptyFlag(cmd *cobra.Command, name, usage string, set func(string) error) {
 	cmd.Flags().Func(name, usage, func(value string) error {
@@ -188,10 +182,3 @@ func excerpt(text, sought string) string {
 }
 
 func localTime(seconds float64) string { return clock.Time(seconds).Format(time.DateTime) }
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}

@@ -49,7 +49,7 @@ func (a *app) custodyImportCommand() *cobra.Command {
 		return sendExport(ctx, a, args[0], daemon.ImportCustody)
 	})
 	return reports(a, cmd, send, func(count client.Imported) {
-		a.say("Imported %s; %d already there.", counted(count.Added, "row"), count.Present)
+		a.say("Imported %s; %d already there.", plain.Counted(count.Added, "row"), count.Present)
 	})
 }
 
@@ -79,10 +79,7 @@ func (a *app) custodyBackupCommand() *cobra.Command {
 			return a.exportTo(ctx, daemon, "", args[0])
 		}
 		backup, err := daemon.BackUpCustody(ctx)
-		if err == nil {
-			a.say("%s", backup.Path)
-		}
-		return err
+		return a.sayIfDone(err, "%s", backup.Path)
 	})
 }
 
@@ -118,9 +115,9 @@ func (a *app) custodyRestoreCommand() *cobra.Command {
 	})
 	return reports(a, cmd, restore, func(restored client.Restored) {
 		if restored.Backup != nil {
-			a.say("Restored %s from the backup of %s.", counted(restored.Rows, "row"), localTime(restored.Backup.Time))
+			a.say("Restored %s from the backup of %s.", plain.Counted(restored.Rows, "row"), localTime(restored.Backup.Time))
 		} else {
-			a.say("Restored %s.", counted(restored.Rows, "row"))
+			a.say("Restored %s.", plain.Counted(restored.Rows, "row"))
 		}
 		if restored.Kept != "" {
 			a.say("The store that it replaced is kept as %s", restored.Kept)
@@ -161,7 +158,7 @@ func (a *app) custodyVerifyCommand() *cobra.Command {
 				chains.row("The audit chain of "+usage.Agent+" ends in", usage.AuditHash)
 			}
 		}
-		a.say("Custody is intact: %s of %s.", counted(rows, "row"), counted(len(summary.Agents), "agent"))
+		a.say("Custody is intact: %s of %s.", plain.Counted(rows, "row"), plain.Counted(len(summary.Agents), "agent"))
 		chains.print(a)
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/fault"
+	"gaiad/internal/plain"
 )
 
 func (a *app) custodyForgetCommand() *cobra.Command {
@@ -19,41 +20,34 @@ func (a *app) custodyForgetCommand() *cobra.Command {
 			"and from every backup. A session goes with its messages. It asks first, and cannot be undone.",
 		Example: "  gaiad custody forget \"4111 1111\"\n  gaiad custody forget --session trip\n  gaiad custody forget --agent email --yes",
 	}
-	filter, asJSON := a.filterFlags(cmd), jsonFlag(cmd)
+	filter := a.filterFlags(cmd)
 	all := cmd.Flags().Bool("all", false, "erase everything")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would be erased")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	forget := func(ctx context.Context, _ []string) (none client.Forgotten, err error) {
 		if (*filter == client.RowFilter{}) != *all {
-			return usageError("say what to forget: either a text and filters such as --agent, or --all")
+			return none, usageError("say what to forget: either a text and filters such as --agent, or --all")
 		}
-		daemon, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
+		daemon, err := a.connect(ctx)
 		request := client.ForgetRequest{RowFilter: *filter, All: *all, DryRun: *dryRun}
-		if !*yes && !*dryRun {
-			if err := a.confirmForget(cmd.Context(), daemon, request); err != nil {
-				return err
-			}
+		if err == nil && !*yes && !*dryRun {
+			err = a.confirmForget(ctx, daemon, request)
 		}
-		report, err := daemon.Forget(cmd.Context(), request)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return a.printJSON(report)
-		case *dryRun:
+		if err != nil {
+			return none, err
+		}
+		return daemon.Forget(ctx, request)
+	}
+	return reports(a, cmd, forget, func(report client.Forgotten) {
+		if *dryRun {
 			a.say("This would erase %s.", describeForgotten(report))
-		default:
+		} else {
 			a.say("Erased %s.", describeForgotten(report))
 		}
 		if report.Original != "" {
 			a.note("%s belongs to GAIA's own daemon and is never changed. Delete it if it holds the text too.", report.Original)
 		}
-		return nil
-	}
-	return cmd
+	})
 }
 
 func (a *app) confirmForget(ctx context.Context, daemon *client.Client, request client.ForgetRequest) error {
@@ -69,7 +63,7 @@ func (a *app) confirmForget(ctx context.Context, daemon *client.Client, request 
 }
 
 func describeForgotten(report client.Forgotten) string {
-	lines := []string{fmt.Sprintf("%s in the store and %d in backups", counted(report.Rows, "row"), report.BackupRows)}
+	lines := []string{fmt.Sprintf("%s in the store and %d in backups", plain.Counted(report.Rows, "row"), report.BackupRows)}
 	for _, path := range report.Unreadable {
 		lines = append(lines, "and all of "+path+", which is too damaged to search")
 	}

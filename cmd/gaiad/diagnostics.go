@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gaiad/cmd/gaiad/internal/diagnostics"
+	"gaiad/internal/plain"
 )
 
 func (a *app) diagnosticsCommand() *cobra.Command {
@@ -30,7 +31,7 @@ func (a *app) diagnosticsCommand() *cobra.Command {
 		}
 		a.say("%s", written.Path)
 		if !options.NoLogs {
-			a.note("It has %s, with tokens and keys hidden. An agent may have logged what you asked it, so look before you share it.", counted(written.Files, "file"))
+			a.note("It has %s, with tokens and keys hidden. An agent may have logged what you asked it, so look before you share it.", plain.Counted(written.Files, "file"))
 		}
 		return nil
 	}

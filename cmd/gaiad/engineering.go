@@ -42,14 +42,14 @@ func (e *engineeringApp) open() (*engineering.Store, error) {
 }
 
 // jsonVerb is one of GAIA's verbs, which have at most one argument and always print JSON.
-func jsonVerb[Result any](e *engineeringApp, use, short string, call func(context.Context, *engineering.Store, string) (Result, error)) *cobra.Command {
+func jsonVerb[Result any](e *engineeringApp, use, short string, call func(*engineering.Store, context.Context, string) (Result, error)) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		store, err := e.open()
 		if err != nil {
 			return err
 		}
-		result, err := call(cmd.Context(), store, cmp.Or(args...))
+		result, err := call(store, cmd.Context(), cmp.Or(args...))
 		if err != nil {
 			return err
 		}
@@ -67,22 +67,16 @@ func (a *app) engineeringCommand() *cobra.Command {
 	e := a.engineeringFlags(cmd)
 	cmd.AddCommand(
 		e.setupCommand(), e.connectCommand(), e.shareCommand(), e.appendCommand(),
-		jsonVerb(e, "open ID", "Print the prompt and the folder for the coding app, and open it on macOS",
-			func(ctx context.Context, store *engineering.Store, id string) (engineering.Handoff, error) {
-				return store.OpenApp(ctx, id)
-			}),
+		jsonVerb(e, "open ID", "Print the prompt and the folder for the coding app, and open it on macOS", (*engineering.Store).OpenApp),
 		jsonVerb(e, "approve-code ID", "Read the diagnosis, and let the coding app have a worktree",
-			func(ctx context.Context, store *engineering.Store, id string) (engineering.Fields, error) {
+			func(store *engineering.Store, ctx context.Context, id string) (engineering.Fields, error) {
 				return store.ApproveCode(ctx, id, e.consent)
 			}),
 		jsonVerb(e, "status ID", "Show a job, without its evidence",
-			func(_ context.Context, store *engineering.Store, id string) (engineering.Fields, error) {
+			func(store *engineering.Store, _ context.Context, id string) (engineering.Fields, error) {
 				return store.Status(id)
 			}),
-		jsonVerb(e, "revoke ID", "End the coding app's access to a job",
-			func(ctx context.Context, store *engineering.Store, id string) (engineering.Fields, error) {
-				return store.Revoke(ctx, id)
-			}),
+		jsonVerb(e, "revoke ID", "End the coding app's access to a job", (*engineering.Store).Revoke),
 		e.listCommand(), e.previewCommand(), e.cleanCommand(),
 	)
 	return cmd
@@ -90,7 +84,7 @@ func (a *app) engineeringCommand() *cobra.Command {
 
 func (e *engineeringApp) setupCommand() *cobra.Command {
 	cmd := jsonVerb(e, "setup", "Clone or fetch GAIA's repository, and look for the coding apps",
-		func(ctx context.Context, store *engineering.Store, _ string) (engineering.Setup, error) {
+		func(store *engineering.Store, ctx context.Context, _ string) (engineering.Setup, error) {
 			e.note("Fetching GAIA's repository...")
 			return store.Setup(ctx)
 		})
@@ -100,7 +94,7 @@ func (e *engineeringApp) setupCommand() *cobra.Command {
 
 func (e *engineeringApp) connectCommand() *cobra.Command {
 	return jsonVerb(e, "connect claude|codex", "Pair a coding app, and show how to add the MCP server to it",
-		func(ctx context.Context, store *engineering.Store, backend string) (engineering.Connection, error) {
+		func(store *engineering.Store, ctx context.Context, backend string) (engineering.Connection, error) {
 			connection, err := store.Connect(ctx, engineering.Backend(backend))
 			if err == nil {
 				e.note("To add the server to the app, run:\n\n  %s\n", connection.AddCommand)
@@ -112,7 +106,7 @@ func (e *engineeringApp) connectCommand() *cobra.Command {
 func (e *engineeringApp) shareCommand() *cobra.Command {
 	var summary, file string
 	cmd := jsonVerb(e, "share claude|codex --summary TEXT --context-file FILE", "Approve a snapshot of a problem, and make it a job",
-		func(ctx context.Context, store *engineering.Store, backend string) (engineering.Fields, error) {
+		func(store *engineering.Store, ctx context.Context, backend string) (engineering.Fields, error) {
 			text, err := readContext(file)
 			if err != nil {
 				return nil, err
@@ -128,7 +122,7 @@ func (e *engineeringApp) shareCommand() *cobra.Command {
 func (e *engineeringApp) appendCommand() *cobra.Command {
 	var file string
 	cmd := jsonVerb(e, "append ID --context-file FILE", "Approve more evidence for a job",
-		func(ctx context.Context, store *engineering.Store, id string) (engineering.Fields, error) {
+		func(store *engineering.Store, ctx context.Context, id string) (engineering.Fields, error) {
 			text, err := readContext(file)
 			if err != nil {
 				return nil, err

@@ -82,25 +82,19 @@ func (a *app) hubUninstallCommand() *cobra.Command {
 		if *purge {
 			remove = daemon.Purge
 		}
-		if _, err := remove(ctx, args[0]); err != nil {
-			return err
-		}
-		a.say("Uninstalled %s", args[0])
-		return nil
+		_, err := remove(ctx, args[0])
+		return a.sayIfDone(err, "Uninstalled %s", args[0])
 	})
 }
 
 func (a *app) hubRollbackCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "rollback ID", Short: "Return an agent to its previous version",
 		Long: "Return an agent to its previous version. The version that it leaves is kept, so a second rollback undoes the first.",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeAgent,
-		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
-			change, err := daemon.Rollback(ctx, args[0])
-			if err == nil {
-				a.say("Rolled %s back to %s", change.ID, orDash(change.Version))
-			}
-			return err
-		}),
 	}
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+		change, err := daemon.Rollback(ctx, args[0])
+		return a.sayIfDone(err, "Rolled %s back to %s", change.ID, orDash(change.Version))
+	})
 }

@@ -43,15 +43,10 @@ func (a *app) hubInstallCommand() *cobra.Command {
 		meter := a.newMeter()
 		status, err := setup.FollowInstall(ctx, daemon, id, meter)
 		meter.endBar()
-		switch {
-		case err != nil:
-			return err
-		case status.Restarted:
-			a.say("Installed %s %s and restarted it", id, orDash(status.Version))
-		default:
-			a.say("Installed %s %s", id, orDash(status.Version))
+		if status.Restarted {
+			return a.sayIfDone(err, "Installed %s %s and restarted it", id, orDash(status.Version))
 		}
-		return err
+		return a.sayIfDone(err, "Installed %s %s", id, orDash(status.Version))
 	}
 	return cmd
 }

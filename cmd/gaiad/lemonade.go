@@ -95,15 +95,10 @@ func (a *app) stopLemonade(ctx context.Context) error {
 		stopped, err := server.Stop(ctx, "a command asked for that")
 		return client.LemonadeStop{Stopped: stopped}, err
 	})
-	switch {
-	case err != nil:
-		return err
-	case result.Stopped:
-		a.say("Lemonade stopped")
-	default:
-		a.say("Lemonade is not running")
+	if result.Stopped {
+		return a.sayIfDone(err, "Lemonade stopped")
 	}
-	return nil
+	return a.sayIfDone(err, "Lemonade is not running")
 }
 
 func (a *app) lemonadeUnloadCommand() *cobra.Command {
@@ -117,15 +112,10 @@ func (a *app) lemonadeUnloadCommand() *cobra.Command {
 				unloaded, err := server.Unload(cmd.Context(), "a command asked for that")
 				return client.LemonadeUnload{Unloaded: unloaded}, err
 			})
-			switch {
-			case err != nil:
-				return err
-			case len(result.Unloaded) > 0:
-				a.say("Unloaded %s", strings.Join(result.Unloaded, ", "))
-			default:
-				a.say("No model is loaded")
+			if len(result.Unloaded) > 0 {
+				return a.sayIfDone(err, "Unloaded %s", strings.Join(result.Unloaded, ", "))
 			}
-			return nil
+			return a.sayIfDone(err, "No model is loaded")
 		},
 	}
 }

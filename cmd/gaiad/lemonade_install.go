@@ -79,10 +79,7 @@ func (a *app) lemonadeBackendCommand() *cobra.Command {
 			console := &setupConsole{meter: a.newMeter()}
 			err := setup.InstallBackend(cmd.Context(), a.paths, args[0], a.setupDaemon, console)
 			console.endBar()
-			if err == nil {
-				a.say("The backend %s is installed", args[0])
-			}
-			return err
+			return a.sayIfDone(err, "The backend %s is installed", args[0])
 		},
 	}
 }
@@ -94,15 +91,10 @@ func (a *app) lemonadeUninstallCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			removed, err := lemonade.Uninstall(cmd.Context(), a.paths, a.newMeter())
-			switch {
-			case err != nil:
-				return err
-			case removed:
-				a.say("Removed %s. Downloaded models stay in the Hugging Face cache.", a.paths.Lemonade)
-			default:
-				a.say("Lemonade is not installed")
+			if removed {
+				return a.sayIfDone(err, "Removed %s. Downloaded models stay in the Hugging Face cache.", a.paths.Lemonade)
 			}
-			return nil
+			return a.sayIfDone(err, "Lemonade is not installed")
 		},
 	}
 }

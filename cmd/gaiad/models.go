@@ -168,15 +168,10 @@ func (a *app) modelsPullCommand() *cobra.Command {
 			console := &setupConsole{meter: a.newMeter()}
 			pulled, err := daemon.PullModel(cmd.Context(), wanted, setup.Watch(console, setup.ProgressEvent{}))
 			console.endBar()
-			switch {
-			case err != nil:
-				return err
-			case pulled.Fetched:
-				a.say("Downloaded %s", pulled.Model)
-			default:
-				a.say("%s is downloaded already", pulled.Model)
+			if pulled.Fetched {
+				return a.sayIfDone(err, "Downloaded %s", pulled.Model)
 			}
-			return nil
+			return a.sayIfDone(err, "%s is downloaded already", pulled.Model)
 		},
 	}
 	cmd.Flags().StringVar(&wanted.Checkpoint, "checkpoint", "", "its files on Hugging Face, as `OWNER/REPO:VARIANT`")

@@ -146,7 +146,7 @@ func (a *app) modelsSetCommand() *cobra.Command {
 	cmd.Flags().Func("ctx-size", "its context in `TOKENS`, or default", choiceFlag(&choices.ContextSize, parseTokens))
 	cmd.Flags().Func("idle", "unload it after this `TIME` without use, as in 30m; or never, or default", choiceFlag(&choices.IdleMinutes, parseIdle))
 	cmd.MarkFlagsOneRequired("ctx-size", "idle")
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		choices.Model = args[0]
 		model, err := daemon.SetModel(ctx, choices)
 		if err == nil {
@@ -154,7 +154,6 @@ func (a *app) modelsSetCommand() *cobra.Command {
 		}
 		return err
 	})
-	return cmd
 }
 
 func choiceFlag(choice **int, parse func(string) (int, error)) func(string) error {

@@ -37,11 +37,9 @@ func (a *app) completeMissingModel(cmd *cobra.Command, _ []string, _ string) ([]
 func (a *app) modelNames(ctx context.Context, downloaded bool) (names []string) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	daemon, err := client.Attach(ctx)
-	if err != nil {
-		return nil
-	}
-	list, _ := daemon.Models(ctx, true)
+	list, _ := query(ctx, func(daemon *client.Client, ctx context.Context) (client.Models, error) {
+		return daemon.Models(ctx, true)
+	})
 	for _, model := range list.Models {
 		if model.Downloaded == downloaded {
 			names = append(names, plain.Line(model.ID))

@@ -35,10 +35,7 @@ func (a *app) modelsImportCommand() *cobra.Command {
 		}
 		defer time.AfterFunc(2*time.Second, func() { a.note("Copying %s...", args[0]) }).Stop()
 		model, err := daemon.ImportModel(cmd.Context(), request)
-		if err == nil {
-			a.say("Imported %s. It is a copy, so you can delete %s", model.ID, args[0])
-		}
-		return err
+		return a.sayIfDone(err, "Imported %s. It is a copy, so you can delete %s", model.ID, args[0])
 	}
 	return cmd
 }

@@ -18,10 +18,10 @@ func (a *app) modelsKeyCommand() *cobra.Command {
 			Use: "set PROVIDER", Short: "Read a provider's key from stdin, and keep it in the credential store",
 			Args: cobra.MatchAll(cobra.ExactArgs(1), oneOf(providers)), ValidArgs: providers, RunE: a.setProviderKey,
 		},
-		&cobra.Command{
+		a.withDaemon(&cobra.Command{
 			Use: "rm PROVIDER", Aliases: []string{"remove"}, Short: "Remove a provider's key",
-			Args: cobra.MatchAll(cobra.ExactArgs(1), oneOf(providers)), ValidArgs: providers, RunE: a.connected(a.removeProviderKey),
-		})
+			Args: cobra.MatchAll(cobra.ExactArgs(1), oneOf(providers)), ValidArgs: providers,
+		}, a.removeProviderKey))
 }
 
 // oneOf does not repeat a wrong argument, which may be the key.
@@ -59,13 +59,8 @@ func (a *app) setProviderKey(cmd *cobra.Command, args []string) error {
 
 func (a *app) removeProviderKey(ctx context.Context, daemon *client.Client, args []string) error {
 	removed, err := daemon.ForgetKey(ctx, args[0])
-	switch {
-	case err != nil:
-		return err
-	case removed:
-		a.say("Removed the key of %s", args[0])
-	default:
-		a.say("No key of %s was stored", args[0])
+	if removed {
+		return a.sayIfDone(err, "Removed the key of %s", args[0])
 	}
-	return nil
+	return a.sayIfDone(err, "No key of %s was stored", args[0])
 }

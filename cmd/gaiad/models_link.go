@@ -23,7 +23,7 @@ func (a *app) modelsLinkCommand() *cobra.Command {
 	}
 	yes, asJSON := cmd.Flags().BoolP("yes", "y", false, "do not ask first"), jsonFlag(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would be linked")
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, args []string) (err error) {
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) (err error) {
 		asks := len(args) == 0 && !*yes && !*dryRun
 		request := client.LinkRequest{Paths: modelfile.UsualFolders(a.paths.User), DryRun: asks || *dryRun}
 		if len(args) > 0 {
@@ -50,7 +50,7 @@ func (a *app) modelsLinkCommand() *cobra.Command {
 		case len(found.Models) == 0 && found.Known == 0:
 			return fault.Errorf("there is no model to link in %s", strings.Join(request.Paths, ", ")).Fix("name a GGUF file, or a folder of them")
 		case len(found.Models) == 0:
-			a.say("Nothing is new: gaiad has the %s there already", counted(found.Known, "model"))
+			a.say("Nothing is new: gaiad has the %s there already", plain.Counted(found.Known, "model"))
 			return nil
 		case *dryRun:
 			return nil
@@ -64,17 +64,16 @@ func (a *app) modelsLinkCommand() *cobra.Command {
 				return err
 			}
 		}
-		a.say("Linked %s. The files stay where they are", counted(len(found.Models), "model"))
+		a.say("Linked %s. The files stay where they are", plain.Counted(len(found.Models), "model"))
 		if model, found := bestForChat(found.Models); found {
 			a.note(`Try: gaiad ask -m %s "What can you do?"`, model)
 		}
 		return nil
 	})
-	return cmd
 }
 
 func linkQuestion(found client.ModelsLinked) string {
-	return "Link " + counted(len(found.Models), "model") + "? No file is copied or changed."
+	return "Link " + plain.Counted(len(found.Models), "model") + "? No file is copied or changed."
 }
 
 func (a *app) showFound(found client.ModelsLinked) {
@@ -132,7 +131,7 @@ func (a *app) offerLink(ctx context.Context, download string, mayAsk bool) (link
 		return false, nil //nolint:nilerr // setup can do without the offer
 	}
 	if !mayAsk {
-		a.note("Note: other programs have %s here, which `gaiad models link` uses without a download", counted(len(found.Models), "model"))
+		a.note("Note: other programs have %s here, which `gaiad models link` uses without a download", plain.Counted(len(found.Models), "model"))
 		return false, nil
 	}
 	a.note("Other programs have models on this machine:")

@@ -27,15 +27,10 @@ func (a *app) openAIDefaultCommand() *cobra.Command {
 			}
 		}
 		prefs, err := models.LoadPrefs(a.paths)
-		switch {
-		case err != nil:
-			return err
-		case prefs.Default == "":
-			a.say("Requests for no model, or an unknown one, are refused")
-		default:
-			a.say("Requests for no model, or an unknown one, are served by %s", prefs.Default)
+		if prefs.Default == "" {
+			return a.sayIfDone(err, "Requests for no model, or an unknown one, are refused")
 		}
-		return nil
+		return a.sayIfDone(err, "Requests for no model, or an unknown one, are served by %s", prefs.Default)
 	}
 	return cmd
 }

@@ -77,16 +77,13 @@ func allowanceChange(words []string, allowed bool) client.AllowanceChange {
 }
 
 func (a *app) openAIKeyAllowanceCommand(verb, short string, allowed bool) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: verb + " NAME cloud|download|SERVER...", Short: short, Args: cobra.MinimumNArgs(2),
-		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
-			key, err := daemon.ChangeAllowance(ctx, args[0], allowanceChange(args[1:], allowed))
-			if err == nil {
-				a.say("The key %s is allowed: %s", key.Name, key.Allowed)
-			}
-			return err
-		}),
 	}
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+		key, err := daemon.ChangeAllowance(ctx, args[0], allowanceChange(args[1:], allowed))
+		return a.sayIfDone(err, "The key %s is allowed: %s", key.Name, key.Allowed)
+	})
 }
 
 func (a *app) openAIKeyListCommand() *cobra.Command {
@@ -120,18 +117,15 @@ func (a *app) openAIKeyListCommand() *cobra.Command {
 }
 
 func (a *app) openAIKeyRevokeCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "revoke NAME",
 		Short: "Delete a key, and end its requests",
 		Args:  nonEmptyArgs(cobra.ExactArgs(1), "the key's name is empty"),
-		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
-			revoked, err := daemon.RevokeOpenAIKey(ctx, args[0])
-			if err == nil {
-				a.say("Revoked the key %s", revoked.Name)
-			}
-			return err
-		}),
 	}
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+		revoked, err := daemon.RevokeOpenAIKey(ctx, args[0])
+		return a.sayIfDone(err, "Revoked the key %s", revoked.Name)
+	})
 }
 
 func usageTable(uses []client.TokenUse) table {

@@ -16,6 +16,14 @@ func (a *app) say(format string, args ...any) {
 	fmt.Fprintln(a.stdout, plain.Text(fmt.Sprintf(format, args...)))
 }
 
+// sayIfDone ends a command with a line that tells of its success, or else with its failure.
+func (a *app) sayIfDone(failure error, format string, args ...any) error {
+	if failure == nil {
+		a.say(format, args...)
+	}
+	return failure
+}
+
 // note prints progress or advice, which a script reading the result does not want.
 func (a *app) note(format string, args ...any) {
 	fmt.Fprintln(a.stderr, plain.Text(fmt.Sprintf(format, args...)))

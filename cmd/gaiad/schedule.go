@@ -41,10 +41,7 @@ func (a *app) namedScheduleCommand(verb, short string) *cobra.Command {
 func (a *app) scheduleVerb(verb, short, done string, call func(*client.Client, context.Context, string) (client.Schedule, error)) *cobra.Command {
 	return a.withDaemon(a.namedScheduleCommand(verb, short), func(ctx context.Context, daemon *client.Client, args []string) error {
 		_, err := call(daemon, ctx, args[0])
-		if err == nil {
-			a.say("%s schedule %q.", done, args[0])
-		}
-		return err
+		return a.sayIfDone(err, "%s schedule %q.", done, args[0])
 	})
 }
 

@@ -24,7 +24,7 @@ func (a *app) serversAddCommand() *cobra.Command {
 	var request client.NewServer
 	keyOnStdin := cmd.Flags().Bool("key-stdin", false, "read its key from stdin, and keep it in the credential store")
 	cmd.Flags().IntVar(&request.Parallel, "parallel", 0, "send it `N` requests at once, and queue the rest by priority (default: as it says, or all)")
-	cmd.RunE = a.connected(func(ctx context.Context, daemon *client.Client, args []string) (err error) {
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) (err error) {
 		request.Name, request.URL = args[0], args[1]
 		if *keyOnStdin {
 			request.APIKey, err = a.readServerKey(ctx)
@@ -42,7 +42,6 @@ func (a *app) serversAddCommand() *cobra.Command {
 		}
 		return nil
 	})
-	return cmd
 }
 
 func (a *app) serversListCommand() *cobra.Command {
@@ -70,15 +69,12 @@ func serverTable(servers []client.Server) table {
 }
 
 func (a *app) serversRemoveCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "rm NAME", Aliases: []string{"remove"}, Args: nonEmptyArgs(cobra.ExactArgs(1), "the server's name is empty"),
 		Short: "Forget a server and its key, and take its models out of the aliases",
-		RunE: a.connected(func(ctx context.Context, daemon *client.Client, args []string) error {
-			server, err := daemon.RemoveServer(ctx, args[0])
-			if err == nil {
-				a.say("Removed %s", server.Name)
-			}
-			return err
-		}),
 	}
+	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
+		server, err := daemon.RemoveServer(ctx, args[0])
+		return a.sayIfDone(err, "Removed %s", server.Name)
+	})
 }

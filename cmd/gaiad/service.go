@@ -79,10 +79,7 @@ func (a *app) offerShim(ctx context.Context, paths home.Paths, program string) e
 		return nil
 	}
 	installed, err := shim.Install(ctx, paths, gaia.Python, program)
-	if err == nil {
-		a.say("Installed %s", installed.File)
-	}
-	return err
+	return a.sayIfDone(err, "Installed %s", installed.File)
 }
 
 func (a *app) serviceUninstallCommand() *cobra.Command {

@@ -17,13 +17,9 @@ func (a *app) startCommand() *cobra.Command {
 }
 
 func (a *app) sayStarted(started lifecycle.Started, err error) error {
-	if err != nil {
-		return err
-	}
 	state := "is already running"
 	if started.Launched {
 		state = "started"
 	}
-	a.say("gaiad %s: pid %d, port %d", state, started.PID, started.Port)
-	return nil
+	return a.sayIfDone(err, "gaiad %s: pid %d, port %d", state, started.PID, started.Port)
 }

@@ -33,12 +33,8 @@ func (a *app) startAgentCommand() *cobra.Command {
 			return err
 		}
 		agent, err := daemon.EnsureAgent(ctx, args[0], request)
-		if err != nil {
-			return err
-		}
-		a.say("%s %s is running in %s mode: pid %s, port %s, contract %s",
+		return a.sayIfDone(err, "%s %s is running in %s mode: pid %s, port %s, contract %s",
 			agent.ID, orDash(agent.AgentVersion), orDash(agent.Mode), orDash(agent.PID), orDash(agent.Port), orDash(agent.APIVersion))
-		return nil
 	}
 	return cmd
 }

@@ -20,11 +20,8 @@ func (a *app) stopAgentCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if _, err := daemon.StopAgent(ctx, args[0]); err != nil {
-				return err
-			}
-			a.say("%s is stopped", args[0])
-			return nil
+			_, err = daemon.StopAgent(ctx, args[0])
+			return a.sayIfDone(err, "%s is stopped", args[0])
 		},
 	}
 }

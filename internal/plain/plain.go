@@ -84,3 +84,11 @@ func Bytes(size int64) string { return humanize.IBytes(uint64(max(size, 0))) }
 
 // Name bounds a name that a client gives itself, to 120 bytes.
 func Name(text string) string { return strings.ToValidUTF8(text[:min(len(text), 120)], "") }
+
+// Counted is a number and its noun, as in 1 row or 2 rows.
+func Counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
