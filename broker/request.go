@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -128,12 +129,7 @@ func invalid(format string, args ...any) error {
 }
 
 // who names the caller for a person.
-func (r Request) who() string {
-	if r.Name != "" {
-		return r.Name
-	}
-	return r.Holder
-}
+func (r Request) who() string { return cmp.Or(r.Name, r.Holder) }
 
 func (r Request) user() client.SlotUser {
 	return client.SlotUser{Model: r.Model, Holder: r.Holder, Name: r.Name, PID: r.Process.PID, Priority: r.Priority}

@@ -34,15 +34,10 @@ func (s *Store) Audit(agent string, action Action) (seq uint64, err error) {
 			return fault.New(http.StatusConflict, "action %.80q is already recorded", action.ID).Fix("give each action an id of its own")
 		}
 		seq = t.nextID(auditRow)
-		entry := t.chained(row{
+		return t.insertWithinQuota(t.chained(row{
 			Kind: auditRow, Agent: agent, ID: seq, Time: cmp.Or(action.Time, now()),
 			ActionID: action.ID, Action: action.Action, Content: action.Summary,
-		})
-		if err := t.checkQuota(agent, 0, entry); err != nil {
-			return err
-		}
-		t.insert(entry)
-		return nil
+		}))
 	})
 	return seq, err
 }

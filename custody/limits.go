@@ -55,3 +55,11 @@ func (t tables) checkQuota(agent string, freed int64, rows ...row) error {
 		agent, plain.Bytes(used), plain.Bytes(maxAgent)).
 		OfKind("custody_agent_limit").Fix("delete what is no longer needed, as with `gaiad custody forget --agent %s`", agent)
 }
+
+func (t tables) insertWithinQuota(r row) error {
+	if err := t.checkQuota(r.Agent, 0, r); err != nil {
+		return err
+	}
+	t.insert(r)
+	return nil
+}

@@ -27,12 +27,7 @@ func (s *Store) Remember(agent, scope, item string) (id uint64, err error) {
 	}
 	err = s.write(func(t tables) error {
 		id = t.nextID(memoryRow)
-		memory := row{Kind: memoryRow, Agent: agent, ID: id, Time: now(), Scope: scope, Content: item}
-		if err := t.checkQuota(agent, 0, memory); err != nil {
-			return err
-		}
-		t.insert(memory)
-		return nil
+		return t.insertWithinQuota(row{Kind: memoryRow, Agent: agent, ID: id, Time: now(), Scope: scope, Content: item})
 	})
 	return id, err
 }

@@ -60,12 +60,7 @@ func (s *Store) CreateSession(agent, id string) (string, error) {
 		if _, taken := t.session(agent, id); taken {
 			return fault.New(http.StatusForbidden, "session %.80q already exists", id).Fix("choose another id, or leave it out")
 		}
-		session := row{Kind: sessionRow, Agent: agent, Time: now(), Session: id}
-		if err := t.checkQuota(agent, 0, session); err != nil {
-			return err
-		}
-		t.insert(session)
-		return nil
+		return t.insertWithinQuota(row{Kind: sessionRow, Agent: agent, Time: now(), Session: id})
 	})
 }
 

@@ -18,14 +18,12 @@ type agentAPI struct {
 
 func (a agentAPI) routes() []route {
 	return []route{
-		{http.MethodGet, "/agents", both, daemonToken, reply(a.listAgents)},
+		{http.MethodGet, "/agents", both, daemonToken, show(a.agents.List)},
 		{http.MethodPost, "/agents/:id/ensure", both, daemonToken, reply(taking(decodeLeniently, a.ensureAgent))},
 		{http.MethodPost, "/agents/:id/stop", both, daemonToken, reply(a.stopAgent)},
 		{http.MethodPost, "/agents/:id/verify", hostOnly, daemonToken, reply(a.verifyAgent)},
 	}
 }
-
-func (a agentAPI) listAgents(*gin.Context) (client.Agents, error) { return a.agents.List(), nil }
 
 func (a agentAPI) ensureAgent(c *gin.Context, request client.EnsureRequest) (client.RunningAgent, error) {
 	a.used.Store(true)

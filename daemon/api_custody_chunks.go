@@ -10,6 +10,7 @@ import (
 	"gaiad/client"
 	"gaiad/custody"
 	"gaiad/internal/fault"
+	"gaiad/internal/plain"
 )
 
 type chunkItem struct {
@@ -27,11 +28,7 @@ type ChunkPage struct {
 }
 
 func chunkOf(hit custody.Hit) chunkItem {
-	chunk := chunkItem{ID: hit.ID, Content: hit.Content, CreatedAt: hit.Time, Score: hit.Score}
-	if hit.Source != "" {
-		chunk.Source = &hit.Source
-	}
-	return chunk
+	return chunkItem{ID: hit.ID, Content: hit.Content, Source: plain.OrNull(hit.Source), CreatedAt: hit.Time, Score: hit.Score}
 }
 
 // ChunksRequest stores the chunks of one source.

@@ -12,7 +12,7 @@ import (
 
 func (a custodyHandlers) userCustodyRoutes() []route {
 	return []route{
-		{http.MethodGet, "/custody", hostOnly, daemonToken, reply(a.showCustody)},
+		{http.MethodGet, "/custody", hostOnly, daemonToken, reply(withNothing(a.custody.Summary))},
 		{http.MethodPut, "/custody", hostOnly, daemonToken, reply(a.replaceCustody)},
 		{http.MethodGet, "/custody/rows", hostOnly, daemonToken, reply(a.listCustodyRows)},
 		{http.MethodGet, "/custody/export", hostOnly, daemonToken, stream(a.exportCustody)},
@@ -25,10 +25,6 @@ func (a custodyHandlers) userCustodyRoutes() []route {
 		{http.MethodGet, "/custody/conversations/:name", hostOnly, daemonToken, reply(withParam("name", a.custody.Conversation))},
 		{http.MethodPost, "/custody/conversations/:name", hostOnly, daemonToken, reply(taking(decodeObject, a.addToConversation))},
 	}
-}
-
-func (a custodyHandlers) showCustody(*gin.Context) (client.CustodySummary, error) {
-	return a.custody.Summary()
 }
 
 func (a custodyHandlers) listCustodyRows(c *gin.Context) (client.RowPage, error) {

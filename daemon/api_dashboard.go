@@ -123,7 +123,7 @@ func (a dashboardAPI) dashboardState(c *gin.Context) (PageState, error) {
 	if err != nil {
 		return PageState{}, fault.New(http.StatusUnprocessableEntity, "first_schedule must be a whole number, 0 or more")
 	}
-	view := a.overview.Recent(c.Request.Context(), listingAge)
+	view := a.overview.Overview(c.Request.Context(), listingAge)
 	if first > 0 {
 		view.ScheduleResults, view.ScheduleCount = a.overview.ScheduleResults(int(min(first, math.MaxInt32)))
 	}

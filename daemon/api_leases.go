@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"net/http"
 	"regexp"
 
@@ -22,8 +23,8 @@ type leaseAPI struct {
 
 func (a leaseAPI) routes() []route {
 	return []route{
-		{http.MethodPost, "/lemonade/clients", both, daemonToken, reply(a.registerClient)},
-		{http.MethodGet, "/lemonade/clients", both, daemonToken, reply(a.listClients)},
+		{http.MethodPost, "/lemonade/clients", both, daemonToken, reply(withBody(a.registerClient))},
+		{http.MethodGet, "/lemonade/clients", both, daemonToken, show(a.leases.List)},
 		{http.MethodDelete, "/lemonade/clients/:id", both, daemonToken, reply(a.releaseClient)},
 	}
 }
@@ -33,16 +34,15 @@ const flagship = "gaia"
 
 var clientID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-func (a leaseAPI) registerClient(c *gin.Context) (none client.Registered, err error) {
-	body, err := decode[struct {
-		Kind     *string `json:"kind"`
-		PIDs     []int   `json:"pids"`
-		Name     string  `json:"name"`
-		ClientID *string `json:"client_id"`
-	}](c)
-	if err != nil {
-		return none, err
-	}
+// registration tells an absent field from an empty one.
+type registration struct {
+	Kind     *string `json:"kind"`
+	PIDs     []int   `json:"pids"`
+	Name     string  `json:"name"`
+	ClientID *string `json:"client_id"`
+}
+
+func (a leaseAPI) registerClient(_ context.Context, body registration) (none client.Registered, err error) {
 	if body.Kind == nil || len(body.PIDs) == 0 {
 		return none, fault.New(http.StatusUnprocessableEntity, "kind and pids are required").Fix(`send, say, {"kind": "app", "pids": [1234]}`)
 	}
@@ -62,8 +62,6 @@ func (a leaseAPI) registerClient(c *gin.Context) (none client.Registered, err er
 	}
 	return registered, err
 }
-
-func (a leaseAPI) listClients(*gin.Context) (client.Registrants, error) { return a.leases.List(), nil }
 
 func (a leaseAPI) releaseClient(c *gin.Context) (client.Deregistered, error) {
 	return a.leases.Release(c.Request.Context(), param(c, "id"))

@@ -12,10 +12,10 @@ import (
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/plain"
 	"gaiad/internal/settings"
 	"gaiad/leases"
 	"gaiad/lemonade"
-	"gaiad/lemonade/setup"
 )
 
 type lemonadeAPI struct {
@@ -91,9 +91,9 @@ func (a lemonadeAPI) lemonadeChoice() (client.LemonadeChoice, error) {
 		return client.LemonadeChoice{}, fault.New(http.StatusConflict, "%w", err)
 	}
 	choice := client.LemonadeChoice{
-		Mode: string(settings.ModeGAIA), Source: target.Source, BaseURL: setup.OrNull(target.BaseURL),
-		SavedMode: setup.OrNull(string(target.Config.LemonadeMode)), SavedBaseURL: setup.OrNull(target.Config.LemonadeBaseURL),
-		APIKeyStored: target.Config.LemonadeAPIKeyStored, EnvURLIgnored: setup.OrNull(target.Config.LemonadeEnvURLIgnored),
+		Mode: string(settings.ModeGAIA), Source: target.Source, BaseURL: plain.OrNull(target.BaseURL),
+		SavedMode: plain.OrNull(string(target.Config.LemonadeMode)), SavedBaseURL: plain.OrNull(target.Config.LemonadeBaseURL),
+		APIKeyStored: target.Config.LemonadeAPIKeyStored, EnvURLIgnored: plain.OrNull(target.Config.LemonadeEnvURLIgnored),
 	}
 	if target.External() {
 		choice.Mode = string(settings.ModeExternal)
@@ -110,7 +110,7 @@ func (a lemonadeAPI) lemonadeTarget(*gin.Context) (client.LemonadeTarget, error)
 	if err != nil {
 		return client.LemonadeTarget{}, fault.New(http.StatusConflict, "%w", err)
 	}
-	return client.LemonadeTarget{LemonadeChoice: choice, APIKey: setup.OrNull(server.Key)}, nil
+	return client.LemonadeTarget{LemonadeChoice: choice, APIKey: plain.OrNull(server.Key)}, nil
 }
 
 func (a lemonadeAPI) reconfigure(ctx context.Context) (client.Reconfigured, error) {

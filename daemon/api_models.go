@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -29,21 +30,21 @@ type modelAPI struct{ models *models.Manager }
 func (a modelAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/models", hostOnly, daemonToken, reply(a.list)},
-		{http.MethodPost, "/models/load", hostOnly, daemonToken, reply(taking(decode, a.load))},
-		{http.MethodPost, "/models/unload", hostOnly, daemonToken, reply(taking(decode, a.unload))},
+		{http.MethodPost, "/models/load", hostOnly, daemonToken, reply(withBody(a.load))},
+		{http.MethodPost, "/models/unload", hostOnly, daemonToken, reply(withBody(a.unload))},
 		{http.MethodGet, "/models/show", hostOnly, daemonToken, reply(a.show)},
-		{http.MethodPost, "/models/prepare", hostOnly, daemonToken, reply(a.prepare)},
+		{http.MethodPost, "/models/prepare", hostOnly, daemonToken, reply(withBody(a.prepare))},
 		{http.MethodPost, "/models/pull", hostOnly, daemonToken, withProgress(checkPull, a.models.Pull)},
 		{http.MethodPost, "/models/test", hostOnly, daemonToken, withProgress(checkTest, a.models.Test)},
 		{http.MethodPost, "/lemonade/backends", hostOnly, daemonToken, withProgress(checkBackend, a.models.InstallBackend)},
 		{http.MethodPost, "/models/import", hostOnly, daemonToken, reply(withBody(a.models.Import, checkImport))},
 		{http.MethodPost, "/models/link", hostOnly, daemonToken, reply(withBody(a.models.Link, checkLink))},
 		{http.MethodGet, "/models/search", hostOnly, daemonToken, reply(a.search)},
-		{http.MethodPost, "/models/remove", hostOnly, daemonToken, reply(a.remove)},
+		{http.MethodPost, "/models/remove", hostOnly, daemonToken, reply(withBody(a.remove))},
 		{http.MethodPost, "/models/alias", hostOnly, daemonToken, reply(withBody(a.models.SetAlias, checkAlias))},
-		{http.MethodPost, "/models/set", hostOnly, daemonToken, reply(a.set)},
+		{http.MethodPost, "/models/set", hostOnly, daemonToken, reply(withBody(a.set))},
 		{http.MethodPost, "/models/default", hostOnly, daemonToken, reply(withBody(a.models.SetDefault, checkDefault))},
-		{http.MethodPost, "/models/downloads", hostOnly, daemonToken, reply(a.reportDownload)},
+		{http.MethodPost, "/models/downloads", hostOnly, daemonToken, reply(withBody(a.reportDownload))},
 	}
 }
 
@@ -56,21 +57,21 @@ func (a modelAPI) list(c *gin.Context) (list client.Models, err error) {
 	return list, err
 }
 
-func (a modelAPI) load(c *gin.Context, request client.LoadRequest) (none client.Model, err error) {
+func (a modelAPI) load(ctx context.Context, request client.LoadRequest) (none client.Model, err error) {
 	if err := checkModelName("model", request.Model); err != nil {
 		return none, err
 	}
 	if request.ContextSize < 0 || request.ContextSize > maxContextSize {
 		return none, fault.New(http.StatusUnprocessableEntity, `"ctx_size" must be from 1 to %d`, maxContextSize)
 	}
-	return a.models.Load(c.Request.Context(), request, client.Interactive, clientAsked)
+	return a.models.Load(ctx, request, client.Interactive, clientAsked)
 }
 
-func (a modelAPI) unload(c *gin.Context, request client.UnloadRequest) (none client.ModelsReleased, err error) {
+func (a modelAPI) unload(ctx context.Context, request client.UnloadRequest) (none client.ModelsReleased, err error) {
 	if err := checkModelName("model", request.Model); err != nil && request.Model != "" {
 		return none, err
 	}
-	return a.models.Unload(c.Request.Context(), request.Model, clientAsked)
+	return a.models.Unload(ctx, request.Model, clientAsked)
 }
 
 func checkModelName(field, name string) error {
@@ -87,32 +88,29 @@ func (a modelAPI) show(c *gin.Context) (none client.ModelDetails, err error) {
 	return a.models.Show(c.Request.Context(), c.Query("model"))
 }
 
-func (a modelAPI) prepare(c *gin.Context) (ready client.ModelRequest, err error) {
-	request, err := decode[client.PrepareRequest](c)
-	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
+func (a modelAPI) prepare(ctx context.Context, request client.PrepareRequest) (ready client.ModelRequest, err error) {
+	if err := checkModelName("model", request.Model); err != nil {
 		return ready, err
 	}
 	wanted := models.Wanted{Name: request.Model, For: cmp.Or(plain.Name(request.For), "a client"), Allowed: models.Everything}
-	model, err := a.models.Prepare(c.Request.Context(), wanted)
+	model, err := a.models.Prepare(ctx, wanted)
 	return client.ModelRequest{Model: model.ID}, err
 }
 
-func (a modelAPI) remove(c *gin.Context) (none client.Model, err error) {
-	request, err := decode[client.ModelRequest](c)
-	if err := cmp.Or(err, checkModelName("model", request.Model)); err != nil {
+func (a modelAPI) remove(ctx context.Context, request client.ModelRequest) (none client.Model, err error) {
+	if err := checkModelName("model", request.Model); err != nil {
 		return none, err
 	}
-	return a.models.Remove(c.Request.Context(), request.Model, clientAsked)
+	return a.models.Remove(ctx, request.Model, clientAsked)
 }
 
-func (a modelAPI) set(c *gin.Context) (none client.ModelDetails, err error) {
-	request, err := decode[client.ModelChoices](c)
-	err = cmp.Or(err, checkModelName("model", request.Model),
+func (a modelAPI) set(ctx context.Context, request client.ModelChoices) (none client.ModelDetails, err error) {
+	err = cmp.Or(checkModelName("model", request.Model),
 		checkChoice("ctx_size", request.ContextSize, 1, maxContextSize), checkChoice("idle_minutes", request.IdleMinutes, 0, maxIdleMinutes))
 	if err != nil {
 		return none, err
 	}
-	return a.models.Set(c.Request.Context(), request, clientAsked)
+	return a.models.Set(ctx, request, clientAsked)
 }
 
 func checkChoice(field string, value *int, least, most int) error {
@@ -153,9 +151,8 @@ func checkBackend(request *client.BackendRequest) error {
 	return nil
 }
 
-func (a modelAPI) reportDownload(c *gin.Context) (none client.ModelDownload, err error) {
-	report, err := decode[client.DownloadReport](c)
-	if err := cmp.Or(err, checkModelName("model", report.Model)); err != nil {
+func (a modelAPI) reportDownload(_ context.Context, report client.DownloadReport) (none client.ModelDownload, err error) {
+	if err := checkModelName("model", report.Model); err != nil {
 		return none, err
 	}
 	report.For = plain.Name(report.For)

@@ -16,9 +16,9 @@ type openAIAPI struct{ port *gateway.Port }
 func (a openAIAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/openai", hostOnly, daemonToken, reply(a.showOpenAIPort)},
-		{http.MethodPost, "/openai/enable", hostOnly, daemonToken, reply(a.openOpenAIPort)},
+		{http.MethodPost, "/openai/enable", hostOnly, daemonToken, reply(withBody(a.openOpenAIPort))},
 		{http.MethodPost, "/openai/disable", hostOnly, daemonToken, reply(a.closeOpenAIPort)},
-		{http.MethodGet, "/openai/keys", hostOnly, daemonToken, reply(a.listOpenAIKeys)},
+		{http.MethodGet, "/openai/keys", hostOnly, daemonToken, reply(withNothing(a.port.Keys))},
 		{http.MethodPost, "/openai/keys", hostOnly, daemonToken, replyWith(http.StatusCreated, withBody(a.createOpenAIKey))},
 		{http.MethodPost, "/openai/keys/:name/allowance", hostOnly, daemonToken, reply(taking(decode, a.changeAllowance))},
 		{http.MethodPost, "/openai/app-keys", hostOnly, daemonToken, reply(withBody((&gateway.AppKeys{Port: a.port}).Get))},
@@ -34,14 +34,11 @@ func (a openAIAPI) showOpenAIPort(*gin.Context) (client.OpenAIStatus, error) {
 	return state, nil
 }
 
-func (a openAIAPI) openOpenAIPort(c *gin.Context) (client.OpenAIStatus, error) {
-	request, err := decode[client.OpenAIEnable](c)
-	if err == nil && (request.Port < 0 || request.Port > 65535) {
-		err = fault.New(http.StatusUnprocessableEntity, `"port" must be from 1 to 65535`)
+func (a openAIAPI) openOpenAIPort(_ context.Context, request client.OpenAIEnable) (client.OpenAIStatus, error) {
+	if request.Port < 0 || request.Port > 65535 {
+		return client.OpenAIStatus{}, fault.New(http.StatusUnprocessableEntity, `"port" must be from 1 to 65535`)
 	}
-	if err == nil {
-		err = a.port.Enable(request)
-	}
+	err := a.port.Enable(request)
 	state, _ := a.port.State()
 	return state, err
 }
@@ -50,10 +47,6 @@ func (a openAIAPI) closeOpenAIPort(*gin.Context) (client.OpenAIStatus, error) {
 	err := a.port.Disable()
 	state, _ := a.port.State()
 	return state, err
-}
-
-func (a openAIAPI) listOpenAIKeys(*gin.Context) (client.OpenAIKeys, error) {
-	return a.port.Keys()
 }
 
 func (a openAIAPI) createOpenAIKey(_ context.Context, request client.OpenAIKeyRequest) (client.NewOpenAIKey, error) {

@@ -15,7 +15,7 @@ type scheduleAPI struct{ scheduler *scheduler.Scheduler }
 
 func (a scheduleAPI) routes() []route {
 	return []route{
-		{http.MethodGet, "/schedules", hostOnly, daemonToken, reply(a.listSchedules)},
+		{http.MethodGet, "/schedules", hostOnly, daemonToken, reply(withNothing(a.scheduler.List))},
 		{http.MethodPost, "/schedules", hostOnly, daemonToken, replyWith(http.StatusCreated, withBody(a.scheduler.Add))},
 		{http.MethodGet, "/schedules/:name", hostOnly, daemonToken, reply(withParam("name", a.scheduler.Get))},
 		{http.MethodDelete, "/schedules/:name", hostOnly, daemonToken, onSchedule(a.scheduler.Remove)},
@@ -32,8 +32,6 @@ func (a scheduleAPI) routes() []route {
 func onSchedule[T any](verb func(context.Context, string) (T, error)) gin.HandlerFunc {
 	return reply(taking(decodeLeniently, func(c *gin.Context, _ struct{}) (T, error) { return verb(c.Request.Context(), param(c, "name")) }))
 }
-
-func (a scheduleAPI) listSchedules(*gin.Context) (client.Schedules, error) { return a.scheduler.List() }
 
 func (a scheduleAPI) scheduleHistory(c *gin.Context) (client.ScheduleHistory, error) {
 	limit, _ := strconv.Atoi(c.DefaultQuery("limit", "20")) // anything else is 0, which is refused

@@ -23,7 +23,7 @@ func (a setupAPI) routes() []route {
 		{http.MethodPost, "/setup/models/download", both, daemonToken, replyOrConfirm(http.StatusAccepted, withBody(a.setup.Download))},
 		{http.MethodPost, "/setup/models/remove", both, daemonToken, reply(a.remove)},
 		{http.MethodPost, "/setup/run", both, daemonToken, replyOrConfirm(http.StatusOK, withBody(a.setup.Run))},
-		{http.MethodGet, "/setup/status", both, daemonToken, reply(a.status)},
+		{http.MethodGet, "/setup/status", both, daemonToken, show(a.setup.Status)},
 		{http.MethodPost, "/setup/cancel", both, daemonToken, reply(withBody(a.cancel))},
 	}
 }
@@ -142,8 +142,6 @@ func (a setupAPI) remove(c *gin.Context) (none firstrun.RemovedModel, err error)
 	}
 	return a.setup.Remove(c.Request.Context(), choice.ModelID, skipChat)
 }
-
-func (a setupAPI) status(*gin.Context) (firstrun.SetupStatus, error) { return a.setup.Status(), nil }
 
 func (a setupAPI) cancel(ctx context.Context, choice ModelChoice) (SetupCancelled, error) {
 	return SetupCancelled{a.setup.Cancel(ctx, choice.ModelID)}, nil

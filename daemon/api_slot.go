@@ -34,7 +34,7 @@ func (a slotAPI) routes() []route {
 		{http.MethodPost, "/models/lease", hostOnly, slotToken, stream(a.acquireSlot)},
 		{http.MethodPost, "/models/lease/:id/renew", hostOnly, slotToken, reply(a.renewSlot)},
 		{http.MethodPost, "/models/lease/:id/release", hostOnly, slotToken, reply(a.releaseSlot)},
-		{http.MethodGet, "/models/queue", hostOnly, slotToken, reply(a.showQueue)},
+		{http.MethodGet, "/models/queue", hostOnly, slotToken, show(a.broker.Queue)},
 	}
 }
 
@@ -135,5 +135,3 @@ func (a slotAPI) releaseSlot(c *gin.Context) (client.SlotReleased, error) {
 	err := a.broker.Release(caller(c), id)
 	return client.SlotReleased{LeaseID: id, State: "released"}, err
 }
-
-func (a slotAPI) showQueue(*gin.Context) (client.Queue, error) { return a.broker.Queue(), nil }

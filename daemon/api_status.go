@@ -29,7 +29,7 @@ type statusAPI struct {
 
 func (a statusAPI) routes() []route {
 	return []route{
-		{http.MethodGet, "/status", both, daemonToken, reply(a.status)},
+		{http.MethodGet, "/status", both, daemonToken, show(a.overview.Status)},
 		{http.MethodPost, "/shutdown", both, daemonToken, reply(a.stop)},
 		{http.MethodPost, "/handover", hostOnly, daemonToken, reply(withBody(a.handover))},
 		{http.MethodGet, "/ps", hostOnly, daemonToken, reply(a.showOverview)},
@@ -38,10 +38,8 @@ func (a statusAPI) routes() []route {
 	}
 }
 
-func (a statusAPI) status(*gin.Context) (client.Status, error) { return a.overview.Status(), nil }
-
 func (a statusAPI) showOverview(c *gin.Context) (client.Overview, error) {
-	return a.overview.Overview(c.Request.Context()), nil
+	return a.overview.Overview(c.Request.Context(), 0), nil
 }
 
 func serveOpenAPI(c *gin.Context) error {

@@ -65,6 +65,16 @@ func withContext[T any](act func(context.Context) (T, error)) func(*gin.Context)
 	return func(c *gin.Context) (T, error) { return act(c.Request.Context()) }
 }
 
+// withNothing makes a handler of an operation that needs no context either.
+func withNothing[T any](act func() (T, error)) func(*gin.Context) (T, error) {
+	return func(*gin.Context) (T, error) { return act() }
+}
+
+// show is the handler for a view that cannot fail.
+func show[T any](view func() T) gin.HandlerFunc {
+	return func(c *gin.Context) { c.PureJSON(http.StatusOK, view()) }
+}
+
 // stream is reply for a handler that writes its own body. An error after the first byte cuts the
 // connection, so that the client cannot take a part for the whole.
 func stream(handle func(*gin.Context) error) gin.HandlerFunc {

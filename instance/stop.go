@@ -47,12 +47,5 @@ func Stop(ctx context.Context, paths home.Paths, extra time.Duration, ask func(c
 
 // isStopping recognises a gaiad that has closed its port, and is waiting for Lemonade to end.
 func isStopping(paths home.Paths, findErr error) bool {
-	if !errors.Is(findErr, ErrNotRunning) {
-		return false
-	}
-	lock, err := filelock.Try(paths.InHost(lifetimeLock))
-	if err == nil {
-		lock.Release()
-	}
-	return errors.Is(err, filelock.ErrHeld)
+	return errors.Is(findErr, ErrNotRunning) && filelock.IsHeld(paths.InHost(lifetimeLock))
 }

@@ -227,5 +227,5 @@ func (s *Server) checkRunning(ctx context.Context, found *lemond, request client
 		return "it no longer answers, and its daemon has gone", nil
 	}
 	return "", unavailable("Lemonade (pid %d) is running but does not answer", found.PID).
-		Fix("wait a little, or run `gaiad lemonade stop` and try again; its log is %s", s.logPath()).Retry(2 * time.Second)
+		Fix("wait a little, or run `gaiad lemonade stop` and try again; its log is %s", s.LogPath()).Retry(2 * time.Second)
 }

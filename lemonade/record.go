@@ -64,7 +64,8 @@ func (s *Server) inRoot(names ...string) string {
 	return filepath.Join(append([]string{s.paths.Lemonade}, names...)...)
 }
 
-func (s *Server) logPath() string { return s.inRoot("lemond.log") }
+// LogPath is the log of GAIA's own server.
+func (s *Server) LogPath() string { return s.inRoot("lemond.log") }
 
 // readRecord returns state.json, fs.ErrNotExist, errDamaged or the failure to read it.
 func (s *Server) readRecord() (record, error) {

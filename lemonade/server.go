@@ -65,7 +65,7 @@ type Server struct {
 // New returns the home's server. It does no work until it is asked to. Close it when done.
 func New(paths home.Paths, journal *events.Journal) *Server {
 	s := &Server{paths: paths, events: journal, changing: semaphore.NewWeighted(1)}
-	s.failures = &modelFailures{path: s.logPath(), events: journal}
+	s.failures = &modelFailures{path: s.LogPath(), events: journal}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	s.starts, s.endStarts = context.WithCancelCause(s.life)
 	return s

@@ -76,7 +76,7 @@ func (s *Server) startVersion(ctx context.Context, version string, namedPort int
 }
 
 func (s *Server) startOn(ctx context.Context, version string, port int, limit time.Duration) (*lemond, error) {
-	logged := safefile.Size(s.logPath())
+	logged := safefile.Size(s.LogPath())
 	held, err := s.spawn(version, port)
 	if err != nil {
 		return nil, unavailable("cannot run Lemonade %s: %w", version, err).Fix("run `gaiad lemonade install --force`")
@@ -105,12 +105,12 @@ func (s *Server) startOn(ctx context.Context, version string, port int, limit ti
 	if output != "" {
 		err = fmt.Errorf("%w, and its last output was %q", err, output)
 	}
-	return nil, unavailable("Lemonade %s did not start: %w", version, err).Fix("read %s", s.logPath())
+	return nil, unavailable("Lemonade %s did not start: %w", version, err).Fix("read %s", s.LogPath())
 }
 
 // spawn leaves the process under our supervision, in a session of its own so that it outlives a crash of ours.
 func (s *Server) spawn(version string, port int) (*supervised, error) {
-	log, err := logfile.Append(s.logPath())
+	log, err := logfile.Append(s.LogPath())
 	if err != nil {
 		return nil, err
 	}
@@ -160,11 +160,11 @@ func (s *Server) stillStarting(found *lemond) bool {
 
 // outputSince returns the last lines that the log gained after offset.
 func (s *Server) outputSince(offset int64, key string) string {
-	gained := safefile.Size(s.logPath()) - offset
+	gained := safefile.Size(s.LogPath()) - offset
 	if gained <= 0 {
 		return ""
 	}
-	output := secret.Hide(logfile.Tail(s.logPath(), min(gained, 1000)), key)
+	output := secret.Hide(logfile.Tail(s.LogPath(), min(gained, 1000)), key)
 	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' })
 	return strings.Join(lines[max(0, len(lines)-3):], " | ")
 }

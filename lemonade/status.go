@@ -31,16 +31,13 @@ func (s *Server) Status(ctx context.Context) client.LemonadeStatus {
 	return status
 }
 
-// LogPath is the log of GAIA's own server.
-func (s *Server) LogPath() string { return s.logPath() }
-
 func (s *Server) embeddedStatus(ctx context.Context) client.EmbeddedStatus {
 	var past history
 	var ensuring bool
 	s.update(func() { past, ensuring = s.history, s.ensuring != nil })
 	status := client.EmbeddedStatus{
 		Models: []client.LoadedModel{}, Installed: append([]string{}, Installed(s.paths)...), Backends: s.backends(),
-		Restarts: past.restarts, LastCrash: past.lastCrash, StartError: past.startError, LogPath: s.logPath(),
+		Restarts: past.restarts, LastCrash: past.lastCrash, StartError: past.startError, LogPath: s.LogPath(),
 	}
 	if past.lastCrash != "" {
 		status.LastCrashAt = clock.Seconds(past.lastCrashAt)

@@ -70,7 +70,7 @@ func (s *Server) supervise(found lemond, child *exec.Cmd) *supervised {
 		endWanted()
 		endRunning()
 	}
-	s.goLocked(func() { logfile.Watch(running, s.logPath()) })
+	s.goLocked(func() { logfile.Watch(running, s.LogPath()) })
 	s.goLocked(func() { s.failures.watch(running) })
 	s.goLocked(func() { s.followWanted(wanted, found.Version) })
 	if copied := runtimeLog(found.process, child); copied != "" {
@@ -157,7 +157,7 @@ func (s *Server) classifyExit(held *supervised) (starts context.Context, crashed
 	s.ensuring = nil // its result may be this very process
 	s.history.down, s.history.lastCrashAt = true, time.Now()
 	s.history.lastCrash = fmt.Sprintf("pid %d ended unexpectedly (%s)", held.PID, held.exit)
-	s.events.Warn("lemonade.crashed", "", "Lemonade crashed: %s; its log is %s", s.history.lastCrash, s.logPath())
+	s.events.Warn("lemonade.crashed", "", "Lemonade crashed: %s; its log is %s", s.history.lastCrash, s.LogPath())
 	return s.starts, true
 }
 

@@ -197,7 +197,7 @@ func (s *Server) versionNote(serving string, want wanted, installed []string) (n
 	case serving == "" || serving == want.version:
 		return "", ""
 	case unusable == want.version:
-		why, fix = "did not start", "read "+s.logPath()
+		why, fix = "did not start", "read "+s.LogPath()
 	case slices.Contains(installed, want.version):
 		why, fix = "takes over once Lemonade is idle", "to switch now, run `gaiad lemonade stop`"
 	case download.err != nil && !errors.Is(download.err, context.Canceled):

@@ -20,6 +20,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
+	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 )
 
@@ -172,9 +173,7 @@ func (run *agentRun) describe() client.Agent {
 		agent.BaseURL, agent.StartedAt, agent.LogPath = new(loopback.URL(p.port)), new(clock.Seconds(p.started)), p.logPath
 		agent.APIVersion, agent.AgentVersion = &p.versions.API, &p.versions.Agent
 		agent.ModelProxy, agent.ModelCalls = p.modelKey != "" && agent.ID != builtIn, p.modelCalls
-		if p.flagship != "" {
-			agent.Program = &p.flagship
-		}
+		agent.Program = plain.OrNull(p.flagship)
 		if p.flagship == nativeFlagship {
 			agent.Mode = new(userMode)
 		} else if run.mode == devMode {

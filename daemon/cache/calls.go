@@ -203,16 +203,7 @@ func (c chat) instructions() []json.RawMessage {
 // tokens gives the prompt that the server would make of a request with these messages.
 func (s *server) tokens(ctx context.Context, c chat, messages ...json.RawMessage) ([]int32, error) {
 	c.fields["messages"], _ = json.Marshal(messages) // they have been parsed once
-	var templated struct{ Prompt string }
-	if err := s.endpoint.Call(ctx, http.MethodPost, "/apply-template", c.fields, &templated); err != nil {
-		return nil, err
-	}
-	var reply struct{ Tokens []int32 }
-	err := s.endpoint.Call(ctx, http.MethodPost, "/tokenize", struct {
-		Content string `json:"content"`
-		Special bool   `json:"add_special"`
-	}{templated.Prompt, true}, &reply)
-	return reply.Tokens, err
+	return s.endpoint.ChatTokens(ctx, c.fields)
 }
 
 // prompt is a request with its tokens.

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -79,15 +78,8 @@ func (c *Cache) Attach(ctx context.Context, model, url string, pid int) {
 		return
 	}
 	s := &server{model: model, process: entry.Process, endpoint: modelserver.Endpoint{BaseURL: strings.TrimSuffix(url, "/v1")}}
-	var props struct {
-		Seats    int    `json:"total_slots"`
-		Build    string `json:"build_info"`
-		File     string `json:"model_path"`
-		Settings struct {
-			Context int `json:"n_ctx"`
-		} `json:"default_generation_settings"`
-	}
-	if s.endpoint.Within(ctx, propsLimit, http.MethodGet, "/props", &props) != nil || props.Seats < 1 {
+	props, known := s.endpoint.Props(ctx)
+	if !known {
 		return
 	}
 	s.args, _ = s.process.Args() // without them, nothing is pinned

@@ -59,7 +59,7 @@ func (x *exchange) count() bool {
 	defer cancel()
 	tokens, err := model.Backend.Tokenize(ctx, text)
 	if err == nil {
-		x.size.tokens += tokens + tokens/8 - len(text) // templates spell tools out at more length
+		x.size.tokens += len(tokens) + len(tokens)/8 - len(text) // templates spell tools out at more length
 		x.size.counted = true
 	}
 	return err == nil

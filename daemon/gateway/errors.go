@@ -14,6 +14,7 @@ import (
 	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
 )
 
 // refusal is a fault with the fields that OpenAI's errors add.
@@ -75,12 +76,7 @@ func envelopeOf(err error) (e envelope) {
 		e.Error.Type = "invalid_request_error"
 	}
 	e.Error.Message = err.Error()
-	if fields.code != "" {
-		e.Error.Code = &fields.code
-	}
-	if fields.param != "" {
-		e.Error.Param = &fields.param
-	}
+	e.Error.Code, e.Error.Param = plain.OrNull(fields.code), plain.OrNull(fields.param)
 	return e
 }
 

@@ -100,12 +100,7 @@ func (m *Manager) setIdleMinutes(model string, minutes *int) error {
 	if *minutes == Usual {
 		minutes = nil
 	}
-	return m.updatePrefs(func(prefs *Prefs) error {
-		chosen := prefs.Of(model)
-		chosen.IdleMinutes = minutes
-		prefs.Set(model, chosen)
-		return nil
-	})
+	return m.updateModelPrefs(model, func(chosen *ModelPrefs) { chosen.IdleMinutes = minutes })
 }
 
 // SetDefault chooses the model for requests that name none.
@@ -178,12 +173,7 @@ func (m *Manager) setContextSize(ctx context.Context, name string, size int, rea
 }
 
 func (m *Manager) recordContextSize(ctx context.Context, server modelserver.Endpoint, model string, size int) error {
-	err := m.updatePrefs(func(prefs *Prefs) error {
-		chosen := prefs.Of(model)
-		chosen.ContextSize = size
-		prefs.Set(model, chosen)
-		return nil
-	})
+	err := m.updateModelPrefs(model, func(chosen *ModelPrefs) { chosen.ContextSize = size })
 	if err == nil {
 		_, err = m.saveOptions(ctx, server, model)
 	}

@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -74,9 +75,7 @@ func (m *Manager) readParts(path string) (all Facts, err error) {
 		if i == 0 {
 			all.Architecture = facts.Architecture
 		}
-		if all.Quantization == "" {
-			all.Quantization = facts.Quantization
-		}
+		all.Quantization = cmp.Or(all.Quantization, facts.Quantization)
 		all.Parameters += facts.Parameters
 	}
 	return all, nil

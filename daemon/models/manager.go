@@ -34,6 +34,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/settings"
 	"gaiad/internal/watched"
 	"gaiad/leases"
 	"gaiad/lemonade"
@@ -96,6 +97,14 @@ func New(options Options) *Manager {
 // ownTurn passes a deferral: it frees memory, or serves work that has been let through.
 func ownTurn(model string, priority client.Priority) broker.Request {
 	return broker.Request{Model: model, Priority: priority, Holder: HostHolder, Name: ownName, Exempt: true}
+}
+
+// settingsOrDefaults hides a fault in the settings, which is reported as a problem of its own.
+func (m *Manager) settingsOrDefaults() settings.Settings {
+	if saved, err := settings.Load(m.Paths.Settings()); err == nil {
+		return saved
+	}
+	return settings.Defaults()
 }
 
 // untilDone is for a call that Lemonade would finish even if its caller left, so the slot is kept until it has.

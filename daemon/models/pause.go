@@ -11,7 +11,6 @@ import (
 	"gaiad/internal/clock"
 	"gaiad/internal/hardware"
 	"gaiad/internal/plain"
-	"gaiad/internal/settings"
 	"gaiad/internal/statefile"
 )
 
@@ -162,11 +161,7 @@ func (m *Manager) checkBattery(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, readingLimit)
 	defer cancel()
 	battery := hardware.ReadBattery(ctx)
-	saved, err := settings.Load(m.Paths.Settings())
-	if err != nil {
-		saved = settings.Defaults() // the fault is reported as a problem of its own
-	}
-	rules.observe(now, battery, saved.LowBatteryPercent)
+	rules.observe(now, battery, m.settingsOrDefaults().LowBatteryPercent)
 	var low *client.LowBattery
 	if rules.low {
 		low = &client.LowBattery{Percent: battery.Percent}

@@ -96,6 +96,15 @@ func (m *Manager) updatePrefs(change func(*Prefs) error) error {
 	return prefsFile.Save(m.Paths, prefs)
 }
 
+func (m *Manager) updateModelPrefs(model string, change func(*ModelPrefs)) error {
+	return m.updatePrefs(func(prefs *Prefs) error {
+		chosen := prefs.Of(model)
+		change(&chosen)
+		prefs.Set(model, chosen)
+		return nil
+	})
+}
+
 // Expand returns the models that a name stands for, in order.
 func (p Prefs) Expand(name string) []string {
 	return append([]string{p.Resolve(name)}, p.Fallbacks[keyIn(p.Aliases, name)]...)

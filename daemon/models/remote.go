@@ -242,19 +242,25 @@ func (r *Remote) prepare(ctx context.Context, name string, wanted Wanted) (model
 	if err != nil {
 		return modelserver.Model{}, err
 	}
-	model, found := modelserver.Find(r.glances.latest().Models, name)
-	if !found {
-		seen := r.glance(ctx, time.Second, longWait)
-		model, found = modelserver.Find(seen.Models, name)
-		if seen.Err != nil {
-			return model, r.explain(seen.Err)
-		}
+	model, found, err := r.find(ctx, r.glances.latest().Models, name)
+	if err != nil {
+		return model, err
 	}
 	if !found && r.Kind != client.ServerOther { // a service may take names that it does not list
 		return model, r.errUnknown(name)
 	}
 	model.ID = cmp.Or(model.ID, name)
 	return model, r.checkAllowed(wanted, model)
+}
+
+// find asks the server only for a name that an earlier list lacks.
+func (r *Remote) find(ctx context.Context, earlier []modelserver.Model, name string) (model modelserver.Model, found bool, err error) {
+	if model, found := modelserver.Find(earlier, name); found {
+		return model, true, nil
+	}
+	seen := r.glance(ctx, time.Second, longWait)
+	model, found = modelserver.Find(seen.Models, name)
+	return model, found, r.explain(seen.Err)
 }
 
 func (r *Remote) errUnknown(name string) error {
@@ -326,16 +332,9 @@ func (r *Remote) qualified(model modelserver.Model) modelserver.Model {
 
 // describe is Show for one of the server's models. It goes by the last list if the server is down.
 func (r *Remote) describe(ctx context.Context, name string, prefs Prefs) (client.ModelDetails, error) {
-	model, found := modelserver.Find(r.glance(ctx, relistAfter, listingWait).Models, name)
-	if !found {
-		seen := r.glance(ctx, time.Second, longWait)
-		model, found = modelserver.Find(seen.Models, name)
-		if seen.Err != nil {
-			return client.ModelDetails{}, r.explain(seen.Err)
-		}
-	}
-	if !found {
-		return client.ModelDetails{}, r.errUnknown(name)
+	model, found, err := r.find(ctx, r.glance(ctx, relistAfter, listingWait).Models, name)
+	if !found || err != nil {
+		return client.ModelDetails{}, cmp.Or(err, r.errUnknown(name))
 	}
 	return describeRemote(r.qualified(model), prefs), nil
 }

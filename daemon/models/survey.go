@@ -15,7 +15,6 @@ import (
 	"gaiad/internal/loopback"
 	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/settings"
 )
 
 const (
@@ -43,10 +42,6 @@ func (m *Manager) survey(ctx context.Context) broker.Survey { return m.surveyWit
 func (m *Manager) surveyWith(ctx context.Context, s *surveyor) broker.Survey {
 	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
 	defer cancel()
-	saved, err := settings.Load(m.Paths.Settings())
-	if err != nil {
-		saved = settings.Defaults() // the fault is reported as a problem of its own
-	}
 	server, err := m.Locate()
 	if err != nil {
 		return broker.Survey{}
@@ -57,7 +52,7 @@ func (m *Manager) surveyWith(ctx context.Context, s *surveyor) broker.Survey {
 	if server.choice != nil { // the one whose list Prepare shares
 		s.server = server
 	}
-	survey, _ := s.survey(ctx, cmp.Or(saved.ServerParallel, broker.Unlimited))
+	survey, _ := s.survey(ctx, cmp.Or(m.settingsOrDefaults().ServerParallel, broker.Unlimited))
 	return survey
 }
 
@@ -205,17 +200,12 @@ func onThisMachine(address string) bool {
 
 // readProps reads the properties of a llama-server.
 func readProps(ctx context.Context, server modelserver.Endpoint) (loaded broker.Loaded, known bool) {
-	var props struct {
-		Slots    int `json:"total_slots"`
-		Settings struct {
-			Context int `json:"n_ctx"`
-		} `json:"default_generation_settings"`
-	}
 	server.BaseURL = strings.TrimSuffix(strings.TrimSuffix(server.BaseURL, "/v1"), "/api")
-	if server.Within(ctx, propsLimit, http.MethodGet, "/props", &props) != nil || props.Slots < 1 {
+	props, known := server.Props(ctx)
+	if !known {
 		return loaded, false
 	}
-	return broker.Loaded{Seats: props.Slots, Context: props.Settings.Context, Numbered: true, Backend: server}, true
+	return broker.Loaded{Seats: props.Seats, Context: props.Settings.Context, Numbered: true, Backend: server}, true
 }
 
 // CountTokens has a loaded model's llama-server count the prompt of a chat request. It fails for any other server.
@@ -224,7 +214,8 @@ func (m *Manager) CountTokens(ctx context.Context, model string, request []byte)
 	if loaded.Backend.BaseURL == "" {
 		return 0, errors.New("no llama-server runs that model")
 	}
-	return loaded.Backend.CountChat(ctx, request)
+	tokens, err := loaded.Backend.ChatTokens(ctx, json.RawMessage(request))
+	return len(tokens), err
 }
 
 // mayBeLoading is false only if GAIA's own Lemonade is known to be loading no model. Its health does not tell.

@@ -44,6 +44,15 @@ func Wait(ctx context.Context, path string, limit time.Duration) (*Lock, error) 
 	return nil, context.Cause(ctx)
 }
 
+// IsHeld reports whether someone has the lock now.
+func IsHeld(path string) bool {
+	lock, err := Try(path)
+	if err == nil {
+		lock.Release()
+	}
+	return errors.Is(err, ErrHeld)
+}
+
 // Intact reports whether the path still names the file that was locked.
 func (l *Lock) Intact() bool {
 	held, err := l.file.Stat()

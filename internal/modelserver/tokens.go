@@ -2,27 +2,27 @@ package modelserver
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
+	"time"
 )
 
-// Tokenize has a llama-server count the tokens in a text. Its seats need not be free.
-func (e Endpoint) Tokenize(ctx context.Context, text string) (int, error) {
+// Tokenize has a llama-server split a text into tokens. Its seats need not be free.
+func (e Endpoint) Tokenize(ctx context.Context, text string) ([]int32, error) {
 	return e.tokenize(ctx, text, false)
 }
 
-// CountChat has a llama-server count the tokens in the prompt that it would make of a chat request, apart from any images.
-func (e Endpoint) CountChat(ctx context.Context, request json.RawMessage) (int, error) {
+// ChatTokens has a llama-server give the tokens of the prompt that it would make of a chat request, apart from any images.
+func (e Endpoint) ChatTokens(ctx context.Context, request any) ([]int32, error) {
 	var rendered struct {
 		Prompt string `json:"prompt"`
 	}
 	if err := e.Call(ctx, http.MethodPost, "/apply-template", request, &rendered); err != nil {
-		return 0, err
+		return nil, err
 	}
 	return e.tokenize(ctx, rendered.Prompt, true)
 }
 
-func (e Endpoint) tokenize(ctx context.Context, text string, whole bool) (int, error) {
+func (e Endpoint) tokenize(ctx context.Context, text string, whole bool) ([]int32, error) {
 	var reply struct {
 		Tokens []int32 `json:"tokens"`
 	}
@@ -30,5 +30,21 @@ func (e Endpoint) tokenize(ctx context.Context, text string, whole bool) (int, e
 		Content string `json:"content"`
 		Special bool   `json:"add_special"`
 	}{text, whole}, &reply)
-	return len(reply.Tokens), err
+	return reply.Tokens, err
+}
+
+// Props are what a llama-server says of itself.
+type Props struct {
+	Seats    int    `json:"total_slots"`
+	Build    string `json:"build_info"`
+	File     string `json:"model_path"`
+	Settings struct {
+		Context int `json:"n_ctx"`
+	} `json:"default_generation_settings"`
+}
+
+// Props are unknown for any other server, and for one that is slow to answer.
+func (e Endpoint) Props(ctx context.Context) (props Props, known bool) {
+	err := e.Within(ctx, 2*time.Second, http.MethodGet, "/props", &props)
+	return props, err == nil && props.Seats > 0
 }

@@ -3,6 +3,7 @@
 package outbound
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -93,8 +94,5 @@ func Differences(getenv func(string) string) []string {
 }
 
 func inEitherCase(getenv func(string) string, name string) string {
-	if value := getenv(name); value != "" {
-		return value
-	}
-	return getenv(strings.ToLower(name))
+	return cmp.Or(getenv(name), getenv(strings.ToLower(name)))
 }

@@ -2,15 +2,6 @@ package proc
 
 import "github.com/shirou/gopsutil/v3/mem"
 
-// TotalMemory is the machine's memory in bytes.
-func TotalMemory() (int64, error) {
-	memory, err := mem.VirtualMemory()
-	if err != nil {
-		return 0, err
-	}
-	return int64(memory.Total), nil
-}
-
 // SystemMemory is the machine's memory in bytes.
 type SystemMemory struct{ Total, Available, SwapFree uint64 }
 

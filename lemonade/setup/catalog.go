@@ -7,6 +7,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/hardware"
 	"gaiad/internal/modelid"
+	"gaiad/internal/plain"
 )
 
 // SetupModel is a model that the setup screens offer.
@@ -103,7 +104,7 @@ func (p Preview) entry(m Model) SetupModel {
 	purpose, ifSkipped := textsOf(roles[0])
 	entry := SetupModel{
 		ID: m.ID, Name: strings.TrimSuffix(modelid.Bare(m.ID), "-GGUF"), Roles: roles, Recipe: m.Recipe, FeatureTier: "full",
-		Purpose: purpose, IfSkipped: OrNull(ifSkipped), Source: OrNull(m.Checkpoint),
+		Purpose: purpose, IfSkipped: plain.OrNull(ifSkipped), Source: plain.OrNull(m.Checkpoint),
 		Partial: m.PartialBytes > 0, PartialGB: inGB(m.PartialBytes), InLemonade: m.Listed,
 		Planned:     slices.ContainsFunc(slices.Concat(p.Plan.Models, p.Plan.Skipped), func(planned Model) bool { return planned.ID == m.ID }),
 		Skipped:     s.Skips(m.ID),
@@ -127,7 +128,7 @@ func (p Preview) entry(m Model) SetupModel {
 		entry.Support = new("untested")
 	}
 	pool := s.Machine.PoolFor(m.Model)
-	entry.CapacityGB = OrNull(tenths(pool.GiB * hardware.GBPerGiB))
+	entry.CapacityGB = plain.OrNull(tenths(pool.GiB * hardware.GBPerGiB))
 	switch found := s.obstacle(m); {
 	case found.err != nil:
 		entry.Fits, entry.FitCode, entry.FitReason = new(false), &found.code, new(found.err.Error())

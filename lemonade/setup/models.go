@@ -38,7 +38,7 @@ func (r *run) agreePlan(ctx context.Context) error {
 	bytes := PendingBytes(r.plan.Models)
 	event := PlanEvent{Models: []PlannedModel{}, Skipped: []string{}, Bytes: bytes, DiskFree: r.survey.Disk().Free, Plan: r.plan}
 	for _, m := range r.plan.Models {
-		event.Models = append(event.Models, PlannedModel{ID: m.ID, Bytes: OrNull(m.Bytes), Downloaded: m.Downloaded})
+		event.Models = append(event.Models, PlannedModel{ID: m.ID, Bytes: plain.OrNull(m.Bytes), Downloaded: m.Downloaded})
 	}
 	for _, m := range r.plan.Skipped {
 		event.Skipped = append(event.Skipped, m.ID)

@@ -8,6 +8,7 @@ import (
 	"gaiad/internal/build"
 	"gaiad/internal/hardware"
 	"gaiad/internal/modelid"
+	"gaiad/internal/plain"
 	"gaiad/internal/settings"
 )
 
@@ -122,25 +123,16 @@ type SetupDevice struct {
 	Threads    *int    `json:"threads"`
 }
 
-// OrNull is nil for the zero value.
-func OrNull[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
-}
-
 // View is the preview on the wire.
 func (p Preview) View() SetupPlan {
 	s := p.Survey
 	view := SetupPlan{
-		Profile: p.Request.Profile.Name, VisionModel: OrNull(s.Choices.VisionModel),
+		Profile: p.Request.Profile.Name, VisionModel: plain.OrNull(s.Choices.VisionModel),
 		SkippedModels:      append([]string{}, s.Choices.SkippedModels...),
 		DecidedAfterServer: !s.Reachable && s.Choices.DefaultModel == "",
 		Catalog:            p.Catalog(), Components: p.components(), Backends: p.backends(), System: p.system(), Options: p.options(),
 	}
-	view.Lemonade.Mode, view.Lemonade.URL, view.Lemonade.Reachable = settings.ModeGAIA, OrNull(s.Server.BaseURL), s.Reachable
+	view.Lemonade.Mode, view.Lemonade.URL, view.Lemonade.Reachable = settings.ModeGAIA, plain.OrNull(s.Server.BaseURL), s.Reachable
 	if s.Server.External {
 		view.Lemonade.Mode = settings.ModeExternal
 	}
@@ -151,7 +143,7 @@ func (p Preview) View() SetupPlan {
 	}
 	pool := s.Machine.Pool()
 	shown := pool.GiB * hardware.GBPerGiB
-	view.MemoryGB, view.CapacityGB, view.MemorySource = OrNull(math.Round(shown)), OrNull(tenths(shown)), OrNull(pool.Source)
+	view.MemoryGB, view.CapacityGB, view.MemorySource = plain.OrNull(math.Round(shown)), plain.OrNull(tenths(shown)), plain.OrNull(pool.Source)
 	if disk := s.Disk(); disk.Free != nil {
 		view.Disk.Path, view.Disk.FreeGB, view.Disk.Source = &disk.Path, new(inGB(*disk.Free)), &disk.Source
 	}
@@ -189,7 +181,7 @@ func (p Preview) options() []SetupOption {
 func (p Preview) components() (components []SetupComponent) {
 	if !p.Survey.Server.External {
 		components = append(components, SetupComponent{
-			ID: "server", Version: OrNull(p.ServerVersion), Source: "Lemonade's releases", Installed: &p.ServerInstalled, Bundled: new(false),
+			ID: "server", Version: plain.OrNull(p.ServerVersion), Source: "Lemonade's releases", Installed: &p.ServerInstalled, Bundled: new(false),
 		})
 	}
 	backend := SetupComponent{ID: "backend", Source: "Lemonade"}
@@ -197,7 +189,7 @@ func (p Preview) components() (components []SetupComponent) {
 		backend.Installed = new(len(p.Plan.Backends) == 0 && p.Plan.HardRefusal() == nil)
 	}
 	return append(components, backend,
-		SetupComponent{ID: "agent", Version: OrNull(p.AgentVersion), Source: "GAIA's agent hub", Installed: &p.AgentInstalled})
+		SetupComponent{ID: "agent", Version: plain.OrNull(p.AgentVersion), Source: "GAIA's agent hub", Installed: &p.AgentInstalled})
 }
 
 func (p Preview) backends() []SetupBackend {
@@ -205,7 +197,7 @@ func (p Preview) backends() []SetupBackend {
 	for _, name := range slices.Sorted(maps.Keys(recipes)) {
 		for _, device := range slices.Sorted(maps.Keys(recipes[name].Backends)) {
 			found := recipes[name].Backends[device]
-			backends = append(backends, SetupBackend{name, device, found.State, OrNull(found.Version), device == recipes[name].Default})
+			backends = append(backends, SetupBackend{name, device, found.State, plain.OrNull(found.Version), device == recipes[name].Default})
 		}
 	}
 	return backends
@@ -214,13 +206,13 @@ func (p Preview) backends() []SetupBackend {
 func (p Preview) system() SetupSystem {
 	machine := p.Survey.Machine
 	system := SetupSystem{
-		GAIAVersion: OrNull(p.GAIAVersion), Home: p.Home, AgentVersion: OrNull(p.AgentVersion), LemonadeVersion: OrNull(p.Survey.Health.Version),
-		OS: OrNull(machine.OS), Processor: OrNull(machine.Processor), PhysicalMemory: OrNull(machine.PhysicalMemory), Devices: []SetupDevice{},
+		GAIAVersion: plain.OrNull(p.GAIAVersion), Home: p.Home, AgentVersion: plain.OrNull(p.AgentVersion), LemonadeVersion: plain.OrNull(p.Survey.Health.Version),
+		OS: plain.OrNull(machine.OS), Processor: plain.OrNull(machine.Processor), PhysicalMemory: plain.OrNull(machine.PhysicalMemory), Devices: []SetupDevice{},
 	}
 	system.Build.Version, system.Build.Kind = build.Version, "gaiad"
 	for _, d := range machine.AllDevices() {
 		system.Devices = append(system.Devices,
-			SetupDevice{d.Kind, d.Name, OrNull(d.Family), d.IsAvailable(), d.Integrated, OrNull(d.Cores), OrNull(d.Threads)})
+			SetupDevice{d.Kind, d.Name, plain.OrNull(d.Family), d.IsAvailable(), d.Integrated, plain.OrNull(d.Cores), plain.OrNull(d.Threads)})
 	}
 	return system
 }

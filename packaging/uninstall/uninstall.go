@@ -43,14 +43,8 @@ func State(paths home.Paths) (found []string, err error) {
 
 // GaiadRuns reports whether the home's daemon is a gaiad. GAIA's own does not take the lifetime lock.
 func GaiadRuns(paths home.Paths) bool {
-	if _, err := os.Stat(paths.InHost(lifetimeLock)); err != nil {
-		return false
-	}
-	lock, err := filelock.Try(paths.InHost(lifetimeLock))
-	if err == nil {
-		lock.Release()
-	}
-	return errors.Is(err, filelock.ErrHeld)
+	_, err := os.Stat(paths.InHost(lifetimeLock)) // else the test would create it
+	return err == nil && filelock.IsHeld(paths.InHost(lifetimeLock))
 }
 
 // Purge deletes what State lists, and returns it. A link is deleted, and never what it leads to.

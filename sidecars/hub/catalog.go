@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"gaiad/client"
+	"gaiad/internal/plain"
 	"gaiad/internal/version"
 	"gaiad/sidecars/internal/installed"
 )
@@ -34,7 +35,7 @@ func (in *Installer) Catalog(ctx context.Context, request client.CatalogRequest)
 		return Catalog{}, err
 	}
 	catalog := Catalog{Agents: []entry{}, Catalog: client.Catalog{
-		Source: source, Offline: source == "cache", GeneratedAt: orNull(listed.generatedAt), HubURL: s.String(), Unsupervised: []string{},
+		Source: source, Offline: source == "cache", GeneratedAt: plain.OrNull(listed.generatedAt), HubURL: s.String(), Unsupervised: []string{},
 	}}
 	for _, e := range listed.entries {
 		id := field[string](e, "id")
@@ -90,7 +91,7 @@ func (in *Installer) stateOf(id string) (state client.InstallState) {
 	if errors.Is(err, installed.ErrNotInstalled) {
 		return client.InstallState{Supervised: state.Supervised}
 	}
-	state.Installed, state.InstalledVersion = true, orNull(record.Version)
+	state.Installed, state.InstalledVersion = true, plain.OrNull(record.Version)
 	if err != nil {
 		state.Damaged = err.Error()
 	}
@@ -110,12 +111,12 @@ func (e entry) offer(state client.InstallState, core string) client.InstallState
 		}
 	}
 	best := highestInstallable(newestFirst(floors), func(number string) string { return floors[number] }, core)
-	state.InstallableVersion = orNull(best)
+	state.InstallableVersion = plain.OrNull(best)
 	state.UpdateAvailable = best != "" && state.InstalledVersion != nil && version.Compare(best, *state.InstalledVersion) > 0
 	if err := checkFloor(latest, floors[latest], core); errors.Is(err, errBadFloor) {
 		state.CoreGateError = err.Error()
 	} else if err != nil {
-		state.RequiresGAIA = orNull(floors[latest])
+		state.RequiresGAIA = plain.OrNull(floors[latest])
 	}
 	return state
 }

@@ -107,7 +107,7 @@ type job struct {
 }
 
 func (in *Installer) begin(id, requested string, resolve func() (release, error)) (client.HubChange, error) {
-	j := &job{in, in.installSiteOf(id), &client.InstallStatus{ID: id, Status: client.InstallQueued, Phase: client.InstallQueued, Version: orNull(requested)}}
+	j := &job{in, in.installSiteOf(id), &client.InstallStatus{ID: id, Status: client.InstallQueued, Phase: client.InstallQueued, Version: plain.OrNull(requested)}}
 	unlock, err := in.claim(j.installSite)
 	if err != nil {
 		return client.HubChange{}, err
@@ -125,7 +125,7 @@ func (in *Installer) begin(id, requested string, resolve func() (release, error)
 		in.tidy(j.installSite)
 		j.finish(requested, err)
 	}()
-	return client.HubChange{ID: id, Status: client.InstallQueued, Version: orNull(requested)}, nil
+	return client.HubChange{ID: id, Status: client.InstallQueued, Version: plain.OrNull(requested)}, nil
 }
 
 func (j *job) run(resolve func() (release, error)) error {
@@ -259,7 +259,7 @@ func (j *job) finish(requested string, err error) {
 	text := failure.Error()
 	j.report(func(status *client.InstallStatus) {
 		status.Status, status.Phase, status.Percent = client.InstallFailed, client.InstallFailed, 0
-		status.Version, status.Error = orNull(requested), &text
+		status.Version, status.Error = plain.OrNull(requested), &text
 		status.ErrorKind = client.KindOf(err)
 		if errors.Is(err, errNoBuild) {
 			status.ErrorKind = client.KindNoBuild

@@ -160,11 +160,3 @@ func (in *Installer) forget(id string) {
 	defer in.mu.Unlock()
 	delete(in.statuses, id)
 }
-
-// orNull is for the fields that GAIA's clients expect to be null rather than empty.
-func orNull(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
-}

@@ -195,7 +195,7 @@ func (m manifest) warnings(entry published) (warnings []string) {
 		warnings = append(warnings, strings.TrimSuffix("is deprecated: "+m.Deprecation, ": "))
 	}
 	needs := m.Requirements
-	if memory, err := proc.TotalMemory(); err == nil && float64(memory) < needs.MemoryGB*1e9 {
+	if memory, _, err := proc.AvailableMemory(); err == nil && float64(memory) < needs.MemoryGB*1e9 {
 		warnings = append(warnings, fmt.Sprintf("asks for %g GB of memory, and this machine has %s", needs.MemoryGB, plain.Bytes(memory)))
 	}
 	if needs.GPUGB > 0 {

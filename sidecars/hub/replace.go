@@ -14,6 +14,7 @@ import (
 	"gaiad/internal/download"
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
+	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/sidecars"
@@ -157,7 +158,7 @@ func (in *Installer) Rollback(id string) (client.HubChange, error) {
 	}
 	in.forget(id)
 	in.options.Events.Info("hub.rolled_back", id, "%s is back at %s, as a client asked", id, previous.Version)
-	return client.HubChange{ID: id, Status: "rolled_back", Version: orNull(previous.Version)}, nil
+	return client.HubChange{ID: id, Status: "rolled_back", Version: plain.OrNull(previous.Version)}, nil
 }
 
 // Uninstall stops an agent and removes its files. Its settings stay unless purge is set, which also takes those that were left before.
@@ -192,7 +193,7 @@ func (in *Installer) Uninstall(id string, purge bool) (client.HubChange, error) 
 	if err != nil {
 		return client.HubChange{}, fault.Errorf("%s is uninstalled, but some of its files remain: %w", id, err).Fix("delete them by hand")
 	}
-	return client.HubChange{ID: id, Status: "uninstalled", Version: orNull(record.Version)}, nil
+	return client.HubChange{ID: id, Status: "uninstalled", Version: plain.OrNull(record.Version)}, nil
 }
 
 func (in *Installer) warner(id string) func(format string, args ...any) {

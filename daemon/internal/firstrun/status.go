@@ -8,6 +8,7 @@ import (
 	"gaiad/client"
 	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/plain"
 	"gaiad/lemonade/setup"
 )
 
@@ -109,7 +110,7 @@ func (p *Progress) addRow(m setup.Model, chat string, state setup.State) {
 }
 
 func (p *Progress) addPlan(plan setup.Plan) {
-	p.Models, p.ChatModel = []ModelProgress{}, setup.OrNull(plan.Chat)
+	p.Models, p.ChatModel = []ModelProgress{}, plain.OrNull(plan.Chat)
 	for _, m := range plan.Models {
 		if m.Downloaded {
 			p.addRow(m, plan.Chat, setup.Verifying)

@@ -89,11 +89,8 @@ func (r *Reporter) LemonadeStatus(ctx context.Context) client.LemonadeStatus {
 	return status
 }
 
-// Overview describes every part, and what is wrong.
-func (r *Reporter) Overview(ctx context.Context) client.Overview { return r.Recent(ctx, 0) }
-
-// Recent is Overview for a caller that polls. It does not ask the model server for a list that is younger than maxAge.
-func (r *Reporter) Recent(ctx context.Context, maxAge time.Duration) client.Overview {
+// Overview describes every part, and what is wrong. It does not ask the model server for a list that is younger than maxAge.
+func (r *Reporter) Overview(ctx context.Context, maxAge time.Duration) client.Overview {
 	server := r.LemonadeStatus(ctx) // first, as it can take a second
 	openAI, _ := r.Port.State()     // faulty settings are a problem of their own
 	view := client.Overview{
