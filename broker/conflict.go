@@ -125,7 +125,8 @@ func (p *policy) conflict(w *waiter, u *use) client.WaitReason {
 	return ""
 }
 
-// sharesLease reports whether a client's plain lease and other work can be on one model. It must be loaded, and have seats to keep them apart.
+// sharesLease reports whether a client's plain lease and other work can be on one model.
+// It must be loaded, and have seats to keep them apart.
 func (p *policy) sharesLease(w *waiter, u *use) bool {
 	all := u.demand
 	all.add(w, 1)
@@ -226,7 +227,8 @@ func (p *policy) grow(w *waiter, answer int) (makeWay []interruption, fits bool)
 			p.resize(w, before)
 			return nil, false
 		}
-		if holder := element.Value.(*waiter); holder != w && (holder.interrupted || (w.Priority == client.Interactive && holder.interruptible())) {
+		if holder := element.Value.(*waiter); holder != w &&
+			(holder.interrupted || (w.Priority == client.Interactive && holder.interruptible())) {
 			staying.add(holder, -1)
 			makeWay = append(makeWay, interruption{holder, w})
 		}
@@ -302,7 +304,8 @@ func (p *policy) interrupt(i interruption) {
 // prompt survives there. GAIA does the same with its own side work. Work that runs again returns to the seat that has its prompt.
 func (p *policy) assignSeat(holder *waiter) int {
 	model, _ := p.survey.Find(holder.Model)
-	if holder.holding == nil || !model.Numbered || !p.trusted() || (holder.Priority == client.Interactive && p.useOf(holder.Model).leases == 0) {
+	if holder.holding == nil || !model.Numbered || !p.trusted() ||
+		(holder.Priority == client.Interactive && p.useOf(holder.Model).leases == 0) {
 		holder.seat = 0
 		return 0
 	}

@@ -50,7 +50,10 @@ func (b *Broker) Leases() (runs []client.Run) {
 }
 
 func (w *waiter) asRun() client.Run {
-	return client.Run{ID: w.lease.runID, Agent: client.LeaseRun + w.Holder, Client: w.Name, Model: w.Model, RunningSeconds: seconds(time.Since(w.lease.granted))}
+	return client.Run{
+		ID: w.lease.runID, Agent: client.LeaseRun + w.Holder, Client: w.Name,
+		Model: w.Model, RunningSeconds: seconds(time.Since(w.lease.granted)),
+	}
 }
 
 // Cancel ends the lease that Leases lists under an id.
@@ -81,7 +84,8 @@ func (p *policy) contested(now time.Time) (leases []*waiter) {
 	return leases
 }
 
-// unused takes in a survey, and returns the contested leases whose model has done nothing for too long. Their holders may have forgotten them.
+// unused takes in a survey, and returns the contested leases whose model has done nothing for too long.
+// Their holders may have forgotten them.
 func (p *policy) unused(now time.Time, mayBeLoading bool) (leases []*waiter) {
 	for _, w := range p.contested(now) {
 		l := w.lease

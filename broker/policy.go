@@ -245,7 +245,8 @@ func (p *policy) awaitsLoad(now time.Time) bool {
 	return slices.ContainsFunc(p.firsts(now), func(w *waiter) bool {
 		return slices.ContainsFunc(p.blocks(w), func(b block) bool {
 			leaseLoads := b.reason == client.WaitLease && w.Work != nil && b.use.key == p.survey.Key(w.Model) && !p.isLoaded(w.Model)
-			return leaseLoads || b.reason == client.WaitLoad || b.reason == client.WaitUnknown || (b.reason == client.WaitNPU && !p.isLoaded(b.use.key))
+			return leaseLoads || b.reason == client.WaitLoad || b.reason == client.WaitUnknown ||
+				(b.reason == client.WaitNPU && !p.isLoaded(b.use.key))
 		})
 	})
 }

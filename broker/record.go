@@ -102,7 +102,8 @@ func (b *Broker) Measure(page *metrics.Page) {
 	reruns.Value(float64(past.interruptions), "cause", interrupted)
 	reruns.Value(float64(past.overflows), "cause", overflowed)
 	page.Gauge("slot_waiting", "Requests in the queue for the model slot.").Value(float64(waiting))
-	page.Counter("model_switches_total", "Grants of the slot for another model than the grant before in its pool.").Value(float64(past.switches))
+	page.Counter("model_switches_total", "Grants of the slot for another model than the grant before in its pool.").
+		Value(float64(past.switches))
 	priorities := []client.Priority{client.Interactive, client.Background}
 	waits := page.Histogram("slot_wait_seconds", "Time in the queue before a grant of the slot.")
 	for _, priority := range priorities {

@@ -71,7 +71,9 @@ func (b *Broker) surveyOnce() (again bool) {
 		b.surveys.arrived = nil
 	}
 	unused := b.policy.unused(now, mayBeLoading)
-	b.revokeLocked("its model did nothing for "+plain.Duration(unusedLimit)+" while others waited", func(w *waiter) bool { return slices.Contains(unused, w) })
+	b.revokeLocked("its model did nothing for "+plain.Duration(unusedLimit)+" while others waited", func(w *waiter) bool {
+		return slices.Contains(unused, w)
+	})
 	// Only a load and an unused lease are polled for. Any other need gets its survey at once.
 	if b.policy.trusted() && b.surveyDueLocked(now) {
 		return true

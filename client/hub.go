@@ -104,7 +104,8 @@ type HubChange struct {
 
 // Catalog lists the hub's agents.
 func (c *Client) Catalog(ctx context.Context, request CatalogRequest) (Catalog, error) {
-	query := fmt.Sprintf("?refresh=%t&installed_only=%t&include_unsupervised=%t", request.Refresh, request.InstalledOnly, request.IncludeUnsupervised)
+	query := fmt.Sprintf("?refresh=%t&installed_only=%t&include_unsupervised=%t",
+		request.Refresh, request.InstalledOnly, request.IncludeUnsupervised)
 	return call[Catalog](ctx, c, http.MethodGet, daemonV1+"/catalog"+query, nil)
 }
 

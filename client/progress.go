@@ -53,7 +53,8 @@ func (c *Client) follow(ctx context.Context, path string, body any, watch func(P
 	for lines := json.NewDecoder(response.Body); ; {
 		var line Progress
 		if err := lines.Decode(&line); err != nil {
-			return line, cmp.Or[error](context.Cause(ctx), fault.Errorf("gaiad stopped before it had finished: %w", err).Fix("run the command again"))
+			return line, cmp.Or[error](context.Cause(ctx),
+				fault.Errorf("gaiad stopped before it had finished: %w", err).Fix("run the command again"))
 		}
 		switch line.Stage {
 		case Done:

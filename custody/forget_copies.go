@@ -67,7 +67,9 @@ func (s *Store) forgetInBackup(ctx context.Context, request client.ForgetRequest
 	return count, safefile.Rename(temp, path)
 }
 
-func filterExport(ctx context.Context, request client.ForgetRequest, path string, marks map[string]uint64, to io.Writer) (count int, err error) {
+func filterExport(
+	ctx context.Context, request client.ForgetRequest, path string, marks map[string]uint64, to io.Writer,
+) (count int, err error) {
 	file, err := safefile.Open(path)
 	if err != nil {
 		return 0, err

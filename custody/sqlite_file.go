@@ -89,7 +89,8 @@ func (f *sqliteCopy) remove() {
 }
 
 func (f *sqliteCopy) has(table string) (found bool, err error) {
-	err = f.db.QueryRowContext(context.Background(), "SELECT count(*) > 0 FROM sqlite_master WHERE type = 'table' AND name = ?", table).Scan(&found)
+	err = f.db.QueryRowContext(context.Background(), "SELECT count(*) > 0 FROM sqlite_master WHERE type = 'table' AND name = ?", table).
+		Scan(&found)
 	return found, err
 }
 

@@ -26,7 +26,9 @@ func (t tables) summary(path string) client.CustodySummary {
 	summary := client.CustodySummary{Path: path, Agents: []client.CustodyUsage{}}
 	for _, agent := range t.agents() {
 		total := t.usage(agent)
-		listed := client.CustodyUsage{Agent: agent, Rows: map[client.RowKind]int{}, Bytes: total.Bytes, Limit: maxAgent, AuditHash: total.lastHash()}
+		listed := client.CustodyUsage{
+			Agent: agent, Rows: map[client.RowKind]int{}, Bytes: total.Bytes, Limit: maxAgent, AuditHash: total.lastHash(),
+		}
 		for i, kind := range kinds {
 			listed.Rows[client.RowKind(kind)] = int(total.Rows[i])
 		}

@@ -19,7 +19,10 @@ func (a hubAPI) routes() []route {
 	return []route{
 		{http.MethodGet, "/catalog", both, daemonToken, reply(a.hubCatalog)},
 		{http.MethodPost, "/agents/:id/install", both, daemonToken, replyWith(http.StatusAccepted, a.installAgent)},
-		{http.MethodPost, "/agents/:id/install-from-lock", hostOnly, daemonToken, replyWith(http.StatusAccepted, taking(decode, a.installAgentFromLock))},
+		{
+			http.MethodPost, "/agents/:id/install-from-lock", hostOnly, daemonToken,
+			replyWith(http.StatusAccepted, taking(decode, a.installAgentFromLock)),
+		},
 		{http.MethodGet, "/agents/:id/install-status", both, daemonToken, reply(withParam("id", a.hub.Status))},
 		{http.MethodPost, "/agents/:id/rollback", hostOnly, daemonToken, reply(withParam("id", a.hub.Rollback))},
 		{http.MethodDelete, "/agents/:id", both, daemonToken, reply(a.uninstallAgent)},

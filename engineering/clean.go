@@ -92,7 +92,8 @@ func (s *Store) removable(ctx context.Context, id string) ([]string, error) {
 	for _, item := range j.Evidence {
 		size += len(item.Text)
 	}
-	return append(parts, fmt.Sprintf("the only record of the evidence that was shared (%s) and of what the coding app reported", plain.Bytes(int64(size)))), nil
+	return append(parts,
+		fmt.Sprintf("the only record of the evidence that was shared (%s) and of what the coding app reported", plain.Bytes(int64(size)))), nil
 }
 
 // remove deletes the record last, so that the next clean finishes one that was cut short.

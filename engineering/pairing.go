@@ -77,7 +77,8 @@ func (s *Store) Connect(ctx context.Context, backend Backend) (Connection, error
 	}
 	return Connection{
 		Backend: backend, ConfigurationFile: s.configFile(backend), AddCommand: s.addCommand(backend),
-		Message: "Run add_command once to add the server to " + backend.title() + ". The configuration file holds the token, so keep it private. " +
+		Message: "Run add_command once to add the server to " + backend.title() +
+			". The configuration file holds the token, so keep it private. " +
 			"A pairing opens no job until you share one.",
 	}, err
 }

@@ -227,7 +227,9 @@ func (r *Registry) Hold(name string) (release func()) { return r.hold(name, fals
 func (r *Registry) HoldServer(name string) (release func()) { return r.hold(name, true) }
 
 func (r *Registry) hold(name string, serverOnly bool) (release func()) {
-	l := &lease{serverOnly: serverOnly, Registrant: client.Registrant{ClientID: newID(), Kind: client.KindCLI, Name: name, PIDs: []int{os.Getpid()}}}
+	l := &lease{
+		serverOnly: serverOnly, Registrant: client.Registrant{ClientID: newID(), Kind: client.KindCLI, Name: name, PIDs: []int{os.Getpid()}},
+	}
 	r.with(func(state *rules) { state.add(l) })
 	return func() {
 		r.with(func(state *rules) {

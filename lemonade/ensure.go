@@ -189,7 +189,9 @@ func (s *Server) searchAndCleanUp(ctx context.Context) (*lemond, error) {
 }
 
 // checkRunning decides about a live server. It names the flaw for which to replace it, if there is one.
-func (s *Server) checkRunning(ctx context.Context, found *lemond, request client.LaunchRequest, limit time.Duration) (replaceFor string, err error) {
+func (s *Server) checkRunning(
+	ctx context.Context, found *lemond, request client.LaunchRequest, limit time.Duration,
+) (replaceFor string, err error) {
 	if request.Port != 0 && request.Port != found.Port {
 		if request.Move {
 			return "another port was asked for", nil

@@ -54,7 +54,8 @@ func storedName(provider string) (string, error) {
 
 func noStore(provider string, cause error) error {
 	return fault.New(http.StatusServiceUnavailable, "%w", cause).
-		Fix("gaiad keeps no key in a plain file, so unlock or set up the store, or set LEMONADE_%s_API_KEY and run `gaiad stop` and `gaiad start`",
+		Fix("gaiad keeps no key in a plain file, so unlock or set up the store, "+
+			"or set LEMONADE_%s_API_KEY and run `gaiad stop` and `gaiad start`",
 			strings.ToUpper(provider))
 }
 

@@ -120,7 +120,8 @@ func (f *modelFailures) readLocked(source, message string) {
 		f.loading = plain.Name(modelid.Bare(model))
 	case spawned && f.loading != "":
 		f.pids[f.loading] = pid
-	case source == "WrappedServer" && strings.HasSuffix(message, " is ready!"), source == "Router" && strings.HasPrefix(message, "Model loaded successfully"):
+	case source == "WrappedServer" && strings.HasSuffix(message, " is ready!"),
+		source == "Router" && strings.HasPrefix(message, "Model loaded successfully"):
 		f.loadedLocked(f.loading)
 		f.loadedLocked("") // a crash of a model whose name is unknown
 		f.loading = ""
@@ -167,7 +168,8 @@ func (f *modelFailures) problems() (problems []client.Problem) {
 		}
 		problem := client.Problem{
 			Kind: "model", Subject: model, Cause: model + " failed to load",
-			Fix: "see why in " + f.path + "; if memory is short, choose a smaller model or context; then run `gaiad models load " + remedy.Quote(model) + "`",
+			Fix: "see why in " + f.path +
+				"; if memory is short, choose a smaller model or context; then run `gaiad models load " + remedy.Quote(model) + "`",
 		}
 		if failure.crashes > 0 {
 			what := " has crashed or hung"

@@ -105,7 +105,8 @@ func (s *Server) accept(found *lemond, started bool, reason string) (fresh bool)
 	if started {
 		s.events.Info("lemonade.started", "", "started Lemonade %s on port %d (pid %d): %s", found.Version, found.Port, found.PID, reason)
 	} else {
-		s.events.Info("lemonade.adopted", "", "took over Lemonade %s on port %d (pid %d), which was running", found.Version, found.Port, found.PID)
+		s.events.Info("lemonade.adopted", "", "took over Lemonade %s on port %d (pid %d), which was running",
+			found.Version, found.Port, found.PID)
 	}
 	return true
 }

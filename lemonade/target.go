@@ -87,7 +87,8 @@ func (t Target) StoredKey(ctx context.Context, paths home.Paths) (string, error)
 	key, err := keyring.For(paths).Get(ctx, keyring.ServerKey)
 	if err != nil {
 		return "", fault.Errorf("cannot read the stored key of %s: %w", t.BaseURL, err).
-			Fix("store it again with `gaiad init --lemonade-url URL --api-key-stdin`, or run `gaiad config set lemonade_api_key_stored false` and use LEMONADE_API_KEY")
+			Fix("store it again with `gaiad init --lemonade-url URL --api-key-stdin`, " +
+				"or run `gaiad config set lemonade_api_key_stored false` and use LEMONADE_API_KEY")
 	}
 	return key, nil
 }

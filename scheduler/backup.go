@@ -106,7 +106,8 @@ func describeLoss(damage string, hadBackup bool, lost []string) string {
 	case !hadBackup:
 		text += "; add again the schedules that had --at, --agent, --model, --allow, --timeout or --no-interrupt"
 	case len(lost) > 0:
-		text += fmt.Sprintf(", and so is %s that must be added again: %q", plain.Counted(len(lost), "one-time schedule"), lost[:min(len(lost), maxNamed)])
+		text += fmt.Sprintf(", and so is %s that must be added again: %q",
+			plain.Counted(len(lost), "one-time schedule"), lost[:min(len(lost), maxNamed)])
 	}
 	return text + "; the other schedules go on, and `gaiad restart` clears this notice"
 }

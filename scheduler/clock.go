@@ -117,7 +117,9 @@ func applyDecision(entry schedfile.Entry, state store.State, d decision) store.S
 	state.Through, state.Again, state.Deferred = d.through, false, time.Time{}
 	if d.missed > 0 {
 		earlier := unsynced(entry, state)
-		state.Unsynced = store.Unsynced{Base: entry.MissedCount, Count: earlier.Count + d.missed, AtLeast: earlier.AtLeast || d.atLeast, Last: d.lastMissed}
+		state.Unsynced = store.Unsynced{
+			Base: entry.MissedCount, Count: earlier.Count + d.missed, AtLeast: earlier.AtLeast || d.atLeast, Last: d.lastMissed,
+		}
 	}
 	return state
 }

@@ -16,7 +16,9 @@ import (
 const deliveryGrace = 2 * time.Second
 
 // retryPauses follow the first failed delivery, the second, and so on.
-var retryPauses = []time.Duration{5 * time.Second, 30 * time.Second, 2 * time.Minute, 10 * time.Minute, time.Hour, 5 * time.Hour, 18 * time.Hour}
+var retryPauses = []time.Duration{
+	5 * time.Second, 30 * time.Second, 2 * time.Minute, 10 * time.Minute, time.Hour, 5 * time.Hour, 18 * time.Hour,
+}
 
 // deliverer sends answers to their sinks. Any goroutine may call its methods.
 type deliverer struct {

@@ -70,7 +70,8 @@ func mistakesIn(contents schedfile.Contents, path string) (found []client.Proble
 	}
 	for name, entry := range contents.Entries {
 		if entry.Problem != nil {
-			report(name, fmt.Sprintf("schedule %.256q cannot run: %v", name, entry.Problem), ", or run `gaiad schedule remove -- "+remedy.Quote(name)+"`")
+			report(name, fmt.Sprintf("schedule %.256q cannot run: %v", name, entry.Problem),
+				", or run `gaiad schedule remove -- "+remedy.Quote(name)+"`")
 		}
 		for _, mistake := range entry.Mistakes {
 			if mistake != entry.Problem.Error() {

@@ -119,7 +119,8 @@ func (s *Scheduler) describe(snap *snapshot, j *job) client.Schedule {
 		Model: state.Model, NoInterrupt: state.NoInterrupt, Allow: strings.Fields(state.Allow), TimeZone: snap.zoneName,
 		CreatedAt: j.CreatedAt, NextRuns: []time.Time{}, LastRun: latest(j.LastRun, state.LastRun),
 		CronByName: cron.ByName(j.Cron), Mistakes: j.Mistakes, FailedRuns: state.Failures, LastError: state.LastError,
-		MissedCount: j.MissedCount + misses.Count, MissedAtLeast: j.MissedAtLeast || misses.AtLeast, LastMissed: latest(j.LastMissed, misses.Last),
+		MissedCount: j.MissedCount + misses.Count, MissedAtLeast: j.MissedAtLeast || misses.AtLeast,
+		LastMissed: latest(j.LastMissed, misses.Last),
 	}
 	switch {
 	case j.Problem != nil:

@@ -37,7 +37,9 @@ func (s *Scheduler) accept(r client.ScheduleRequest, now time.Time) (entry sched
 	if s.zoneErr != nil && dependsOnZone(r, now) {
 		return entry, state, unknownZone(s.zoneErr)
 	}
-	entry = schedfile.Entry{Name: r.Name, Prompt: r.Prompt, Sink: cmp.Or(r.Sink, "stdout"), SinkArgs: r.SinkArgs, Enabled: true, CreatedAt: now}
+	entry = schedfile.Entry{
+		Name: r.Name, Prompt: r.Prompt, Sink: cmp.Or(r.Sink, "stdout"), SinkArgs: r.SinkArgs, Enabled: true, CreatedAt: now,
+	}
 	state = store.State{Created: now, Options: store.Options{
 		Agent: r.Agent, Limit: clock.Duration(r.TimeoutSeconds), Model: strings.TrimSpace(r.Model), NoInterrupt: r.NoInterrupt,
 		Allow: strings.Join(r.Allow, " "),

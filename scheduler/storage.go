@@ -115,7 +115,8 @@ func (s *Scheduler) save(batch store.Batch) error {
 }
 
 func (s *Scheduler) saveFailed(err error) error {
-	return s.storeFailed(fmt.Sprintf("schedules cannot run, as their runs cannot be recorded: %v; free some disk space, or run `gaiad restart`", err))
+	return s.storeFailed(fmt.Sprintf("schedules cannot run, as their runs cannot be recorded: %v; "+
+		"free some disk space, or run `gaiad restart`", err))
 }
 
 func (s *Scheduler) storeFailed(text string) error {

@@ -54,7 +54,9 @@ func (s *Supervisor) Begin(id string, request client.EnsureRequest) error {
 	return err
 }
 
-func (s *Supervisor) ensure(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (running client.RunningAgent, err error) {
+func (s *Supervisor) ensure(
+	ctx context.Context, id string, request client.EnsureRequest, despitePause bool,
+) (running client.RunningAgent, err error) {
 	run, failedBefore, err := s.join(ctx, id, request, despitePause)
 	if err != nil {
 		return running, err
@@ -83,7 +85,9 @@ func (s *Supervisor) ensure(ctx context.Context, id string, request client.Ensur
 }
 
 // join returns the agent's run, beginning one if need be, and how many of its starts have failed so far.
-func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureRequest, despitePause bool) (run *agentRun, failed int, err error) {
+func (s *Supervisor) join(
+	ctx context.Context, id string, request client.EnsureRequest, despitePause bool,
+) (run *agentRun, failed int, err error) {
 	spec, err := s.spec(id)
 	err = cmp.Or(err, checkRequest(request))
 	if err != nil {
@@ -115,7 +119,8 @@ func (s *Supervisor) join(ctx context.Context, id string, request client.EnsureR
 func (s *Supervisor) startLocked(spec spec, wish modeWish, capacity int) (*agentRun, error) {
 	mode := cmp.Or(wish.mode, strings.ToLower(strings.TrimSpace(os.Getenv(spec.ModeVariable))), userMode)
 	if mode != userMode && mode != devMode {
-		return nil, fault.New(http.StatusBadGateway, `cannot start agent %q: %s must be "user" or "dev", found %q`, spec.id, spec.ModeVariable, mode).
+		return nil, fault.New(http.StatusBadGateway, `cannot start agent %q: %s must be "user" or "dev", found %q`,
+			spec.id, spec.ModeVariable, mode).
 			Fix("correct it, then run `gaiad restart`").OfKind("start_failed")
 	}
 	if err := wish.check(spec.id, mode); err != nil {

@@ -65,7 +65,8 @@ func createOwn(ctx context.Context, paths home.Paths, id string, text []byte) er
 		return err
 	}
 	if len(ids) >= maxDefinitions {
-		return fault.Errorf("you have %d agents of your own, and the limit is %d", len(ids), maxDefinitions).Fix("run `gaiad agents remove` on one first")
+		return fault.Errorf("you have %d agents of your own, and the limit is %d", len(ids), maxDefinitions).
+			Fix("run `gaiad agents remove` on one first")
 	}
 	return safefile.Write(path, text)
 }

@@ -45,7 +45,8 @@ type ownFile struct {
 }
 
 const ownKeys = "(command is a list of strings, dir and service are strings, autostart and model_proxy " +
-	"are true or false, health_timeout is a number, and env is a table of strings; a key may appear once, and a Windows path needs single quotes)"
+	"are true or false, health_timeout is a number, and env is a table of strings; " +
+	"a key may appear once, and a Windows path needs single quotes)"
 
 var errNoCommand = errors.New(`"command" is required: a list of the program and its arguments`)
 

@@ -104,7 +104,8 @@ func Reap(ctx context.Context, paths home.Paths, journal *events.Journal) (failu
 				failures = errors.Join(failures, fmt.Errorf("agent %s survives from an earlier daemon: %w", entry.AgentID, err))
 				return false
 			}
-			journal.Info("agent.reaped", entry.AgentID, "cleared up after %s (pid %d), which an earlier daemon had started", entry.AgentID, entry.PID)
+			journal.Info("agent.reaped", entry.AgentID, "cleared up after %s (pid %d), which an earlier daemon had started",
+				entry.AgentID, entry.PID)
 			return true
 		})
 	})

@@ -133,7 +133,8 @@ func (s *Supervisor) runOnce(run *agentRun, reason string) (lasted time.Duration
 		return 0, err
 	}
 	s.OnReady(run.ctx, run.sidecar(p))
-	s.Events.Info("agent.started", id, "%s %s started in %s mode (pid %d, port %d): %s", id, p.versions.Agent, run.mode, p.leader.PID, p.port, reason)
+	s.Events.Info("agent.started", id, "%s %s started in %s mode (pid %d, port %d): %s",
+		id, p.versions.Agent, run.mode, p.leader.PID, p.port, reason)
 	s.update(func() { run.condition, run.process = client.AgentRunning, p })
 
 	ready := time.Now()

@@ -29,10 +29,12 @@ func (a *app) addAgentCommand() *cobra.Command {
 	}
 	var agent sidecars.OwnAgent
 	cmd.Flags().StringVar(&agent.Service, "service", "", "the `NAME` that its /health answers (default gaia-agent-ID)")
-	variables := cmd.Flags().StringArray("env", nil, "a variable for it, as `K=V`; K alone copies yours, which keeps a secret off the command line")
+	variables := cmd.Flags().StringArray("env", nil,
+		"a variable for it, as `K=V`; K alone copies yours, which keeps a secret off the command line")
 	cmd.Flags().StringVar(&agent.Dir, "dir", "", "the `folder` to run it in (default the current one)")
 	cmd.Flags().BoolVar(&agent.Autostart, "autostart", false, "start it with the daemon, and now if the daemon is running")
-	cmd.Flags().BoolVar(&agent.ModelProxy, "model-proxy", false, "give it a LEMONADE_BASE_URL and LEMONADE_API_KEY that always reach the model server")
+	cmd.Flags().BoolVar(&agent.ModelProxy, "model-proxy", false,
+		"give it a LEMONADE_BASE_URL and LEMONADE_API_KEY that always reach the model server")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		agent.Env, err = parseVariables(*variables)
 		if err != nil {

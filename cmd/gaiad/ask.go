@@ -173,7 +173,9 @@ func orCause(ctx context.Context, err error) error {
 	return err
 }
 
-func (a *app) openConversation(ctx context.Context, user conversation.User, options conversation.Options) (*conversation.Conversation, error) {
+func (a *app) openConversation(
+	ctx context.Context, user conversation.User, options conversation.Options,
+) (*conversation.Conversation, error) {
 	daemon, err := a.connect(ctx)
 	if err != nil {
 		return nil, err

@@ -9,9 +9,10 @@ import (
 
 func (a *app) cancelCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:               "cancel RUN",
-		Short:             "End a run in flight",
-		Long:              "End a run that `gaiad runs` lists, given its RUN or its RUN_ID. Its client gets an error event, and its agent, if any, is asked to stop.",
+		Use:   "cancel RUN",
+		Short: "End a run in flight",
+		Long: "End a run that `gaiad runs` lists, given its RUN or its RUN_ID. " +
+			"Its client gets an error event, and its agent, if any, is asked to stop.",
 		Args:              nonEmptyArgs(cobra.ExactArgs(1), "name a run; `gaiad runs` lists them"),
 		ValidArgsFunction: a.completeRun,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -20,7 +20,8 @@ import (
 )
 
 func (a *app) configCommand() *cobra.Command {
-	cmd := parent("config", "Show and change settings", a.configShowCommand(), a.configGetCommand(), a.configSetCommand(), a.configUnsetCommand())
+	cmd := parent("config", "Show and change settings",
+		a.configShowCommand(), a.configGetCommand(), a.configSetCommand(), a.configUnsetCommand())
 	cmd.PersistentFlags().String("config", "", "use the config.json at this `PATH`")
 	return cmd
 }

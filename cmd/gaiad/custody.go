@@ -84,7 +84,9 @@ func (a *app) custodyListCommand() *cobra.Command {
 }
 
 func (a *app) custodySearchCommand() *cobra.Command {
-	return a.rowsCommand(&cobra.Command{Use: "search TEXT", Short: "Find the rows that contain a text, in any case", Args: cobra.MinimumNArgs(1)})
+	return a.rowsCommand(&cobra.Command{
+		Use: "search TEXT", Short: "Find the rows that contain a text, in any case", Args: cobra.MinimumNArgs(1),
+	})
 }
 
 func (a *app) rowsCommand(cmd *cobra.Command) *cobra.Command {

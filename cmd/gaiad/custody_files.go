@@ -17,7 +17,9 @@ import (
 )
 
 func (a *app) custodyExportCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "export [FILE]", Short: "Write everything as JSON Lines, to a new file or to stdout", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "export [FILE]", Short: "Write everything as JSON Lines, to a new file or to stdout", Args: cobra.MaximumNArgs(1),
+	}
 	var agent string
 	nonEmptyFlag(cmd, "agent", "only this agent's rows, by its `ID`", func(value string) error { agent = value; return nil })
 	_ = cmd.RegisterFlagCompletionFunc("agent", a.completeAgent)
@@ -44,7 +46,9 @@ func (a *app) exportTo(ctx context.Context, daemon *client.Client, agent, path s
 }
 
 func (a *app) custodyImportCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "import FILE", Short: "Add the rows of an export, with their ids and times; - reads stdin", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use: "import FILE", Short: "Add the rows of an export, with their ids and times; - reads stdin", Args: cobra.ExactArgs(1),
+	}
 	send := fromDaemon(a, func(ctx context.Context, daemon *client.Client, args []string) (client.Imported, error) {
 		return sendExport(ctx, a, args[0], daemon.ImportCustody)
 	})
@@ -53,7 +57,9 @@ func (a *app) custodyImportCommand() *cobra.Command {
 	})
 }
 
-func sendExport[T any](ctx context.Context, a *app, path string, send func(context.Context, io.ReadSeeker) (T, error)) (result T, err error) {
+func sendExport[T any](
+	ctx context.Context, a *app, path string, send func(context.Context, io.ReadSeeker) (T, error),
+) (result T, err error) {
 	if path == "-" {
 		return send(ctx, unseekable{a.stdin})
 	}
@@ -73,7 +79,9 @@ func sendExport[T any](ctx context.Context, a *app, path string, send func(conte
 }
 
 func (a *app) custodyBackupCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "backup [FILE]", Short: "Back up the store now, beside the automatic backups or to a new file", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "backup [FILE]", Short: "Back up the store now, beside the automatic backups or to a new file", Args: cobra.MaximumNArgs(1),
+	}
 	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		if len(args) == 1 {
 			return a.exportTo(ctx, daemon, "", args[0])

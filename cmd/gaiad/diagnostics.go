@@ -31,7 +31,8 @@ func (a *app) diagnosticsCommand() *cobra.Command {
 		}
 		a.say("%s", written.Path)
 		if !options.NoLogs {
-			a.note("It has %s, with tokens and keys hidden. An agent may have logged what you asked it, so look before you share it.", plain.Counted(written.Files, "file"))
+			a.note("It has %s, with tokens and keys hidden. An agent may have logged what you asked it, so look before you share it.",
+				plain.Counted(written.Files, "file"))
 		}
 		return nil
 	}

@@ -22,7 +22,8 @@ type engineeringApp struct {
 func (a *app) engineeringFlags(cmd *cobra.Command) *engineeringApp {
 	e := &engineeringApp{app: a}
 	cmd.PersistentFlags().BoolVar(&e.developerMode, "developer-mode", false, "turn engineering mode on; nothing works without it")
-	cmd.PersistentFlags().StringVar(&e.root, "root", "", "the folder of jobs and pairings (default $GAIA_ENGINEERING_HOME, else ~/.gaia/engineering)")
+	cmd.PersistentFlags().StringVar(&e.root, "root", "",
+		"the folder of jobs and pairings (default $GAIA_ENGINEERING_HOME, else ~/.gaia/engineering)")
 	return e
 }
 
@@ -42,7 +43,9 @@ func (e *engineeringApp) open() (*engineering.Store, error) {
 }
 
 // jsonVerb is one of GAIA's verbs, which have at most one argument and always print JSON.
-func jsonVerb[Result any](e *engineeringApp, use, short string, call func(*engineering.Store, context.Context, string) (Result, error)) *cobra.Command {
+func jsonVerb[Result any](
+	e *engineeringApp, use, short string, call func(*engineering.Store, context.Context, string) (Result, error),
+) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		store, err := e.open()

@@ -55,7 +55,9 @@ func (e *engineeringApp) startPreview(ctx context.Context, store *engineering.St
 	return status, err
 }
 
-func (e *engineeringApp) previewVerb(use, short string, call func(context.Context, *engineering.Store, []string) (preview.Status, error)) *cobra.Command {
+func (e *engineeringApp) previewVerb(
+	use, short string, call func(context.Context, *engineering.Store, []string) (preview.Status, error),
+) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
 	return reports(e.app, cmd, fromStore(e, call), func(status preview.Status) {
 		if len(status.Runs) == 0 {

@@ -55,7 +55,8 @@ func (a *app) initCommand() *cobra.Command {
 	for _, pair := range [][]string{
 		{"profile", "minimal"}, {"lemonade-url", "gaia-lemonade"}, {"lemonade-url", "version"}, {"lemonade-url", "from"},
 		{"check", "gaia-lemonade"}, {"check", "version"}, {"check", "from"},
-		{"check", "plan"}, {"check", "force-models"}, {"check", "force-reinstall"}, {"lemonade-url", "force-reinstall"}, {"skip-models", "force-models"},
+		{"check", "plan"}, {"check", "force-models"}, {"check", "force-reinstall"},
+		{"lemonade-url", "force-reinstall"}, {"skip-models", "force-models"},
 	} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}

@@ -71,7 +71,9 @@ func (a *app) startLemonade(ctx context.Context, request client.LaunchRequest, i
 
 // askGaiad has a running gaiad answer. With none, it does the work directly rather than start a daemon,
 // which would start Lemonade.
-func askGaiad[T any](ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error), alone func(*lemonade.Server) (T, error)) (T, error) {
+func askGaiad[T any](
+	ctx context.Context, a *app, ask func(*client.Client, context.Context) (T, error), alone func(*lemonade.Server) (T, error),
+) (T, error) {
 	if daemon, err := client.Attach(ctx); err == nil {
 		if status, err := daemon.Status(ctx); err == nil && status.Version != "" {
 			return ask(daemon, ctx)

@@ -12,7 +12,8 @@ import (
 
 // releaseFlags adds the flags that choose a release of Lemonade.
 func releaseFlags(cmd *cobra.Command, release *lemonade.Release) {
-	cmd.Flags().StringVar(&release.Version, "version", "", "the `VERSION` of Lemonade to install and run from now on, in place of the pinned one")
+	cmd.Flags().StringVar(&release.Version, "version", "",
+		"the `VERSION` of Lemonade to install and run from now on, in place of the pinned one")
 	cmd.Flags().StringVar(&release.SHA256, "sha256", "", "the `DIGEST` of that version's archive, if gaiad does not know it")
 	cmd.Flags().StringVar(&release.From, "from", "", "install Lemonade from this `ARCHIVE`, without downloading it")
 }

@@ -17,7 +17,8 @@ func (a *app) modelsCommand() *cobra.Command {
 	return parent("models", "List, download, inspect and remove models",
 		a.modelsListCommand(), a.modelsShowCommand(), pull, a.modelsSearchCommand(),
 		a.modelsImportCommand(), a.modelsLinkCommand(), a.modelsRemoveCommand(),
-		a.modelsLoadCommand(), a.modelsUnloadCommand(), a.modelsDefaultCommand(), a.modelsAliasCommand(), a.modelsSetCommand(), a.modelsKeyCommand())
+		a.modelsLoadCommand(), a.modelsUnloadCommand(), a.modelsDefaultCommand(),
+		a.modelsAliasCommand(), a.modelsSetCommand(), a.modelsKeyCommand())
 }
 
 func (a *app) modelsListCommand() *cobra.Command {
@@ -154,8 +155,9 @@ func (a *app) modelsPullCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pull MODEL|OWNER/REPO:VARIANT",
 		Short: "Download a model",
-		Long:  "Download a model of Lemonade's catalog, or one from Hugging Face, which is then named REPO-VARIANT.\nWith --checkpoint it takes the name that you give.\nRunning it again resumes.",
-		Args:  nonEmptyArgs(cobra.ExactArgs(1), "the model's name is empty"),
+		Long: "Download a model of Lemonade's catalog, or one from Hugging Face, which is then named REPO-VARIANT.\n" +
+			"With --checkpoint it takes the name that you give.\nRunning it again resumes.",
+		Args: nonEmptyArgs(cobra.ExactArgs(1), "the model's name is empty"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			wanted.Model = args[0]
 			if wanted.Checkpoint == "" && !strings.Contains(wanted.Model, "/") && (wanted.Recipe != "" || wanted.Embedding) {

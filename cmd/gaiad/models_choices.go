@@ -144,7 +144,8 @@ func (a *app) modelsSetCommand() *cobra.Command {
 	}
 	var choices client.ModelChoices
 	cmd.Flags().Func("ctx-size", "its context in `TOKENS`, or default", choiceFlag(&choices.ContextSize, parseTokens))
-	cmd.Flags().Func("idle", "unload it after this `TIME` without use, as in 30m; or never, or default", choiceFlag(&choices.IdleMinutes, parseIdle))
+	cmd.Flags().Func("idle", "unload it after this `TIME` without use, as in 30m; or never, or default",
+		choiceFlag(&choices.IdleMinutes, parseIdle))
 	cmd.MarkFlagsOneRequired("ctx-size", "idle")
 	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) error {
 		choices.Model = args[0]

@@ -56,7 +56,8 @@ func (a *app) openAIEnableCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&request.Port, "port", 0, "listen on port `N`, in place of the last one used")
 	cmd.Flags().BoolVar(&ollama, "ollama", false, "also stand in for Ollama on port 11434, for your own programs; --ollama=false ends that")
-	cmd.Flags().StringVar(&request.Listen, "listen", "", "also listen on this IP `ADDRESS`, for containers and other machines; 127.0.0.1 ends that")
+	cmd.Flags().StringVar(&request.Listen, "listen", "",
+		"also listen on this IP `ADDRESS`, for containers and other machines; 127.0.0.1 ends that")
 	cmd.Flags().StringVar(&request.TLSCert, "tls-cert", "", "serve TLS on that address, with the certificate in this PEM `FILE`")
 	cmd.Flags().StringVar(&request.TLSKey, "tls-key", "", "the certificate's private key, in a PEM `FILE`")
 	return cmd
@@ -111,7 +112,9 @@ func (a *app) openAIStatusCommand() *cobra.Command {
 }
 
 // askOpenAI has a running daemon answer. With none, it saves changes and goes by the settings, rather than start one.
-func (a *app) askOpenAI(ctx context.Context, ask func(*client.Client, context.Context) (client.OpenAIStatus, error), changes settings.Changes) (status client.OpenAIStatus, err error) {
+func (a *app) askOpenAI(
+	ctx context.Context, ask func(*client.Client, context.Context) (client.OpenAIStatus, error), changes settings.Changes,
+) (status client.OpenAIStatus, err error) {
 	running, err := client.Attach(ctx)
 	if err == nil {
 		return ask(running, ctx)

@@ -22,7 +22,8 @@ func (a *app) openAIKeyCreateCommand() *cobra.Command {
 	metrics := cmd.Flags().Bool("metrics", false, "a key that opens only GET /metrics")
 	noInterrupt := cmd.Flags().Bool("no-interrupt", false, "never interrupt and rerun its background requests")
 	noSave := cmd.Flags().Bool("no-save", false, "never save its prompts to disk")
-	allow := cmd.Flags().StringSlice("allow", nil, "let it use cloud models, cause a download, or use a server beyond this network: cloud, download or the server's name")
+	allow := cmd.Flags().StringSlice("allow", nil,
+		"let it use cloud models, cause a download, or use a server beyond this network: cloud, download or the server's name")
 	only := cmd.Flags().StringSlice("models", nil, "open only these `MODELS` and aliases; a final * stands for any text, as in desk/*")
 	cmd.MarkFlagsMutuallyExclusive("models", "metrics")
 	cmd.MarkFlagsMutuallyExclusive("allow", "metrics")

@@ -70,7 +70,9 @@ func (a *app) appModelFlag(cmd *cobra.Command) *string {
 }
 
 // modelForApp returns a chat model that is downloaded, with the context that it will have.
-func (a *app) modelForApp(ctx context.Context, daemon *client.Client, chosen apps.App, wanted conversation.Options) (model conversation.Model, err error) {
+func (a *app) modelForApp(
+	ctx context.Context, daemon *client.Client, chosen apps.App, wanted conversation.Options,
+) (model conversation.Model, err error) {
 	if wanted.Model == "" {
 		wanted.Model, err = a.usualModel()
 		if err != nil {
@@ -105,7 +107,9 @@ func (a *app) usualModel() (string, error) {
 }
 
 // configureApp opens the port if need be. It returns the app's settings, and the name of its key.
-func (a *app) configureApp(ctx context.Context, daemon *client.Client, chosen apps.App, keyName string, model conversation.Model) (none apps.Settings, _ string, err error) {
+func (a *app) configureApp(
+	ctx context.Context, daemon *client.Client, chosen apps.App, keyName string, model conversation.Model,
+) (none apps.Settings, _ string, err error) {
 	status, err := daemon.OpenAIStatus(ctx)
 	if err == nil && !status.Listening {
 		status, err = a.openForApp(ctx, daemon)

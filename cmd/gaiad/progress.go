@@ -60,7 +60,8 @@ func (m *meter) printTenth(done, total int64) {
 	line, percent := "  "+plain.Bytes(done), 0
 	if total > 0 {
 		percent = int(100 * min(max(float64(done)/float64(total), 0), 1))
-		line = fmt.Sprintf("  [%-*s] %d%%  %s of %s", barWidth, strings.Repeat("#", percent*barWidth/100), percent, plain.Bytes(done), plain.Bytes(total))
+		line = fmt.Sprintf("  [%-*s] %d%%  %s of %s",
+			barWidth, strings.Repeat("#", percent*barWidth/100), percent, plain.Bytes(done), plain.Bytes(total))
 	}
 	if tenth := percent/10 + 1; tenth > m.tenth {
 		m.tenth = tenth

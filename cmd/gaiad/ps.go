@@ -19,8 +19,9 @@ func (a *app) psCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ps",
 		Short: "Show the loaded models, who is using them, who is waiting, and when they will be unloaded",
-		Long:  "Show the loaded models, who is using them, who is waiting, and when they will be unloaded. This starts nothing, and does not count as use.",
-		Args:  cobra.NoArgs,
+		Long: "Show the loaded models, who is using them, who is waiting, and when they will be unloaded. " +
+			"This starts nothing, and does not count as use.",
+		Args: cobra.NoArgs,
 	}
 	asJSON := jsonFlag(cmd)
 	watch := cmd.Flags().BoolP("watch", "w", false, "show it again every second until Ctrl+C; with --json, a line each time")

@@ -31,7 +31,8 @@ func (a *app) newRoot() *cobra.Command {
 		a.cacheCommand(), a.doctorCommand(), a.diagnosticsCommand(), a.killCommand())
 	addGroup(root, "Develop GAIA", a.engineeringCommand(), a.mcpCommand())
 	root.AddCommand(
-		reference.Repeats(parent("daemon", "The daemon's commands, such as start and status, with GAIA's spelling and exit codes", a.daemonVerbs(0)...)),
+		reference.Repeats(parent("daemon", "The daemon's commands, such as start and status, with GAIA's spelling and exit codes",
+			a.daemonVerbs(0)...)),
 		a.versionCommand(), assistantCommand(),
 	)
 	root.AddCommand(pointers()...)

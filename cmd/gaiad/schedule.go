@@ -26,7 +26,8 @@ func scheduleDaemonPointer() *cobra.Command {
 	return &cobra.Command{
 		Use: "daemon", Short: "Not needed", Hidden: true, DisableFlagParsing: true,
 		RunE: func(*cobra.Command, []string) error {
-			return usageError("`schedule daemon` is not needed: gaiad runs the schedules whenever it runs; `gaiad service install` starts it at login")
+			return usageError("`schedule daemon` is not needed: gaiad runs the schedules whenever it runs; " +
+				"`gaiad service install` starts it at login")
 		},
 	}
 }
@@ -38,7 +39,9 @@ func (a *app) namedScheduleCommand(verb, short string) *cobra.Command {
 	}
 }
 
-func (a *app) scheduleVerb(verb, short, done string, call func(*client.Client, context.Context, string) (client.Schedule, error)) *cobra.Command {
+func (a *app) scheduleVerb(
+	verb, short, done string, call func(*client.Client, context.Context, string) (client.Schedule, error),
+) *cobra.Command {
 	return a.withDaemon(a.namedScheduleCommand(verb, short), func(ctx context.Context, daemon *client.Client, args []string) error {
 		_, err := call(daemon, ctx, args[0])
 		return a.sayIfDone(err, "%s schedule %q.", done, args[0])

@@ -163,7 +163,8 @@ func localMinute(t time.Time) string {
 
 func (a *app) scheduleHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "history [NAME]", Short: "Show the latest runs and their answers", Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeSchedule,
+		Use: "history [NAME]", Short: "Show the latest runs and their answers",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeSchedule,
 	}
 	limit := cmd.Flags().IntP("limit", "n", 20, "how many runs to show")
 	history := fromDaemon(a, func(ctx context.Context, daemon *client.Client, args []string) (client.ScheduleHistory, error) {

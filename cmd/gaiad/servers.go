@@ -23,7 +23,8 @@ func (a *app) serversAddCommand() *cobra.Command {
 	}
 	var request client.NewServer
 	keyOnStdin := cmd.Flags().Bool("key-stdin", false, "read its key from stdin, and keep it in the credential store")
-	cmd.Flags().IntVar(&request.Parallel, "parallel", 0, "send it `N` requests at once, and queue the rest by priority (default: as it says, or all)")
+	cmd.Flags().IntVar(&request.Parallel, "parallel", 0,
+		"send it `N` requests at once, and queue the rest by priority (default: as it says, or all)")
 	return a.withDaemon(cmd, func(ctx context.Context, daemon *client.Client, args []string) (err error) {
 		request.Name, request.URL = args[0], args[1]
 		if *keyOnStdin {

@@ -129,7 +129,10 @@ func translate(said *modelserver.Error, body []byte, status int, retryAfter time
 		failure.Status = http.StatusBadRequest
 	case failure.Status == http.StatusUnauthorized: // a 401 would blame the caller's key
 		refused := fault.New(http.StatusBadGateway, "the model server refused the key that it was given: %s", said.Message)
-		return &refusal{code: codeKeyRefused, from: said, cause: refused.Fix("check LEMONADE_API_KEY or the stored key, an added server's key, or a cloud model's provider key")}
+		return &refusal{
+			code: codeKeyRefused, from: said,
+			cause: refused.Fix("check LEMONADE_API_KEY or the stored key, an added server's key, or a cloud model's provider key"),
+		}
 	case failure.Status == http.StatusNotImplemented: // the model is not one for this route
 		failure.Status = http.StatusBadRequest
 	case failure.Status < http.StatusBadRequest || failure.Status > 599:

@@ -125,7 +125,8 @@ func (x *exchange) modelName() string {
 
 func (x *exchange) wanted() models.Wanted {
 	wanted := models.Wanted{
-		Name: x.upload.model, Fallback: x.caller.Fallback, For: x.caller.Name, Allowed: x.caller.Allowed, NoDownload: x.target.purpose == counting,
+		Name: x.upload.model, Fallback: x.caller.Fallback, For: x.caller.Name,
+		Allowed: x.caller.Allowed, NoDownload: x.target.purpose == counting,
 	}
 	if x.target.purpose == inference { // a chat model can neither embed nor draw
 		wanted.Fallback = models.NoFallback

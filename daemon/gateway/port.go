@@ -276,7 +276,8 @@ func (p *Port) serveLocked() {
 	for _, listener := range p.listeners {
 		p.servers.Go(func() { httpserver.Serve(server, listener, p.Events) })
 	}
-	p.Events.Info("openai.listening", "", "serving the OpenAI API at %s, as openai_enabled is set", strings.TrimSuffix(status.BaseURL+" and "+status.NetworkURL, " and "))
+	p.Events.Info("openai.listening", "", "serving the OpenAI API at %s, as openai_enabled is set",
+		strings.TrimSuffix(status.BaseURL+" and "+status.NetworkURL, " and "))
 	if status.Warning != "" {
 		p.Events.Warn("openai.unencrypted", "", "%s", status.Warning)
 	}

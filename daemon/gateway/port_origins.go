@@ -42,7 +42,8 @@ func (p *Port) checkHost(r *http.Request) error {
 	}
 	saved, err := p.settings.Get()
 	if err != nil {
-		return fault.New(http.StatusBadRequest, "the Host header does not name this machine, and the settings that list other names are faulty: %w", err)
+		return fault.New(http.StatusBadRequest,
+			"the Host header does not name this machine, and the settings that list other names are faulty: %w", err)
 	}
 	if (site{"openai_hosts", host}).isListed(saved) {
 		return nil

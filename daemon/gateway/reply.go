@@ -114,7 +114,8 @@ func (r *reply) send(piece []byte, flush bool) error {
 
 // sendWait tells the built-in agent what its request waits for.
 func (r *reply) sendWait(wait client.Progress) {
-	_ = r.sendEvents([]byte("event: " + modelserver.WaitEvent + "\ndata: " + string(jsonLine(wait)) + "\n")) // a failure ends the request's context
+	// A failure ends the request's context.
+	_ = r.sendEvents([]byte("event: " + modelserver.WaitEvent + "\ndata: " + string(jsonLine(wait)) + "\n"))
 }
 
 // sendEvents sends whole events. Keepalives go on filling any silence between them.

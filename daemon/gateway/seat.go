@@ -36,7 +36,8 @@ type seating struct {
 // takeSeat has the cache find and prepare a seat. leave is told how the attempt ended.
 func (x *exchange) takeSeat(ctx context.Context, server *models.Server, attempt broker.Attempt, follows bool) (leave func(error)) {
 	x.seating = nil
-	if x.remote == nil && x.recipe != cloudRecipe && x.target.purpose != counting && (x.recipe != "llamacpp" || x.target.purpose != generation) {
+	if x.remote == nil && x.recipe != cloudRecipe && x.target.purpose != counting &&
+		(x.recipe != "llamacpp" || x.target.purpose != generation) {
 		x.gateway.Models.MakeWay(ctx, x.model)
 	}
 	if x.target.purpose != generation || !x.onLlamaCpp() {

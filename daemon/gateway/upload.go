@@ -64,7 +64,8 @@ func (u *upload) receive(body io.Reader, length int64, contentType string) error
 		return err
 	}
 	if !u.scanned.Complete() {
-		return coded("invalid_json", fault.New(http.StatusBadRequest, "the request body is not a JSON object: %s", u.flaw(contentType)).Fix("send one, in UTF-8"))
+		return coded("invalid_json",
+			fault.New(http.StatusBadRequest, "the request body is not a JSON object: %s", u.flaw(contentType)).Fix("send one, in UTF-8"))
 	}
 	u.model, u.stream = u.scanned.Value("model"), u.scanned.IsTrue("stream")
 	if len(u.model) > maxModel || (u.model == "" && !slices.Contains([]string{"", "null", `""`}, u.raw("model"))) {
@@ -95,7 +96,8 @@ func decompressed(body io.Reader, encoding string) (io.Reader, error) {
 		unpacked, err := gzip.NewReader(body)
 		return unpacked, readFault(err)
 	}
-	return nil, fault.New(http.StatusUnsupportedMediaType, "cannot read a body with the Content-Encoding %.40q", encoding).Fix("send it uncompressed, or as gzip")
+	return nil, fault.New(http.StatusUnsupportedMediaType, "cannot read a body with the Content-Encoding %.40q", encoding).
+		Fix("send it uncompressed, or as gzip")
 }
 
 func formBoundary(contentType string) string {

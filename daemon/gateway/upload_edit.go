@@ -41,7 +41,8 @@ func (u *upload) set(name, value string) error {
 			value += ","
 		}
 	}
-	return u.replace(io.MultiReader(io.NewSectionReader(u.reader(), 0, start), strings.NewReader(value), io.NewSectionReader(u.reader(), end, u.size-end)))
+	return u.replace(io.MultiReader(io.NewSectionReader(u.reader(), 0, start),
+		strings.NewReader(value), io.NewSectionReader(u.reader(), end, u.size-end)))
 }
 
 // insideObject is the offset of the body's first field, or of its closing brace if it is empty.

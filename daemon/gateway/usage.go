@@ -128,7 +128,9 @@ func (u *usage) each(visit func(key, model string, t tally)) {
 func (g *Gateway) Usage() []client.TokenUse {
 	uses := []client.TokenUse{}
 	g.usage.each(func(key, model string, t tally) {
-		use := client.TokenUse{Key: key, Model: model, Requests: t.requests, PromptTokens: t.prompt, AnswerTokens: t.answer, LastUsedAt: clock.Seconds(t.lastUsed)}
+		use := client.TokenUse{
+			Key: key, Model: model, Requests: t.requests, PromptTokens: t.prompt, AnswerTokens: t.answer, LastUsedAt: clock.Seconds(t.lastUsed),
+		}
 		if t.timedSeconds > 0 {
 			use.TokensPerSecond = t.timedTokens / t.timedSeconds
 		}

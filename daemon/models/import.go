@@ -163,7 +163,8 @@ func (m *Manager) makeFolder(ctx context.Context, server modelserver.Endpoint, n
 	case !filepath.IsAbs(store.Path):
 		return "", fault.New(http.StatusBadGateway, "this Lemonade does not say where it stores models").Fix("run `gaiad lemonade install`")
 	case store.Free != nil && *store.Free < size:
-		return "", fault.New(http.StatusInsufficientStorage, "the copy needs %s, and %s has %s free", plain.Bytes(size), store.Path, plain.Bytes(*store.Free))
+		return "", fault.New(http.StatusInsufficientStorage, "the copy needs %s, and %s has %s free",
+			plain.Bytes(size), store.Path, plain.Bytes(*store.Free))
 	}
 	folder := folderOf(store.Path, name)
 	if parts, _ := os.ReadDir(folder); len(parts) == 1 && strings.HasPrefix(parts[0].Name(), "."+name+".gguf.") {

@@ -84,7 +84,9 @@ func (m *Manager) beginAdding(ctx context.Context) (_ modelserver.Endpoint, done
 var unfitForName = regexp.MustCompile(`(?i)^(-|(user|extra|builtin)\.)+|[^\pL\pN._:/+-]+`)
 
 // nameFresh returns the models that the server lacks, each under a name that is free.
-func (m *Manager) nameFresh(ctx context.Context, server modelserver.Endpoint, found []modelfile.Model) (fresh []modelfile.Model, err error) {
+func (m *Manager) nameFresh(
+	ctx context.Context, server modelserver.Endpoint, found []modelfile.Model,
+) (fresh []modelfile.Model, err error) {
 	catalog, err := m.catalog(ctx, server)
 	if err != nil {
 		return nil, err
@@ -172,7 +174,8 @@ func (m *Manager) entriesFor(
 		written[modelid.Key(model.Name)] = options
 		files := map[string]string{"main": model.Parts[0], "mmproj": model.Projector, "draft": model.Draft}
 		maps.DeleteFunc(files, func(_, path string) bool { return path == "" })
-		entries.Set(model.Name, lemonade.CustomModel{Source: source, Recipe: "llamacpp", Checkpoints: files, Labels: labels, Options: options.After})
+		entries.Set(model.Name,
+			lemonade.CustomModel{Source: source, Recipe: "llamacpp", Checkpoints: files, Labels: labels, Options: options.After})
 	}
 	return entries, writtenFile.Save(m.Paths, writtenOptions{Format: writtenFile.Format, Models: written})
 }

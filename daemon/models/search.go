@@ -34,7 +34,8 @@ func (m *Manager) Search(ctx context.Context, words string) (client.ModelSearch,
 		text := strings.ToLower(model.ID + " " + strings.Join(model.Labels, " "))
 		if !slices.ContainsFunc(strings.Fields(strings.ToLower(words)), func(word string) bool { return !strings.Contains(text, word) }) {
 			result.Catalog = append(result.Catalog, client.FoundModel{
-				ID: model.ID, SizeBytes: model.SizeBytes, Fits: fits(machine, model.ID, model.SizeBytes), Labels: model.Labels, Downloaded: model.Downloaded,
+				ID: model.ID, SizeBytes: model.SizeBytes, Fits: fits(machine, model.ID, model.SizeBytes),
+				Labels: model.Labels, Downloaded: model.Downloaded,
 			})
 		}
 	}

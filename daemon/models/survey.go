@@ -114,7 +114,8 @@ func (s *surveyor) capacity(ctx context.Context) (health capacity, err error) {
 	var body json.RawMessage
 	err = s.server.Call(ctx, http.MethodGet, "/health", nil, &body)
 	status := modelserver.RefusalStatus(err)
-	if errors.Is(err, modelserver.ErrUnreachable) || ctx.Err() != nil || status == http.StatusUnauthorized || status >= http.StatusInternalServerError {
+	if errors.Is(err, modelserver.ErrUnreachable) || ctx.Err() != nil ||
+		status == http.StatusUnauthorized || status >= http.StatusInternalServerError {
 		return health, cmp.Or(err, ctx.Err())
 	}
 	_ = json.Unmarshal(body, &health) // keep whichever fields fit

@@ -48,9 +48,13 @@ func document() (string, error) {
 		Info:    &openapi3.Info{Title: "gaiad", Version: "1.5", Description: documentDescription, License: &openapi3.License{Name: "MIT"}},
 		Servers: loopbackServer("0", "The port in instance.json, which changes at each start"),
 	}}
-	g.Components = &openapi3.Components{Schemas: g.schemas.named, Responses: openapi3.ResponseBodies{}, SecuritySchemes: openapi3.SecuritySchemes{}}
+	g.Components = &openapi3.Components{
+		Schemas: g.schemas.named, Responses: openapi3.ResponseBodies{}, SecuritySchemes: openapi3.SecuritySchemes{},
+	}
 	for name, description := range tokens {
-		g.Components.SecuritySchemes[name] = &openapi3.SecuritySchemeRef{Value: &openapi3.SecurityScheme{Type: "http", Scheme: "bearer", Description: description}}
+		g.Components.SecuritySchemes[name] = &openapi3.SecuritySchemeRef{
+			Value: &openapi3.SecurityScheme{Type: "http", Scheme: "bearer", Description: description},
+		}
 	}
 	if err := g.addControlPlane(); err != nil {
 		return "", err
@@ -65,7 +69,9 @@ func document() (string, error) {
 }
 
 func loopbackServer(usualPort, description string) openapi3.Servers {
-	return openapi3.Servers{{URL: "http://127.0.0.1:{port}", Variables: map[string]*openapi3.ServerVariable{"port": {Default: usualPort, Description: description}}}}
+	return openapi3.Servers{
+		{URL: "http://127.0.0.1:{port}", Variables: map[string]*openapi3.ServerVariable{"port": {Default: usualPort, Description: description}}},
+	}
 }
 
 func (g generator) addControlPlane() error {

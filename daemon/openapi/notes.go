@@ -5,10 +5,12 @@ var notes = map[string]string{
 	"handOver":     "The caller starts the next daemon.",
 	"streamEvents": "Each event has an id line. At the level routine, a gap in the ids means events that are gone.",
 
-	"ensureAgent": "409: it runs in another mode, checkout or program, or max_agents is reached. 502: it did not start, or its file is faulty. " +
+	"ensureAgent": "409: it runs in another mode, checkout or program, or max_agents is reached. " +
+		"502: it did not start, or its file is faulty. " +
 		"X-GAIA-Error-Kind is not_installed, mode_conflict, capacity, start_failed, out_of_date, harness_missing or harness_unavailable.",
-	"verifyAgent":   "502: it cannot use the model. 503: there is no model server.",
-	"forwardTokens": "A provider is skipped as not_granted or not_connected. 403: the agent takes no tokens. 503: it is not running, or not healthy.",
+	"verifyAgent": "502: it cannot use the model. 503: there is no model server.",
+	"forwardTokens": "A provider is skipped as not_granted or not_connected. 403: the agent takes no tokens. " +
+		"503: it is not running, or not healthy.",
 	"forwardToken":  "403: the provider is not the agent's, or not granted. 500: no token could be had. 502: the agent refused it.",
 	"withdrawToken": "While the grant stands, the token is sent again after GAIA_DAEMON_FORWARD_REFRESH_INTERVAL.",
 
@@ -27,7 +29,8 @@ var notes = map[string]string{
 	"releaseSlot": "409: it is not the caller's current lease.",
 	"getQueue":    "active is the plain lease, or else the earliest holder.",
 
-	"ensureLemonade": "It begins the idle time again. 409: Lemonade is not installed, an external server is in use, or the settings are faulty. " +
+	"ensureLemonade": "It begins the idle time again. " +
+		"409: Lemonade is not installed, an external server is in use, or the settings are faulty. " +
 		"503: it did not start, or belongs to another daemon and does not answer.",
 	"launchLemonade":    "409: it runs on another port, and move is not set.",
 	"readyServer":       "It begins the idle time again, and never launches a system-wide Lemonade. Every refusal is 503.",
@@ -38,7 +41,8 @@ var notes = map[string]string{
 		"outlives a restart. A name is cut at 200 characters.",
 	"releaseClient": "It waits at most 1 s for an unload, which then goes on.",
 
-	"rememberKey": "409: network_policy forbids cloud models. 422: the key is empty, too long or not one line. 503: there is no usable credential store. " +
+	"rememberKey": "409: network_policy forbids cloud models. 422: the key is empty, too long or not one line. " +
+		"503: there is no usable credential store. " +
 		"A key for amd is bound to the running Lemonade's address for it, else to base_url in gateway.json, else to AMD's gateway.",
 	"authenticateProvider": "503: Lemonade does not answer, the stored key is for another address, or an external server lacks the key.",
 
@@ -47,12 +51,13 @@ var notes = map[string]string{
 
 	"createSession": "403: some agent has that id.",
 	"addChunks":     "replace drops the source's earlier chunks in the same transaction.",
-	"queryChunks": "Whole-word matches come first, by BM25, and then the newest chunks that contain the query. Once a whole word has matched, " +
-		"only the newest 1 MiB is searched for the latter.",
+	"queryChunks": "Whole-word matches come first, by BM25, and then the newest chunks that contain the query. " +
+		"Once a whole word has matched, only the newest 1 MiB is searched for the latter.",
 	"addAudit": "409: that action_id was used before.",
 
-	"createChatCompletion": "These hold for every route of the port. 400: a bad body or Host, or context_length_exceeded. 401: invalid_api_key. " +
-		"403: origin_not_allowed, or a key of the other scope. 404: model_not_found, unknown_url, or route_not_supported if the server lacks it. " +
-		"410: cancelled. 415: a compression other than gzip. 429: the queue is full. 502: model_server_unreachable or model_server_refused_key. " +
-		"503: model_not_loaded, or there is no server. 504: the answer took too long. 507: the body does not fit on disk.",
+	"createChatCompletion": "These hold for every route of the port. 400: a bad body or Host, or context_length_exceeded. " +
+		"401: invalid_api_key. 403: origin_not_allowed, or a key of the other scope. " +
+		"404: model_not_found, unknown_url, or route_not_supported if the server lacks it. 410: cancelled. 415: a compression other than gzip. " +
+		"429: the queue is full. 502: model_server_unreachable or model_server_refused_key. 503: model_not_loaded, or there is no server. " +
+		"504: the answer took too long. 507: the body does not fit on disk.",
 }

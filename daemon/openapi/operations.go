@@ -128,7 +128,8 @@ type topic struct {
 
 func controlPlane() []topic {
 	return []topic{
-		daemonTopic(), agentTopic(), connectionTopic(), hubTopic(), slotTopic(), lemonadeTopic(), setupTopic(), gpuMemoryTopic(), keyTopic(), scheduleTopic(),
+		daemonTopic(), agentTopic(), connectionTopic(), hubTopic(), slotTopic(),
+		lemonadeTopic(), setupTopic(), gpuMemoryTopic(), keyTopic(), scheduleTopic(),
 		agentCustodyTopic(), userCustodyTopic(), openAISetupTopic(), dashboardTopic(),
 	}
 }
@@ -137,7 +138,8 @@ func daemonTopic() topic {
 	return topic{"Daemon", "The daemon itself, and what it is doing.", []operation{
 		op("GET /status", "getStatus", "Describe the daemon, without waiting on anything", client.Status{}),
 		op("POST /shutdown", "shutDown", "Answer, then stop the daemon, its agents and Lemonade", client.Stopping{}),
-		op("POST /handover", "handOver", "Answer, let work finish, and exit with Lemonade running", client.Stopping{}).takes(client.HandoverRequest{}),
+		op("POST /handover", "handOver", "Answer, let work finish, and exit with Lemonade running", client.Stopping{}).
+			takes(client.HandoverRequest{}),
 		op("GET /openapi.json", "getOpenAPI", "Get this document", anObject()),
 		op("GET /ps", "getOverview", "Show models, the slot, apps, agents, runs, schedules and problems", client.Overview{}),
 		op("GET /runs", "listRuns", "List the relayed runs and the OpenAI port's requests", client.Runs{}),
@@ -152,7 +154,8 @@ func daemonTopic() topic {
 			with(query("owner", openapi3.NewStringSchema(), "As the list of saved prompts names it")).
 			with(query("model", openapi3.NewStringSchema(), "The model to use in place of the last one")),
 		op("GET /metrics", "getMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}),
-		op("GET /events", "streamEvents", "Stream the changes of state, oldest first", content{"text/event-stream": listOf{client.Event{}}}, 422, 429).with(
+		op("GET /events", "streamEvents", "Stream the changes of state, oldest first",
+			content{"text/event-stream": listOf{client.Event{}}}, 422, 429).with(
 			header("Last-Event-ID", aCount(0), "Resume after this event"),
 			query("follow", aFlag(true), "Go on with new events"),
 			query("last", aCount(0), "At most so many from the history"),
@@ -163,18 +166,23 @@ func daemonTopic() topic {
 func agentTopic() topic {
 	return topic{"Agents", "The agents that the daemon supervises.", []operation{
 		op("GET /agents", "listAgents", "List every agent, installed or not", client.Agents{}),
-		op("POST /agents/:id/ensure", "ensureAgent", "Start an agent unless it runs, and wait until it is ready", client.RunningAgent{}, 404, 409, 502, 503).
+		op("POST /agents/:id/ensure", "ensureAgent", "Start an agent unless it runs, and wait until it is ready",
+			client.RunningAgent{}, 404, 409, 502, 503).
 			takes(client.EnsureRequest{}),
 		op("POST /agents/:id/stop", "stopAgent", "Stop an agent and everything that it started", client.StoppedAgent{}, 404, 502),
-		op("POST /agents/:id/verify", "verifyAgent", "Show that an agent can use the model, by its readiness route, a question or its model", client.Verified{}, 404, 409, 502, 503),
+		op("POST /agents/:id/verify", "verifyAgent", "Show that an agent can use the model, by its readiness route, a question or its model",
+			client.Verified{}, 404, 409, 502, 503),
 	}}
 }
 
 func connectionTopic() topic {
 	return topic{"Connections", "The OAuth access tokens that a running agent is sent.", []operation{
-		op("POST /agents/:id/connections/forward", "forwardTokens", "Send an agent a token of each granted provider", client.ForwardedTokens{}, 404, 502, 503),
-		op("POST /agents/:id/connections/:provider/forward", "forwardToken", "Send an agent one provider's token", client.ForwardedToken{}, 404, 502, 503),
-		op("DELETE /agents/:id/connections/:provider", "withdrawToken", "Take a token back from an agent", client.WithdrawnToken{}, 404, 502, 503),
+		op("POST /agents/:id/connections/forward", "forwardTokens", "Send an agent a token of each granted provider",
+			client.ForwardedTokens{}, 404, 502, 503),
+		op("POST /agents/:id/connections/:provider/forward", "forwardToken", "Send an agent one provider's token",
+			client.ForwardedToken{}, 404, 502, 503),
+		op("DELETE /agents/:id/connections/:provider", "withdrawToken", "Take a token back from an agent",
+			client.WithdrawnToken{}, 404, 502, 503),
 	}}
 }
 
@@ -186,30 +194,37 @@ func hubTopic() topic {
 			query("include_unsupervised", aFlag(false), "Also list the packages that the daemon cannot run")),
 		op("POST /agents/:id/install", "installAgent", "Begin to install or upgrade an agent", client.HubChange{}, 404, 409, 502, 503).
 			takes(client.InstallRequest{}).answers(202),
-		op("POST /agents/:id/install-from-lock", "installAgentFromLock", "Begin to install what a lock file pins", client.HubChange{}, 404, 409, 502, 503).
+		op("POST /agents/:id/install-from-lock", "installAgentFromLock", "Begin to install what a lock file pins",
+			client.HubChange{}, 404, 409, 502, 503).
 			takes(client.LockInstallRequest{}, "path").answers(202),
 		op("GET /agents/:id/install-status", "getInstallStatus", "Report on an agent's latest install", client.InstallStatus{}, 404, 502),
-		op("POST /agents/:id/rollback", "rollBackAgent", "Exchange an agent's version with the one before it", client.HubChange{}, 404, 409, 502, 503),
+		op("POST /agents/:id/rollback", "rollBackAgent", "Exchange an agent's version with the one before it",
+			client.HubChange{}, 404, 409, 502, 503),
 		op("DELETE /agents/:id", "uninstallAgent", "Stop an agent and remove its files", client.HubChange{}, 404, 409, 422, 502, 503).
 			with(query("purge", aFlag(false), "Also delete its config.json")),
 	}}
 }
 
 func slotTopic() topic {
-	grant := content{"application/json": client.Grant{}, "application/x-ndjson": listOf{anyOf{daemon.QueuedLine{}, daemon.GrantedLine{}, daemon.ErrorLine{}}}}
+	grant := content{
+		"application/json": client.Grant{}, "application/x-ndjson": listOf{anyOf{daemon.QueuedLine{}, daemon.GrantedLine{}, daemon.ErrorLine{}}},
+	}
 	return topic{"Model slot", "One caller at a time has the model.", []operation{
-		op("POST /models/lease", "acquireSlot", "Wait for the slot; hanging up leaves the queue", grant, 409, 429, 503, 504).takes(slotRequest{}, "model"),
+		op("POST /models/lease", "acquireSlot", "Wait for the slot; hanging up leaves the queue", grant, 409, 429, 503, 504).
+			takes(slotRequest{}, "model"),
 		op("POST /models/lease/:id/renew", "renewSlot", "Extend a renewable lease", client.Renewal{}, 409),
 		op("POST /models/lease/:id/release", "releaseSlot", "Free the slot", client.SlotReleased{}, 409),
 		op("GET /models/queue", "getQueue", "Show the holder, and the waiters in order", client.Queue{}),
-		op("POST /previews", "openPreviewPort", "Open a port for an engineering preview, with the slot at background priority and the model server, until a process ends",
+		op("POST /previews", "openPreviewPort",
+			"Open a port for an engineering preview, with the slot at background priority and the model server, until a process ends",
 			preview.Access{}, 503).takes(preview.AccessRequest{}, "name", "pid"),
 	}}
 }
 
 func lemonadeTopic() topic {
 	return topic{"Lemonade", "The model server, its models, and who is using it.", []operation{
-		op("POST /lemonade/ensure", "ensureLemonade", "Start GAIA's own Lemonade unless it runs, and wait until it is healthy", client.Lemonade{}, 409, 503),
+		op("POST /lemonade/ensure", "ensureLemonade", "Start GAIA's own Lemonade unless it runs, and wait until it is healthy",
+			client.Lemonade{}, 409, 503),
 		op("POST /lemonade/launch", "launchLemonade", "Ensure Lemonade, with a choice of port and time limit", client.Lemonade{}, 409, 503).
 			takes(client.LaunchRequest{}),
 		op("POST /lemonade/start", "readyServer", "Wait until the model server in use is ready", client.ServerReady{}, 503).takes(startRequest{}),
@@ -224,14 +239,16 @@ func lemonadeTopic() topic {
 		op("DELETE /lemonade/clients/:id", "releaseClient", "End a lease on Lemonade", client.Deregistered{}, 404),
 		op("GET /models", "listModels", "List the downloaded models, starting Lemonade if need be", client.Models{}, 404, 409, 422, 502, 503).
 			with(query("all", aFlag(false), "Also list those that can be pulled")),
-		op("POST /models/load", "loadModel", "Wait for the slot, and load a model", client.Model{}, 404, 409, 429, 502, 503).takes(client.LoadRequest{}, "model"),
+		op("POST /models/load", "loadModel", "Wait for the slot, and load a model", client.Model{}, 404, 409, 429, 502, 503).
+			takes(client.LoadRequest{}, "model"),
 		op("POST /models/unload", "unloadModel", "Wait for the slot, and unload one model or all", client.ModelsReleased{}, 409, 429, 502, 503).
 			takes(client.UnloadRequest{}),
 		op("GET /models/show", "showModel", "Describe a model, downloaded or not", client.ModelDetails{}, 404, 409, 422, 502, 503).
 			with(query("model", openapi3.NewStringSchema(), "Its name or an alias; required")),
 		op("POST /models/prepare", "prepareModel", "Resolve an alias, and download the model if need be; hanging up stops the download",
 			client.ModelRequest{}, 404, 409, 502, 503).takes(client.PrepareRequest{}, "model"),
-		op("POST /models/import", "importModel", "Copy a GGUF model into Lemonade's store", client.ModelDetails{}, 404, 409, 502, 503, 507).takes(client.ModelImport{}, "path"),
+		op("POST /models/import", "importModel", "Copy a GGUF model into Lemonade's store", client.ModelDetails{}, 404, 409, 502, 503, 507).
+			takes(client.ModelImport{}, "path"),
 		op("POST /models/link", "linkModels", "Use the models in some folders where they are", client.ModelsLinked{}, 409, 502, 503).
 			takes(client.LinkRequest{}, "paths"),
 		op("GET /models/search", "searchModels", "Find models in the catalog and on Hugging Face", client.ModelSearch{}, 422, 502, 503).
@@ -242,10 +259,13 @@ func lemonadeTopic() topic {
 		op("POST /servers", "addServer", "Add a server, whose models are then NAME/MODEL", client.Server{}, 409, 502, 503).
 			answers(201).takes(client.NewServer{}, "name", "url"),
 		op("DELETE /servers/:name", "removeServer", "Forget a server, its key, and the choices that name it", client.Server{}, 404, 503),
-		op("POST /models/alias", "setAlias", "Add or change an alias, or with no model remove it", client.ModelAlias{}, 404, 409, 502, 503).takes(client.ModelAlias{}, "alias"),
-		op("POST /models/set", "setModel", "Save a model's context size or idle time; -1 is the default", client.ModelDetails{}, 404, 409, 429, 502, 503).
+		op("POST /models/alias", "setAlias", "Add or change an alias, or with no model remove it", client.ModelAlias{}, 404, 409, 502, 503).
+			takes(client.ModelAlias{}, "alias"),
+		op("POST /models/set", "setModel", "Save a model's context size or idle time; -1 is the default",
+			client.ModelDetails{}, 404, 409, 429, 502, 503).
 			takes(client.ModelChoices{}, "model"),
-		op("POST /models/default", "setDefaultModel", "Choose the model that answers when none is named", client.ModelDetails{}, 404, 409, 502, 503).
+		op("POST /models/default", "setDefaultModel", "Choose the model that answers when none is named",
+			client.ModelDetails{}, 404, 409, 502, 503).
 			takes(client.DefaultModel{}, "model"),
 		op("POST /models/pull", "pullModel", "Download a model; hanging up stops the download", progress, 404, 409, 502, 503).
 			takes(client.PullRequest{}, "model"),
@@ -260,10 +280,13 @@ func lemonadeTopic() topic {
 
 func keyTopic() topic {
 	return topic{"Provider keys", "Cloud providers' keys, in the system's credential store. The gateway is the provider amd.", []operation{
-		op("POST /providers/:provider/key", "rememberKey", "Store a provider's key", client.KeyRemembered{}, 404, 503).takes(client.ProviderKey{}, "key"),
+		op("POST /providers/:provider/key", "rememberKey", "Store a provider's key", client.KeyRemembered{}, 404, 503).
+			takes(client.ProviderKey{}, "key"),
 		op("DELETE /providers/:provider/key", "forgetKey", "Remove a provider's key", client.KeyRemoved{}, 404, 503),
-		op("POST /providers/:provider/authenticate", "authenticateProvider", "Give Lemonade the stored key", client.KeyAuthenticated{}, 404, 409, 503),
-		op("POST /gateway/token", "rememberGatewayToken", "Store the gateway's token", client.KeyRemembered{}, 503).takes(client.GatewayToken{}, "token"),
+		op("POST /providers/:provider/authenticate", "authenticateProvider", "Give Lemonade the stored key",
+			client.KeyAuthenticated{}, 404, 409, 503),
+		op("POST /gateway/token", "rememberGatewayToken", "Store the gateway's token", client.KeyRemembered{}, 503).
+			takes(client.GatewayToken{}, "token"),
 		op("DELETE /gateway/token", "forgetGatewayToken", "Remove the gateway's token", client.KeyRemoved{}, 503),
 		op("POST /gateway/authenticate", "authenticateGateway", "Give Lemonade the stored token", client.KeyAuthenticated{}, 409, 503),
 	}}
@@ -273,12 +296,14 @@ func scheduleTopic() topic {
 	limit, unreadBody := query("limit", aCount(1).WithDefault(20), "At most so many runs"), []int{404, 408, 409, 413, 422, 503}
 	return topic{"Schedules", "Prompts that run by the clock.", []operation{
 		op("GET /schedules", "listSchedules", "List the schedules", client.Schedules{}, 409, 503),
-		op("POST /schedules", "addSchedule", "Add a schedule", client.Schedule{}, 409, 503).takes(client.ScheduleRequest{}, "name", "prompt").answers(201),
+		op("POST /schedules", "addSchedule", "Add a schedule", client.Schedule{}, 409, 503).
+			takes(client.ScheduleRequest{}, "name", "prompt").answers(201),
 		op("GET /schedules/:name", "getSchedule", "Describe a schedule", client.Schedule{}, 404, 409, 503),
 		op("DELETE /schedules/:name", "removeSchedule", "Delete a schedule; its history stays", client.Schedule{}, unreadBody...),
 		op("POST /schedules/:name/pause", "pauseSchedule", "Keep a schedule from firing", client.Schedule{}, unreadBody...),
 		op("POST /schedules/:name/resume", "resumeSchedule", "Let a schedule fire again", client.Schedule{}, unreadBody...),
-		op("POST /schedules/:name/run", "runSchedule", "Run a schedule now and wait; a failed run is an outcome, not an error", client.ScheduleRun{}, unreadBody...),
+		op("POST /schedules/:name/run", "runSchedule", "Run a schedule now and wait; a failed run is an outcome, not an error",
+			client.ScheduleRun{}, unreadBody...),
 		op("GET /schedules/:name/history", "getScheduleHistory", "List a schedule's runs, newest first", client.ScheduleHistory{},
 			404, 409, 422, 503).with(limit),
 		op("GET /schedule-history", "getHistory", "List every schedule's runs, newest first", client.ScheduleHistory{}, 422, 503).with(limit),
@@ -286,32 +311,41 @@ func scheduleTopic() topic {
 }
 
 func (o operation) paged() operation {
-	return o.with(query("limit", aCount(1).WithMax(1000).WithDefault(100), "At most so many rows"), query("cursor", aString(), "The next of the page before"))
+	return o.with(query("limit", aCount(1).WithMax(1000).WithDefault(100), "At most so many rows"),
+		query("cursor", aString(), "The next of the page before"))
 }
 
 func agentCustodyTopic() topic {
-	return topic{"Custody for agents", "An agent's own memory, transcripts, chunks and audit log. Its secret says which agent it is.", []operation{
+	const about = "An agent's own memory, transcripts, chunks and audit log. Its secret says which agent it is."
+	return topic{"Custody for agents", about, []operation{
 		op("GET /version", "getCustodyVersion", "Get the version of the custody API", daemon.CustodyAPI{}),
 		op("POST /memory", "addMemory", "Store a memory", daemon.NewID{}, 503).takes(daemon.MemoryRequest{}, "item"),
 		op("GET /memory", "listMemory", "List memories, newest first", daemon.MemoryPage{}, 413, 503).paged().with(
-			query("scope", aString("agent", "user"), "Only this scope"), query("query", aString(), "Only those that contain this text, in any case")),
+			query("scope", aString("agent", "user"), "Only this scope"),
+			query("query", aString(), "Only those that contain this text, in any case")),
 		op("DELETE /memory/:id", "deleteMemory", "Delete a memory", daemon.Deletion{}, 404, 503),
-		op("POST /sessions", "createSession", "Begin a session; an id that exists is 403", daemon.SessionItem{}, 503).takes(daemon.SessionRequest{}),
+		op("POST /sessions", "createSession", "Begin a session; an id that exists is 403", daemon.SessionItem{}, 503).
+			takes(daemon.SessionRequest{}),
 		op("GET /sessions", "listSessions", "List sessions", daemon.SessionPage{}, 503).paged(),
 		op("GET /sessions/:id", "getTranscript", "Get a transcript, whole unless limit or cursor is given", transcript{}, 404, 503).paged(),
 		op("DELETE /sessions/:id", "deleteSession", "Delete a session and its messages", daemon.Deletion{}, 404, 503),
-		op("POST /sessions/:id/messages", "addMessage", "Append a message to a session", daemon.NewSeq{}, 404, 503).takes(daemon.MessageRequest{}, "role", "content"),
+		op("POST /sessions/:id/messages", "addMessage", "Append a message to a session", daemon.NewSeq{}, 404, 503).
+			takes(daemon.MessageRequest{}, "role", "content"),
 		op("POST /rag/chunks", "addChunks", "Index texts under a source", daemon.NewIDs{}, 503).takes(daemon.ChunksRequest{}, "source", "chunks"),
-		op("GET /rag/chunks", "listChunks", "List chunks, newest first", daemon.ChunkPage{}, 503).paged().with(query("source", aString(), "Only this source's")),
-		op("DELETE /rag/chunks", "deleteChunks", "Delete a source's chunks", daemon.Deletion{}, 503).with(query("source", aString(), "The source").WithRequired(true)),
+		op("GET /rag/chunks", "listChunks", "List chunks, newest first", daemon.ChunkPage{}, 503).
+			paged().with(query("source", aString(), "Only this source's")),
+		op("DELETE /rag/chunks", "deleteChunks", "Delete a source's chunks", daemon.Deletion{}, 503).
+			with(query("source", aString(), "The source").WithRequired(true)),
 		op("POST /rag/query", "queryChunks", "Find the best chunks by BM25", daemon.ChunkPage{}, 503).takes(daemon.ChunkQuery{}, "query"),
-		op("POST /audit", "addAudit", "Record an action, once for each action_id", daemon.NewSeq{}, 409, 503).takes(daemon.AuditRequest{}, "action_id", "action"),
+		op("POST /audit", "addAudit", "Record an action, once for each action_id", daemon.NewSeq{}, 409, 503).
+			takes(daemon.AuditRequest{}, "action_id", "action"),
 		op("GET /audit", "listAudit", "List the audit log, oldest first", daemon.AuditPage{}, 503).paged(),
 	}}
 }
 
 func userCustodyTopic() topic {
-	export, agent := content{"application/jsonl": listOf{anyOf{exportStart{}, client.Row{}, exportEnd{}}}}, query("agent", aString(), "Only this agent's rows")
+	export := content{"application/jsonl": listOf{anyOf{exportStart{}, client.Row{}, exportEnd{}}}}
+	agent := query("agent", aString(), "Only this agent's rows")
 	return topic{"Custody for the user", "Seeing, exporting and erasing what every agent has stored.", []operation{
 		op("GET /custody", "getCustody", "Sum up what each agent has stored", client.CustodySummary{}, 503),
 		op("PUT /custody", "replaceCustody", "Replace the store by an export", client.Restored{}, 409, 503).takes(export),
@@ -326,9 +360,11 @@ func userCustodyTopic() topic {
 		op("POST /custody/forget", "forget", "Erase rows from the store and every backup", client.Forgotten{}, 503).takes(client.ForgetRequest{}),
 		op("GET /custody/backups", "listBackups", "List the backups, newest first", client.Backups{}),
 		op("POST /custody/backups", "backUp", "Make a backup that is never rotated away", client.Backup{}, 503),
-		op("POST /custody/restore", "restoreBackup", "Replace the store by a backup", client.Restored{}, 404, 409, 503).takes(daemon.RestoreRequest{}),
+		op("POST /custody/restore", "restoreBackup", "Replace the store by a backup", client.Restored{}, 404, 409, 503).
+			takes(daemon.RestoreRequest{}),
 		op("POST /custody/verify", "verifyCustody", "Check every page, row and audit chain; damage is 503", client.CustodySummary{}, 503),
-		op("GET /custody/conversations/:name", "getConversation", "Get the latest part of one of the user's conversations", client.Conversation{}, 413, 503),
+		op("GET /custody/conversations/:name", "getConversation", "Get the latest part of one of the user's conversations",
+			client.Conversation{}, 413, 503),
 		op("POST /custody/conversations/:name", "addToConversation", "Append messages to a conversation: all or none", daemon.Addition{}, 503).
 			takes(client.Conversation{}, "messages"),
 	}}
@@ -337,7 +373,8 @@ func userCustodyTopic() topic {
 func openAISetupTopic() topic {
 	return topic{"OpenAI port setup", "Opening the OpenAI-compatible port, and its keys.", []operation{
 		op("GET /openai", "getOpenAIPort", "Describe the port", client.OpenAIStatus{}),
-		op("POST /openai/enable", "enableOpenAIPort", "Open the port, now and at every start", client.OpenAIStatus{}, 409, 503).takes(client.OpenAIEnable{}),
+		op("POST /openai/enable", "enableOpenAIPort", "Open the port, now and at every start", client.OpenAIStatus{}, 409, 503).
+			takes(client.OpenAIEnable{}),
 		op("POST /openai/disable", "disableOpenAIPort", "Close the port; its number and the keys stay", client.OpenAIStatus{}, 409, 503),
 		op("GET /openai/keys", "listOpenAIKeys", "List the keys, without their secrets", client.OpenAIKeys{}, 503),
 		op("POST /openai/keys", "createOpenAIKey", "Make a key, whose secret is given out this once", client.NewOpenAIKey{}, 409, 503).
@@ -370,7 +407,8 @@ func dashboardTopic() topic {
 		op("POST /dashboard/resume", "resumeAllFromDashboard", "End a pause", client.Resumed{}),
 		op("POST /dashboard/unload", "unloadFromDashboard", "Free every model's memory", client.LemonadeUnload{}, 409, 503),
 		op("POST /dashboard/agents/:id/stop", "stopFromDashboard", "Stop an agent", client.StoppedAgent{}, 404, 502),
-		op("POST /dashboard/agents/:id/restart", "restartFromDashboard", "Restart an agent in its present mode", client.Agent{}, 404, 409, 502, 503),
+		op("POST /dashboard/agents/:id/restart", "restartFromDashboard", "Restart an agent in its present mode",
+			client.Agent{}, 404, 409, 502, 503),
 		op("POST /dashboard/runs/:id/cancel", "cancelFromDashboard", "End a run", client.Run{}, 404, 409),
 		op("POST /dashboard/models/load", "loadFromDashboard", "Load a downloaded model", daemon.PageOutcome{}, 404, 409, 429, 502, 503).
 			takes(daemon.PageTarget{}, "name"),

@@ -12,7 +12,8 @@ import (
 // The relay and the OpenAI port pass bodies on, so the document holds only what gaiad itself reads or adds.
 
 func priorityHeader() *openapi3.Parameter {
-	return header(client.PriorityHeader, aString("interactive", "background"), "background lowers the claim on the model slot; nothing raises it")
+	return header(client.PriorityHeader, aString("interactive", "background"),
+		"background lowers the claim on the model slot; nothing raises it")
 }
 
 func relayTopic() topic {
@@ -22,7 +23,8 @@ func relayTopic() topic {
 			with(priorityHeader(), header(client.ClientHeader, aString(), "Who is asking, for `gaiad ps`; the first 120 bytes count")),
 	}
 	for _, method := range []string{"GET", "HEAD", "OPTIONS", "DELETE", "POST", "PUT", "PATCH"} {
-		other := op(method+" /v1/:agent/:path", "relay"+capitalised(strings.ToLower(method)), "Pass any other "+method+" on to a running agent", anyContent())
+		other := op(method+" /v1/:agent/:path", "relay"+capitalised(strings.ToLower(method)),
+			"Pass any other "+method+" on to a running agent", anyContent())
 		if strings.HasPrefix(method, "P") {
 			other = other.takes(anyContent())
 		}
@@ -41,7 +43,8 @@ func openAITopic() topic {
 		return post("/v1/"+path, id, summary, reply).takes(content{"application/json": naming(), "multipart/form-data": naming()})
 	}
 	generation := func(path, id, summary string) operation {
-		return post("/v1/"+path, id, summary, content{"application/json": anObject(), "text/event-stream": listOf{anyOf{anObject(), aString("[DONE]")}}}).
+		return post("/v1/"+path, id, summary,
+			content{"application/json": anObject(), "text/event-stream": listOf{anyOf{anObject(), aString("[DONE]")}}}).
 			takes(naming().WithProperty("stream", aFlag(false)))
 	}
 	ollamaGeneration := func(path, id, summary string) operation {
@@ -51,10 +54,11 @@ func openAITopic() topic {
 	listing := func(path, id, summary string) operation {
 		return op("GET "+path, id, summary, anObject(), 404, 429, 502, 503, 504, 508)
 	}
-	return topic{"OpenAI port", "The OpenAI-compatible port, which also serves Anthropic's and Ollama's APIs. Messages, Responses and Ollama " +
-		"requests are translated to chat completions; any other body keeps its fields, and its answer is the server's. /api/v1 may stand for /v1, and health, infill " +
-		"and tokenize need no prefix. The key may also be sent as x-api-key, or as the first part of the path. " +
-		"An OPTIONS from a listed origin is answered 204.", []operation{
+	const about = "The OpenAI-compatible port, which also serves Anthropic's and Ollama's APIs. Messages, Responses and Ollama " +
+		"requests are translated to chat completions; any other body keeps its fields, and its answer is the server's. " +
+		"/api/v1 may stand for /v1, and health, infill and tokenize need no prefix. " +
+		"The key may also be sent as x-api-key, or as the first part of the path. An OPTIONS from a listed origin is answered 204."
+	return topic{"OpenAI port", about, []operation{
 		op("GET /metrics", "scrapeMetrics", "Get the metrics in Prometheus' format", content{metrics.ContentType: ""}, 503),
 		op("GET /v1/health", "checkOpenAIPort", "Check the port, and start nothing; beyond loopback it takes a key", anObject()),
 		listing("/v1/models", "listOpenAIModels", "List the models"),

@@ -70,7 +70,8 @@ type unclosed struct{ io.Writer }
 func (unclosed) Close() error { return nil }
 
 func newServer(session *engineering.Session) *mcp.Server {
-	server := mcp.NewServer(&mcp.Implementation{Name: engineering.ServerName, Version: build.Version}, &mcp.ServerOptions{Instructions: instructions})
+	server := mcp.NewServer(&mcp.Implementation{Name: engineering.ServerName, Version: build.Version},
+		&mcp.ServerOptions{Instructions: instructions})
 	add(server, reads("connection_status", "Check that this app is paired. A pairing alone opens no job."),
 		func(context.Context, struct{}) (connectionStatus, error) {
 			return connectionStatus{true, session.Backend(), 1, "only jobs that the developer has shared with this app, by id"}, session.Check()
@@ -85,10 +86,12 @@ func newServer(session *engineering.Session) *mcp.Server {
 		})
 	add(server, writes("report_diagnosis", "Record the cause, and the change that you propose. This withdraws an earlier approval."),
 		func(ctx context.Context, args reportArgs) (receipt, error) {
-			next := "If code must change, ask the developer to approve it in GAIA, or with `gaiad engineering --developer-mode approve-code " + args.JobID + "`."
+			next := "If code must change, ask the developer to approve it in GAIA, or with `gaiad engineering --developer-mode approve-code " +
+				args.JobID + "`."
 			return receipt{true, "reported", next}, session.ReportDiagnosis(ctx, args.JobID, args.Report)
 		})
-	add(server, writes("prepare_worktree", "Get a git worktree of GAIA's source for the job. It needs the developer's approval of your diagnosis."),
+	add(server,
+		writes("prepare_worktree", "Get a git worktree of GAIA's source for the job. It needs the developer's approval of your diagnosis."),
 		func(ctx context.Context, args worktreeArgs) (any, error) {
 			return session.PrepareWorktree(ctx, args.JobID, args.OperationID, args.ExpectedRevision)
 		})
@@ -108,7 +111,9 @@ func reads(name, description string) *mcp.Tool {
 }
 
 func writes(name, description string) *mcp.Tool {
-	return &mcp.Tool{Name: name, Description: description, Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)}}
+	return &mcp.Tool{
+		Name: name, Description: description, Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)},
+	}
 }
 
 // add declares no schema for the result, which may carry fields that only GAIA knows.

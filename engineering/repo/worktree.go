@@ -167,7 +167,8 @@ func (k Checkout) Removable(ctx context.Context) (parts []string, err error) {
 	if err != nil || tip == "" {
 		return parts, err
 	}
-	unpushed, err := k.cache.git().output(ctx, "rev-list", "--max-count=1", "--ignore-missing", tip, "--not", "--remotes", upstreamRef, k.baseRef(), "--")
+	unpushed, err := k.cache.git().output(ctx, "rev-list", "--max-count=1", "--ignore-missing",
+		tip, "--not", "--remotes", upstreamRef, k.baseRef(), "--")
 	if err == nil && unpushed != "" {
 		return nil, fmt.Errorf("the branch %s has commits that are not pushed", k.branch)
 	}

@@ -46,7 +46,8 @@ func (m Machine) BackendFor(name, device, chosen string) (string, error) {
 		reason = cmp.Or(reason, recipe.Backends[candidate].Message)
 	}
 	if chosen != "" {
-		return "", fault.Errorf("Lemonade cannot run the backend %s:%s on this machine (%s)", name, chosen, cmp.Or(reason, "it has none of that name")).
+		return "", fault.Errorf("Lemonade cannot run the backend %s:%s on this machine (%s)",
+			name, chosen, cmp.Or(reason, "it has none of that name")).
 			Fix("change llamacpp_backend with `gaiad config set`")
 	}
 	return "", fault.Errorf("Lemonade has no %s backend for this machine (%s)", name, cmp.Or(reason, "none is supported")).

@@ -136,12 +136,14 @@ func expand(value, user string, getenv func(string) string) string {
 }
 
 // pathSetting matches the variables that gaiad or its children read, and whose names say that they hold a path.
-var pathSetting = regexp.MustCompile(`^((GAIA|LEMONADE|HF|SSL|REQUESTS|CURL)(_\w+)?_(DIR|FILE|HOME|CACHE|BUNDLE|PATH|SPECS)|GAIA_PYTHON|HOME|TMPDIR)$`)
+var pathSetting = regexp.MustCompile(
+	`^((GAIA|LEMONADE|HF|SSL|REQUESTS|CURL)(_\w+)?_(DIR|FILE|HOME|CACHE|BUNDLE|PATH|SPECS)|GAIA_PYTHON|HOME|TMPDIR)$`)
 
 // Anchor makes a variable's relative path absolute, for a process that will have another working directory.
 func Anchor(name, value string) string {
 	isCommand := name == "GAIA_PYTHON" && filepath.Base(value) == value
-	if !pathSetting.MatchString(name) || isCommand || strings.TrimSpace(value) == "" || filepath.IsAbs(value) || strings.ContainsAny(value[:1], "~$%") {
+	if !pathSetting.MatchString(name) || isCommand || strings.TrimSpace(value) == "" ||
+		filepath.IsAbs(value) || strings.ContainsAny(value[:1], "~$%") {
 		return value
 	}
 	if absolute, err := filepath.Abs(value); err == nil {

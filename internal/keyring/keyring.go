@@ -174,6 +174,6 @@ func (s Store) inTurn(ctx context.Context, operation func(session) error) error 
 // turnsOff recognises GAIA's words for no store, and Python's backends that are none or a file.
 func turnsOff(backend string) bool {
 	backend = strings.ToLower(strings.TrimSpace(backend))
-	return slices.Contains([]string{"null", "none", "off", "disabled", "keyring.backends.null.keyring", "keyring.backends.fail.keyring"}, backend) ||
-		strings.HasPrefix(backend, "keyrings.")
+	none := []string{"null", "none", "off", "disabled", "keyring.backends.null.keyring", "keyring.backends.fail.keyring"}
+	return slices.Contains(none, backend) || strings.HasPrefix(backend, "keyrings.")
 }

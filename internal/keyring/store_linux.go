@@ -129,8 +129,10 @@ func (s *secretService) set(name, value string) error {
 		return err
 	}
 	properties := map[string]dbus.Variant{
-		secretAPI + "Item.Label":      dbus.MakeVariant(fmt.Sprintf("Password for '%s' on '%s'", name, service)),
-		secretAPI + "Item.Attributes": dbus.MakeVariant(map[string]string{"service": service, "username": name, "application": "Python keyring library"}),
+		secretAPI + "Item.Label": dbus.MakeVariant(fmt.Sprintf("Password for '%s' on '%s'", name, service)),
+		secretAPI + "Item.Attributes": dbus.MakeVariant(map[string]string{
+			"service": service, "username": name, "application": "Python keyring library",
+		}),
 	}
 	var item dbus.ObjectPath
 	return s.confirm(s.call(s.collection, "Collection.CreateItem", properties, secret, true), &item)

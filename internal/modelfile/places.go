@@ -29,7 +29,9 @@ func UsualFolders(user string) []string {
 		folders = append(folders, settings.DownloadsFolder, filepath.Join(studio, "models"))
 	}
 	folders = append(folders, HuggingFaceCache(user))
-	return slices.Compact(slices.DeleteFunc(folders, func(folder string) bool { return !filepath.IsAbs(folder) || !safefile.IsFolder(folder) }))
+	return slices.Compact(slices.DeleteFunc(folders, func(folder string) bool {
+		return !filepath.IsAbs(folder) || !safefile.IsFolder(folder)
+	}))
 }
 
 // Missing returns the outermost part of a path that does not exist, which for an unplugged drive is the drive. It is "" if all do.

@@ -35,7 +35,8 @@ type field struct{ reflect.StructField }
 
 // forms return the usual spelling of a text, or an error that follows the setting's name.
 var forms = map[string]func(string) (string, error){
-	"url": NormalizeURL, "origin": normalizeOrigin, "host": normalizeHost, "address": normalizeAddress, "path": checkPath, "version": checkVersion,
+	"url": NormalizeURL, "origin": normalizeOrigin, "host": normalizeHost,
+	"address": normalizeAddress, "path": checkPath, "version": checkVersion,
 }
 
 func fieldsOf(shape reflect.Type) (fields []field) {

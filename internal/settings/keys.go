@@ -38,7 +38,9 @@ type file struct {
 	edit   func(text []byte, key string, value any) ([]byte, error)
 }
 
-func fileOf[T any](path func(home.Paths) string, parse func(string, []byte) (T, error), edit func([]byte, string, any) ([]byte, error)) file {
+func fileOf[T any](
+	path func(home.Paths) string, parse func(string, []byte) (T, error), edit func([]byte, string, any) ([]byte, error),
+) file {
 	return file{path, fieldsOf(reflect.TypeFor[T]()), func(path string, text []byte) (any, error) { return parse(path, text) }, edit}
 }
 

@@ -40,7 +40,8 @@ func NoteChoices(paths home.Paths) error {
 func LostChoices(paths home.Paths) error {
 	saved, _ := rosterFile.Load(paths)
 	lost := slices.DeleteFunc(saved.Seen, func(name string) bool {
-		return !slices.Contains(choices, name) || safefile.MayExist(paths.InHost(name)) || safefile.MayExist(paths.InHost(name+remedy.AsideSuffix))
+		return !slices.Contains(choices, name) || safefile.MayExist(paths.InHost(name)) ||
+			safefile.MayExist(paths.InHost(name+remedy.AsideSuffix))
 	})
 	if len(lost) == 0 {
 		return nil

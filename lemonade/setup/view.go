@@ -206,8 +206,10 @@ func (p Preview) backends() []SetupBackend {
 func (p Preview) system() SetupSystem {
 	machine := p.Survey.Machine
 	system := SetupSystem{
-		GAIAVersion: plain.OrNull(p.GAIAVersion), Home: p.Home, AgentVersion: plain.OrNull(p.AgentVersion), LemonadeVersion: plain.OrNull(p.Survey.Health.Version),
-		OS: plain.OrNull(machine.OS), Processor: plain.OrNull(machine.Processor), PhysicalMemory: plain.OrNull(machine.PhysicalMemory), Devices: []SetupDevice{},
+		GAIAVersion: plain.OrNull(p.GAIAVersion), Home: p.Home,
+		AgentVersion: plain.OrNull(p.AgentVersion), LemonadeVersion: plain.OrNull(p.Survey.Health.Version),
+		OS: plain.OrNull(machine.OS), Processor: plain.OrNull(machine.Processor),
+		PhysicalMemory: plain.OrNull(machine.PhysicalMemory), Devices: []SetupDevice{},
 	}
 	system.Build.Version, system.Build.Kind = build.Version, "gaiad"
 	for _, d := range machine.AllDevices() {

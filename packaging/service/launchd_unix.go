@@ -64,7 +64,8 @@ func (l launchd) definition() string {
 		fmt.Fprintf(&arguments, "\t\t<string>%s</string>\n", html.EscapeString(argument))
 	}
 	for _, name := range l.record.variables() {
-		fmt.Fprintf(&environment, "\t\t<key>%s</key><string>%s</string>\n", html.EscapeString(name), html.EscapeString(l.record.Environment[name]))
+		fmt.Fprintf(&environment, "\t\t<key>%s</key><string>%s</string>\n",
+			html.EscapeString(name), html.EscapeString(l.record.Environment[name]))
 	}
 	return fmt.Sprintf(agentTemplate, l.name, &arguments, &environment, html.EscapeString(l.record.paths().Log()), stopLimit.Seconds())
 }

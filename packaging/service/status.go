@@ -81,7 +81,8 @@ func Inspect(ctx context.Context, paths home.Paths) Status {
 		problem(fault.Errorf("it has been turned off, and will not start at login").Fix(reinstall))
 	}
 	if status.DaemonPID != 0 && status.DaemonPID != status.PID {
-		problem(fault.Errorf("the daemon (pid %d) runs outside the service, so a crash would not bring it back", status.DaemonPID).Fix("run `gaiad restart`"))
+		problem(fault.Errorf("the daemon (pid %d) runs outside the service, so a crash would not bring it back", status.DaemonPID).
+			Fix("run `gaiad restart`"))
 	} else if now.state == Failed {
 		problem(fault.Errorf("the daemon kept failing").Fix("read `gaiad logs`, then run `gaiad start`"))
 	}

@@ -83,7 +83,8 @@ func (a *assistant) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /health", fixed(map[string]string{"status": "ok", "service": "gaia-agent-assistant"}))
 	mux.Handle("GET /version", fixed(map[string]string{"apiVersion": contractVersion, "agentVersion": build.Version}))
-	mux.Handle("GET "+prefix+"/version", fixed(map[string]string{"apiVersion": contractVersion, "version": build.Version, "agent": "assistant"}))
+	mux.Handle("GET "+prefix+"/version",
+		fixed(map[string]string{"apiVersion": contractVersion, "version": build.Version, "agent": "assistant"}))
 	mux.Handle("GET "+prefix+"/init", a.private(a.readiness))
 	mux.Handle("POST "+prefix+"/query", a.private(a.query))
 	mux.Handle("POST "+prefix+"/query/{run}/cancel", a.private(a.cancel))

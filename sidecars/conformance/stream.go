@@ -112,7 +112,8 @@ func (p *probe) ask(ctx context.Context, runID string) (got run, err error) {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return got, fmt.Errorf("%w, to this query, which apiVersion %s allows: %s", wrongStatus(c, response.StatusCode, http.StatusOK), p.contract, body)
+		return got, fmt.Errorf("%w, to this query, which apiVersion %s allows: %s",
+			wrongStatus(c, response.StatusCode, http.StatusOK), p.contract, body)
 	}
 	if err := hasHeader(response, "Content-Type", "text/event-stream"); err != nil {
 		return got, err

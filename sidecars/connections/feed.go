@@ -144,7 +144,8 @@ func (f *feed) schedule(current token, failure error) {
 		f.pause = min(firstRetry<<min(f.failures, 10), longest)
 		f.failures++
 		if f.failures == 1 || (f.blocked && !wasBlocked) { // a refusal needs a person, even after a network fault
-			f.forwarder.Events.Warn("connection.failed", f.sidecar.ID, "cannot keep the %s token of %s up to date: %v", f.account.name, f.sidecar.ID, failure)
+			f.forwarder.Events.Warn("connection.failed", f.sidecar.ID, "cannot keep the %s token of %s up to date: %v",
+				f.account.name, f.sidecar.ID, failure)
 		}
 	}
 	f.pause = min(f.pause, f.forwarder.resendEvery)
@@ -169,7 +170,8 @@ func (f *feed) send(ctx context.Context, current token, resend bool) error {
 	}
 	f.holds, f.sent = next, time.Now()
 	if earlier.AccessToken == "" {
-		f.forwarder.Events.Info("connection.forwarded", f.sidecar.ID, "sent %s a %s token, as it is granted and connected", f.sidecar.ID, f.account.name)
+		f.forwarder.Events.Info("connection.forwarded", f.sidecar.ID, "sent %s a %s token, as it is granted and connected",
+			f.sidecar.ID, f.account.name)
 	} else if changed {
 		f.forwarder.Events.Routine("connection.renewed", f.sidecar.ID, "sent %s a renewed %s token", f.sidecar.ID, f.account.name)
 	}
@@ -205,5 +207,6 @@ func (f *feed) call(ctx context.Context, method string, body []byte) error {
 		}
 		err = fmt.Errorf("it answered %d to %s %s", response.StatusCode, method, path)
 	}
-	return fault.New(http.StatusBadGateway, "agent %q did not take the call: %w", f.sidecar.ID, err).Fix("see `gaiad logs --agent %s`", f.sidecar.ID)
+	return fault.New(http.StatusBadGateway, "agent %q did not take the call: %w", f.sidecar.ID, err).
+		Fix("see `gaiad logs --agent %s`", f.sidecar.ID)
 }

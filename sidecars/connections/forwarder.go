@@ -67,7 +67,8 @@ func New(options Options) (*Forwarder, error) {
 			return nil, err
 		}
 		f.accounts[p.name] = &account{
-			provider: p, store: storeOf(keyring.For(options.Paths)), lockDir: options.Paths.Connectors(), events: options.Events, lock: semaphore.NewWeighted(1),
+			provider: p, store: storeOf(keyring.For(options.Paths)),
+			lockDir: options.Paths.Connectors(), events: options.Events, lock: semaphore.NewWeighted(1),
 		}
 	}
 	var err error

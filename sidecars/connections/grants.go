@@ -44,5 +44,6 @@ func (l grantFile) passedOver() string {
 	if _, usual := os.Stat(l.usual); ours == nil || usual != nil {
 		return ""
 	}
-	return fmt.Sprintf("this home has no grants of its own; to share your usual ones, make %s a link to %s", filepath.Dir(l.path), filepath.Dir(l.usual))
+	return fmt.Sprintf("this home has no grants of its own; to share your usual ones, make %s a link to %s",
+		filepath.Dir(l.path), filepath.Dir(l.usual))
 }

@@ -106,7 +106,8 @@ func (in *Installer) index(ctx context.Context, s server, refresh bool) (found i
 		if cached, cacheErr := in.cachedIndex(); cacheErr == nil {
 			return cached, "cache", nil
 		}
-		return found, "", fault.New(http.StatusServiceUnavailable, "the hub is unreachable, and no copy of its catalog is kept: %w", err).Fix(unreachableFix).OfKind(client.KindUnreachable)
+		return found, "", fault.New(http.StatusServiceUnavailable, "the hub is unreachable, and no copy of its catalog is kept: %w", err).
+			Fix(unreachableFix).OfKind(client.KindUnreachable)
 	}
 	found, err = parseIndex(text)
 	if err != nil {

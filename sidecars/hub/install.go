@@ -54,7 +54,8 @@ func (in *Installer) Install(ctx context.Context, id string, request client.Inst
 		return client.HubChange{}, err
 	}
 	if m.SecurityTier != "verified" && !request.Trusted {
-		return client.HubChange{}, fault.New(http.StatusForbidden, "%s is published by %.80q in the tier %.40q: the hub has not verified it, and it would run with your rights",
+		return client.HubChange{}, fault.New(http.StatusForbidden,
+			"%s is published by %.80q in the tier %.40q: the hub has not verified it, and it would run with your rights",
 			id, m.publisher(), cmp.Or(m.SecurityTier, "experimental")).Fix("if you trust the publisher, run `gaiad hub install %s --trust`", id)
 	}
 	chosen, err := m.choose(request.Version, server.core)
@@ -107,7 +108,8 @@ type job struct {
 }
 
 func (in *Installer) begin(id, requested string, resolve func() (release, error)) (client.HubChange, error) {
-	j := &job{in, in.installSiteOf(id), &client.InstallStatus{ID: id, Status: client.InstallQueued, Phase: client.InstallQueued, Version: plain.OrNull(requested)}}
+	queued := &client.InstallStatus{ID: id, Status: client.InstallQueued, Phase: client.InstallQueued, Version: plain.OrNull(requested)}
+	j := &job{in, in.installSiteOf(id), queued}
 	unlock, err := in.claim(j.installSite)
 	if err != nil {
 		return client.HubChange{}, err

@@ -139,7 +139,8 @@ func (in *Installer) lock(id string) (*filelock.Lock, error) {
 	}
 	lock, err := filelock.Wait(in.life, filepath.Join(root, "."+id+".install.lock"), lockWait)
 	if errors.Is(err, filelock.ErrHeld) {
-		return nil, fault.New(http.StatusConflict, "an install or uninstall of %s is already in progress", id).Fix("wait for it to end, then try again")
+		return nil, fault.New(http.StatusConflict, "an install or uninstall of %s is already in progress", id).
+			Fix("wait for it to end, then try again")
 	}
 	return lock, download.ExplainDiskFull(err, root)
 }

@@ -58,7 +58,8 @@ func parseLock(path string, text []byte) (pins, error) {
 		found = file.Components.Sidecar
 	}
 	if found.Version == "" || len(found.Platforms) == 0 {
-		return found, fmt.Errorf(`%s has neither "agentVersion" with "binaries", nor "components.sidecar" with "componentVersion" and "platforms"`, path)
+		return found,
+			fmt.Errorf(`%s has neither "agentVersion" with "binaries", nor "components.sidecar" with "componentVersion" and "platforms"`, path)
 	}
 	return found, nil
 }
@@ -92,7 +93,9 @@ func (p pins) release(platform string) (release, error) {
 	r := release{
 		version: p.Version, language: "python", kind: installed.KindBinary, filename: entry.Filename, executable: entry.Executable,
 		sha256: strings.ToLower(entry.SHA256), size: entry.Size, disk: entry.Size,
-		source: download.Source{URL: joinURL(p.BaseURL, entry.Filename), Idle: artifactIdle, Header: http.Header{"Accept": {"application/octet-stream"}}},
+		source: download.Source{
+			URL: joinURL(p.BaseURL, entry.Filename), Idle: artifactIdle, Header: http.Header{"Accept": {"application/octet-stream"}},
+		},
 	}
 	return r, r.validate()
 }

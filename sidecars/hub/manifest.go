@@ -139,7 +139,8 @@ func (m manifest) release(s server, id, number, platform string) (release, error
 	if !found || !m.allows(platform) {
 		return release{}, noBuild(number, platform, m.platformsOf(entry))
 	}
-	if chosen.Path == "" || slices.Contains(strings.FieldsFunc(chosen.Path, func(char rune) bool { return char == '/' || char == '\\' }), "..") {
+	if chosen.Path == "" ||
+		slices.Contains(strings.FieldsFunc(chosen.Path, func(char rune) bool { return char == '/' || char == '\\' }), "..") {
 		return release{}, fmt.Errorf("the manifest's artifact path %.80q is empty or leaves the hub", chosen.Path)
 	}
 	r := release{

@@ -63,7 +63,8 @@ func (s server) manifest(ctx context.Context, id string) (manifest, error) {
 	case ctx.Err() != nil:
 		return manifest{}, context.Cause(ctx)
 	case errors.Is(err, download.StatusError(http.StatusNotFound)):
-		return manifest{}, fault.New(http.StatusBadGateway, "the hub at %s has no manifest for %s", s, id).Fix("`gaiad hub list` shows what it offers")
+		return manifest{}, fault.New(http.StatusBadGateway, "the hub at %s has no manifest for %s", s, id).
+			Fix("`gaiad hub list` shows what it offers")
 	case err != nil:
 		return manifest{}, fault.New(http.StatusBadGateway, "the hub is unreachable: %w", err).Fix(unreachableFix).OfKind(client.KindUnreachable)
 	}

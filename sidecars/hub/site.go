@@ -186,7 +186,8 @@ func (s installSite) conclude(name string, act func(swap) error) error {
 	plan, err := file.Load(folder)
 	escapesFolder := func(name string) bool { return !installed.IsBareName(name) }
 	switch {
-	case errors.Is(err, statefile.ErrDamaged), err == nil && slices.ContainsFunc(slices.Concat(plan.Outgoing, plan.Incoming, []string{plan.Folder, plan.From}), escapesFolder):
+	case errors.Is(err, statefile.ErrDamaged),
+		err == nil && slices.ContainsFunc(slices.Concat(plan.Outgoing, plan.Incoming, []string{plan.Folder, plan.From}), escapesFolder):
 		err = nil // the folder stays as it is, and a new install fixes it
 	case err == nil:
 		err = act(plan)

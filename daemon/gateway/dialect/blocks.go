@@ -13,7 +13,8 @@ type format interface {
 	check(*Answer) error
 }
 
-// blockReply streams the blocks one after another. A server may go back to an earlier call, so what follows the first call waits for the end.
+// blockReply streams the blocks one after another.
+// A server may go back to an earlier call, so what follows the first call waits for the end.
 type blockReply struct {
 	format  format
 	streams bool

@@ -18,7 +18,8 @@ func FromOllamaEmbed(body []byte, single bool) (request []byte, back func(reply 
 	}
 	r := Request{Options: Fields{}}
 	same := map[string]string{"model": "model", "input": "input", "prompt": "input", "dimensions": "dimensions"}
-	if err := r.take("the field", fields, same, "keep_alive", "options", "truncate"); err != nil { // a text that is too long is refused, never cut
+	// A text that is too long is refused, never cut.
+	if err := r.take("the field", fields, same, "keep_alive", "options", "truncate"); err != nil {
 		return nil, nil, err
 	}
 	return encode(r.Options), func(reply []byte) ([]byte, error) { return toOllamaEmbed(reply, fields["model"], single) }, nil

@@ -95,7 +95,9 @@ func FromMessages(body []byte) (*Request, error) {
 	}
 	r := &Request{Model: in.Model, Options: Fields{}, Stream: in.Stream, Translated: true, effort: in.Output.Effort}
 	r.NewReply = func() Reply {
-		return &blockReply{format: messagesFormat{id: newID("msg_"), model: cmp.Or(r.AnsweredBy, in.Model)}, streams: in.Stream, answer: Answer{stops: in.Stops}}
+		return &blockReply{
+			format: messagesFormat{id: newID("msg_"), model: cmp.Or(r.AnsweredBy, in.Model)}, streams: in.Stream, answer: Answer{stops: in.Stops},
+		}
 	}
 	if in.Thinking.Type != "adaptive" {
 		r.think = new(in.Thinking.Type == "enabled")

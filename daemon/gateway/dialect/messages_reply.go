@@ -19,7 +19,9 @@ func (f messagesFormat) message(a *Answer, content []Fields) Fields {
 
 func messagesUsage(a *Answer) jsontext.Value {
 	cached := a.usage.Details.Cached
-	return encode(map[string]int{"input_tokens": a.usage.Prompt - cached, "cache_read_input_tokens": cached, "output_tokens": a.usage.Completion})
+	return encode(map[string]int{
+		"input_tokens": a.usage.Prompt - cached, "cache_read_input_tokens": cached, "output_tokens": a.usage.Completion,
+	})
 }
 
 func messagesEnding(a *Answer) Fields {

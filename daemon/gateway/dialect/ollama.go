@@ -58,7 +58,8 @@ var ollamaOptions = map[string]string{
 
 // ollamaHints say how to load a model, which no one request may decide for all. The last two, Ollama itself ignores.
 var ollamaHints = []string{
-	"num_ctx", "num_keep", "num_batch", "num_gpu", "main_gpu", "num_thread", "numa", "low_vram", "f16_kv", "use_mmap", "use_mlock", "vocab_only",
+	"num_ctx", "num_keep", "num_batch", "num_gpu", "main_gpu", "num_thread",
+	"numa", "low_vram", "f16_kv", "use_mmap", "use_mlock", "vocab_only",
 	"penalize_newline", "tfs_z",
 }
 
@@ -240,7 +241,8 @@ func (f ollamaFormat) ending(a *Answer) Fields {
 func (f ollamaFormat) end(a *Answer) []byte { return f.line(ollamaMessage{}, f.ending(a)) }
 
 func (f ollamaFormat) whole(a *Answer) []byte {
-	return f.line(ollamaMessage{Content: a.textOf(textBlock), Thinking: a.textOf(reasoningBlock), ToolCalls: ollamaCalls(a.blocks...)}, f.ending(a))
+	message := ollamaMessage{Content: a.textOf(textBlock), Thinking: a.textOf(reasoningBlock), ToolCalls: ollamaCalls(a.blocks...)}
+	return f.line(message, f.ending(a))
 }
 
 // OllamaDone answers a request with no question. reason is load or unload.

@@ -155,7 +155,8 @@ func (r *Request) take(what string, fields Fields, names map[string]string, hint
 func (r *Request) answerWith(schema jsontext.Value) {
 	r.Options["response_format"] = jsontext.Value(`{"type":"json_object"}`)
 	if isSet(schema) {
-		r.Options["response_format"] = slices.Concat([]byte(`{"type":"json_schema","json_schema":{"name":"answer","schema":`), schema, []byte("}}"))
+		r.Options["response_format"] = slices.Concat([]byte(`{"type":"json_schema","json_schema":{"name":"answer","schema":`),
+			schema, []byte("}}"))
 	}
 }
 
@@ -240,9 +241,12 @@ func (r *Request) narrowToolChoice() {
 	}
 }
 
-// Continued asks for the rest of an answer that began with text, of so many tokens. It is nil if only a new answer can follow the request's rules.
+// Continued asks for the rest of an answer that began with text, of so many tokens.
+// It is nil if only a new answer can follow the request's rules.
 func (r *Request) Continued(text string, tokens int) *Request {
-	shaped := slices.ContainsFunc([]string{"response_format", "json_schema", "grammar", "logprobs"}, func(name string) bool { return isSet(r.Options[name]) })
+	shaped := slices.ContainsFunc([]string{"response_format", "json_schema", "grammar", "logprobs"}, func(name string) bool {
+		return isSet(r.Options[name])
+	})
 	if shaped || string(r.Options["tool_choice"]) == `"required"` || r.Options["tool_choice"].Kind() == '{' {
 		return nil
 	}

@@ -138,7 +138,8 @@ func (in *responsesRequest) addTools(r *Request, offered map[string]responsesToo
 			case t.Type == "custom":
 				t.Description, t.Parameters = t.Description+"\n"+t.Format.Definition, jsontext.Value(customSchema)
 			case strings.HasPrefix(t.Type, "web_search"):
-				return unsupported("the tool", t.Type).Fix(`only OpenAI's servers run it; for Codex, put web_search = "disabled" at the top of config.toml`)
+				return unsupported("the tool", t.Type).
+					Fix(`only OpenAI's servers run it; for Codex, put web_search = "disabled" at the top of config.toml`)
 			case t.Type != "function":
 				return unsupported("the tool", t.Type)
 			}

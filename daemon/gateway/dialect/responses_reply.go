@@ -87,7 +87,8 @@ func (f *responsesFormat) whole(a *Answer) []byte {
 	}
 	response["usage"] = encode(Fields{
 		"input_tokens": encode(a.usage.Prompt), "output_tokens": encode(a.usage.Completion), "total_tokens": encode(a.usage.Total),
-		"input_tokens_details": encode(a.usage.Details), "output_tokens_details": jsontext.Value(`{"reasoning_tokens":0}`), // no server counts those apart
+		"input_tokens_details":  encode(a.usage.Details),
+		"output_tokens_details": jsontext.Value(`{"reasoning_tokens":0}`), // no server counts those apart
 	})
 	return encode(response)
 }
@@ -129,7 +130,8 @@ func (f *responsesFormat) piece(index int, b *block, text string) []byte {
 func (f *responsesFormat) shut(index int, b *block) (events []byte) {
 	text, done := b.text.String(), responsesStreams[b.kind]+".done"
 	if b.kind != callBlock {
-		events = slices.Concat(f.inItem(done, index, "text", encode(text)), f.inItem("content_part.done", index, "part", encode(responsesPart(b, text))))
+		events = slices.Concat(f.inItem(done, index, "text", encode(text)),
+			f.inItem("content_part.done", index, "part", encode(responsesPart(b, text))))
 	} else if !f.isCustom(b) {
 		events = f.inItem(done, index, "arguments", encode(text))
 	}

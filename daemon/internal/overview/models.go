@@ -55,7 +55,8 @@ func (r *Reporter) downloaded(list models.Glance, loaded []client.ModelUse) []cl
 	models := []client.Model{}
 	for _, entry := range list.Models {
 		models = append(models, client.Model{
-			ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe, SizeBytes: entry.Bytes(), Downloaded: entry.IsDownloaded(),
+			ID: entry.ID, Labels: append([]string{}, entry.Labels...), Recipe: entry.Recipe,
+			SizeBytes: entry.Bytes(), Downloaded: entry.IsDownloaded(),
 			Loaded: slices.ContainsFunc(loaded, func(use client.ModelUse) bool { return entry.Is(use.Name) }),
 			Kept:   list.External == "" && r.Models.IsKept(entry.ID),
 		})

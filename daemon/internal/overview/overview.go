@@ -101,7 +101,8 @@ func (r *Reporter) Overview(ctx context.Context, maxAge time.Duration) client.Ov
 	view.Cache = r.Models.Cache.Models()
 	view.ScheduleResults, view.ScheduleCount = r.ScheduleResults(0)
 	modelProblems := append(r.addModels(ctx, &view, maxAge), r.addServers(ctx, &view, maxAge)...)
-	view.Problems = slices.Concat(problem.InSettings(r.Paths), modelProblems, problemsIn(view), r.partProblems(), r.Agents.DefinitionProblems())
+	view.Problems = slices.Concat(problem.InSettings(r.Paths), modelProblems,
+		problemsIn(view), r.partProblems(), r.Agents.DefinitionProblems())
 	view.Problems = append([]client.Problem{}, view.Problems...)
 	return view
 }

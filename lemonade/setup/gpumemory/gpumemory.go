@@ -100,7 +100,8 @@ func splitOf(machine hardware.Machine) (split, error) {
 	case pool.Source != hardware.SourceIntegrated:
 		return split{}, notApplicable("this machine's GPU has memory of its own")
 	}
-	carveOut, shared, usable := machine.CarveOut(pool.GPU)*hardware.GBPerGiB, pool.GPU.SharedGiB*hardware.GBPerGiB, float64(machine.Host.Memory.Total)/1e9
+	carveOut, shared := machine.CarveOut(pool.GPU)*hardware.GBPerGiB, pool.GPU.SharedGiB*hardware.GBPerGiB
+	usable := float64(machine.Host.Memory.Total) / 1e9
 	total := cmp.Or(machine.RAM()*hardware.GBPerGiB, usable+carveOut)
 	s := split{system: machine.Host.System, total: total, current: carveOut}
 	switch {
@@ -134,7 +135,8 @@ func (s split) checkRange(setting float64) error {
 func (s split) describe(asked float64) *Details {
 	pool := s.poolAt(s.current)
 	d := &Details{
-		TotalGB: tenths(s.total), GPUGB: tenths(pool), CPUGB: tenths(max(s.total-pool, 0)), ReserveGB: reserveGB, NeedsAdmin: true, NeedsRestart: true,
+		TotalGB: tenths(s.total), GPUGB: tenths(pool), CPUGB: tenths(max(s.total-pool, 0)),
+		ReserveGB: reserveGB, NeedsAdmin: true, NeedsRestart: true,
 		Presets: []GPUPreset{}, GuidedSteps: []string{},
 	}
 	d.Setting.Name, d.Setting.CurrentGB, d.Setting.MinGB, d.Setting.MaxGB = settingNames[s.system], tenths(s.current), minGB, s.max
@@ -201,7 +203,8 @@ func Advise(machine hardware.Machine) *fault.Error {
 	d := s.describe(0)
 	for _, model := range d.Models {
 		if model.Default && model.FitsAtGB != nil && d.RecommendedGB != nil && *model.FitsAtGB <= *d.RecommendedGB {
-			return fault.Errorf("with %s at %g GB instead of %g, this machine could run %s", d.Setting.Name, *d.RecommendedGB, d.Setting.CurrentGB, model.ID).
+			return fault.Errorf("with %s at %g GB instead of %g, this machine could run %s",
+				d.Setting.Name, *d.RecommendedGB, d.Setting.CurrentGB, model.ID).
 				Fix("to change it: %s Then run `gaiad init`", strings.Join(d.GuidedSteps, " "))
 		}
 	}

@@ -57,7 +57,9 @@ func linuxSteps(root fs.FS, pages string) []string {
 		}
 	}
 	return []string{
-		"As root, put the line `options " + module + " pages_limit=" + pages + "` in /etc/modprobe.d/ttm.conf, and remove any other pages_limit or gttsize in that folder.",
-		"Rebuild the boot image with `sudo update-initramfs -u`, `sudo dracut --regenerate-all -f` or `sudo mkinitcpio -P`, whichever the system has.",
+		"As root, put the line `options " + module + " pages_limit=" + pages +
+			"` in /etc/modprobe.d/ttm.conf, and remove any other pages_limit or gttsize in that folder.",
+		"Rebuild the boot image with `sudo update-initramfs -u`, `sudo dracut --regenerate-all -f` or `sudo mkinitcpio -P`, " +
+			"whichever the system has.",
 	}
 }

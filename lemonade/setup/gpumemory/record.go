@@ -99,7 +99,8 @@ func Describe(paths home.Paths, machine hardware.Machine, asked *float64) (GPUMe
 		d.Pending = &GPUPending{*r.SettingGB, r.PreviousGB, r.Source, r.RecordedAt, r.state(s, booted)}
 	}
 	return GPUMemory{
-		Applies: true, ShowInSetup: d.RecommendedGB != nil, OS: s.system, Method: "guided", MethodReason: "gaiad changes no system setting itself", Details: d,
+		Applies: true, ShowInSetup: d.RecommendedGB != nil, OS: s.system, Method: "guided",
+		MethodReason: "gaiad changes no system setting itself", Details: d,
 	}, nil
 }
 

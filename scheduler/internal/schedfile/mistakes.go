@@ -70,7 +70,8 @@ func review(e Entry, keys map[string]any) (mistakes, notes []string) {
 		report(fmt.Sprintf("the key %.64q of sink_args", key), spelling.Suggest(key, sinkKeys))
 	}
 	if strings.ContainsFunc(e.Sink+e.SinkArgs["path"], unicode.IsControl) {
-		mistakes = append(mistakes, `its sink has a control character, which is what \t or \n means in double quotes; put the path in single quotes`)
+		mistakes = append(mistakes,
+			`its sink has a control character, which is what \t or \n means in double quotes; put the path in single quotes`)
 	}
 	if e.Once() && !slices.Contains(onceStates, e.State) {
 		mistakes = append(mistakes, `its state is unknown; write "pending" to have it run`)

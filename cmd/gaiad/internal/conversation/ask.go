@@ -75,7 +75,8 @@ func (c *Conversation) askUntilItFits(ctx context.Context, agent client.RunningA
 			return r, err
 		}
 		shorter := newerHalf(history)
-		c.user.Note(fmt.Sprintf("The conversation is longer than the model's context, so its oldest %d messages are left out.", len(c.history)-len(shorter)))
+		c.user.Note(fmt.Sprintf("The conversation is longer than the model's context, so its oldest %d messages are left out.",
+			len(c.history)-len(shorter)))
 		history = shorter
 	}
 }

@@ -48,7 +48,8 @@ func (c *Conversation) readyServer(ctx context.Context) error {
 		return nil // the machine's Lemonade serves a home that has none
 	}
 	needsModel := c.options.Agent == BuiltIn || c.options.Agent == Flagship
-	if needsModel && c.user.Present() && c.user.Confirm(ctx, "There is no model server yet. Run `gaiad init` now? It downloads several gigabytes.") {
+	if needsModel && c.user.Present() &&
+		c.user.Confirm(ctx, "There is no model server yet. Run `gaiad init` now? It downloads several gigabytes.") {
 		c.earlyStart = nil // init may replace the agent
 		return c.user.Init(ctx)
 	}

@@ -77,7 +77,8 @@ func (b *bundle) addSettings() error {
 	own, _ := settings.Load(b.paths.Settings())
 	policy, _ := settings.LoadPolicy(b.paths)
 	text, err := toml.Marshal(own)
-	return cmp.Or(err, b.addJSON("settings/config.json", config), b.addJSON("settings/policy.json", policy), b.addText("settings/gaiad.toml", string(text)))
+	return cmp.Or(err, b.addJSON("settings/config.json", config),
+		b.addJSON("settings/policy.json", policy), b.addText("settings/gaiad.toml", string(text)))
 }
 
 func (b *bundle) system(ctx context.Context) string {
@@ -148,8 +149,8 @@ func describe(listener proc.Listener) string {
 }
 
 func writeEnvironment(w io.Writer, whose string, environ []string) {
-	relevant := regexp.MustCompile(`(?i)^((GAIAD?|LEMONADE|HF|GGML|HSA|HIP|ROCR|CUDA|VK|XDG|LC|SSL_CERT)_\w+|PYTHON\w*|\w+_(PROXY|CA_BUNDLE)|` +
-		`PATH|HOME|USERPROFILE|TMPDIR|TEMP|LANG|TZ|VIRTUAL_ENV)$`)
+	relevant := regexp.MustCompile(`(?i)^((GAIAD?|LEMONADE|HF|GGML|HSA|HIP|ROCR|CUDA|VK|XDG|LC|SSL_CERT)_\w+|` +
+		`PYTHON\w*|\w+_(PROXY|CA_BUNDLE)|PATH|HOME|USERPROFILE|TMPDIR|TEMP|LANG|TZ|VIRTUAL_ENV)$`)
 	fmt.Fprintf(w, "\n[environment of %s]\n", whose)
 	for _, entry := range slices.Sorted(slices.Values(environ)) {
 		name, value, _ := strings.Cut(entry, "=")

@@ -33,7 +33,8 @@ func (e *examination) checkForgottenServer() bool {
 	}
 	fix := run("gaiad init --lemonade-url " + remedy.Quote(address))
 	if keyStored {
-		fix += ", after `gaiad config set lemonade_base_url " + remedy.Quote(address) + "` and `gaiad config set lemonade_api_key_stored true` to use its stored key"
+		fix += ", after `gaiad config set lemonade_base_url " + remedy.Quote(address) +
+			"` and `gaiad config set lemonade_api_key_stored true` to use its stored key"
 	}
 	e.problem(finding(address, "the external server "+address+" is no longer in "+e.paths.Config+
 		": GAIA 0.23's `gaia config set` rewrites that file with only the keys that it knows",

@@ -50,7 +50,8 @@ func (e *examination) checkHome(context.Context) {
 		{record, "the daemon's token"}, {state, "Lemonade's key"}, {lemonade.EnvFile(e.paths), "Lemonade's key"}, {store, "what agents remember"},
 	} {
 		if private, err := safefile.IsPrivate(file.path); err == nil && !private {
-			e.problem(finding(file.path, fmt.Sprintf("%s holds %s, and is not kept from other users", file.path, file.holds), run(hideCommand(file.path))))
+			e.problem(finding(file.path, fmt.Sprintf("%s holds %s, and is not kept from other users", file.path, file.holds),
+				run(hideCommand(file.path))))
 		}
 	}
 	if _, err := os.Stat(e.paths.Root); err != nil {

@@ -40,7 +40,8 @@ func hideCommand(path string) string {
 }
 
 func usageCommand(folder string) string {
-	return "Get-ChildItem -LiteralPath " + remedy.Quote(folder) + " -Recurse -File | Sort-Object Length | Select-Object -Last 20 Length, FullName"
+	return "Get-ChildItem -LiteralPath " + remedy.Quote(folder) +
+		" -Recurse -File | Sort-Object Length | Select-Object -Last 20 Length, FullName"
 }
 
 func exportCommand(upper, _, value string) string {

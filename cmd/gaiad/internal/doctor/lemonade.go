@@ -124,7 +124,8 @@ func (e *examination) checkExternal(ctx context.Context) {
 
 // serverWorks is false if whatever needs a model is bound to fail for a cause that is known already.
 func (e *examination) serverWorks() bool {
-	return !e.skipped("lemonade") && !slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == "lemonade" && found.Subject != wrongVersion })
+	return !e.skipped("lemonade") &&
+		!slices.ContainsFunc(e.Problems, func(found Finding) bool { return found.Check == "lemonade" && found.Subject != wrongVersion })
 }
 
 func (e *examination) checkModel(ctx context.Context) {
@@ -178,7 +179,8 @@ func (e *examination) judgeModels(found setup.Inspection, profile string) {
 		missing.Fix = run("gaiad init") + " and " + missing.Fix
 		e.problem(missing)
 	case found.Chat == "" && found.NotLemonade:
-		e.problem(finding("", "the model server lists no chat model", "add one there, or use GAIA's own server with `gaiad init --gaia-lemonade`"))
+		e.problem(finding("", "the model server lists no chat model",
+			"add one there, or use GAIA's own server with `gaiad init --gaia-lemonade`"))
 	case found.Chat == "":
 		e.problem(finding("", "no chat model is downloaded", initialise))
 	case !found.ChatKnown:
@@ -203,7 +205,8 @@ func (e *examination) judgeModels(found setup.Inspection, profile string) {
 		e.note(fromError(found.GPUAdvice))
 	}
 	if len(found.Models) > 0 {
-		e.note(finding("", fmt.Sprintf("the %s profile also has %s, not yet downloaded", profile, strings.Join(found.Models, " and ")), initialise))
+		e.note(finding("",
+			fmt.Sprintf("the %s profile also has %s, not yet downloaded", profile, strings.Join(found.Models, " and ")), initialise))
 	}
 	e.saw("%s", found.Chat)
 	if e.server.ExternalURL == "" && len(e.server.Embedded.Backends) > 0 {

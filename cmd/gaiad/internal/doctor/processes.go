@@ -25,7 +25,8 @@ func (e *examination) checkProcesses(ctx context.Context) {
 		e.checkLeftovers(ctx)
 	}
 	if orphans := lemonade.Orphans(e.paths); len(orphans) > 0 {
-		e.problem(finding("", "a Lemonade that died has left model processes, which hold their memory: "+pids(orphans), run("gaiad lemonade stop")))
+		e.problem(finding("", "a Lemonade that died has left model processes, which hold their memory: "+pids(orphans),
+			run("gaiad lemonade stop")))
 	}
 	e.saw("no strays")
 }
@@ -40,7 +41,8 @@ func (e *examination) checkDaemons(ctx context.Context) (another bool) {
 		pid := daemon.Process.PID
 		if daemon.Host == "" || home.Real(daemon.Host) != home.Real(e.paths.Host) {
 			if daemon.Orphaned {
-				e.note(finding("", fmt.Sprintf("a daemon (pid %d) runs for another home, %s, which has gone", pid, daemon.Host), run("gaiad kill --daemons")))
+				e.note(finding("", fmt.Sprintf("a daemon (pid %d) runs for another home, %s, which has gone", pid, daemon.Host),
+					run("gaiad kill --daemons")))
 			}
 			continue
 		}
@@ -52,7 +54,8 @@ func (e *examination) checkDaemons(ctx context.Context) (another bool) {
 			continue
 		}
 		if now, err := instance.Peek(ctx, e.paths); err != nil || !leadsTo(daemon.Process, now.PID) {
-			e.problem(finding("", fmt.Sprintf("a daemon (pid %d) runs for this home, but instance.json does not lead to it, so nothing can reach it", pid),
+			e.problem(finding("",
+				fmt.Sprintf("a daemon (pid %d) runs for this home, but instance.json does not lead to it, so nothing can reach it", pid),
 				"unless it is just starting or stopping, "+run(remedy.ForceKill(pid))))
 		}
 	}

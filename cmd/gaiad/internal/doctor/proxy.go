@@ -73,7 +73,8 @@ func proxyAddress(value string) (address string, valid bool) {
 	}
 	parsed, err := url.Parse(value)
 	// An unescaped / in a password would make the user's name the host.
-	if err != nil || parsed.Hostname() == "" || proxyPort(parsed.Scheme) == "" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
+	if err != nil || parsed.Hostname() == "" || proxyPort(parsed.Scheme) == "" ||
+		strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
 		return "", false
 	}
 	return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), proxyPort(parsed.Scheme))), true

@@ -11,7 +11,9 @@ import (
 )
 
 // StartLemonade starts the daemon and Lemonade. It calls install first, unless that is nil or another server is in use.
-func (h Home) StartLemonade(ctx context.Context, request client.LaunchRequest, install func(context.Context) error) (none client.Lemonade, err error) {
+func (h Home) StartLemonade(
+	ctx context.Context, request client.LaunchRequest, install func(context.Context) error,
+) (none client.Lemonade, err error) {
 	// A daemon that we start starts Lemonade too, before it has heard of our port.
 	_, wasRunning := lemonade.Running(h.Paths)
 	request.Move = request.Port != 0 && !wasRunning
