@@ -58,7 +58,8 @@ func (d desktop) ip(args ...string) {
 func (d desktop) serve() (key string) {
 	file := filepath.Join(d.Dir, "far.gguf")
 	testkit.Check(d.T, gguf.Model{Reply: []string{"Far", " away"}, Endless: true, Slow: true}.Write(file))
-	d.Setenv("OLLAMA_HOST=0.0.0.0:11434", "OLLAMA_NO_CLOUD=1")
+	// Ollama 0.24 can lose a seat for good when the reader of a stream vanishes, so it gets two.
+	d.Setenv("OLLAMA_HOST=0.0.0.0:11434", "OLLAMA_NO_CLOUD=1", "OLLAMA_NUM_PARALLEL=2")
 	d.InstallLemonadeWithLlamaServer()
 	d.begin("llama-server", "-m", file, "--alias", "far", "--host", "0.0.0.0", "--port", "8080", "-c", "8192")
 	ollama := d.begin("ollama", "serve")

@@ -18,7 +18,7 @@ func (s *Scratch) MovesOnlyNewModels(file, store string) {
 	s.Must("models", "import", file, "--name", "old")
 	s.Must("models", "import", file, "--name", "unwanted")
 	s.Must("config", "set", "models_folder", drive)
-	s.Fails(1, []string{"models", "pull", "Qwen3-0.6B-GGUF"}, drive+" is missing")
+	s.Fails(1, []string{"models", "pull", "owner/repo:Q4_K_M"}, drive+" is missing")
 	testkit.Check(t, os.Mkdir(drive, 0o700))
 	s.Must("models", "import", file, "--name", "new")
 	want(drive, "new", true)
