@@ -48,7 +48,7 @@ fuzz:
 
 bench: bench-day bench-sharing
 	go test $(TAGS) -timeout 1h -run '^$$' -bench '^BenchmarkReport$$' -benchtime 1x ./integration/bench
-	go test $(TAGS) -run '^$$' -bench ServersUnderLoad -benchtime 1x ./integration/bench
+	go test $(TAGS) -run '^$$' -bench 'ServersUnderLoad|Library' -benchtime 1x ./integration/bench
 	go test $(TAGS) -run '^$$' -bench 'IdleWithSchedules|KilledApp' -benchtime 30x ./integration/bench
 	go test $(TAGS) -run '^$$' -bench ProcessTreeEnds -benchtime 5x ./integration/agents
 	go test $(TAGS) -p 1 -run '^$$' -bench . -benchtime 1x ./custody

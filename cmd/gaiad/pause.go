@@ -23,7 +23,7 @@ func (a *app) pauseCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	return reports(a, cmd, pause, func(paused client.Paused) {
+	return reports(a, cmd, a.pause, func(paused client.Paused) {
 		a.say("Paused %s.", pauseText(paused.Pause))
 		if len(paused.Unloaded) > 0 {
 			a.say("Unloaded %s.", strings.Join(paused.Unloaded, ", "))
@@ -34,7 +34,7 @@ func (a *app) pauseCommand() *cobra.Command {
 	})
 }
 
-func pause(ctx context.Context, args []string) (none client.Paused, err error) {
+func (a *app) pause(ctx context.Context, args []string) (none client.Paused, err error) {
 	var request client.PauseRequest
 	if len(args) == 1 {
 		length, err := time.ParseDuration(args[0])
@@ -43,7 +43,7 @@ func pause(ctx context.Context, args []string) (none client.Paused, err error) {
 		}
 		request.Seconds = new(length.Seconds())
 	}
-	daemon, err := client.Attach(ctx)
+	daemon, err := a.connect(ctx)
 	if err != nil {
 		return none, err
 	}
@@ -57,7 +57,7 @@ func (a *app) resumeCommand() *cobra.Command {
 		Long:  "End a pause. The work and the schedules that it held then run, and kept models are loaded again.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			daemon, err := client.Attach(cmd.Context())
+			daemon, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
 			}

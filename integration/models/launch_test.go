@@ -110,3 +110,15 @@ func TestALaunchSaysWhatIsMissing(t *testing.T) {
 	s.Fails(2, []string{"launch", "codex", "--yolo"}, "after --")
 	testkit.Equal(t, "a failure made a key", strings.Contains(s.Must("openai", "key", "list"), "codex"), false)
 }
+
+func TestALaunchTakesAnAddedServersModelAndTheLeastContextOfAnAlias(t *testing.T) {
+	s, _, _, lab := withCluster(t)
+	s.Must("models", "set", "tiny-a", "--ctx-size", "4000")
+	s.Must("models", "alias", "best", "lab/big", "tiny-a")
+	installApp(s, "codex", `echo "$@"`)
+	testkit.Contains(t, s.Must("launch", "codex", "-m", "lab/big"), "lab/big", "131072")
+	testkit.Contains(t, s.Must("launch", "codex", "-m", "best"), "best", "4000")
+	lab.Stop()
+	s.Must("restart")
+	testkit.Contains(t, s.Must("launch", "codex", "-m", "best"), "best", "4000")
+}

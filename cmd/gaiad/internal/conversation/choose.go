@@ -30,6 +30,7 @@ func ReadyModel(ctx context.Context, paths home.Paths, daemon *client.Client, us
 		model, _ = c.describeModel(ctx) // prepareModel reports any failure
 	}
 	if model.Downloaded {
+		model.ContextSize = c.leastContext(ctx, model)
 		return model, nil
 	}
 	if _, err := c.prepareModel(ctx, model.Name); err != nil {
@@ -40,6 +41,18 @@ func ReadyModel(ctx context.Context, paths home.Paths, daemon *client.Client, us
 		model.ID, model.External, err = model.Name, true, nil
 	}
 	return model, err
+}
+
+// leastContext is what a conversation may fill, and still go on with any model of an alias.
+func (c *Conversation) leastContext(ctx context.Context, model Model) int {
+	prefs, _ := models.LoadPrefs(c.paths) // the daemon has just read them
+	least := model.ContextSize
+	for _, name := range prefs.Expand(model.Name)[1:] {
+		if other, _ := c.daemon.ShowModel(ctx, name); other.ContextSize > 0 {
+			least = min(cmp.Or(least, other.ContextSize), other.ContextSize)
+		}
+	}
+	return least
 }
 
 func (c *Conversation) describeModel(ctx context.Context) (model Model, err error) {
