@@ -51,7 +51,7 @@ func (m *Manager) SetAlias(ctx context.Context, alias client.ModelAlias) (client
 
 // checkAliasIsFree needs no main server if the alias's models are all elsewhere.
 func (m *Manager) checkAliasIsFree(ctx context.Context, alias string, models []string) error {
-	_, known, err := m.look(ctx)
+	_, known, err := m.look(ctx, "")
 	isHere := func(model string) bool { return !IsElsewhere(m.Paths, model) }
 	if err != nil && slices.ContainsFunc(models, isHere) {
 		return err

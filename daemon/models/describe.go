@@ -16,11 +16,26 @@ import (
 	"gaiad/internal/settings"
 )
 
-// describe lists every model that the server knows, with the user's choices for it.
-func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]client.ModelDetails, error) {
+// entries is the catalog, or just the model named only if that is downloaded, since Lemonade takes long to list many.
+// all are the models among which the default one is chosen.
+func (m *Manager) entries(ctx context.Context, server modelserver.Endpoint, only string) (entries, all []modelserver.Model, err error) {
+	if only != "" && !server.External {
+		remembered := m.Lists.models()
+		if listed, found := modelserver.Find(remembered, only); found {
+			if entry, err := server.Model(ctx, listed.ID); err == nil && entry.IsDownloaded() {
+				return []modelserver.Model{entry}, remembered, nil
+			}
+		}
+	}
+	all, err = m.catalog(ctx, server)
+	return all, all, err
+}
+
+// describe gives the user's choices for each of the entries.
+func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint, only string) ([]client.ModelDetails, error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit) // both calls wait for any swap
 	defer cancel()
-	catalog, err := m.catalog(ctx, server)
+	entries, all, err := m.entries(ctx, server, only)
 	if err != nil {
 		return nil, err
 	}
@@ -36,9 +51,9 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 	if err != nil {
 		return nil, err
 	}
-	chatModel, onDemand := modelserver.ChatModel(config.ChatModel(), catalog), !server.External && m.downloadsOnDemand()
+	chatModel, onDemand := modelserver.ChatModel(config.ChatModel(), all), !server.External && m.downloadsOnDemand()
 	var models []client.ModelDetails
-	for _, entry := range catalog {
+	for _, entry := range entries {
 		loaded, isLoaded := health.Find(entry.ID)
 		chosen, missing := prefs.Of(entry.ID), ""
 		if !server.External {
@@ -52,7 +67,8 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 			},
 			Checkpoint: entry.Checkpoint, Device: loaded.Device, IdleMinutes: chosen.IdleMinutes, MaxContextSize: entry.MaxContext,
 			ContextSize: modelserver.UsableContext(entry.Recipe, cmp.Or(loaded.Options.ContextSize, entry.Options.ContextSize), entry.MaxContext),
-			External:    server.External, OnDemand: onDemand && !entry.IsDownloaded() && entry.Recipe != "cloud" && !filepath.IsAbs(entry.Checkpoint),
+			External:    server.External,
+			OnDemand:    onDemand && !entry.IsDownloaded() && entry.Recipe != "cloud" && !filepath.IsAbs(entry.Checkpoint),
 		})
 	}
 	return models, nil
@@ -62,7 +78,7 @@ func (m *Manager) describe(ctx context.Context, server modelserver.Endpoint) ([]
 func (m *Manager) List(ctx context.Context, all bool) ([]client.Model, error) {
 	elsewhere := make(chan []modelserver.Model, 1)
 	go func() { elsewhere <- m.RemoteModels(ctx, Everything) }()
-	_, known, err := m.look(ctx)
+	_, known, err := m.look(ctx, "")
 	prefs, _ := m.Prefs() // look has met any fault
 	for _, model := range <-elsewhere {
 		known, err = append(known, describeRemote(model, prefs)), nil // `gaiad ps` tells of a main server that is missing or down
@@ -87,15 +103,15 @@ func (m *Manager) Show(ctx context.Context, name string) (client.ModelDetails, e
 }
 
 // look is no use of a Lemonade that is running, so that a script which lists the models keeps none in memory.
-func (m *Manager) look(ctx context.Context) (modelserver.Endpoint, []client.ModelDetails, error) {
+func (m *Manager) look(ctx context.Context, only string) (modelserver.Endpoint, []client.ModelDetails, error) {
 	if server, err := m.Locate(); err == nil && !server.External {
-		if models, err := m.describe(ctx, server.Endpoint); err == nil {
+		if models, err := m.describe(ctx, server.Endpoint, only); err == nil {
 			return server.Endpoint, models, nil
 		}
 	}
 	release := m.Leases.Hold(ownName)
 	defer release()
-	return m.wakeAndDescribe(ctx)
+	return m.wakeAndDescribe(ctx, only)
 }
 
 // lookUp is Show for a caller that holds a lease, and goes on to use the server.
@@ -103,7 +119,7 @@ func (m *Manager) lookUp(ctx context.Context, name string) (modelserver.Endpoint
 	return m.pick(ctx, name, m.wakeAndDescribe)
 }
 
-type describer func(context.Context) (modelserver.Endpoint, []client.ModelDetails, error)
+type describer func(ctx context.Context, only string) (modelserver.Endpoint, []client.ModelDetails, error)
 
 func (m *Manager) pick(ctx context.Context, name string, from describer) (modelserver.Endpoint, client.ModelDetails, error) {
 	var none client.ModelDetails
@@ -120,7 +136,7 @@ func (m *Manager) pick(ctx context.Context, name string, from describer) (models
 		model, err := remote.describe(ctx, name, prefs)
 		return modelserver.Endpoint{BaseURL: remote.BaseURL, External: true}, model, err
 	}
-	server, models, err := from(ctx)
+	server, models, err := from(ctx, name)
 	if err != nil {
 		return server, none, err
 	}
@@ -130,12 +146,12 @@ func (m *Manager) pick(ctx context.Context, name string, from describer) (models
 	return server, none, errUnknown(name, models)
 }
 
-func (m *Manager) wakeAndDescribe(ctx context.Context) (modelserver.Endpoint, []client.ModelDetails, error) {
+func (m *Manager) wakeAndDescribe(ctx context.Context, only string) (modelserver.Endpoint, []client.ModelDetails, error) {
 	server, err := m.Wake(ctx)
 	if err != nil {
 		return modelserver.Endpoint{}, nil, err
 	}
-	models, err := m.describe(ctx, server.Endpoint)
+	models, err := m.describe(ctx, server.Endpoint, only)
 	return server.Endpoint, models, err
 }
 

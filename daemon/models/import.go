@@ -132,7 +132,7 @@ func (m *Manager) dropImport(folder, name string) error {
 }
 
 func (m *Manager) checkNewName(ctx context.Context, server modelserver.Endpoint, name string) error {
-	models, err := m.describe(ctx, server)
+	models, err := m.describe(ctx, server, "")
 	if err != nil {
 		return err
 	}

@@ -225,7 +225,8 @@ func (r optionsRule) checkMemory(model modelserver.Model, window int) error {
 	if !model.Chats() || known.MaxWindow == 0 || !free.Known || known.Need(window) <= free.LimitGB {
 		return nil
 	}
-	return fault.New(http.StatusConflict, "%s needs %.1f GB of memory with a context of %d tokens, and %.1f GB is free", model.ID, known.Need(window), window, free.LimitGB).
+	return fault.New(http.StatusConflict, "%s needs %.1f GB of memory with a context of %d tokens, and %.1f GB is free",
+		model.ID, known.Need(window), window, free.LimitGB).
 		OfKind(client.KindMemory).Fix("close other programs, or choose a smaller model or --ctx-size")
 }
 

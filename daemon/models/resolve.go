@@ -154,6 +154,9 @@ func (m *Manager) chatModel(ctx context.Context, server *Server) (string, error)
 	if err != nil || (server.External && config.ChatModel() != "") {
 		return config.ChatModel(), err
 	}
+	if saved, found := modelserver.Find(server.lastList(), config.ChatModel()); found {
+		return saved.ID, nil
+	}
 	models, err := server.Models(ctx)
 	if err != nil {
 		return "", explainSilence(server.Endpoint, err)

@@ -25,7 +25,7 @@ func (m *Manager) Search(ctx context.Context, words string) (client.ModelSearch,
 	result := client.ModelSearch{Catalog: []client.FoundModel{}, HuggingFace: []client.FoundModel{}}
 	release := m.Leases.Hold(ownName)
 	defer release()
-	server, known, err := m.wakeAndDescribe(ctx)
+	server, known, err := m.wakeAndDescribe(ctx, "")
 	if err != nil {
 		return result, err
 	}

@@ -178,6 +178,21 @@ func (s *Server) downloaded(ctx context.Context) []modelserver.Model {
 	return s.lastList()
 }
 
+// downloadedAtOnce waits only for the first list. An old one serves while the next is fetched, for listLimit at most.
+func (s *Server) downloadedAtOnce(ctx context.Context) []modelserver.Model {
+	listed := s.listed.Load()
+	if listed == nil {
+		return s.downloaded(ctx)
+	}
+	if s.listing.TryLock() {
+		defer s.listing.Unlock()
+		if time.Since(s.asked) >= relistAfter {
+			go s.downloaded(ctx)
+		}
+	}
+	return *listed
+}
+
 func (s *Server) lastList() []modelserver.Model {
 	return *cmp.Or(s.listed.Load(), new([]modelserver.Model))
 }

@@ -135,7 +135,7 @@ func (s *surveyor) lemonade(ctx context.Context, health capacity, seats int) bro
 			survey.Places[pool] = broker.Unlimited
 		}
 	}
-	for _, model := range s.server.downloaded(ctx) {
+	for _, model := range s.server.downloadedAtOnce(ctx) {
 		survey.Kinds[modelid.Key(model.ID)] = kindOf(poolOf(model), model.Recipe)
 	}
 	slices.SortStableFunc(health.Loaded, func(a, b resident) int { return cmp.Compare(a.LastUse, b.LastUse) })

@@ -63,6 +63,7 @@ func TestAColdQuestionLoadsTheModelOnce(t *testing.T) {
 	testkit.Equal(t, "loads for ask", server.Count(script.Loaded), 1)
 	lists := server.Count("GET /models")
 	s.Must("ask", "again")
+	s.Must("ask", "-m", "gemma-4-e4b-it-gguf", "again")
 	testkit.Equal(t, "slow readings of the catalog for a warm ask", server.Count("GET /models")-lists, 0)
 
 	s.Must("schedule", "add", "--name", "daily", "--cron", "@daily", "--agent", "gaia", "--prompt", "hello")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -76,6 +77,13 @@ func (e Endpoint) Models(ctx context.Context) ([]Model, error) { return e.list(c
 // Catalog is Models with those that Lemonade could download.
 func (e Endpoint) Catalog(ctx context.Context) ([]Model, error) {
 	return e.list(ctx, "/models?show_all=true")
+}
+
+// Model is one entry of Lemonade's catalog.
+func (e Endpoint) Model(ctx context.Context, id string) (model Model, err error) {
+	err = e.Call(ctx, http.MethodGet, "/models/"+url.PathEscape(id), nil, &model)
+	model.MaxContext = e.trainedContext(model.MaxContext, model.Checkpoint)
+	return model, err
 }
 
 func (e Endpoint) list(ctx context.Context, path string) (models []Model, err error) {
