@@ -25,7 +25,7 @@ test-real:
 	CGO_ENABLED=0 GAIAD_TEST_NEED_TOOLS=1 go test $(TAGS),real -count=1 -timeout 30m $(TESTFLAGS) ./integration/real
 
 # golangci-lint's cache holds full paths. Shared with another checkout, it would report that one's files.
-lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
+lint: export GOLANGCI_LINT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gaiad-lint$(CURDIR)
 lint:
 	for os in linux windows darwin; do GOOS=$$os go vet $(TAGS),long,manual,real,sdk ./... || exit 1; done
 	go build -o /dev/null ./cmd/gaiad

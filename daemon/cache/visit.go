@@ -394,12 +394,7 @@ func (v *Visit) End(outcome Outcome) {
 	defer c.mu.Unlock()
 	held := v.seat
 	if held == nil {
-		if v.Afresh {
-			s.unseated--
-		}
-		if v.Afresh || !s.table.seats[*v.Seat].belongsTo(v.claim.owner) {
-			v.disownLocked()
-		}
+		v.endUnseatedLocked()
 		return
 	}
 	held.busy, held.Used = false, time.Now()
@@ -427,5 +422,15 @@ func (v *Visit) End(outcome Outcome) {
 	held.body = v.request.Body
 	if untested {
 		c.probeSoonLocked(s)
+	}
+}
+
+// endUnseatedLocked is End for a visit that held no seat of its own.
+func (v *Visit) endUnseatedLocked() {
+	if v.Afresh {
+		v.server.unseated--
+	}
+	if v.Afresh || !v.server.table.seats[*v.Seat].belongsTo(v.claim.owner) {
+		v.disownLocked()
 	}
 }

@@ -118,11 +118,11 @@ func New(options Options) *Gateway {
 }
 
 // Busy reports whether a request is open, other than one that a pause or a low battery defers. It never waits.
-func (g *Gateway) Busy() bool { return int(g.requests.Open()) > g.Broker.DeferredTurns() }
+func (g *Gateway) Busy() bool { return g.requests.Open() > g.Broker.DeferredTurns() }
 
 // UsesMain is Busy for the main server alone.
 func (g *Gateway) UsesMain() bool {
-	return int(g.requests.Open()) > g.Broker.DeferredTurns()+int(g.elsewhere.Load())
+	return g.requests.Open() > g.Broker.DeferredTurns()+int(g.elsewhere.Load())
 }
 
 // Drain refuses new runs, for a restart. The steps of those that have begun still pass.

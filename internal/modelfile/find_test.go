@@ -28,11 +28,11 @@ func summary(t *testing.T, path string) string {
 	testkit.Check(t, err)
 	var lines []string
 	for _, model := range found.Models {
-		line := model.Name + " " + model.Job
+		words := []string{model.Name, model.Job}
 		for _, file := range model.Files() {
-			line += " " + filepath.Base(file)
+			words = append(words, filepath.Base(file))
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	for _, skipped := range found.Skipped {
 		lines = append(lines, fmt.Sprint(filepath.Base(skipped.Path), " ", skipped.Why))

@@ -114,10 +114,10 @@ func (m *model) delaySaves(perToken time.Duration) {
 		body, err := io.ReadAll(response.Body)
 		response.Body = io.NopCloser(bytes.NewReader(body))
 		var done struct {
-			Tokens time.Duration `json:"n_saved"`
+			Tokens int `json:"n_saved"`
 		}
 		_ = json.Unmarshal(body, &done) // a refusal takes no time
-		time.Sleep(done.Tokens * perToken)
+		time.Sleep(time.Duration(done.Tokens) * perToken)
 		return err
 	}
 	front := httptest.NewServer(proxy)

@@ -11,7 +11,7 @@ import (
 )
 
 func command(program string, args []string) (*exec.Cmd, error) {
-	return exec.Command(program, args...), nil
+	return exec.Command(program, args...), nil //nolint:noctx // the app decides when it ends
 }
 
 // passOn does not repeat a key's signal, which the terminal sends to the program too. Most apps quit at a second Ctrl+C.

@@ -41,25 +41,28 @@ func FuzzRequest(f *testing.F) {
 			if err != nil {
 				testkit.Equal(t, name+"'s status", fault.Status(err), 400)
 			}
-			if err != nil || r == nil {
-				continue
+			if err == nil && r != nil {
+				checkRequest(t, name, r)
 			}
-			for _, request := range []*dialect.Request{r, r.Continued("So", 1)} {
-				if request != nil && !json.Valid(request.Body(dialect.Sending{Stream: true, LlamaCpp: true})) {
-					t.Fatalf("%s sends no JSON", name)
-				}
-			}
-			for i, m := range r.Messages {
-				if m.Role == "developer" || (m.Role == "system" && i > 0) {
-					t.Errorf("%s has the role %s at %d", name, m.Role, i)
-				}
-			}
-			testkit.Equal(t, "the chain has every message", len(r.Chain()) >= len(r.Messages), true)
 		}
 		if request, _, err := dialect.FromOllamaEmbed([]byte(body), false); err == nil && !json.Valid(request) {
 			t.Fatalf("an embedding sends %q", request)
 		}
 	})
+}
+
+func checkRequest(t *testing.T, name string, r *dialect.Request) {
+	for _, request := range []*dialect.Request{r, r.Continued("So", 1)} {
+		if request != nil && !json.Valid(request.Body(dialect.Sending{Stream: true, LlamaCpp: true})) {
+			t.Fatalf("%s sends no JSON", name)
+		}
+	}
+	for i, m := range r.Messages {
+		if m.Role == "developer" || (m.Role == "system" && i > 0) {
+			t.Errorf("%s has the role %s at %d", name, m.Role, i)
+		}
+	}
+	testkit.Equal(t, "the chain has every message", len(r.Chain()) >= len(r.Messages), true)
 }
 
 func FuzzReply(f *testing.F) {
