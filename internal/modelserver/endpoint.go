@@ -36,7 +36,7 @@ func newTransport() *outbound.Transport {
 	base := loopback.NewTransport()
 	base.TLSHandshakeTimeout = 10 * time.Second
 	base.DisableKeepAlives = true // Lemonade and llama-server close a connection after a stream, though they say keep-alive
-	return outbound.NewTransport(base)
+	return outbound.NewPrivateTransport(base)
 }
 
 // ErrUnreachable means that the server gave no reply at all.

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/netip"
 	"net/url"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,7 +25,7 @@ const GaiadHeader = "X-Gaiad"
 var Persistent = sync.OnceValue(func() http.RoundTripper {
 	base := Transport.Local.Clone()
 	base.DisableKeepAlives, base.MaxIdleConnsPerHost, base.IdleConnTimeout = false, 64, 30*time.Second
-	return outbound.NewTransport(base)
+	return outbound.NewPrivateTransport(base)
 })
 
 // RoundTrip sends a request that has been made out to the server. It follows no redirect, so the key goes nowhere else.
@@ -69,20 +66,15 @@ func (e Endpoint) Connect(ctx context.Context) error {
 	return e.unreachable(err)
 }
 
-// sharedAddresses are those that carriers, and private networks such as Tailscale, hand out.
-var sharedAddresses = netip.MustParsePrefix("100.64.0.0/10")
-
 // OnOwnNetwork reports whether none of the server's addresses is a public one.
 func (e Endpoint) OnOwnNetwork(ctx context.Context) (bool, error) {
 	parsed, err := url.Parse(e.BaseURL)
 	if err != nil {
 		return false, err
 	}
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", parsed.Hostname())
+	own, err := outbound.IsOwnNetwork(ctx, parsed.Hostname())
 	if err != nil {
 		return false, e.unreachable(err)
 	}
-	return !slices.ContainsFunc(addresses, func(a netip.Addr) bool {
-		return a.IsGlobalUnicast() && !a.IsPrivate() && !sharedAddresses.Contains(a.Unmap())
-	}), nil
+	return own, nil
 }

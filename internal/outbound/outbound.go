@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -27,10 +28,25 @@ type Transport struct {
 }
 
 // NewTransport adds proxies and certificate authorities to base. It reads neither until a request needs them.
-func NewTransport(base *http.Transport) *Transport {
+func NewTransport(base *http.Transport) *Transport { return newTransport(base, proxyFor) }
+
+// NewPrivateTransport is NewTransport for text that no proxy is to see on its way to a server on the user's own network.
+func NewPrivateTransport(base *http.Transport) *Transport {
+	return newTransport(base, func(request *http.Request) (*url.URL, error) {
+		proxy, err := proxyFor(request)
+		if proxy != nil {
+			if own, _ := IsOwnNetwork(request.Context(), request.URL.Hostname()); own { // only the proxy may know the name
+				return nil, nil
+			}
+		}
+		return proxy, err
+	})
+}
+
+func newTransport(base *http.Transport, proxy func(*http.Request) (*url.URL, error)) *Transport {
 	return &Transport{Local: base, other: sync.OnceValue(func() *http.Transport {
 		other := base.Clone()
-		other.Proxy, other.TLSClientConfig = proxyFor, &tls.Config{RootCAs: authorities().pool}
+		other.Proxy, other.TLSClientConfig = proxy, &tls.Config{RootCAs: authorities().pool}
 		return other
 	})}
 }
