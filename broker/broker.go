@@ -37,7 +37,8 @@ type Broker struct {
 	endLife context.CancelFunc
 	workers sync.WaitGroup
 
-	deferredTurns atomic.Int64 // the policy's count
+	deferredTurns   atomic.Int64  // the policy's count
+	deferralChanged chan struct{} // closed and replaced by Defer, under mu
 
 	mu           sync.Mutex // guards the rest, and every waiter's state
 	policy       *policy
@@ -52,6 +53,7 @@ type Broker struct {
 // New returns a broker that calls onIdle, which must not block, whenever the slot falls free with nobody waiting.
 func New(journal *events.Journal, onIdle func()) *Broker {
 	b := &Broker{events: journal, onIdle: onIdle, started: time.Now(), policy: newPolicy(), leases: map[[sha256.Size]byte]*waiter{}}
+	b.deferralChanged = make(chan struct{})
 	b.life, b.endLife = context.WithCancel(context.Background())
 	return b
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -13,6 +14,8 @@ func (b *Broker) Defer(reason client.WaitReason) {
 	b.mu.Lock()
 	defer b.unlock()
 	b.policy.setDeferral(reason, time.Now())
+	close(b.deferralChanged)
+	b.deferralChanged = make(chan struct{})
 	b.advanceLocked()
 }
 
@@ -26,6 +29,23 @@ func (b *Broker) Exempt(who string) (end func()) {
 	}
 	count(1)
 	return func() { count(-1) }
+}
+
+// AwaitDeferral is for work that takes no turn here, but does use this machine. It returns once such a request would not be deferred.
+func (b *Broker) AwaitDeferral(ctx context.Context, request Request) error {
+	for {
+		b.mu.Lock()
+		deferred, changed := b.policy.defers(&waiter{Request: request}), b.deferralChanged
+		b.unlock()
+		if !deferred {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
 
 // DeferredTurns counts the turns, as opposed to clients' leases, that are deferred. It never waits.

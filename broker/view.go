@@ -14,7 +14,7 @@ var reasonTexts = map[client.WaitReason]string{
 	client.WaitNPU:      "the NPU is in use for another model",
 	client.WaitSeats:    "the model is answering all the requests it can",
 	client.WaitReserved: "the last seat is reserved for interactive work",
-	client.WaitContext:  "the shared context has too little room",
+	client.WaitContext:  "its prompt and answer do not fit in the context beside those in progress",
 	client.WaitUnknown:  "the server has not said what can run together",
 	client.WaitReading:  "reading a long prompt would hold up a person's answer",
 	client.WaitRun:      "a person's run is between two of its steps",
@@ -56,6 +56,9 @@ func (b *Broker) Queue() client.Queue {
 		holder := client.SlotHolder{
 			SlotUser: w.user(), Renewable: w.renewable, Shared: w.Work != nil, Interruptions: w.interruptions,
 			HeldForSeconds: seconds(now.Sub(w.lease.granted)), ExpiresInSeconds: seconds(w.lease.expires.Sub(now)),
+		}
+		if model, _ := b.policy.survey.Find(w.Model); model.Numbered { // no other server says how far it has read
+			holder.Reading = w.readsLong()
 		}
 		view.Holders = append(view.Holders, holder)
 		if view.Active == nil || !holder.Shared {

@@ -119,7 +119,8 @@ type SlotHolder struct {
 	HeldForSeconds   float64 `json:"held_for_s"`
 	Renewable        bool    `json:"renewable"`
 	ExpiresInSeconds float64 `json:"expires_in_s"`
-	Shared           bool    `json:"shared,omitempty"` // false for a plain lease
+	Shared           bool    `json:"shared,omitempty"`  // false for a plain lease
+	Reading          bool    `json:"reading,omitempty"` // it has yet to read a long prompt, which holds up the others on its model
 	Interruptions    int     `json:"interruptions,omitempty"`
 }
 

@@ -27,6 +27,14 @@ func (d *daemon) workEnded() {
 	}
 }
 
+// requestsEnded lets Lemonade's idle time run on through the use of an added server.
+func (d *daemon) requestsEnded(usedMain bool) {
+	d.used.Store(true)
+	if usedMain {
+		d.workEnded()
+	}
+}
+
 // wanted reports whether anything counts on the daemon while it has no work.
 func (d *daemon) wanted() bool {
 	return d.leases.Count() > 0 || d.scheduler.Clock().PendingJobs > 0 || d.port.Listening() || d.setup.Busy() || d.broker.DeferredTurns() > 0

@@ -157,7 +157,7 @@ func (d *daemon) buildModels() {
 	d.models = models.New(models.Options{
 		Life: d.life, Paths: d.paths, Events: d.events, Lemonade: d.lemonade, Leases: d.leases, Broker: d.broker,
 	})
-	d.gateway = gateway.New(gateway.Options{Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.workEnded})
+	d.gateway = gateway.New(gateway.Options{Paths: d.paths, Events: d.events, Models: d.models, Broker: d.broker, OnIdle: d.requestsEnded})
 	d.lasting, d.port = &gateway.Lasting{Gateway: d.gateway}, d.gateway.NewPort(d.life)
 }
 

@@ -115,7 +115,7 @@ func bestForChat(models []client.FoundModel) (name string, found bool) {
 	return slices.MaxFunc(models, func(a, b client.FoundModel) int { return cmp.Compare(a.SizeBytes, b.SizeBytes) }).ID, true
 }
 
-// offerLink is for an init that is about to download a chat model. It reports whether it has linked any.
+// offerLink is for an init that is about to download a chat model. It reports whether the plan may have changed.
 func (a *app) offerLink(ctx context.Context, download string, mayAsk bool) (linked bool, err error) {
 	request := client.LinkRequest{Paths: modelfile.UsualFolders(a.paths.User), DryRun: true}
 	if len(request.Paths) == 0 {
@@ -127,8 +127,8 @@ func (a *app) offerLink(ctx context.Context, download string, mayAsk bool) (link
 	}
 	found, unsearchable := daemon.LinkModels(ctx, request)
 	model, chats := bestForChat(found.Models)
-	if unsearchable != nil || !chats {
-		return false, nil //nolint:nilerr // setup can do without the offer
+	if unsearchable != nil || !chats { // setup can do without the offer
+		return a.offerLinked(ctx, daemon, download, mayAsk)
 	}
 	if !mayAsk {
 		a.note("Note: other programs have %s here, which `gaiad models link` uses without a download", plain.Counted(len(found.Models), "model"))
@@ -139,9 +139,30 @@ func (a *app) offerLink(ctx context.Context, download string, mayAsk bool) (link
 	if !a.confirm(ctx, linkQuestion(found)) {
 		return false, nil
 	}
-	_, err = daemon.LinkModels(ctx, client.LinkRequest{Paths: request.Paths})
-	if err == nil && a.confirm(ctx, "Chat with "+model+", and not download "+download+"?") {
+	if _, err := daemon.LinkModels(ctx, client.LinkRequest{Paths: request.Paths}); err != nil {
+		return false, err
+	}
+	return true, a.offerAsDefault(ctx, daemon, model, download)
+}
+
+// offerLinked is offerLink for the models that were linked earlier.
+func (a *app) offerLinked(ctx context.Context, daemon *client.Client, download string, mayAsk bool) (offered bool, err error) {
+	list, _ := daemon.Models(ctx, false) // setup meets any failure
+	var linked []client.FoundModel
+	for _, model := range list.Models {
+		if model.Linked && model.Downloaded {
+			linked = append(linked, client.FoundModel{ID: model.ID, SizeBytes: model.SizeBytes, Labels: model.Labels})
+		}
+	}
+	if model, chats := bestForChat(linked); chats && mayAsk {
+		return true, a.offerAsDefault(ctx, daemon, model, download)
+	}
+	return false, nil
+}
+
+func (a *app) offerAsDefault(ctx context.Context, daemon *client.Client, model, download string) (err error) {
+	if a.confirm(ctx, "Chat with "+model+", and not download "+download+"?") {
 		_, err = daemon.SetDefaultModel(ctx, client.DefaultModel{Model: model})
 	}
-	return true, err
+	return err
 }

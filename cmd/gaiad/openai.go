@@ -48,6 +48,9 @@ func (a *app) openAIEnableCommand() *cobra.Command {
 				return err
 			}
 			a.printOpenAIStatus(status)
+			if request.Ollama != nil && !ollama {
+				a.say("Ollama's port is released")
+			}
 			if list, err := running.OpenAIKeys(cmd.Context()); err == nil && len(list.Keys) == 0 && status.OllamaURL == "" {
 				a.note("Each app needs a key: run `gaiad openai key create NAME`.")
 			}

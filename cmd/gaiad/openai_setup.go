@@ -87,7 +87,7 @@ func (a *app) modelForApp(
 		return model, fault.Errorf("%s is not a chat model", model.ID).Fix("name another with -m; see `gaiad models list`")
 	}
 	if size := model.ContextSize; size > 0 && size < chosen.LeastContext {
-		fix := "choose another with -m"
+		fix := "choose another with -m, from `gaiad models list` or `gaiad models search`"
 		if !model.External && cmp.Or(model.MaxContextSize, chosen.LeastContext) >= chosen.LeastContext {
 			fix = fmt.Sprintf("run `gaiad models set %s --ctx-size %d`", remedy.Quote(model.ID), chosen.LeastContext)
 		}
@@ -148,6 +148,9 @@ func (a *app) openForApp(ctx context.Context, daemon *client.Client) (none clien
 	status, err := daemon.EnableOpenAI(ctx, client.OpenAIEnable{})
 	if err == nil {
 		a.note("Opened the port at %s.", status.BaseURL)
+	}
+	if status.OllamaURL != "" {
+		a.note("Opened Ollama's port at %s too, as ollama_enabled is set.", status.OllamaURL)
 	}
 	return status, err
 }

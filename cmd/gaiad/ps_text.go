@@ -157,6 +157,9 @@ func slotTable(slot client.Queue) table {
 		if holder.Shared {
 			note = "shared"
 		}
+		if holder.Reading {
+			note += "; reading a long prompt, which holds up the others on this model"
+		}
 		add("holding", holder.SlotUser, holder.HeldForSeconds, note, holder.Interruptions)
 	}
 	for i, waiter := range slot.Waiting {

@@ -143,7 +143,7 @@ func (j saving) save(ctx context.Context, withBase bool) (kept bool, left []int3
 }
 
 func (j saving) report(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil && !errors.Is(err, errErased) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errErased) && !errors.Is(err, errTooMuch) { // the last follows a cancelled reading
 		j.Events.Warn("cache.failed", j.server.model, "cannot save a prompt of %s: %v", j.seat.Owner, err)
 	}
 }

@@ -77,7 +77,8 @@ type Options struct {
 	Events *events.Journal
 	Models *models.Manager
 	Broker *broker.Broker
-	OnIdle func() // called when the last request ends; it must not block
+	// OnIdle is called when the last request ends, and told whether any since its last call was for the main server. It must not block.
+	OnIdle func(usedMain bool)
 }
 
 // Gateway is safe for concurrent use.
@@ -86,6 +87,7 @@ type Gateway struct {
 	requests   inflight.Counter
 	listings   inflight.Counter // which are no use of the server, and so keep nothing awake
 	elsewhere  atomic.Int64     // the open requests that are with an added server
+	usedMain   atomic.Bool
 	sizes      byPrompt[int]    // in tokens, so that of the next turn only what is new is counted
 	lastModels byPrompt[string] // of the conversations with an alias of several
 	usage      usage
@@ -109,10 +111,11 @@ type standing struct {
 // New returns a gateway. It reads nothing until it is used.
 func New(options Options) *Gateway {
 	g := &Gateway{
-		Options:  options,
-		requests: inflight.Counter{OnIdle: options.OnIdle}, listings: inflight.Counter{OnIdle: func() {}},
+		Options:   options,
+		listings:  inflight.Counter{OnIdle: func() {}},
 		exchanges: map[*exchange]struct{}{}, open: map[standing]int{},
 	}
+	g.requests.OnIdle = func() { options.OnIdle(g.usedMain.Swap(false)) }
 	g.life, g.endLife = context.WithCancelCause(context.Background())
 	return g
 }
@@ -210,6 +213,9 @@ func (g *Gateway) begin(x *exchange) error {
 func (g *Gateway) end(x *exchange) {
 	if x.answered && x.target.purpose >= inference && x.life.Err() == nil && x.caller.Key != "" {
 		g.usage.add(x.caller.Key, modelid.Bare(x.modelName()), x.meter.read())
+	}
+	if x.remote == nil && x.target.purpose != listing {
+		g.usedMain.Store(true)
 	}
 	x.moveTo(nil)
 	x.endWait(nil)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gaiad/client"
+	"gaiad/daemon/models"
 	"gaiad/internal/fault"
 )
 
@@ -29,7 +30,10 @@ func (x *exchange) pull() error {
 		return errBadModel()
 	}
 	streams := x.upload.raw("stream") != "false"
-	request := client.PullRequest{Model: onHuggingFace.ReplaceAllString(asked, ""), For: x.caller.Name}
+	request := client.PullRequest{Model: asked, For: x.caller.Name}
+	if !models.Remembers(x.gateway.Paths, asked) {
+		request.Model = onHuggingFace.ReplaceAllString(asked, "")
+	}
 	pulled, err := x.gateway.Models.Pull(x.waiting, request, func(now client.Progress) {
 		if streams && now.TotalBytes > 0 {
 			line := pullLine{"pulling " + asked, "sha256:" + digestOf(asked), now.TotalBytes, now.DoneBytes}

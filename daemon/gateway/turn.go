@@ -22,6 +22,12 @@ const (
 
 // forward sends the request in its turn, if it needs one.
 func (x *exchange) forward() (err error) {
+	if x.remote != nil && x.remote.OnThisMachine() {
+		asking := broker.Request{Priority: x.caller.Priority, Holder: x.caller.Holder, Name: x.caller.Name}
+		if err := x.gateway.Broker.AwaitDeferral(x.waiting, asking); err != nil {
+			return err
+		}
+	}
 	if (x.target.purpose == counting && x.chat == nil) || x.recipe == cloudRecipe || x.broker == nil {
 		return x.attempt(broker.Attempt{})
 	}

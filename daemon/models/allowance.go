@@ -3,6 +3,7 @@ package models
 import (
 	"context"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,9 +17,12 @@ import (
 // Everything is the allowance of the user, and of the programs that run as the user.
 var Everything = client.Allowance{Cloud: true, Download: true, Servers: []string{"*"}}
 
+// ollamaCloud is how Ollama names the models that it passes on to its makers' service.
+var ollamaCloud = regexp.MustCompile(`(?i):([^:/]+-)?cloud$`)
+
 // checkAllowed refuses a model that would cost the owner what the caller has no leave for. known has its components, if any.
 func (m *Manager) checkAllowed(wanted Wanted, model modelserver.Model, known []modelserver.Model) error {
-	inCloud := model.Recipe == "cloud" || slices.ContainsFunc(model.Components, func(name string) bool {
+	inCloud := model.Recipe == "cloud" || (model.Recipe == "" && ollamaCloud.MatchString(model.ID)) || slices.ContainsFunc(model.Components, func(name string) bool {
 		component, _ := modelserver.Find(known, name)
 		return component.Recipe == "cloud"
 	})

@@ -30,23 +30,36 @@ func (m *Manager) SetAlias(ctx context.Context, alias client.ModelAlias) (client
 		return alias, fault.New(http.StatusUnprocessableEntity,
 			"an alias is 1 to 128 letters, digits and . _ : / -, and begins with a letter or digit")
 	}
-	names := append([]string{alias.Model}, alias.Fallbacks...)
-	for i, name := range names {
-		model, err := m.Show(ctx, name)
-		if err != nil {
-			return alias, err
-		}
-		names[i] = model.ID
+	names, err := m.modelsOf(ctx, append([]string{alias.Model}, alias.Fallbacks...))
+	if err != nil {
+		return alias, err
 	}
 	if err := m.checkAliasIsFree(ctx, alias.Alias, names); err != nil {
 		return alias, err
 	}
 	alias.Model, alias.Fallbacks = names[0], names[1:]
-	err := m.updatePrefs(func(prefs *Prefs) error {
+	err = m.updatePrefs(func(prefs *Prefs) error {
 		prefs.setAlias(alias.Alias, names)
 		return nil
 	})
 	return alias, err
+}
+
+// modelsOf gives each model that some names and aliases mean, once and in order.
+func (m *Manager) modelsOf(ctx context.Context, names []string) (models []string, err error) {
+	prefs, _ := m.Prefs() // Show meets any fault
+	for _, name := range names {
+		for _, meant := range prefs.Expand(name) {
+			model, err := m.Show(ctx, meant)
+			if err != nil {
+				return nil, err
+			}
+			if !slices.Contains(models, model.ID) {
+				models = append(models, model.ID)
+			}
+		}
+	}
+	return models, nil
 }
 
 // checkAliasIsFree needs no main server if the alias's models are all elsewhere.
@@ -71,6 +84,9 @@ func (m *Manager) removeAlias(alias client.ModelAlias) (client.ModelAlias, error
 		}
 		alias.Fallbacks = prefs.Fallbacks[alias.Alias]
 		prefs.setAlias(alias.Alias, nil)
+		if prefs.Default == alias.Alias {
+			prefs.Default = ""
+		}
 		return nil
 	})
 	return alias, err

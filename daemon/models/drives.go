@@ -9,6 +9,7 @@ import (
 
 	"gaiad/internal/fault"
 	"gaiad/internal/modelfile"
+	"gaiad/internal/modelid"
 	"gaiad/internal/modelserver"
 	"gaiad/lemonade"
 )
@@ -69,7 +70,7 @@ func (m *Manager) checkFiles(server modelserver.Endpoint, model modelserver.Mode
 
 func errMissing(model, missing string) error {
 	return fault.New(http.StatusConflict, "%s needs %s, which is missing", model, missing).
-		Fix("plug its drive in, or if it is gone for good run `gaiad models rm %s`", model)
+		Fix("plug its drive in, run `gaiad models link` if Ollama has updated it, or if it is gone for good run `gaiad models rm %s`", model)
 }
 
 // catalog is the server's, with any drive that has returned. Lemonade itself looks for files only when its catalog changes.
@@ -86,6 +87,14 @@ func (m *Manager) catalog(ctx context.Context, server modelserver.Endpoint) ([]m
 		return nil, serverFault("list the models", err)
 	}
 	return catalog, nil
+}
+
+// isUnplugged is true of a model that the server would list but for its drive.
+func (m *Manager) isUnplugged(ctx context.Context, server modelserver.Endpoint, name string) bool {
+	ctx, cancel := context.WithTimeout(ctx, listLimit)
+	defer cancel()
+	model, err := server.Model(ctx, modelid.Bare(name))
+	return err == nil && filepath.IsAbs(model.Checkpoint)
 }
 
 // onDrives lists as downloaded every model that is, or would be with its drive plugged in.

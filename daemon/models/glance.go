@@ -215,6 +215,9 @@ func (l *mainLister) locate(last Glance) (_ modelserver.Endpoint, err error) {
 
 // FreedInSeconds is the time until an idle rule unloads a model or stops its server, if it stays unused. It is nil if none will.
 func (m *Manager) FreedInSeconds(model string) (soonest *float64) {
+	if m.Paused() != nil {
+		return new(pauseLinger.Seconds()) // at most
+	}
 	if m.IsKept(model) {
 		return nil
 	}

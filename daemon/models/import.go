@@ -41,7 +41,7 @@ func (m *Manager) Import(ctx context.Context, request client.ModelImport) (none 
 		return none, err
 	}
 	defer done()
-	if err := m.followStore(ctx, server); err != nil {
+	if err := m.followStore(ctx, server, len(m.Downloads()) == 0); err != nil {
 		return none, err
 	}
 	if err := m.checkNewName(ctx, server, model.Name); err != nil {

@@ -112,6 +112,9 @@ func (m *Manager) nameFresh(
 		}
 		model.Name = base
 		holder, taken := holders[modelid.Key(base)]
+		if taken && model.Tagged && realPath(filepath.Dir(holder)) == filepath.Dir(path) && modelfile.Missing(holder) != "" {
+			holder, taken = path, false // Ollama has updated it
+		}
 		for n := 2; holder != path && (taken || prefs.Resolve(model.Name) != model.Name); n++ {
 			model.Name = fmt.Sprintf("%s-%d", base, n)
 			holder, taken = holders[modelid.Key(model.Name)]

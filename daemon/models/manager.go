@@ -44,7 +44,7 @@ const (
 	// HostHolder holds the slot for everyone who has the daemon token, and for the daemon itself.
 	HostHolder = "host"
 
-	ownName   = "gaiad models"
+	ownName   = "gaiad itself"
 	callLimit = 15 * time.Minute // Lemonade gives a load ten
 )
 

@@ -26,6 +26,11 @@ func (m *Manager) Pull(ctx context.Context, asked client.PullRequest, watch func
 	if asked.Checkpoint == "" && asked.Server == nil {
 		prefs, _ := m.Prefs() // without them, a name is still itself
 		asked.Model = prefs.Resolve(asked.Model)
+		// Such a name would be taken for a repository's.
+		if strings.Contains(asked.Model, "/") && (m.mainHas(asked.Model) || IsElsewhere(m.Paths, asked.Model)) {
+			model, err := m.Show(ctx, asked.Model)
+			return client.Progress{Stage: client.Done, Model: model.ID}, err
+		}
 	}
 	request := modelserver.PullRequest{Name: asked.Model, Checkpoint: asked.Checkpoint, Recipe: asked.Recipe, Embedding: asked.Embedding}
 	request = request.Complete()
@@ -74,7 +79,7 @@ func (m *Manager) planPull(
 	}
 	var unwritable error
 	if !server.External {
-		unwritable = m.followStore(ctx, server)
+		unwritable = m.followStoreIfAlone(ctx, server, 1)
 	}
 	catalog, err := server.Catalog(ctx)
 	if err != nil {

@@ -194,6 +194,9 @@ func (r *Remote) Watch(hurried func() bool, silence func() time.Duration, giveUp
 			if silence() >= pause() {
 				err = r.Reach(ctx, false)
 			}
+			if err == nil && hurried() && silence() >= lostAfter {
+				err = r.checkFrozen(ctx)
+			}
 			if !errors.Is(err, modelserver.ErrUnreachable) {
 				seen = time.Now()
 			} else if hurried() || time.Since(seen) >= lostAfter {
@@ -206,6 +209,20 @@ func (r *Remote) Watch(hurried func() bool, silence func() time.Duration, giveUp
 		cancel()
 	}
 }
+
+// checkFrozen finds a server that has stopped, and whose system still takes connections for it. Any reply will do.
+func (r *Remote) checkFrozen(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, lostAfter)
+	defer cancel()
+	_ = modelserver.Endpoint{BaseURL: r.BaseURL}.Call(limited, http.MethodHead, "", nil, nil)
+	if errors.Is(limited.Err(), context.DeadlineExceeded) {
+		return r.explain(fmt.Errorf("%w at %s: it has stopped responding", modelserver.ErrUnreachable, r.BaseURL))
+	}
+	return nil
+}
+
+// OnThisMachine reports whether the server's work takes this machine's power.
+func (r *Remote) OnThisMachine() bool { return onThisMachine(r.BaseURL) }
 
 // Charges reports whether the server may be a service that is paid by the token.
 func (r *Remote) Charges() bool { return !r.own.Load() }

@@ -92,14 +92,25 @@ func (m *Manager) discard(ctx context.Context, server modelserver.Endpoint, mode
 
 // sharesWithLink reports whether a model of the store has a repository in which another program's file is linked.
 func sharesWithLink(model modelserver.Model, catalog []modelserver.Model) bool {
-	folders := map[string]bool{}
-	for _, checkpoint := range model.Checkpoints {
-		repository, _, _ := strings.Cut(strings.ToLower(checkpoint), ":")
-		folders["models--"+strings.ReplaceAll(repository, "/", "--")] = true
+	for _, other := range catalog {
+		for _, path := range other.Checkpoints {
+			if isLinked(other) && (namesFolder(model, repositoryOf(path)) || namesFolder(model, repositoryOf(realPath(path)))) {
+				return true
+			}
+		}
 	}
-	return slices.ContainsFunc(catalog, func(other modelserver.Model) bool {
-		return isLinked(other) && folders[strings.ToLower(filepath.Base(repositoryOf(other.Checkpoint)))]
-	})
+	return false
+}
+
+// namesFolder reports whether a store keeps any of a model's repositories in a folder of that name.
+func namesFolder(model modelserver.Model, folder string) bool {
+	for _, checkpoint := range model.Checkpoints {
+		repository, _, _ := strings.Cut(checkpoint, ":")
+		if strings.EqualFold(filepath.Base(folder), "models--"+strings.ReplaceAll(repository, "/", "--")) {
+			return true
+		}
+	}
+	return false
 }
 
 // ownFiles are those that go with a model which Lemonade must not delete.
@@ -120,7 +131,7 @@ func deleteUnused(paths []string, owner string, catalog []modelserver.Model) (er
 	for _, other := range catalog {
 		for _, path := range other.Checkpoints {
 			if len(paths) > 0 && other.ID != owner && filepath.IsAbs(path) {
-				inUse[realPath(path)], inUse[realPath(repositoryOf(path))] = true, true
+				inUse[realPath(path)], inUse[realPath(repositoryOf(path))], inUse[repositoryOf(realPath(path))] = true, true, true
 			}
 		}
 	}
@@ -129,7 +140,10 @@ func deleteUnused(paths []string, owner string, catalog []modelserver.Model) (er
 		if repository == "" || inUse[realPath(path)] {
 			continue
 		}
-		if !inUse[repository] {
+		isSibling := func(other modelserver.Model) bool {
+			return other.ID != owner && other.IsDownloaded() && namesFolder(other, repository)
+		}
+		if !inUse[repository] && !slices.ContainsFunc(catalog, isSibling) {
 			err = errors.Join(err, os.RemoveAll(repository))
 			continue
 		}

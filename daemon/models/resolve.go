@@ -144,8 +144,10 @@ func (m *Manager) lacks(ctx context.Context, wanted Wanted) bool {
 	if err != nil {
 		return !m.usesExternal() && len(lemonade.Installed(m.Paths)) == 0 // so it has no models at all
 	}
-	_, found := server.find(ctx, wanted.Name)
-	return !found && server.listed.Load() != nil
+	if _, found := server.find(ctx, wanted.Name); found || server.listed.Load() == nil {
+		return false
+	}
+	return server.External || !m.isUnplugged(ctx, server.Endpoint, wanted.Name)
 }
 
 // chatModel never returns one that Lemonade would have to download.

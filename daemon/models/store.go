@@ -42,14 +42,23 @@ type leftModel struct {
 // FollowStore applies models_folder to a Lemonade that has just become ready.
 func (m *Manager) FollowStore(ctx context.Context) {
 	if server, stopped := lemonade.Own(m.Paths); stopped == nil {
-		if err := m.followStore(ctx, server); err != nil {
+		if err := m.followStoreIfAlone(ctx, server, 0); err != nil {
 			m.Events.Warn("model.failed", "", "%v", err)
 		}
 	}
 }
 
-// followStore comes before anything is written to the store. A move waits until no other download would be stranded by it.
-func (m *Manager) followStore(ctx context.Context, server modelserver.Endpoint) error {
+// followStoreIfAlone is followStore for a caller that is no import, and has so many downloads of its own.
+func (m *Manager) followStoreIfAlone(ctx context.Context, server modelserver.Endpoint, ownDownloads int) error {
+	noImport := m.importing.TryAcquire(1)
+	if noImport {
+		defer m.importing.Release(1)
+	}
+	return m.followStore(ctx, server, noImport && len(m.Downloads()) <= ownDownloads)
+}
+
+// followStore comes before anything is written to the store. A move waits until the caller is alone, so that it strands no files.
+func (m *Manager) followStore(ctx context.Context, server modelserver.Endpoint, alone bool) error {
 	m.files.moving.Lock()
 	defer m.files.moving.Unlock()
 	state, _, err := storeFile.Find(m.Paths)
@@ -57,7 +66,7 @@ func (m *Manager) followStore(ctx context.Context, server modelserver.Endpoint) 
 		return err
 	}
 	wanted := state.Folder
-	if saved, unreadable := settings.Load(m.Paths.Settings()); unreadable == nil && len(m.Downloads()) <= 1 {
+	if saved, unreadable := settings.Load(m.Paths.Settings()); unreadable == nil && alone {
 		wanted = saved.ModelsFolder
 	}
 	missing := modelfile.Missing(wanted)

@@ -268,8 +268,12 @@ func TestAModelWithAProjectorHasSeatsAndNoSaving(t *testing.T) {
 			}
 			wantWarm(t, "after a picture", talks[1].Say("more"))
 			wantNoAbort(s)
-			s.Must("stop")
-			testkit.Equal(t, "files", len(promptFiles(s)), 0)
+			s.Must("restart")
+			// Each app's instructions are kept as tokens, to be read ahead.
+			testkit.Equal(t, "files", len(promptFiles(s)), len(talks))
+			for _, saved := range s.Cache().Saved {
+				testkit.Equal(t, saved.Owner+" has only the tokens of its instructions", saved.Base && saved.Bytes < 8*int64(saved.Tokens), true)
+			}
 		})
 	}
 }

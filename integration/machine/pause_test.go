@@ -43,6 +43,7 @@ func TestAPauseHoldsWorkAndLosesNone(t *testing.T) {
 	testkit.Contains(t, s.Must("ps"), "Paused", "free, 1 waiting", "gaiad is paused")
 	testkit.Equal(t, "what holds the server", strings.Join(s.LemonadeStatus().Use.HeldBy, ", "), "the kept model tiny-a, app")
 	app.Chat().Want(200)
+	testkit.Eventually(t, "ps tells when the model goes", func() bool { return strings.Contains(s.Must("ps"), " 15s\n") })
 	s.TakeSlot(`{"model":"tiny-a","priority":"background"}`)() // as GAIA asks, even for a person
 	testkit.Contains(t, s.Must("pause", "2h"), "Paused until", "Unloaded tiny-a")
 

@@ -1,16 +1,19 @@
 package models
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"gaiad/client"
 	"gaiad/integration/internal/harness"
 	"gaiad/integration/standin/lemond/script"
+	"gaiad/internal/clock"
 	"gaiad/internal/secret"
 	"gaiad/internal/testkit"
 )
@@ -256,4 +259,56 @@ func TestAGaiadPassesOnPriorityAndRefusesALoop(t *testing.T) {
 	testkit.Eventually(t, "the alias is listed", func() bool { return laptop.Run("models", "alias", "back", "desk/there").Code == 0 })
 	testkit.Eventually(t, "and so is this", func() bool { return desk.Run("models", "alias", "there", "laptop/back").Code == 0 })
 	harness.Send(t, laptopApp.ChatRequest("back", false)).Want(508, "has come back")
+}
+
+func TestAnAliasOfAnAliasKeepsItsModelsAndNoDefaultOutlivesOne(t *testing.T) {
+	s, _, app, _ := withCluster(t)
+	s.Must("models", "alias", "best", "lab/big", "tiny-a")
+	testkit.Contains(t, s.Must("models", "alias", "gpt-4", "best", "tiny-a", "tiny-b"), "lab/big, or else tiny-a, or else tiny-b")
+	s.Must("models", "pull", "best")
+	s.Must("openai", "default", "best")
+	s.Must("models", "alias", "--rm", "best")
+	app.Post("/v1/chat/completions", `{`+greeting+`}`).Want(400, "gaiad openai default")
+}
+
+func TestOllamasCloudModelsNeedLeave(t *testing.T) {
+	s, _, app, lab := withCluster(t)
+	harness.Send(t, app.ChatRequest("lab/gpt-oss:120b-cloud", false)).Want(403, "gaiad openai key allow app cloud")
+	s.Must("config", "set", "network_policy", "local_ai_only")
+	s.Fails(1, []string{"ask", "-m", "lab/glm:cloud", "hi"}, "local_ai_only")
+	testkit.Equal(t, "the chats that left", len(lab.Seen("/chat/completions")), 0)
+}
+
+func TestAnAddedServersWorkIsNoUseOfLemonade(t *testing.T) {
+	s, _, app, _ := withCluster(t)
+	idleSince := func() time.Time {
+		list := harness.Parse[client.Registrants](t, s.Call("GET", harness.ClientsRoute, "").Want(200).Body)
+		return time.Now().Add(-clock.Duration(*cmp.Or(list.IdleSeconds, new(0.0))))
+	}
+	testkit.Eventually(t, "it has been idle for a second", func() bool { return time.Since(idleSince()) > time.Second })
+	began := time.Now()
+	harness.Send(t, app.ChatRequest("lab/big", false)).Want(200)
+	testkit.Eventually(t, "the request has ended", func() bool { return s.Call("GET", "/host/v1/runs", "").Field("runs") == "[]" })
+	testkit.Equal(t, "its idle time ran on", idleSince().Before(began), true)
+}
+
+func TestAPauseHoldsBackgroundWorkForAServerOnThisMachine(t *testing.T) {
+	s, _, app, lab := withCluster(t)
+	batch := s.NewOpenAIApp("batch", "--priority", "background")
+	s.Must("pause")
+	held, _ := batch.BeginChat("lab/big")
+	testkit.Eventually(t, "it has arrived", func() bool { return strings.Contains(s.Must("runs"), "batch") })
+	harness.Send(t, app.ChatRequest("lab/big", false)).Want(200)
+	testkit.Equal(t, "the chats that were sent", len(lab.Seen("/chat/completions")), 1)
+	s.Must("resume")
+	(<-held).Want(200, "Far")
+}
+
+func TestAnAliasPassesOverAFrozenServer(t *testing.T) {
+	testkit.Slow(t)
+	s, _, app, lab := withCluster(t)
+	s.Must("models", "alias", "best", "lab/big", "tiny-a")
+	letGo := lab.Hold()
+	defer letGo()
+	harness.Send(t, app.ChatRequest("best", false)).Want(200, `"model":"tiny-a"`)
 }

@@ -64,7 +64,9 @@ func TestALaunchGivesTheContextAndTheAliasButShowsNoKey(t *testing.T) {
 		got := s.Run("launch", app, "-m", "quick", "--", "--last", "-m")
 		testkit.Contains(t, got.Stdout, "quick", " --last -m\n", map[bool]string{true: "3500", false: "4000"}[app == "aider"])
 		testkit.Contains(t, got.Stderr, "has a context of 4000 tokens")
-		testkit.Equal(t, app+" has a key in an argument or a file", strings.Contains(got.Stdout, "sk-gaiad-"), false)
+		arguments, files, _ := strings.Cut(got.Stdout, " --last -m\n")
+		testkit.Equal(t, app+" has a key in an argument", strings.Contains(arguments, "sk-gaiad-"), false)
+		testkit.Equal(t, app+" has a key in a file", strings.Contains(files, "sk-gaiad-"), app == "claude") // to outrank the user's own
 	}
 }
 

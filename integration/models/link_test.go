@@ -48,12 +48,15 @@ func TestAnUnpluggedDriveIsNamedAndItsModelsReturn(t *testing.T) {
 	placeModel(t, drive, "models", "far.gguf")
 	s.Must("models", "link", drive)
 	s.Must("models", "default", "far")
+	app := s.EnableOpenAI()
+	s.Must("openai", "default", "tiny-a")
 	testkit.Check(t, os.Rename(drive, drive+"-out"))
 	for range 2 { // Lemonade first believes that the model is there, and after a restart that it is not
 		for _, command := range []string{"ask q", "models load far", "models pull far"} {
 			s.Fails(1, strings.Fields(command), "far needs "+drive+", which is missing", "plug its drive in")
 		}
 		testkit.Contains(t, s.Must("models", "list"), "needs "+drive)
+		harness.Send(t, app.ChatRequest("far", false)).Want(409, "plug its drive in") // and no answer of the port's default
 		s.Must("lemonade", "stop")
 		s.Must("lemonade", "start")
 	}
@@ -108,4 +111,37 @@ func TestInitOffersWhatIsThereBeforeADownload(t *testing.T) {
 	terminal.Until("Ready.")
 	testkit.Equal(t, "the default", s.Must("models", "default"), "had\n")
 	testkit.Contains(t, s.Must("models", "show", "Gemma-4-E4B-it-GGUF"), "not downloaded")
+}
+
+func TestInitOffersAModelThatWasLinkedEarlier(t *testing.T) {
+	t.Parallel()
+	harness.NeedTerminal(t)
+	s, _ := harness.RunningLemonade(t, script.Behaviour{})
+	s.Setenv("OLLAMA_MODELS=" + filepath.Join(s.Dir, "none"))
+	s.Must("models", "link", placeModel(t, s.Paths.User, ".lmstudio", "models", "had.gguf"))
+	terminal := s.OpenTerminal("init", "--profile", "chat")
+	terminal.Until("Chat with had, and not download Gemma")
+	terminal.Type("y\r").Until("Download about")
+	terminal.Type("y\r").Until("Ready.")
+	testkit.Equal(t, "the default", s.Must("models", "default"), "had\n")
+}
+
+func TestAModelThatOllamaHasUpdatedKeepsItsName(t *testing.T) {
+	t.Parallel()
+	s, _ := harness.RunningLemonade(t, script.Behaviour{})
+	store := filepath.Join(s.Dir, "models")
+	pull := func(digit string) (blob string) {
+		digest := strings.Repeat(digit, 64)
+		testkit.WriteFile(t, filepath.Join(store, "manifests", "registry.ollama.ai", "library", "owl", "latest"),
+			`{"layers":[{"mediaType":"application/vnd.ollama.image.model","digest":"sha256:`+digest+`"}]}`)
+		return placeModel(t, store, "blobs", "sha256-"+digest)
+	}
+	old := pull("1")
+	s.Must("models", "link", store)
+	pull("2")
+	testkit.Check(t, os.Remove(old))
+	s.Fails(1, []string{"ask", "-m", "owl", "q"}, "gaiad models link")
+	s.Must("models", "link", store)
+	s.Must("ask", "-m", "owl", "q")
+	testkit.Equal(t, "it has a second name", strings.Contains(s.Must("models", "list"), "owl-2"), false)
 }

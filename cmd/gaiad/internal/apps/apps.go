@@ -106,7 +106,7 @@ type Settings struct {
 	Where string   // tells a person what to do with Lines
 	Lines []string // to be pasted or evaluated whole
 
-	env   []variable // only these and Lines may hold the key
+	env   []variable // the key goes here, in Lines or in a file, and never in args
 	args  []string
 	files []file
 }

@@ -18,6 +18,7 @@ const (
 
 func claudeCode(t Target) Settings {
 	env := slices.Concat([]variable{
+		{"ANTHROPIC_AUTH_TOKEN", t.Key},
 		{"ANTHROPIC_BASE_URL", t.Root},
 		{"ANTHROPIC_MODEL", t.Model},
 		{"ANTHROPIC_DEFAULT_FABLE_MODEL", t.Model},
@@ -32,8 +33,7 @@ func claudeCode(t Target) Settings {
 		variable{"CLAUDE_CODE_MAX_CONTEXT_TOKENS", strconv.Itoa(t.Context)},
 		variable{"CLAUDE_CODE_MAX_OUTPUT_TOKENS", strconv.Itoa(t.answerLimit())},
 	))
-	key := variable{"ANTHROPIC_AUTH_TOKEN", t.Key}
-	lines := exports(append([]variable{key}, env...))
+	lines := exports(env)
 
 	// The user's own settings.json outranks the environment, and could send the conversation elsewhere. --settings outranks both.
 	for _, other := range []string{"ANTHROPIC_API_KEY", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"} {
@@ -47,7 +47,7 @@ func claudeCode(t Target) Settings {
 	overrides := t.file("claude", "json", `{"env": `+string(encoded)+"}\n")
 	return Settings{
 		Where: "Set these in the shell that runs `claude`.", Lines: lines,
-		env: append(env, key), args: []string{"--settings", overrides.path}, files: []file{overrides},
+		env: env, args: []string{"--settings", overrides.path}, files: []file{overrides},
 	}
 }
 
