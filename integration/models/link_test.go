@@ -56,7 +56,7 @@ func TestAnUnpluggedDriveIsNamedAndItsModelsReturn(t *testing.T) {
 			s.Fails(1, strings.Fields(command), "far needs "+drive+", which is missing", "plug its drive in")
 		}
 		testkit.Contains(t, s.Must("models", "list"), "needs "+drive)
-		harness.Send(t, app.ChatRequest("far", false)).Want(409, "plug its drive in") // and no answer of the port's default
+		harness.Send(t, app.ChatRequest("far", false)).Want(404, "plug its drive in") // and no answer of the port's default
 		s.Must("lemonade", "stop")
 		s.Must("lemonade", "start")
 	}
