@@ -3,6 +3,7 @@ package models
 import (
 	"context"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,11 +32,12 @@ func (m *Manager) checkAllowed(wanted Wanted, model modelserver.Model, known []m
 			return fault.New(http.StatusForbidden, "%w", err)
 		}
 	}
+	downloads := !model.IsDownloaded() && model.Recipe != "cloud" && !filepath.IsAbs(model.Checkpoint) // a path is only unplugged
 	switch {
 	case inCloud && !wanted.Allowed.Cloud:
 		return fault.New(http.StatusForbidden, "%s runs at a cloud provider, and the key %s may not use those", model.ID, wanted.For).
 			Fix("gaiad's owner can allow it with `gaiad openai key allow %s cloud`", wanted.For)
-	case !model.IsDownloaded() && model.Recipe != "cloud" && !wanted.Allowed.Download:
+	case downloads && !wanted.Allowed.Download:
 		return fault.New(http.StatusForbidden, "%s is not downloaded, and the key %s may not cause a download", model.ID, wanted.For).
 			Fix("gaiad's owner can run `gaiad models pull %s`, or `gaiad openai key allow %s download`", model.ID, wanted.For)
 	}

@@ -62,6 +62,7 @@ func TestAnUnpluggedDriveIsNamedAndItsModelsReturn(t *testing.T) {
 	}
 	testkit.Equal(t, "loads and downloads", server.Count("POST /load")+server.Count("POST /pull")+server.Count("POST /chat/completions"), 0)
 	testkit.Check(t, os.Rename(drive+"-out", drive))
+	harness.Send(t, app.ChatRequest("far", false)).Want(200) // which needs no leave to download
 	s.Must("ask", "q")
 	testkit.Contains(t, server.LastChat(), `"model":"far"`)
 }
