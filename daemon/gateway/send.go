@@ -30,8 +30,9 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error
 	defer cancel()
 	ctx, giveUp := context.WithCancelCause(limited)
 	defer x.watch(server, giveUp)()
+	turn, queue := x.turn, x.broker // hangUpEarly may still run after the exchange has moved on
 	hangUpEarly := func() {
-		if x.turn == nil || x.broker.Server().Cancels() {
+		if turn == nil || queue.Server().Cancels() {
 			cancel()
 		}
 	}
