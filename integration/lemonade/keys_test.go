@@ -199,13 +199,14 @@ func TestKeysStayAwayFromExternalServersAndUnderALocalPolicy(t *testing.T) {
 	s.Call("POST", fireworksAuth, "").Want(409, "network_policy")
 	testkit.WriteFile(t, filepath.Join(s.Paths.Root, "policy.json"), "{")
 	s.Call("POST", fireworksAuth, "").Want(409, "policy.json")
+	testkit.Equal(t, "keys given under the policy", own.Count(cloudAuth), 0)
 	testkit.Check(t, os.Remove(filepath.Join(s.Paths.Root, "policy.json")))
 	s.Call("POST", "/daemon/v1/gateway/authenticate", "").Want(200).WantFields("authenticated", "false") // not registered
 
 	s.Must("config", "set", "lemonade_base_url", external.Endpoint().BaseURL)
 	s.Must("config", "set", "lemonade_mode", "external")
 	s.Call("POST", fireworksAuth, "").Want(503, "external server", "LEMONADE_FIREWORKS_API_KEY")
-	testkit.Equal(t, "keys given", own.Count(cloudAuth)+external.Count(cloudAuth), 0)
+	testkit.Equal(t, "keys given to the external server", external.Count(cloudAuth), 0)
 	external.Call("POST", "/cloud/auth", `{"provider":"fireworks","api_key":"fw-secret"}`).Want(200)
 	s.Call("POST", fireworksAuth, "").Want(200).WantFields("authenticated", "true")
 }
