@@ -173,18 +173,19 @@ func (c *cacheChaos) turn() {
 	default:
 		talk.Messages = append(talk.Messages, question)
 	}
-	turn, want := talk.Send(""), c.uncachedAnswer(talk)
-	if !strings.HasPrefix(turn.Text, want) {
+	// Any llama-server rounds differently when it reads only a prompt's last token, as it does for the second of these.
+	turn, want := talk.Send(""), c.plainAnswer(talk, false)
+	if !strings.HasPrefix(turn.Text, want) && !strings.HasPrefix(turn.Text, c.plainAnswer(talk, true)) {
 		c.T.Errorf("got %+v, and with no cache %q", turn, want)
 	}
 	c.compared += len(want)
 	talk.Messages = append(talk.Messages, client.Message{Role: "assistant", Content: turn.Text})
 }
 
-// uncachedAnswer ends before the first near tie, which the rounding of any warm cache may decide.
-func (c *cacheChaos) uncachedAnswer(talk *harness.Talk) (answer string) {
+// plainAnswer is that of the server with no gaiad. It ends before the first near tie, which rounding may decide.
+func (c *cacheChaos) plainAnswer(talk *harness.Talk, warm bool) (answer string) {
 	const nearTie = 0.1
-	body := talk.Body(`"cache_prompt":false,"logprobs":true,"top_logprobs":2,`)
+	body := talk.Body(fmt.Sprintf(`"cache_prompt":%t,"logprobs":true,"top_logprobs":2,`, warm))
 	reply := c.uncached.Call(http.MethodPost, "/chat/completions", body).Want(200)
 	type token struct {
 		Token string
