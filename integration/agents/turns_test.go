@@ -8,6 +8,7 @@ import (
 	"gaiad/integration/internal/harness"
 	agentscript "gaiad/integration/standin/agent/script"
 	"gaiad/integration/standin/lemond/script"
+	"gaiad/internal/remedy"
 	"gaiad/internal/testkit"
 )
 
@@ -57,13 +58,14 @@ func TestAHeldBackActionComesWithAdviceThatWorks(t *testing.T) {
 	ask := func(agent string, flags ...string) []string {
 		return append([]string{"ask", agentscript.Confirm, "--agent", agent}, flags...)
 	}
-	s.Fails(3, ask("echo"), "--allow 'delete_file'")
-	s.Fails(3, ask("echo", "--allow", "write_file"), "--allow 'delete_file'")
+	allow := "--allow " + remedy.Quote("delete_file")
+	s.Fails(3, ask("echo"), allow)
+	s.Fails(3, ask("echo", "--allow", "write_file"), allow)
 	testkit.Equal(t, "allowed", s.Must(ask("echo", "--allow", "write_file", "--allow", "delete_file")...), "decision: allow\n")
 	s.Fails(2, ask("echo", "--allow", "two words"), "a tool's name")
 
 	s.Must(scheduleFor("echo", "asks", agentscript.Confirm)...)
-	s.Fails(3, []string{"schedule", "run", "asks"}, "held back", "--allow 'delete_file'")
+	s.Fails(3, []string{"schedule", "run", "asks"}, "held back", allow)
 	run := lastRun(s, "asks")
 	testkit.Equal(t, "the history", string(run.Outcome)+" "+string(run.Delivery), "held_back delivered")
 	testkit.Contains(t, s.Must("schedule", "list"), "failed: 1")

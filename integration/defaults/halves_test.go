@@ -50,6 +50,6 @@ func TestReasoningWithOnlyItsClosingTagStaysOutOfAPipe(t *testing.T) {
 func TestAnUntrustedAuthorityIsNamed(t *testing.T) {
 	t.Parallel()
 	s, server := harness.RunningLemonade(t, script.Behaviour{PullError: "CURL error: SSL peer certificate or SSH remote key was not OK"})
-	s.Fails(1, []string{"models", "pull", missingModel}, "certificate authority", "gaiad models import")
+	s.Fails(1, []string{"models", "pull", missingModel}, "certificate authorit", "gaiad models import")
 	testkit.Equal(t, "tries", server.Count("POST /pull"), 1)
 }

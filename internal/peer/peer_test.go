@@ -37,6 +37,9 @@ func connect(t testing.TB, listener net.Listener) (caller, accepted net.Conn) {
 func TestThisUsersConnectionIsProvedAndNamed(t *testing.T) {
 	for _, host := range []string{"127.0.0.1", "::1"} {
 		t.Run(host, func(t *testing.T) {
+			if host == "::1" {
+				testkit.NotUnderWine(t, "it gives every IPv6 connection the pid 0")
+			}
 			_, accepted := connect(t, listen(t, host))
 			found, err := Prove(accepted)
 			testkit.Check(t, err)
