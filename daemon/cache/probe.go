@@ -53,9 +53,10 @@ type verdict struct {
 
 func (v verdict) works() bool { return v.Mode == client.SaveWhole || v.Mode == client.SaveBoundary }
 
-// savesQuickly reports whether a save is worth a person's wait.
-func (v verdict) savesQuickly(tokens int) bool {
-	return v.Save*time.Duration(tokens) < unnoticed || v.Save < v.Read/4
+// savesQuickly reports whether a save of so many tokens is worth a person's wait, if it keeps atStake of them from being read again.
+func (v verdict) savesQuickly(tokens, atStake int) bool {
+	took := v.Save * time.Duration(tokens)
+	return took < unnoticed || took < v.Read*time.Duration(atStake)/4
 }
 
 func off(fix, format string, args ...any) verdict {

@@ -219,7 +219,7 @@ func (c *Cache) baseOf(ctx context.Context, s *server, p prompt, earlier []byte,
 
 // affords predicts whether a save fits the time and the disk. Once begun, it cannot be stopped, and stalls the other seats.
 func (j saving) affords(ctx context.Context, v verdict, tokens int) bool {
-	if j.haste == Hurried && !v.savesQuickly(tokens) {
+	if j.haste == Hurried && !v.savesQuickly(tokens, tokens) {
 		return false
 	}
 	deadline, _ := ctx.Deadline()

@@ -250,11 +250,14 @@ func (v *Visit) prepare(ctx context.Context, before seat) {
 	v.stepAside(ctx, before)
 	unsafe := !v.Afresh && !v.goesBackSafely(ctx, before)
 	if before.extendedBy(v.claim) && !unsafe {
+		v.restoreLonger(ctx, before.Tokens)
 		return
 	}
 	has := before.common(v.claim)
+	lost := before.Tokens - has
+	worthSaving := lost >= worthKeeping || (lost >= worthRestoring && c.verdictOf(s).savesQuickly(before.Tokens, lost))
 	// A longer prompt of the same owner is most likely the same conversation, whose start has changed. That can happen at each turn.
-	if before.Tokens-has >= worthKeeping && (has < worthKeeping || v.claim.tokens < before.Prompt) {
+	if worthSaving && (has < worthKeeping || v.claim.tokens < before.Prompt) {
 		v.saving(before).save(ctx, has < worthKeeping)
 	}
 	if unsafe {
@@ -288,6 +291,20 @@ func (v *Visit) prepare(ctx context.Context, before seat) {
 	}
 	if marks {
 		v.markBase(ctx, stored, has)
+	}
+}
+
+// restoreLonger is for a request that only seems to go on from its seat. A chain cannot tell
+// two conversations apart if they differ in its last few bytes, as they do after a first question of "hi".
+func (v *Visit) restoreLonger(ctx context.Context, has int) {
+	c, s := v.cache, v.server
+	verdict := c.verdictOf(s)
+	if v.claim.tokens-has < worthRestoring || !verdict.works() || c.limit() == 0 {
+		return
+	}
+	longer := slices.DeleteFunc(c.store.find(v.claim.owner, s.fingerprint), func(e saved) bool { return e.Tokens-has < worthRestoring })
+	if len(longer) > 0 && v.tokenize(ctx) {
+		v.restore(ctx, longer, verdict, has)
 	}
 }
 
@@ -355,7 +372,7 @@ func (v *Visit) markBase(ctx context.Context, stored []saved, has int) {
 	}
 	v.marked = len(base)
 	v.settle(false, markLasts)
-	if verdict := c.verdictOf(s); v.maySave() && verdict.works() && verdict.savesQuickly(len(base)) && s.unchanged() {
+	if verdict := c.verdictOf(s); v.maySave() && verdict.works() && verdict.savesQuickly(len(base), len(base)) && s.unchanged() {
 		ctx, cancel := context.WithTimeout(ctx, time.Duration(Hurried))
 		defer cancel()
 		j := v.saving(seat{number: *v.Seat, Owner: v.claim.owner, Marked: markLasts})

@@ -155,6 +155,15 @@ func TestAPromptOutlastsItsModel(t *testing.T) {
 	}
 }
 
+func TestAShortConversationOutlastsTheNextOne(t *testing.T) {
+	s, app := newHome(t)
+	first := app.NewTalk(gguf.Dense, system(0))
+	first.Say(harness.Letters(1, 900))
+	s.AwaitProbe()
+	wantWarm(t, "the next one, which takes its seat", first.Afresh().Say("hello"))
+	wantWarm(t, "back in the first", first.Say("more"))
+}
+
 // With b9222, going back to a checkpoint that was taken beside fewer seats aborts the server.
 func TestASlidingWindowSurvivesGoingBackBesideOtherSeats(t *testing.T) {
 	testkit.Slow(t)
