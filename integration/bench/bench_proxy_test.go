@@ -30,6 +30,7 @@ type connection struct {
 	net.Conn
 	t        testing.TB
 	token    string
+	last     bool // the next request asks for the connection to be closed
 	reader   *bufio.Reader
 	response *http.Response
 }
@@ -42,8 +43,11 @@ func (c contender) dial(t testing.TB) *connection {
 }
 
 func (c *connection) open(method, path, body string) io.Reader {
-	fmt.Fprintf(c, "%s %s HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
-		method, path, c.token, len(body), body)
+	headers := "Host: 127.0.0.1\r\nContent-Type: application/json\r\n"
+	if c.last {
+		headers += "Connection: close\r\n"
+	}
+	fmt.Fprintf(c, "%s %s HTTP/1.1\r\n%sAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", method, path, headers, c.token, len(body), body)
 	var err error
 	c.response, err = http.ReadResponse(c.reader, nil)
 	if err != nil || c.response.StatusCode != http.StatusOK {
@@ -71,7 +75,7 @@ http {
 	upstream server { server 127.0.0.1:%d; keepalive 128; keepalive_requests 1000000; }
 	server {
 		listen 127.0.0.1:%d;
-		location / { proxy_pass http://server; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }
+		location / { proxy_pass http://server; proxy_http_version 1.1; proxy_set_header Connection $http_connection; proxy_buffering off; }
 	}
 }`
 
@@ -110,6 +114,20 @@ func requestTime(b *testing.B, method, path, body string) func(contender) float6
 		conn := via.dial(b)
 		defer conn.Close()
 		return measure(3000, func() float64 { return timed(time.Microsecond, func() { conn.call(method, path, body) }) }).median()
+	}
+}
+
+// connectedRequestTime has a connection for each request, since Lemonade closes one that has carried a stream.
+func connectedRequestTime(b *testing.B, method, path, body string) func(contender) float64 {
+	return func(via contender) float64 {
+		return measure(1000, func() float64 {
+			return timed(time.Microsecond, func() {
+				conn := via.dial(b)
+				defer conn.Close()
+				conn.last = true
+				conn.call(method, path, body)
+			})
+		}).median()
 	}
 }
 
@@ -189,5 +207,5 @@ func benchOpenAI(b *testing.B) {
 		compare(b, "OpenAI chat, plain, µs", noFloor, rounds, contenders,
 			requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, false))),
 		compare(b, "OpenAI chat, streamed, µs", noFloor, rounds, contenders,
-			requestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, true))))
+			connectedRequestTime(b, http.MethodPost, "/v1/chat/completions", fmt.Sprintf(chat, true))))
 }

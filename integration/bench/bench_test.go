@@ -72,6 +72,7 @@ var (
 	tokenDelayFloor    = floor{0, 1.5}
 	smallRequestFloor  = floor{0, 2.5}
 	idleMemoryFloor    = floor{0, 30}  // MiB
+	usedMemoryFloor    = floor{0, 35}  // the same after a question, which maps more of the program's file
 	startFloor         = floor{0, 50}  // ms
 	streamsMemoryFloor = floor{0, 100} // MiB, with 1,000 open
 	noFloor            = floor{0, math.Inf(1)}
@@ -249,13 +250,14 @@ func benchIdle(b *testing.B) {
 		})
 	}
 	printRows(rows...)
-	for _, p := range []proc.Process{fresh, daemon} {
-		idleMemoryFloor.check(b, "an idle daemon, MiB", procFigure(b, p, "status", "VmRSS")/1024)
-	}
+	idleMemoryFloor.check(b, "an idle daemon, MiB", procFigure(b, fresh, "status", "VmRSS")/1024)
+	usedMemoryFloor.check(b, "the same after a question, MiB", procFigure(b, daemon, "status", "VmRSS")/1024)
 }
 
 func benchStreams(b *testing.B) {
-	rows := [][]any{{"open streams", "seconds to open", "peak MiB", "status meanwhile, µs", "MiB 15 s after"}}
+	const settle = 5 * time.Minute // an idle Go program collects every two, and then returns memory
+	var rows [][]any
+	var daemons []proc.Process
 	var files int
 	_, limits, _ := strings.Cut(testkit.ReadFile(b, "/proc/self/limits"), "Max open files")
 	_, _ = fmt.Sscan(limits, &files)
@@ -285,8 +287,11 @@ func benchStreams(b *testing.B) {
 		if count == 1000 {
 			streamsMemoryFloor.check(b, "1,000 open streams, MiB", procFigure(b, daemon, "status", "VmHWM")/1024)
 		}
-		time.Sleep(15 * time.Second)
-		rows = append(rows, []any{count, fmt.Sprintf("%.2f", opening), peak, status, mebibytes(b, daemon, "VmRSS")})
+		rows, daemons = append(rows, []any{count, fmt.Sprintf("%.2f", opening), peak, status}), append(daemons, daemon)
 	}
-	printRows(rows...)
+	time.Sleep(settle)
+	for i, daemon := range daemons {
+		rows[i] = append(rows[i], mebibytes(b, daemon, "VmRSS"))
+	}
+	printRows(slices.Insert(rows, 0, []any{"open streams", "seconds to open", "peak MiB", "status meanwhile, µs", "MiB after " + settle.String()})...)
 }

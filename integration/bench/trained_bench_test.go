@@ -33,7 +33,8 @@ func trainedModel(b *testing.B) (file, llamaServer string) {
 	return file, harness.NeedTool(b, "llama-server", "install llama.cpp, for instance from conda-forge")
 }
 
-// BenchmarkWorkingDayAfterAStop times the first token of the longest prompt, against that of a greeting, which is the load.
+// BenchmarkWorkingDayAfterAStop times the first token of the longest prompt, against the load, which is what a greeting waits.
+// The target leaves out the reading of the new tokens on both sides, since a server that never stopped takes as long over those.
 func BenchmarkWorkingDayAfterAStop(b *testing.B) {
 	file, llamaServer := trainedModel(b)
 	s := harness.NewScratchOf(b, harness.ReleaseProgram(b))
@@ -43,8 +44,9 @@ func BenchmarkWorkingDayAfterAStop(b *testing.B) {
 	app := s.EnableOpenAI()
 	through := route{b: b, url: app.URL}
 	var tokens struct {
-		Read   int `json:"prompt_n"`
-		Reused int `json:"cache_n"`
+		Read   int     `json:"prompt_n"`
+		Reused int     `json:"cache_n"`
+		Took   float64 `json:"prompt_ms"`
 	}
 	firstToken := func(messages string) float64 {
 		return timed(time.Millisecond, func() {
@@ -57,26 +59,29 @@ func BenchmarkWorkingDayAfterAStop(b *testing.B) {
 	messages := `{"role":"user","content":` + prose(1, 5000) + `}`
 	cold := firstToken(messages)
 	testkit.Equal(b, "the mode", s.AwaitProbe().Mode, client.SaveWhole)
-	bytesLeft := (trainedContext - 200 - tokens.Read) * 5000 / tokens.Read
+	bytesLeft := (trainedContext - 550 - tokens.Read) * 5000 / tokens.Read
 	messages += fmt.Sprintf(turn, prose(2, bytesLeft))
 	cold += firstToken(messages)
 
-	var load, restored samples
+	var load, restored, unread samples
 	for round := range uint64(3) {
 		s.Must("lemonade", "stop") // which saves as an idle stop does, without the minute's wait
-		load = append(load, firstToken(`{"role":"user","content":"hi"}`))
+		greeting := firstToken(`{"role":"user","content":"hi"}`)
+		load = append(load, greeting-tokens.Took)
 		s.Must("lemonade", "stop")
-		messages += fmt.Sprintf(turn, prose(3+round, 40))
-		restored = append(restored, firstToken(messages))
+		messages += fmt.Sprintf(turn, prose(3+round, 460))
+		waited := firstToken(messages)
+		restored, unread = append(restored, waited), append(unread, waited-tokens.Took)
+		testkit.Equal(b, "little was read", tokens.Read <= mostInATurn, true)
 	}
 	target := 1.2*load.median() + 500
 	fmt.Printf("\nOf %d tokens, %d were read after the last stop.\n\n", tokens.Read+tokens.Reused, tokens.Read)
 	printRows(
-		[]any{"the first token, milliseconds", "saved", "read anew", "the load", "target"},
-		[]any{"after the server's stop", restored, samples{cold}, load, fmt.Sprintf("%.0f", target)},
+		[]any{"the first token, milliseconds", "read anew", "saved", "less the new tokens", "the load", "target"},
+		[]any{"after the server's stop", samples{cold}, restored, unread, load, fmt.Sprintf("%.0f", target)},
 	)
 	testkit.Equal(b, "the prompt nearly fills the context", tokens.Read+tokens.Reused > trainedContext*95/100, true)
-	testkit.Equal(b, "it meets its target", restored.median() <= target, true)
+	testkit.Equal(b, "it meets its target", unread.median() <= target, true)
 }
 
 // BenchmarkWorkingDaysIdleSeats measures what gaiad's six further seats cost llama-server: empty, and with idle prompts in them.
