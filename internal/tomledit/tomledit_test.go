@@ -109,13 +109,14 @@ func FuzzAnEditChangesOnlyItsOwnKey(f *testing.F) {
 	for _, test := range edits {
 		f.Add(test.verb, test.before, test.path)
 	}
+	f.Add("set", "a = 1\r", "b") // an edit finishes the last line
 	f.Fuzz(func(t *testing.T, verb, text, path string) {
 		edited, err := apply(verb, text, path)
 		if err != nil || !utf8.ValidString(path) {
 			return
 		}
 		var before, after map[string]any
-		testkit.Check(t, errors.Join(toml.Unmarshal([]byte(text), &before), toml.Unmarshal(edited, &after)))
+		testkit.Check(t, errors.Join(toml.Unmarshal([]byte(text+"\n"), &before), toml.Unmarshal(edited, &after)))
 		skip := strings.ReplaceAll(fmt.Sprintf("%q", path), "/", `""`)
 		testkit.Equal(t, "the other keys", fmt.Sprint(leaves(after, "", skip, map[string]string{})), fmt.Sprint(leaves(before, "", skip, map[string]string{})))
 		if got := leaves(after, "", "", map[string]string{})[skip]; verb == "set" || verb == "delete" {
