@@ -254,12 +254,7 @@ func (v *Visit) prepare(ctx context.Context, before seat) {
 		return
 	}
 	has := before.common(v.claim)
-	lost := before.Tokens - has
-	worthSaving := lost >= worthKeeping || (lost >= worthRestoring && c.verdictOf(s).savesQuickly(before.Tokens, lost))
-	// A longer prompt of the same owner is most likely the same conversation, whose start has changed. That can happen at each turn.
-	if worthSaving && (has < worthKeeping || v.claim.tokens < before.Prompt) {
-		v.saving(before).save(ctx, has < worthKeeping)
-	}
+	v.saveOverwritten(ctx, before, has)
 	if unsafe {
 		v.settle(true, 0)
 		has, before.exact = 0, nil
@@ -291,6 +286,16 @@ func (v *Visit) prepare(ctx context.Context, before seat) {
 	}
 	if marks {
 		v.markBase(ctx, stored, has)
+	}
+}
+
+// saveOverwritten saves the seat's prompt if the request would keep only its first has tokens, and the rest is worth the wait.
+func (v *Visit) saveOverwritten(ctx context.Context, before seat, has int) {
+	lost := before.Tokens - has
+	worthIt := lost >= worthKeeping || (lost >= worthRestoring && v.cache.verdictOf(v.server).savesQuickly(before.Tokens, lost))
+	// A longer prompt of the same owner is most likely the same conversation, whose start has changed. That can happen at each turn.
+	if worthIt && (has < worthKeeping || v.claim.tokens < before.Prompt) {
+		v.saving(before).save(ctx, has < worthKeeping)
 	}
 }
 
