@@ -79,9 +79,8 @@ func (s *server) chat(c call) {
 		}
 		g.think(behaviour)
 		g.callTool()
-		taken, leave := g.takeSeat()
-		defer leave()
-		g.seat = taken
+		g.seat = g.takeSeat()
+		defer g.leaveSeat()
 		g.record(script.Seated, m.ID)
 		switch {
 		case g.refused(behaviour.Fault):

@@ -60,8 +60,8 @@ type seat struct {
 
 // takeSeat waits for one of the model's slots. If the context overflows, every answer in it fails.
 // A prompt costs a token for each byte, or more if it says script.Expand.
-func (g generation) takeSeat() (taken *seat, leave func()) {
-	taken = &seat{tokens: len(g.Messages)}
+func (g generation) takeSeat() *seat {
+	taken := &seat{tokens: len(g.Messages)}
 	if strings.Contains(string(g.Messages), script.Expand) {
 		taken.tokens = g.model.contextSize * 3 / 4
 	}
@@ -81,11 +81,13 @@ func (g generation) takeSeat() (taken *seat, leave func()) {
 	for _, other := range m.seats {
 		other.overflow = other.overflow || (len(m.seats) > 1 && used > m.contextSize)
 	}
-	return taken, func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		m.seats = slices.DeleteFunc(m.seats, func(other *seat) bool { return other == taken })
-	}
+	return taken
+}
+
+func (g generation) leaveSeat() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.model.seats = slices.DeleteFunc(g.model.seats, func(other *seat) bool { return other == g.seat })
 }
 
 // overflowed gives the recorded failure if the answer's context has overflowed.
@@ -96,6 +98,7 @@ func (g generation) overflowed() bool {
 	if !overflow {
 		return false
 	}
+	g.leaveSeat() // as llama-server does, before it takes up the next request
 	g.record(script.Overflowed, g.model.ID)
 	failure := backendError(http.StatusInternalServerError, "server_error", "Context size has been exceeded.")
 	if g.Stream {
