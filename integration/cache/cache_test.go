@@ -156,6 +156,7 @@ func TestAPromptOutlastsItsModel(t *testing.T) {
 }
 
 func TestAShortConversationOutlastsTheNextOne(t *testing.T) {
+	testkit.Slow(t)
 	s, app := newHome(t)
 	first := app.NewTalk(gguf.Dense, system(0))
 	first.Say(harness.Letters(1, 900))

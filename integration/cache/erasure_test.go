@@ -29,6 +29,7 @@ func savedAfterUnload(s *harness.Scratch) string {
 }
 
 func TestWhatIsErasedLeavesNoPrompt(t *testing.T) {
+	testkit.Slow(t)
 	s, app := newHome(t)
 	say := func(app harness.OpenAIApp, seed int) { app.NewTalk(harness.ShortModel, system(seed)).Say("hello") }
 	say(app, 0)
@@ -87,6 +88,7 @@ func actAs(s *harness.Scratch, id string) (agent harness.OpenAIApp, during func(
 }
 
 func TestAPrivateChatIsNotSavedAndAnAppsPromptIsReadAhead(t *testing.T) {
+	testkit.Slow(t)
 	s, _ := newHome(t)
 	s.Must("agents", "add", "asking", "--model-proxy", "--", harness.Standin(t, "agent"))
 	agent, during := actAs(s, "asking")
