@@ -27,12 +27,13 @@ programs=$PWD/bin/windows-test
 
 # in_wine PREFIX COMMAND... runs a command beside a Wine server of its own, and ends all that it leaves.
 # The server and Wine's services start first, or they would hold the first test's output open.
+# Closed sockets skip TIME_WAIT: with a hundred of them, Wine takes seconds to list the TCP table, and all its readers wait.
 in_wine() {
 	local isolate=(unshare --net)
 	[ "$(id -u)" = 0 ] || isolate+=(--map-root-user)
 	# shellcheck disable=SC2016 # the inner shell expands these
 	WINEPREFIX=$1 "${isolate[@]}" bash -c '
-		ip link set lo up || exit
+		ip link set lo up && echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets || exit
 		trap "wineserver -k; wineserver -w" EXIT
 		{ wineserver -p && wine64 wineboot -i; } </dev/null >"$WINEPREFIX/boot.log" 2>&1 ||
 			{ cat "$WINEPREFIX/boot.log" >&2; exit 1; }
