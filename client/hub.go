@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -124,14 +125,21 @@ func (c *Client) InstallStatus(ctx context.Context, id string) (InstallStatus, e
 	return call[InstallStatus](ctx, c, http.MethodGet, agentPath(id)+"/install-status", nil)
 }
 
+const pollLimit = 10 * time.Second
+
 // PollInstall follows an install to its end, and calls watch with each status that read gives.
 func PollInstall(
 	ctx context.Context, id string, read func(context.Context, string) (InstallStatus, error), watch func(InstallStatus),
 ) (InstallStatus, error) {
 	var status InstallStatus
 	for range clock.Poll(ctx, 100*time.Millisecond) {
+		limited, cancel := context.WithTimeout(ctx, pollLimit)
 		var err error
-		status, err = read(ctx, id)
+		status, err = read(limited, id)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			continue // a new connection tells a slow daemon from one that has gone
+		}
 		if err != nil && ctx.Err() == nil && (StatusOf(err) == 0 || StatusOf(err) == http.StatusNotFound) {
 			return status, fault.Errorf("gaiad stopped before %s was installed", id).Fix("run the command again, and the download resumes")
 		}
