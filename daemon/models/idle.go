@@ -42,7 +42,7 @@ func (m *Manager) WatchIdle(ctx context.Context) {
 // IdleSecondsLeft is the rest of a model's own idle time, as of the last reading, or nil if that is not running.
 func (m *Manager) IdleSecondsLeft(model string) *float64 {
 	deadlines := m.idleDeadlines.Load()
-	if deadlines == nil {
+	if deadlines == nil || m.clientHoldsLease() { // which it may have taken since that reading
 		return nil
 	}
 	deadline, running := (*deadlines)[modelid.Key(model)]

@@ -207,3 +207,14 @@ func TestRunsAndCancel(t *testing.T) {
 	testkit.Equal(t, "the end of the run that was left alone", streams[2].Last().Type, "final")
 	testkit.Contains(t, harness.RestOf(t, twin), "released")
 }
+
+func TestPsDropsAModelsCountdownOnceAnAppHoldsLemonade(t *testing.T) {
+	testkit.Slow(t)
+	t.Parallel()
+	s, server := harness.RunningLemonade(t, script.Behaviour{})
+	s.Must("models", "set", "tiny-a", "--idle", "5m")
+	server.Load("tiny-a")
+	psShows(s, " 4m")
+	s.Call("POST", harness.ClientsRoute, fmt.Sprintf(`{"kind":"app","pids":[%d],"name":"desk"}`, os.Getpid())).Want(200)
+	wantRows(t, s.Must("ps"), `tiny-a llm cpu 65536 [\d.]+ MiB idle`)
+}
