@@ -3,11 +3,11 @@
 package long
 
 import (
-	"syscall"
 	"testing"
 
 	"gaiad/integration/internal/harness"
 	"gaiad/internal/loopback"
+	"gaiad/internal/proc"
 	"gaiad/internal/testkit"
 )
 
@@ -15,7 +15,7 @@ func TestAFrozenLemonadeIsReplacedAndItsCallerServed(t *testing.T) {
 	s, server, app := harness.OpenAIHome(t)
 	app.Chat().Want(200)
 	frozen := server.State().PID
-	testkit.Check(t, syscall.Kill(frozen, syscall.SIGSTOP))
+	harness.Freeze(t, proc.Identify(frozen))
 	response, err := loopback.Client.Do(app.ChatRequest("tiny-a", false))
 	testkit.Check(t, err)
 	testkit.Contains(t, harness.RestOf(t, response), "Hello")
