@@ -11,6 +11,7 @@ import (
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/loopback"
 	"gaiad/internal/modelserver"
+	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/testkit"
 	"gaiad/internal/textfile"
@@ -57,6 +58,11 @@ func (s *Scratch) RunLemond(program, key string, folders ...string) (modelserver
 		cmd := s.CommandOf(program, append(folders, "--port", strconv.Itoa(port))...)
 		cmd.Env = append(cmd.Env, "XDG_RUNTIME_DIR="+s.Dir, "LEMONADE_API_KEY="+key)
 		server := s.Begin(cmd)
+		s.T.Cleanup(func() { // llama-server may be slow to obey the SIGTERM that its parent's death sends
+			table, err := proc.Scan()
+			testkit.Check(s.T, err)
+			testkit.Check(s.T, proc.Stop(0, table.Descendants(server.Process)...))
+		})
 		testkit.Eventually(s.T, "the stand-in has tried its port", func() bool {
 			return server.Stdout.String()+server.Stderr.String() != ""
 		})
