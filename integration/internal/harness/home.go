@@ -198,6 +198,14 @@ func (s *Scratch) Kill(pid int) {
 	testkit.Check(s.T, proc.Stop(0, s.Process(pid)))
 }
 
+// killTree is Kill for a process and its descendants.
+func (s *Scratch) killTree(root proc.Process) {
+	s.T.Helper()
+	table, err := proc.Scan()
+	testkit.Check(s.T, err)
+	testkit.Check(s.T, proc.Stop(0, table.Descendants(root)...))
+}
+
 // Processes lists what this home has started, however far removed, with each command line.
 // It leaves out the conhost.exe that Windows itself runs for each console.
 func (s *Scratch) Processes() map[proc.Process]string {

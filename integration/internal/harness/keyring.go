@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"gaiad/internal/proc"
 	"gaiad/internal/testkit"
 )
 
@@ -40,8 +39,7 @@ func (s *Scratch) PrivateKeyring() *SecretService {
 	cmd.Env, cmd.Stdin = k.env, strings.NewReader("password")
 	bus := s.Begin(cmd)
 	s.T.Cleanup(func() {
-		table, _ := proc.Scan()
-		_ = proc.Stop(0, table.Descendants(bus.Process)...)
+		s.killTree(bus.Process)
 		bus.Wait()
 	})
 	testkit.Eventually(s.T, "the bus has an address", func() bool { return strings.Contains(bus.Stdout.String(), "\n") })

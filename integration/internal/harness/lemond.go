@@ -11,7 +11,6 @@ import (
 	"gaiad/integration/standin/lemond/script"
 	"gaiad/internal/loopback"
 	"gaiad/internal/modelserver"
-	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/testkit"
 	"gaiad/internal/textfile"
@@ -58,11 +57,8 @@ func (s *Scratch) RunLemond(program, key string, folders ...string) (modelserver
 		cmd := s.CommandOf(program, append(folders, "--port", strconv.Itoa(port))...)
 		cmd.Env = append(cmd.Env, "XDG_RUNTIME_DIR="+s.Dir, "LEMONADE_API_KEY="+key)
 		server := s.Begin(cmd)
-		s.T.Cleanup(func() { // llama-server may be slow to obey the SIGTERM that its parent's death sends
-			table, err := proc.Scan()
-			testkit.Check(s.T, err)
-			testkit.Check(s.T, proc.Stop(0, table.Descendants(server.Process)...))
-		})
+		// llama-server may be slow to obey the SIGTERM that its parent's death sends.
+		s.T.Cleanup(func() { s.killTree(server.Process) })
 		testkit.Eventually(s.T, "the stand-in has tried its port", func() bool {
 			return server.Stdout.String()+server.Stderr.String() != ""
 		})
