@@ -44,11 +44,11 @@ func wantWarm(t *testing.T, when string, turn harness.Turn) {
 	}
 }
 
-// promptFiles lists the files that hold a prompt.
+// promptFiles lists the files that hold a prompt. It leaves out the index, and the temporary file that is about to replace it.
 func promptFiles(s *harness.Scratch) (files []string) {
 	for _, folder := range []string{s.Paths.InHost("gaiad-prompts"), lemonade.SeatFolder(s.Paths)} {
 		_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() && entry.Name() != "index.json" {
+			if err == nil && !entry.IsDir() && !strings.Contains(entry.Name(), "index.json") {
 				files = append(files, path)
 			}
 			return nil
