@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gaiad/client"
 	"gaiad/integration/internal/harness"
@@ -54,6 +55,7 @@ func withReleasedFlagship(t *testing.T, more ...script.Model) (*harness.Scratch,
 func TestAColdQuestionLoadsTheModelOnce(t *testing.T) {
 	t.Parallel()
 	s, server, flagship := withReleasedFlagship(t)
+	began := time.Now()
 	s.Start()
 	server.Hold(script.Start)
 	asking := s.Begin(s.Command("ask", "hello"))
@@ -64,7 +66,10 @@ func TestAColdQuestionLoadsTheModelOnce(t *testing.T) {
 	lists := server.Count("GET /models")
 	s.Must("ask", "again")
 	s.Must("ask", "-m", "gemma-4-e4b-it-gguf", "again")
-	testkit.Equal(t, "slow readings of the catalog for a warm ask", server.Count("GET /models")-lists, 0)
+	due := int(time.Since(began) / (10 * time.Second)) // an older list is fetched again in the background
+	if read := server.Count("GET /models") - lists; read > due {
+		t.Errorf("two warm asks read the slow catalog %d times, want %d", read, due)
+	}
 
 	s.Must("schedule", "add", "--name", "daily", "--cron", "@daily", "--agent", "gaia", "--prompt", "hello")
 	s.Must("stop")

@@ -34,7 +34,7 @@ func TestAUsersModelOptionsStayWhole(t *testing.T) {
 		t.Helper()
 		testkit.WriteFile(t, s.Paths.Config, config)
 		s.Must("stop")
-		s.Must("models", "list")
+		s.Must("lemonade", "start") // which waits until the options are saved, as a listing does not
 	}
 
 	restartWith(`{"llamacpp_backend": "vulkan"}`)
