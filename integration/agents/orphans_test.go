@@ -79,6 +79,19 @@ func TestAProcessTreeEndsWhenItsKeeperIsKilled(t *testing.T) {
 	requireGone(t, members)
 }
 
+func TestAProcessTreeEndsWhileItsKeeperIsFrozen(t *testing.T) {
+	harness.OnlyOn(t, "no other keeper adopts orphans", "linux")
+	testkit.Slow(t)
+	t.Parallel()
+	s := harness.NewScratch(t)
+	a, members := troublesomeTree(s)
+	bare := a.Spawn("setsid,stubborn,orphan,bare")
+	defer func() { _ = bare.Kill() }() // the home could not find it
+	harness.Freeze(t, harness.KeeperOf(t, members[0]))
+	s.Must("stop-agent", "gaia")
+	requireGone(t, append(members, bare))
+}
+
 func TestThePIDFileCatchesWhatOutlivedDaemonAndKeeper(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{"start", "stop"} {

@@ -48,6 +48,8 @@ func (t *Tree) start(command Command) (end func() error, err error) {
 		defer reports.Close()
 		_ = lifeline.Close()
 		if !keeperProcess.EndsWithin(grace + time.Second) {
+			// Once it has gone, nothing shows that an orphan which it adopted is a member. Reap reports what will not end.
+			_ = new(lineage).killAll(0, func(entry proc.Entry) bool { return entry.Parent == keeperProcess.PID })
 			_ = keeperProcess.Kill()
 		}
 		// A keeper that was killed or frozen has left its work to us.
