@@ -120,11 +120,13 @@ func (in *Installer) begin(id, requested string, resolve func() (release, error)
 		return client.HubChange{}, err
 	}
 	j.report(func(status *client.InstallStatus) { in.statuses[id] = status })
-	go func() { // Close waits for its claim
+	go func() {
 		defer in.options.OnIdle()
-		defer unlock()
+		in.claims.Add(1) // so that Close also waits for the report
+		defer in.claims.Done()
 		err := j.run(resolve)
 		in.tidy(j.installSite)
+		unlock() // whoever sees the end may ask for the next change at once
 		j.finish(requested, err)
 	}()
 	return client.HubChange{ID: id, Status: client.InstallQueued, Version: plain.OrNull(requested)}, nil
