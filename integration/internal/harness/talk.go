@@ -45,6 +45,9 @@ func (s *Scratch) AwaitProbe() (model client.CachedModel) {
 	testkit.Eventually(s.T, "the model has been probed", func() bool {
 		cache, err := s.Client().Cache(s.T.Context())
 		testkit.Check(s.T, err)
+		if len(cache.Models) == 0 {
+			s.T.Fatal("the cache knows of no model")
+		}
 		model = cache.Models[0]
 		return model.Mode != client.SaveUntested && s.SlotQueue().Active == nil
 	})
