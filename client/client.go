@@ -49,14 +49,14 @@ type Client struct {
 
 type address struct{ url, token string }
 
-// Attach finds the running daemon of the home that the environment names. It starts nothing.
+// Attach finds the running daemon of the home that the environment names. It starts nothing, and gives a silent daemon 10 s.
 // The client follows the daemon across restarts.
 func Attach(ctx context.Context) (*Client, error) {
 	paths, err := home.Resolve()
 	if err != nil {
 		return nil, err
 	}
-	record, err := instance.Find(ctx, paths)
+	record, err := instance.Await(ctx, paths)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"gaiad/internal/fault"
 	"gaiad/internal/home"
 	"gaiad/internal/loopback"
+	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/safefile"
 	"gaiad/internal/textfile"
@@ -54,6 +55,20 @@ func Find(ctx context.Context, paths home.Paths) (Record, error) {
 		return record, err
 	}
 	return record, record.checkVersion()
+}
+
+// Await is Find for a caller that needs the daemon. It gives a silent one more time, as when that has been swapped out.
+func Await(ctx context.Context, paths home.Paths) (Record, error) {
+	for deadline := time.Now().Add(busyRetry); ; {
+		record, err := Find(ctx, paths)
+		if !errors.Is(err, ErrBusy) {
+			return record, err
+		}
+		if time.Now().After(deadline) {
+			return record, fault.Errorf("%w: silent for %s", err, plain.Duration(busyFor(paths, record.PID))).
+				Fix("try again, or run `gaiad restart` to replace it")
+		}
+	}
 }
 
 // Peek is Find for a caller that only looks: it keeps no note of a daemon's silence.

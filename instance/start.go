@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"gaiad/internal/filelock"
 	"gaiad/internal/home"
 	"gaiad/internal/logfile"
-	"gaiad/internal/plain"
 	"gaiad/internal/proc"
 	"gaiad/internal/secret"
 )
@@ -52,7 +52,7 @@ func Spawn(paths home.Paths, program string) Launcher {
 
 // Start returns the home's daemon, launching one if none runs. A hung one is replaced; a busy one is not.
 func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Record, launched bool, err error) {
-	record, err = findWithRetry(ctx, paths)
+	record, err = findOrEndHung(ctx, paths)
 	if !errors.Is(err, ErrNotRunning) {
 		return record, false, err
 	}
@@ -84,25 +84,13 @@ func Start(ctx context.Context, paths home.Paths, launch Launcher) (record Recor
 	return record, true, err
 }
 
-// findWithRetry gives a busy daemon more time, and ends one that has been silent for two minutes.
-func findWithRetry(ctx context.Context, paths home.Paths) (Record, error) {
-	for deadline := time.Now().Add(busyRetry); ; {
-		record, err := Find(ctx, paths)
-		if !errors.Is(err, ErrBusy) {
-			return record, err
-		}
-		if time.Now().Before(deadline) {
-			continue
-		}
-		if silent := busyFor(paths, record.PID); silent < hungAfter {
-			return record, fault.Errorf("%w: silent for %s", err, plain.Duration(silent)).
-				Fix("try again, or run `gaiad restart` to replace it")
-		}
-		if err := forceStop(record); err != nil {
-			return record, err
-		}
-		return record, ErrNotRunning
+// findOrEndHung is Await, but ends a daemon that has been silent for two minutes.
+func findOrEndHung(ctx context.Context, paths home.Paths) (Record, error) {
+	record, err := Await(ctx, paths)
+	if !errors.Is(err, ErrBusy) || busyFor(paths, record.PID) < hungAfter {
+		return record, err
 	}
+	return record, cmp.Or(forceStop(record), ErrNotRunning)
 }
 
 // awaitHandover waits while a daemon that is starting or stopping holds the lifetime lock.

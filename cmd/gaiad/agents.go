@@ -69,7 +69,7 @@ func orDash[T any](value *T) string {
 
 // completeAgent offers the ids that the running daemon knows.
 func (a *app) completeAgent(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	list, _ := query(cmd.Context(), (*client.Client).Agents)
+	list := suggestions(cmd.Context(), (*client.Client).Agents)
 	for _, agent := range list.Agents {
 		ids = append(ids, agent.ID)
 	}

@@ -27,7 +27,7 @@ func (a *app) cancelCommand() *cobra.Command {
 }
 
 func (a *app) completeRun(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	list, _ := query(cmd.Context(), (*client.Client).Runs)
+	list := suggestions(cmd.Context(), (*client.Client).Runs)
 	for _, run := range list.Runs {
 		ids = append(ids, run.ID)
 	}

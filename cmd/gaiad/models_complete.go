@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,11 +32,8 @@ func (a *app) completeMissingModel(cmd *cobra.Command, _ []string, _ string) ([]
 	return a.modelNames(cmd.Context(), false), cobra.ShellCompDirectiveNoFileComp
 }
 
-// modelNames starts no daemon, and gives up before a person would.
 func (a *app) modelNames(ctx context.Context, downloaded bool) (names []string) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	list, _ := query(ctx, func(daemon *client.Client, ctx context.Context) (client.Models, error) {
+	list := suggestions(ctx, func(daemon *client.Client, ctx context.Context) (client.Models, error) {
 		return daemon.Models(ctx, true)
 	})
 	for _, model := range list.Models {

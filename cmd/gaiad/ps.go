@@ -43,13 +43,21 @@ func (a *app) psCommand() *cobra.Command {
 
 // query asks the running daemon one quick question.
 func query[T any](ctx context.Context, ask func(*client.Client, context.Context) (T, error)) (none T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
 	daemon, err := client.Attach(ctx)
 	if err != nil {
 		return none, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
 	return ask(daemon, ctx)
+}
+
+// suggestions is query for the Tab key. It gives up before a person would, and then has none.
+func suggestions[T any](ctx context.Context, ask func(*client.Client, context.Context) (T, error)) T {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	list, _ := query(ctx, ask)
+	return list
 }
 
 // watchOverview outlasts a restart of the daemon.

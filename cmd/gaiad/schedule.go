@@ -77,7 +77,7 @@ func failureOfRun(run client.ScheduleRun) error {
 // completeSchedule offers the names that the running daemon knows.
 func (a *app) completeSchedule(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if len(args) == 0 {
-		list, _ := query(cmd.Context(), (*client.Client).Schedules)
+		list := suggestions(cmd.Context(), (*client.Client).Schedules)
 		for _, schedule := range list.Schedules {
 			names = append(names, plain.Line(schedule.Name))
 		}

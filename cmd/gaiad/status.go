@@ -12,7 +12,6 @@ import (
 
 	"gaiad/client"
 	"gaiad/internal/build"
-	"gaiad/internal/fault"
 	"gaiad/internal/loopback"
 	"gaiad/internal/plain"
 	"gaiad/internal/settings"
@@ -41,19 +40,10 @@ func (a *app) statusCommand(notRunning int) *cobra.Command {
 		Long:  fmt.Sprintf("Show the daemon, the model server and the agents. Exit %d when the daemon is not running.", notRunning),
 		Args:  cobra.NoArgs,
 	}
-	gather := func(ctx context.Context, _ []string) (statusReport, error) {
-		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-		defer cancel()
-		report, err := a.gatherStatus(ctx)
-		if errors.Is(err, client.ErrBusy) {
-			err = fault.Errorf("%w", err).Fix("try again, or run `gaiad restart` to replace it")
-		}
-		return report, err
-	}
-	return reports(a, cmd, gather, a.printStatus, func(report statusReport) error { return exitUnless(report.Running, notRunning) })
+	return reports(a, cmd, a.gatherStatus, a.printStatus, func(report statusReport) error { return exitUnless(report.Running, notRunning) })
 }
 
-func (a *app) gatherStatus(ctx context.Context) (statusReport, error) {
+func (a *app) gatherStatus(ctx context.Context, _ []string) (statusReport, error) {
 	report := statusReport{Home: a.paths.Root, Next: "gaiad start"}
 	if _, err := settings.Load(a.paths.Settings()); err != nil {
 		report.Problems = append(report.Problems, err.Error())
@@ -65,6 +55,8 @@ func (a *app) gatherStatus(ctx context.Context) (statusReport, error) {
 	if err != nil {
 		return report, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
 	status, statusErr := daemon.Status(ctx)
 	agents, agentsErr := daemon.Agents(ctx)
 	report.Running, report.Status, report.URL, report.Agents = true, &status, loopback.URL(status.Port), agents.Agents

@@ -152,7 +152,9 @@ func TestABusyDaemonIsKeptAndAHungOneIsReplaced(t *testing.T) {
 	s := harness.NewScratch(t)
 	frozen := s.Process(s.Start().PID)
 	harness.Freeze(t, frozen)
+	status := s.Begin(s.Command("status"))
 	s.Fails(1, []string{"start"}, "does not answer", "gaiad restart")
+	testkit.Contains(t, status.Wait().Stderr, "does not answer", "gaiad restart")
 	testkit.Equal(t, "the busy daemon lives", frozen.Alive(), true)
 	harness.Reply{T: t, Body: testkit.ReadFile(t, s.Paths.InHost("busy_since.json"))}.WantFields("pid", strconv.Itoa(frozen.PID))
 
@@ -161,6 +163,22 @@ func TestABusyDaemonIsKeptAndAHungOneIsReplaced(t *testing.T) {
 	testkit.Equal(t, "the same daemon serves", s.Start().PID == frozen.PID, false)
 	testkit.Equal(t, "the hung daemon lives", frozen.Alive(), false)
 	testkit.Equal(t, "the busy record remains", testkit.Exists(s.Paths.InHost("busy_since.json")), false)
+}
+
+func TestACommandWaitsForADaemonThatIsSilentForAMoment(t *testing.T) {
+	testkit.Slow(t)
+	t.Parallel()
+	s := harness.NewScratch(t)
+	daemon := s.Process(s.Start().PID)
+	for _, command := range []string{"status", "ps", "runs"} {
+		thaw := harness.Freeze(t, daemon)
+		waiting := s.Begin(s.Command(command))
+		testkit.Eventually(t, "it has had no answer", func() bool { return testkit.Exists(s.Paths.InHost("busy_since.json")) })
+		thaw()
+		if got := waiting.Wait(); got.Code != 0 {
+			t.Fatalf("gaiad %s: %+v", command, got)
+		}
+	}
 }
 
 // referenceDaemon answers as GAIA's Python daemon does, and like it takes no lifetime lock.
