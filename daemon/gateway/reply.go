@@ -104,8 +104,11 @@ func (r *reply) beginBody(response *http.Response) {
 	r.writer.WriteHeader(response.StatusCode)
 }
 
+// allowWrite comes just before a write, since an earlier deadline may have passed while gaiad was at work.
+func (r *reply) allowWrite() { _ = r.control.SetWriteDeadline(time.Now().Add(callerPatience)) }
+
 func (r *reply) send(piece []byte, flush bool) error {
-	_ = r.control.SetWriteDeadline(time.Now().Add(callerPatience))
+	r.allowWrite()
 	if _, err := r.writer.Write(piece); err != nil || !flush {
 		return err
 	}
@@ -146,6 +149,7 @@ func (r *reply) fail(err error) {
 	case r.verbatim && said != nil && said.original != nil && !r.midEvent:
 		r.passRefusal(said.original, fault.Status(err))
 	case !r.begun:
+		r.allowWrite()
 		r.wire.writeError(r.writer, err)
 	case r.midEvent:
 		panic(http.ErrAbortHandler) // a clean end would pass off part of an answer as the whole
