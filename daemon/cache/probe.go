@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -203,12 +204,12 @@ func (c *Cache) tryRestoring(ctx context.Context, s *server, seat int) (v verdic
 			return v, err
 		}
 		v.Read += step.took / ProbeTokens
-		began := time.Now() // the first save finds a refusal early, and the last is timed
+		began := time.Now()
 		saved, err := c.saveTo(ctx, s, seat, path, end)
 		if err != nil {
 			return v, err
 		}
-		v.Save, v.Bytes = time.Since(began)/ProbeTokens, saved/ProbeTokens+1
+		v.Save, v.Bytes = quicker(v.Save, time.Since(began)/time.Duration(end)), saved/ProbeTokens+1
 		sizes = append(sizes, saved)
 	}
 	v.Trims = sizes[len(sizes)-1]-sizes[len(sizes)-2] < (sizes[1]-sizes[0])*95/100
@@ -224,7 +225,7 @@ func (c *Cache) tryRestoring(ctx context.Context, s *server, seat int) (v verdic
 		if _, err := s.transfer(ctx, "restore", seat, name); err != nil {
 			return result{}, err
 		}
-		v.Restore = time.Since(began) / ProbeTokens
+		v.Restore = quicker(v.Restore, time.Since(began)/ProbeTokens)
 		return c.readAside(ctx, s, r)
 	}
 	warm, err := c.readAside(ctx, s, goOn)
@@ -233,6 +234,9 @@ func (c *Cache) tryRestoring(ctx context.Context, s *server, seat int) (v verdic
 	}
 	goOn.most = probeStep
 	restored, err := fromFile(goOn)
+	if err == nil && v.Restore*ProbeTokens > unnoticed {
+		restored, err = fromFile(goOn) // for a second timing
+	}
 	switch {
 	case errors.Is(err, errTooMuch):
 		return off(newerBuild, "this llama.cpp reads a restored prompt again"), nil
@@ -253,6 +257,9 @@ func (c *Cache) tryRestoring(ctx context.Context, s *server, seat int) (v verdic
 	}
 	return v, err
 }
+
+// quicker keeps the best of several timings, so that one stall of the machine does not stop all saving for a week.
+func quicker(best, took time.Duration) time.Duration { return min(cmp.Or(best, took), took) }
 
 // agree compares the likeliest tokens. Those at the end of the two lists may differ.
 func agree(a, b map[int32]float64) bool {
