@@ -227,15 +227,17 @@ func TestAHybridModelSurvivesThePromptThatItsSeatHolds(t *testing.T) {
 	}
 
 	s.Must("models", "load", "qwen35", "--ctx-size", "2560") // in which two such answers do not fit, so that one yields and goes on
-	var both sync.WaitGroup
-	for seed := range uint64(2) {
-		both.Go(func() {
-			fields := `"max_tokens":1800,"messages":[{"role":"user","content":"` + harness.Letters(seed, 100) + `"}]`
-			harness.Send(t, post("/v1/chat/completions", fields)).Want(200, `"completion_tokens":1800`)
-		})
-	}
-	both.Wait()
-	s.AwaitLog("will go on when it fits")
+	testkit.Eventually(t, "two answers have overlapped", func() bool {
+		var both sync.WaitGroup
+		for seed := range uint64(2) {
+			both.Go(func() {
+				fields := `"max_tokens":1800,"messages":[{"role":"user","content":"` + harness.Letters(seed, 100) + `"}]`
+				harness.Send(t, post("/v1/chat/completions", fields)).Want(200, `"completion_tokens":1800`)
+			})
+		}
+		both.Wait()
+		return strings.Contains(s.Log(), "will go on when it fits")
+	})
 	wantNoAbort(s)
 }
 

@@ -81,7 +81,7 @@ func actAs(s *harness.Scratch, id string) (agent harness.OpenAIApp, during func(
 	return agent, func(memory string, talk *harness.Talk) harness.Turn {
 		query := strings.Replace(harness.QueryBody(agentscript.Hold, uuid.NewString()), "{", fmt.Sprintf(`{"memory":%q,`, memory), 1)
 		run := harness.Open(t, s.Request(http.MethodPost, "/v1/"+id+"/query", query))
-		defer testkit.Eventually(t, "the run has ended", func() bool { return s.Call("GET", "/host/v1/runs", "").Field("runs") == "[]" })
+		defer s.AwaitNoRuns()
 		defer run.Body.Close()
 		return talk.Say("hello")
 	}

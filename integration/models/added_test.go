@@ -288,7 +288,7 @@ func TestAnAddedServersWorkIsNoUseOfLemonade(t *testing.T) {
 	testkit.Eventually(t, "it has been idle for a second", func() bool { return time.Since(idleSince()) > time.Second })
 	began := time.Now()
 	harness.Send(t, app.ChatRequest("lab/big", false)).Want(200)
-	testkit.Eventually(t, "the request has ended", func() bool { return s.Call("GET", "/host/v1/runs", "").Field("runs") == "[]" })
+	s.AwaitNoRuns()
 	testkit.Equal(t, "its idle time ran on", idleSince().Before(began), true)
 }
 

@@ -64,6 +64,7 @@ func TestEveryRequestCanBeStopped(t *testing.T) {
 			stopped++
 			server.Await(script.Abandoned, stopped)
 			awaitSlot(s, "|")
+			s.AwaitNoRuns()
 		}
 	}
 }

@@ -117,6 +117,12 @@ func (s *Scratch) AwaitSlotQueue(holder string, waiters int) (queue client.Queue
 	return queue
 }
 
+// AwaitNoRuns is for after a reply, which reaches its caller a moment before its run leaves the list.
+func (s *Scratch) AwaitNoRuns() {
+	s.T.Helper()
+	testkit.Eventually(s.T, "every run has ended", func() bool { return s.Call("GET", "/host/v1/runs", "").Field("runs") == "[]" })
+}
+
 func OpenAIHome(t *testing.T) (*Scratch, *Lemond, OpenAIApp) {
 	t.Parallel()
 	s := NewScratch(t)
