@@ -124,6 +124,9 @@ func (x *exchange) finish() {
 	if x.conn != nil {
 		x.conn.release()
 	}
+	if x.ctx.Err() != nil { // a slow agent's cancel may have used up the time that interrupt left for the response's end
+		_ = x.client.SetWriteDeadline(time.Now().Add(lastWriteLimit))
+	}
 }
 
 // watchForFreeze makes up for the health probe that a request to a recently heard agent skips.

@@ -312,6 +312,21 @@ func TestCloseEndsAQueryWithAnError(t *testing.T) {
 	testkit.Contains(t, r.settle(), "/asked/cancel")
 }
 
+func TestAQueryEndsCleanlyThoughItsAgentIgnoresTheCancel(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, request *http.Request) {
+		_, _ = io.Copy(io.Discard, request.Body)
+		emit(w, token)
+		<-request.Context().Done()
+	})
+	for range cap(r.cancels) { // so that the next one blocks
+		r.cancels <- ""
+	}
+	defer func() { <-r.cancels }()
+	response := r.query()
+	r.relay.Close()
+	testkit.Contains(t, r.read(response), "gaiad is stopping")
+}
+
 func TestIdleLimit(t *testing.T) {
 	for setting, want := range map[string]string{"": "300", "10": "300", "600.5": "660.5", "inf": "+Inf"} {
 		limit, err := idleLimit(" " + setting + " ")
