@@ -83,8 +83,8 @@ func (b *Broker) surveyOnce() (again bool) {
 	return false
 }
 
-// awaitSurvey gives a survey that is under way a moment to arrive.
-func (b *Broker) awaitSurvey(ctx context.Context) {
+// AwaitSurvey gives a survey that is under way some time to arrive.
+func (b *Broker) AwaitSurvey(ctx context.Context, limit time.Duration) {
 	b.mu.Lock()
 	if !b.surveys.running || b.policy.trusted() {
 		b.unlock()
@@ -97,7 +97,7 @@ func (b *Broker) awaitSurvey(ctx context.Context) {
 	b.unlock()
 	select {
 	case <-arrived:
-	case <-time.After(surveyLife):
+	case <-time.After(limit):
 	case <-ctx.Done():
 	}
 }

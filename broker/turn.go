@@ -51,7 +51,8 @@ func (t Turn) Do(ctx context.Context, attempt func(Attempt) error) error {
 	}
 	for {
 		if t.waiter.Priority != client.Interactive {
-			t.broker.awaitSurvey(ctx) // how background work is sent depends on the server, and a person is not kept waiting for that
+			// How background work is sent depends on the server. A person is not kept waiting for that.
+			t.broker.AwaitSurvey(ctx, surveyLife)
 		}
 		err := attempt(t.begin())
 		ending, work := t.rerunReason(err)

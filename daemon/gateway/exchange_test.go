@@ -246,3 +246,15 @@ func FuzzErrorReply(f *testing.F) {
 		}
 	})
 }
+
+func TestACallerThatLeavesBeforeItsServerIsKnownIsStillHungUpFor(t *testing.T) {
+	withRig(t, func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() }, func(t *testing.T, r *rig) {
+		r.noLemonade.Store(true)
+		ctx, leave := context.WithCancel(t.Context())
+		r.begin(ctx, plainBody)
+		testkit.Equal(t, "requests at the server", r.asked.Load(), 1)
+		leave()
+		time.Sleep(3 * time.Second)
+		testkit.Equal(t, "the slot is held", r.held(), false)
+	})
+}

@@ -77,6 +77,7 @@ type rig struct {
 	lease   string // with which the test keeps others from the slot
 
 	swapping     atomic.Bool  // the server is slow to list
+	noLemonade   atomic.Bool  // it has no health route, and is slow to say so
 	listed       atomic.Value // the server's models, as the manager is told them
 	lists, asked atomic.Int64 // the manager's requests for that list, and callers' requests
 	found        sync.Map     // each finding of the server that a request went by
@@ -110,6 +111,9 @@ func (r *rig) serveBack(w http.ResponseWriter, request *http.Request, server htt
 			time.Sleep(listLimit + time.Second/2)
 		}
 		_, _ = io.WriteString(w, list)
+	case isManagers && r.noLemonade.Load():
+		time.Sleep(time.Second)
+		http.NotFound(w, request)
 	case isManagers:
 		_, _ = io.WriteString(w, `{"all_models_loaded":[]}`)
 	default:

@@ -32,6 +32,9 @@ func (x *exchange) ask(server *models.Server, attempt broker.Attempt) (err error
 	defer x.watch(server, giveUp)()
 	turn, queue := x.turn, x.broker // hangUpEarly may still run after the exchange has moved on
 	hangUpEarly := func() {
+		if turn != nil && !queue.Server().Cancels() {
+			queue.AwaitSurvey(ctx, AnswerLimit) // a person's request is sent before the kind of server is known
+		}
 		if turn == nil || queue.Server().Cancels() {
 			cancel()
 		}
