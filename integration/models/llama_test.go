@@ -52,8 +52,7 @@ func TestAskFromAColdHomeThroughARealModelServer(t *testing.T) {
 	s.Setenv("LEMONADE_BASE_URL=" + runLlamaServer(s, writeModel(s, "tiny", gguf.Model{Reply: realReply})))
 	testkit.Equal(t, "the answer", s.Must("ask", "Say hello"), strings.Join(realReply, "")+"\n")
 
-	queue := s.Call(http.MethodGet, "/host/v1/models/queue", "").Want(200).WantFields("active", "null")
-	testkit.Contains(t, queue.Field("loaded_model"), "tiny") // the answer went through the broker
+	testkit.Contains(t, *s.AwaitSlotQueue("", 0).LoadedModel, "tiny") // the answer went through the broker
 	s.Fails(1, []string{"ask", strings.Repeat("long ", 2000)}, "context size")
 }
 

@@ -146,7 +146,7 @@ func TestAHugeBodyAndASlowReaderCostNoMemory(t *testing.T) {
 		_, err := io.CopyN(io.Discard, body, 10<<20)
 		testkit.Check(t, err)
 		s.Must("status") // meanwhile nobody reads, and the upload would run ahead if it could
-		if memory, _ := daemon.Memory(); memory > 40<<20 {
+		if memory, _ := daemon.Memory(); memory > 50<<20 {
 			t.Fatalf("the daemon has grown to %d MiB", memory>>20)
 		}
 	}

@@ -41,10 +41,11 @@ func TestAnExternalServerIsUpOrDown(t *testing.T) {
 	s.Cure(s.WantProblem("lemonade", "for the daemon", "wants a key"))
 
 	s.Must("models", "load", "tiny-a")
-	wantRows(t, s.Must("ps"), `Server external, at \S+ up, models: 2`, `tiny-a llm \S+ \d+ - idle.*`, "tiny-b - - - - available.*")
+	wantRows(t, psShows(s, " idle"), `Server external, at \S+ up, models: 2`, `tiny-a llm \S+ \d+ - idle.*`, "tiny-b - - - - available.*")
 	testkit.Contains(t, s.Must("status"), server.BaseURL+", up, models: 2")
 
 	s.Kill(running.Process.PID)
+	psShows(s, ", down")
 	for _, command := range []string{"ps", "status"} {
 		testkit.Contains(t, s.Must(command), server.BaseURL+", down", "Problem: the external server does not work")
 	}

@@ -45,7 +45,7 @@ func TestPsFollowsALoad(t *testing.T) {
 	s.Must("models", "load", "tiny-a", "--keep")
 	testkit.Contains(t, s.Run("models", "load", "tiny-b").Stderr, "took the place of tiny-a")
 	s.TakeSlot(`{"model":"extra.tiny-b","name":"gaia"}`)
-	wantRows(t, s.Must("ps"), "tiny-a - - - - kept, not loaded.*", "tiny-b llm .* idle.*", "holding gaia tiny-b .*")
+	wantRows(t, psShows(s, " idle"), "tiny-a - - - - kept, not loaded.*", "tiny-b llm .* idle.*", "holding gaia tiny-b .*")
 }
 
 func TestPsKnowsAModelThatLoadedJustBeforeHealthBlocked(t *testing.T) {

@@ -139,7 +139,7 @@ func TestScheduledRunThatIsCutOff(t *testing.T) {
 	server.Hold(script.Answer)
 	s.Must(harness.ScheduleArgs("limited", "--timeout", "1s")...)
 	s.Fails(1, []string{"schedule", "run", "limited"}, "limit of 1s")
-	s.Call("GET", "/host/v1/models/queue", "").Want(200).WantFields("active", "null")
+	s.AwaitSlotQueue("", 0)
 
 	for name, end := range map[string]func(){"stopped": func() { s.Must("stop") }, "killed": func() { s.Kill(s.Record().PID) }} {
 		asked := func() (times int) {
