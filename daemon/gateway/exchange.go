@@ -114,7 +114,7 @@ func (x *exchange) run() error {
 // receive reads the request, and begins the keepalives if it wants a stream.
 func (x *exchange) receive() error {
 	x.upload.dir = x.gateway.Paths.InHost("")
-	body, err := decompressed(deadlineReader{x.life, x.request.Body, x.reply.control}, x.request.Header.Get("Content-Encoding"))
+	body, err := decompressed(deadlineReader{x.life, x.request.Body, x.reply}, x.request.Header.Get("Content-Encoding"))
 	if err == nil {
 		err = x.upload.receive(body, x.request.ContentLength, x.request.Header.Get("Content-Type"))
 	}

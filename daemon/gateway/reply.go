@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gaiad/client"
@@ -29,6 +30,7 @@ type reply struct {
 	verbatim bool // the server's refusals are passed on as they are
 	writer   http.ResponseWriter
 	control  *http.ResponseController
+	reading  atomic.Bool // a read of the caller's body is under way
 
 	mu        sync.Mutex // while there is a keepalive timer, guards the rest and the writer
 	keepalive *time.Timer
@@ -43,18 +45,29 @@ func newReply(w http.ResponseWriter, d *wire) *reply {
 
 // deadlineReader reads the caller's body.
 type deadlineReader struct {
-	ctx     context.Context
-	body    io.Reader
-	control *http.ResponseController
+	ctx   context.Context
+	body  io.Reader
+	reply *reply
 }
 
 // Read leaves no deadline behind: net/http clears it at the end of the body.
 func (r deadlineReader) Read(buffer []byte) (int, error) {
+	r.reply.reading.Store(true)
+	defer r.reply.reading.Store(false)
 	if r.ctx.Err() != nil {
 		return 0, context.Cause(r.ctx)
 	}
-	_ = r.control.SetReadDeadline(time.Now().Add(callerPatience))
+	_ = r.reply.control.SetReadDeadline(time.Now().Add(callerPatience))
 	return r.body.Read(buffer)
+}
+
+// hurry soon ends a read or a write that the caller is holding up.
+func (r *reply) hurry() {
+	deadline := time.Now().Add(cancelPatience)
+	_ = r.control.SetWriteDeadline(deadline)
+	if r.reading.Load() { // after the body, net/http would take it for a hang-up, and cancel the connection's later requests too
+		_ = r.control.SetReadDeadline(deadline)
+	}
 }
 
 // startKeepalives fills the wait for a stream, in the queue or during a load.

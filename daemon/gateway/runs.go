@@ -95,8 +95,7 @@ func (g *Gateway) abort(cause error, unwanted func(*exchange) bool) (aborted []*
 		if unwanted(x) {
 			x.endWait(cause)
 			x.endLife(cause)
-			_ = x.reply.control.SetWriteDeadline(time.Now().Add(cancelPatience))
-			_ = x.reply.control.SetReadDeadline(time.Now().Add(cancelPatience))
+			x.reply.hurry()
 			aborted = append(aborted, x)
 		}
 	}
