@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"gaiad/integration/internal/harness"
 	"gaiad/internal/testkit"
@@ -43,7 +44,8 @@ func TestGAIAsAppsFreeMemoryAsTheManualSays(t *testing.T) {
 	isolated(t, func(s *harness.Scratch) {
 		awaitModels := func(when string, count int) {
 			t.Helper()
-			testkit.Eventually(t, when, func() bool { return modelsInMemory(s) == count })
+			// The app also sends requests of its own accord. If one is in flight at its end, the unload waits for a quiet minute.
+			testkit.EventuallyAfter(t, time.Minute, when, func() bool { return modelsInMemory(s) == count })
 		}
 		initWithGAIA(s)
 		release := s.TakeSlot(`{"model":"another"}`)

@@ -15,7 +15,13 @@ const Patience = 60 * time.Second
 // Eventually waits until condition holds. what completes the sentence "gave up waiting until ...".
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	EventuallyAfter(t, 0, what, condition)
+}
+
+// EventuallyAfter is Eventually for a condition that gaiad itself may put off for a while.
+func EventuallyAfter(t testing.TB, delay time.Duration, what string, condition func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(delay + Patience)
 	for pause := time.Millisecond; !condition(); pause = min(2*pause, 25*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
