@@ -62,6 +62,13 @@ func (x *exchange) interrupt(cause error) {
 	}
 }
 
+// allowLastWrite renews interrupt's deadline, which gaiad's own work may have used up, as when an agent is slow to take a cancel.
+func (x *exchange) allowLastWrite() {
+	if x.ctx.Err() != nil {
+		_ = x.client.SetWriteDeadline(time.Now().Add(lastWriteLimit))
+	}
+}
+
 // run returns an error only while the client can still be answered with it.
 func (x *exchange) run() error {
 	x.awaitRelease()
@@ -123,9 +130,6 @@ func (x *exchange) finish() {
 	x.silence.Stop()
 	if x.conn != nil {
 		x.conn.release()
-	}
-	if x.ctx.Err() != nil { // a slow agent's cancel may have used up the time that interrupt left for the response's end
-		_ = x.client.SetWriteDeadline(time.Now().Add(lastWriteLimit))
 	}
 }
 

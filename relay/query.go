@@ -49,6 +49,7 @@ func (x *exchange) copyQuery(response *http.Response) error {
 func (x *exchange) endRun(runID string) {
 	if clientLeft := errors.Is(context.Cause(x.ctx), context.Canceled); !clientLeft {
 		detail := x.truncationReason()
+		x.allowLastWrite()
 		_, _ = x.writer.Write(sse.Frame(syntheticError{Type: "error", Detail: detail, Source: "daemon_relay"}))
 		_ = x.client.Flush()
 		if !errors.Is(context.Cause(x.ctx), errCancelled) {

@@ -142,6 +142,7 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	defer r.end(x)
+	defer x.allowLastWrite() // net/http ends the response after we return
 	if x.isQuery {
 		x.announceStart()
 		defer x.announceEnd()
