@@ -60,13 +60,15 @@ func peakHeap(work func()) float64 {
 	runtime.GC() // the second empties the pools
 	before := read()
 	peak, done := before, make(chan struct{})
+	tick := time.NewTicker(2 * time.Millisecond) // a timer for each look would count as growth, the more the slower the machine
+	defer tick.Stop()
 	var sampler sync.WaitGroup
 	sampler.Go(func() {
 		for {
 			select {
 			case <-done:
 				return
-			case <-time.After(2 * time.Millisecond):
+			case <-tick.C:
 				peak = max(peak, read())
 			}
 		}
