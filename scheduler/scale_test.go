@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gaiad/client"
+	"gaiad/internal/proc"
 	"gaiad/internal/testkit"
 	"gaiad/internal/textfile"
 	"gaiad/scheduler/internal/schedfile"
@@ -28,14 +29,21 @@ func TestInputPastALimitIsRefusedQuickly(t *testing.T) {
 	testkit.Slow(t)
 	// The bounds are above what any case needs with the race detector, and far below what a quadratic one does.
 	const maxTime, maxAllocated = 20 * time.Second, 1 << 30
+	self, err := proc.Self()
+	testkit.Check(t, err)
+	worked := func() time.Duration { // which, unlike the clock, a busy machine does not add to
+		total, err := self.CPUTime()
+		testkit.Check(t, err)
+		return total
+	}
 	refused := func(t *testing.T, want string, try func(*rig) string) {
 		r := newRig(t)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		began := time.Now()
+		began := worked()
 		testkit.Contains(t, try(r), want)
 		runtime.ReadMemStats(&after)
-		if took, allocated := time.Since(began), after.TotalAlloc-before.TotalAlloc; took > maxTime || allocated > maxAllocated {
+		if took, allocated := worked()-began, after.TotalAlloc-before.TotalAlloc; took > maxTime || allocated > maxAllocated {
 			t.Errorf("it took %v and allocated %d MiB", took, allocated>>20)
 		}
 	}
