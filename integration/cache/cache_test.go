@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"gaiad/client"
@@ -227,17 +226,11 @@ func TestAHybridModelSurvivesThePromptThatItsSeatHolds(t *testing.T) {
 	}
 
 	s.Must("models", "load", "qwen35", "--ctx-size", "2560") // in which two such answers do not fit, so that one yields and goes on
-	testkit.Eventually(t, "two answers have overlapped", func() bool {
-		var both sync.WaitGroup
-		for seed := range uint64(2) {
-			both.Go(func() {
-				fields := `"max_tokens":1800,"messages":[{"role":"user","content":"` + harness.Letters(seed, 100) + `"}]`
-				harness.Send(t, post("/v1/chat/completions", fields)).Want(200, `"completion_tokens":1800`)
-			})
-		}
-		both.Wait()
-		return strings.Contains(s.Log(), "will go on when it fits")
-	})
+	ask := func(seed uint64) {
+		fields := `"max_tokens":1800,"messages":[{"role":"user","content":"` + harness.Letters(seed, 100) + `"}]`
+		harness.Send(t, post("/v1/chat/completions", fields)).Want(200, `"completion_tokens":1800`)
+	}
+	s.AskUntilOneYields(func() { ask(0) }, func() { ask(1) })
 	wantNoAbort(s)
 }
 

@@ -97,17 +97,11 @@ func TestAnswersThatOutgrowAContextTogetherAreBothWhole(t *testing.T) {
 	s, app := importedHome(t, gguf.Model{Reply: []string{"~"}, Endless: true}) // one token, also when it is read back
 	s.Must("models", "load", "tiny", "--ctx-size", "2560")
 	const tokens = 1800
-	testkit.Eventually(t, "two answers have overlapped", func() bool {
-		var both sync.WaitGroup
-		for _, stream := range []bool{false, true} {
-			both.Go(func() {
-				got := app.Attempt(question(app, "/v1/chat/completions", "tiny", stream, tokens)).Want(200, `"finish_reason":"length"`)
-				testkit.Equal(t, "its tokens", strings.Count(got.Body, "~"), tokens)
-			})
-		}
-		both.Wait()
-		return strings.Contains(s.Log(), "will go on when it fits")
-	})
+	ask := func(stream bool) {
+		got := app.Attempt(question(app, "/v1/chat/completions", "tiny", stream, tokens)).Want(200, `"finish_reason":"length"`)
+		testkit.Equal(t, "its tokens", strings.Count(got.Body, "~"), tokens)
+	}
+	s.AskUntilOneYields(func() { ask(false) }, func() { ask(true) })
 }
 
 func TestAnImageForATextModelIsRefusedAndChangesNothing(t *testing.T) {

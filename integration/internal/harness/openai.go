@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"gaiad/client"
@@ -121,6 +122,18 @@ func (s *Scratch) AwaitSlotQueue(holder string, waiters int) (queue client.Queue
 func (s *Scratch) AwaitNoRuns() {
 	s.T.Helper()
 	testkit.Eventually(s.T, "every run has ended", func() bool { return s.Call("GET", "/host/v1/runs", "").Field("runs") == "[]" })
+}
+
+// AskUntilOneYields runs two requests side by side, and again if one ended before they outgrew their context together.
+func (s *Scratch) AskUntilOneYields(first, second func()) {
+	s.T.Helper()
+	testkit.Eventually(s.T, "one answer has yielded to the other", func() bool {
+		var both sync.WaitGroup
+		both.Go(first)
+		both.Go(second)
+		both.Wait()
+		return strings.Contains(s.Log(), "will go on when it fits")
+	})
 }
 
 func OpenAIHome(t *testing.T) (*Scratch, *Lemond, OpenAIApp) {
